@@ -1,0 +1,17 @@
+#include "agent/cli/commands.h"
+
+#include "probes/base/log.h"
+
+namespace startd::cli {
+
+std::vector<Command> all_commands() {
+  return {run_command(),  topology_command(), plan_command(),
+          eval_command(), config_command(),   match_command()};
+}
+
+int usage_error(const Error& error) {
+  log::error("{}", error.message);
+  return kExitUsage;
+}
+
+}  // namespace startd::cli

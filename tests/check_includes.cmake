@@ -1,0 +1,11 @@
+# Fails if one of SOURCES includes a project header from a folder that is not in ALLOWED.
+cmake_minimum_required(VERSION 3.20)
+foreach(source IN LISTS SOURCES)
+  file(STRINGS ${source} lines REGEX "^#include \"")
+  foreach(line IN LISTS lines)
+    string(REGEX REPLACE "^#include \"(.*)/[^/]*\".*" "\\1" folder "${line}")
+    if(NOT folder IN_LIST ALLOWED)
+      message(SEND_ERROR "${source}: this layer may not use ${line}")
+    endif()
+  endforeach()
+endforeach()

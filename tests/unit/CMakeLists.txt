@@ -1,0 +1,26 @@
+find_package(Catch2 QUIET)
+if(NOT Catch2_FOUND)
+  message(STATUS "Catch2 is not installed: the unit tests are left out")
+  return()
+endif()
+
+add_library(unit-main STATIC main.cpp support.cpp)
+set_target_properties(unit-main PROPERTIES UNITY_BUILD OFF EXCLUDE_FROM_ALL ON)
+target_link_libraries(unit-main PUBLIC Catch2::Catch2 base)
+target_compile_definitions(unit-main PRIVATE STARTD_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+# Optimizing the tests themselves costs more time than it saves.
+target_compile_options(unit-main PUBLIC -O0 -U_FORTIFY_SOURCE)
+
+# Each folder here is named after the layer it tests, and becomes the program unit-<layer>.
+add_custom_target(unit-tests)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.cpp)
+foreach(source IN LISTS sources)
+  get_filename_component(layer ${source} DIRECTORY)
+  if(NOT TARGET unit-${layer})
+    add_executable(unit-${layer} EXCLUDE_FROM_ALL)
+    target_link_libraries(unit-${layer} PRIVATE unit-main ${layer})
+    add_dependencies(unit-tests unit-${layer})
+    add_test(NAME ${layer} COMMAND unit-${layer})
+  endif()
+  target_sources(unit-${layer} PRIVATE ${source})
+endforeach()
