@@ -1,0 +1,65 @@
+// The values inside one CEDAR message: integers, strings, raw bytes and ads.
+//
+// Strings are laid out differently on clear and encrypted streams; everything after a handshake is
+// encrypted, so that is the default. A reader fails on short or malformed input and never quotes a value.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "probes/base/result.h"
+#include "slots/classad/classad.h"
+
+namespace startd::wire {
+
+inline constexpr std::size_t kMaxMessageBytes = std::size_t{16} << 20;
+inline constexpr std::int64_t kMaxAdAttributes = 100'000;
+
+enum class Encoding { clear, encrypted };
+
+class MessageWriter {
+ public:
+  explicit MessageWriter(Encoding encoding = Encoding::encrypted) : encoding_(encoding) {}
+
+  MessageWriter& integer(std::int64_t value);
+  // Stops at a NUL.
+  MessageWriter& string(std::string_view text);
+  MessageWriter& bytes(std::string_view raw);
+  // Line breaks inside strings become spaces: the old syntax cannot carry them.
+  MessageWriter& ad(const classad::ClassAd& ad);
+  // Both ads as one; `extra` wins where both have a name.
+  MessageWriter& ad(const classad::ClassAd& ad, const classad::ClassAd& extra);
+
+  const std::string& data() const { return data_; }
+
+ private:
+  Encoding encoding_;
+  std::string data_;
+};
+
+class MessageReader {
+ public:
+  explicit MessageReader(std::string data, Encoding encoding = Encoding::encrypted)
+      : encoding_(encoding), data_(std::move(data)) {}
+
+  Result<std::int64_t> integer();
+  // A null string reads as empty.
+  Result<std::string> string();
+  // The view lasts as long as the reader stays where it is.
+  Result<std::string_view> bytes(std::size_t count);
+  Result<classad::ClassAd> ad(std::int64_t max_attributes = kMaxAdAttributes);
+
+  // Optional trailing fields are told by this.
+  bool at_end() const { return position_ == data_.size(); }
+
+ private:
+  Result<std::string_view> string_view();
+
+  Encoding encoding_;
+  std::string data_;
+  std::size_t position_ = 0;
+};
+
+}  // namespace startd::wire
