@@ -1,0 +1,22 @@
+// Reviews a configuration as a migration tool would: what is wrong, misspelt, outdated or not honoured.
+//
+// Other daemons' knobs, and the site's own macros that are referenced or published, raise nothing.
+#pragma once
+
+#include <vector>
+
+#include "probes/base/result.h"
+#include "slots/config/config.h"
+
+namespace startd::config {
+
+// Every finding, with each bad value that compile() would stop at, in the order of the files.
+std::vector<Finding> check(const Config& config);
+
+// The part that any command should mention: `warning :` lines, likely typos and old names.
+std::vector<Finding> startup_warnings(const Config& config);
+
+// Fails, naming each one, if a security or isolation setting cannot be honoured.
+Result<> require_safe_to_serve(const Config& config);
+
+}  // namespace startd::config

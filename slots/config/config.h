@@ -1,0 +1,96 @@
+// The macro table that HTCondor's configuration language produces: every name with its text and origin.
+//
+// A Config is a plain value. It remembers the environment variables and the random seed that its macros
+// need, so a look-up gives the same answer every time, also in another process after decode(encode()).
+// Names ignore letter case, and STARTD.NAME hides NAME.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "probes/base/result.h"
+#include "probes/base/text.h"
+
+namespace startd::config {
+
+struct Origin {
+  enum class Kind { built_in, detected, file, environment, command_line };
+
+  Kind kind = Kind::built_in;
+  std::string file;
+  int line = 0;
+  std::string used_template;  // such as "FEATURE:GPUs", where a `use` line made the definition
+
+  // By an administrator, rather than by a default or by detection.
+  bool is_set() const { return kind != Kind::built_in && kind != Kind::detected; }
+  // "/etc/condor/condor_config:12", "-D option", "default"
+  std::string describe() const;
+};
+
+struct Macro {
+  std::string name;  // as first spelled, with any prefix
+  std::string raw;   // before expansion
+  Origin origin;
+};
+
+// Something to tell the administrator.
+struct Finding {
+  enum class Severity { note, warning, error };
+  enum class Kind {
+    other,
+    typo,
+    old_name,
+    not_honoured,
+    unsafe,  // a security or isolation setting that we cannot honour: the daemon must not start
+  };
+
+  Severity severity = Severity::error;
+  Kind kind = Kind::other;
+  Origin origin;
+  std::string message;
+
+  // "file:12: warning: message". Without the place if the origin is not set.
+  std::string describe() const;
+};
+
+using Environment = std::map<std::string, std::string, std::less<>>;
+
+class Config {
+ public:
+  // The definition in force, which may be a default.
+  std::optional<Macro> find(std::string_view name) const;
+  // The expanded, trimmed value; empty if the name is not defined.
+  Result<std::string> value(std::string_view name) const;
+  // Expands the macros in any text.
+  Result<std::string> expand(std::string_view text) const;
+  // Whether an administrator gave the name a value that is not empty.
+  bool is_set(std::string_view name) const;
+  // Every name that find() knows, sorted.
+  std::vector<std::string> names() const;
+
+  // What files, the environment and detection defined; no defaults.
+  const std::map<std::string, Macro, LessNocase>& macros() const { return macros_; }
+  // The files and commands that were read, in order.
+  const std::vector<std::string>& files() const { return files_; }
+  // From `warning :` lines and from doubtful syntax.
+  const std::vector<Finding>& warnings() const { return warnings_; }
+
+  std::string encode() const;
+  static Result<Config> decode(std::string_view bytes);
+
+ private:
+  friend class Expander;
+  friend class Reader;
+
+  std::map<std::string, Macro, LessNocase> macros_;
+  std::vector<std::string> files_;
+  std::vector<Finding> warnings_;
+  Environment environment_;
+  std::uint64_t random_seed_ = 0;
+};
+
+}  // namespace startd::config

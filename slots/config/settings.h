@@ -1,0 +1,306 @@
+// A configuration as typed, validated values. Replaced whole on reconfiguration.
+//
+// compile() fills every field; the defaults and each field's knob are in knob_table.cpp. An empty text or
+// list means that the knob has no value.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "probes/base/result.h"
+#include "probes/base/text.h"
+#include "slots/classad/expr.h"
+#include "slots/config/config.h"
+
+namespace startd::config {
+
+using Seconds = std::int64_t;
+using StringList = std::vector<std::string>;
+using OptionalExpr = std::optional<classad::Expr>;
+
+struct NamedExpr {
+  std::string name;
+  classad::Expr expr;
+};
+
+struct HardwareSettings {
+  bool count_hyperthreads = true;
+  // NUM_CPUS after MAX_NUM_CPUS. Unless it was set, DETECTED_CPUS_LIMIT.
+  std::int64_t num_cpus = 0;
+  bool num_cpus_is_set = false;   // NUM_CPUS itself
+  std::int64_t max_num_cpus = 0;  // 0: no limit
+  std::int64_t detected_cpus_limit = 0;
+  std::optional<std::int64_t> memory_mib;  // MEMORY, before RESERVED_MEMORY is taken off
+  std::int64_t reserved_memory_mib = 0;
+  std::optional<std::int64_t> disk_kib;
+  std::int64_t reserved_disk_mib = 0;
+  std::int64_t reserved_swap_mib = 0;
+  std::string reserved_cpu_list;  // such as "0-1,64"
+  bool detect_gpus = true;        // through NVML; false where the site lists its GPUs or has its own script
+  OptionalExpr run_benchmarks;
+};
+
+// ARCH, OPSYS and the like, which a site may override.
+struct PlatformSettings {
+  std::string arch;
+  std::string opsys;
+  std::string opsys_legacy;
+  std::string opsys_name;
+  std::string opsys_short_name;
+  std::string opsys_long_name;
+  std::string opsys_and_version;
+  std::optional<std::int64_t> opsys_major_version;
+  std::optional<std::int64_t> opsys_version;
+};
+
+struct SlotType {
+  int id = 0;
+  std::string shares;  // the text of SLOT_TYPE_<id>; may be empty
+  Origin shares_origin;
+  std::int64_t count = 0;
+  Origin count_origin;
+  bool partitionable = false;
+  bool backfill = false;
+  std::string name_prefix;  // "slot" unless set for the type or by STARTD_RESOURCE_PREFIX
+};
+
+// A custom resource. Either `quantity` or `inventory_command` is given, or neither for detected GPUs.
+struct MachineResource {
+  std::string name;
+  Origin origin;
+  std::string quantity;  // a count, or a list of device names
+  std::string inventory_command;
+  std::string offline;           // a count, or a list of device names
+  std::string environment;       // ENVIRONMENT_FOR_Assigned<name>
+  std::string unassigned_value;  // ENVIRONMENT_VALUE_FOR_UnAssigned<name>
+};
+
+enum class SlotLayout { machine, socket, numa, l3, kind };
+
+struct LayoutSettings {
+  SlotLayout slot_layout = SlotLayout::machine;
+  // The types with a count above zero, by id. Empty: `untyped` makes the slots.
+  std::vector<SlotType> types;
+  // Type 0. Its count is NUM_SLOTS, or 0 if that is not set. Partitionable unless configured otherwise.
+  SlotType untyped;
+  // By name. Includes GPUs whenever hardware.detect_gpus is true.
+  std::vector<MachineResource> resources;
+  std::string startd_name;
+  StringList slot_attrs;                // STARTD_SLOT_ATTRS
+  StringList job_attrs;                 // STARTD_JOB_ATTRS, with HTCondor's standard ones
+  StringList partitionable_slot_attrs;  // STARTD_PARTITIONABLE_SLOT_ATTRS
+  bool advertise_rollup = true;         // ADVERTISE_PSLOT_ROLLUP_INFORMATION
+  OptionalExpr must_modify_request;     // MUST_MODIFY_REQUEST_EXPRS: MY is the job, TARGET the slot
+};
+
+// They refer to each other by name (IS_OWNER to START, PREEMPT to SUSPEND and WANT_SUSPEND), so they
+// belong in the ad that they are evaluated in. A <KNOB>_VANILLA setting has already replaced <KNOB>.
+struct PolicySettings {
+  classad::Expr start;
+  classad::Expr is_owner;
+  classad::Expr rank;
+  classad::Expr want_suspend;
+  classad::Expr suspend;
+  classad::Expr resume;  // CONTINUE
+  classad::Expr preempt;
+  classad::Expr want_vacate;
+  classad::Expr want_hold;
+  OptionalExpr want_hold_reason;
+  OptionalExpr want_hold_subcode;
+  classad::Expr kill;
+  classad::Expr max_job_retirement_time;
+  classad::Expr machine_max_vacate_time;
+  classad::Expr cpu_busy;
+  OptionalExpr claim_worklife;  // seconds; none, or negative: no limit
+};
+
+// What may differ from slot to slot. A dynamic slot has its parent's.
+struct SlotSettings {
+  // STARTD_ATTRS and its relatives, in order, without those that have no value.
+  std::vector<NamedExpr> attributes;
+  // STARTD_LATCH_EXPRS: for each of these attributes the ad also has <name>Value and <name>Time.
+  StringList latches;
+  std::string user;  // SLOT<n>_USER
+  std::string execute;
+  classad::Expr weight;
+  OptionalExpr within_resource_limits;  // where the site replaces the built-in expression
+  bool consumption_policy = false;
+  std::optional<std::int64_t> num_claims;
+  // CONSUMPTION_<resource>, for Cpus, Memory, Disk and every entry of layout.resources.
+  std::map<std::string, classad::Expr, LessNocase> consumption;
+  // MODIFY_REQUEST_EXPR_<attribute>, by attribute, such as "RequestMemory".
+  std::map<std::string, classad::Expr, LessNocase> modify_request;
+  PolicySettings policy;
+};
+
+enum class OversubscriptionPolicy { report, hold };
+
+// The expressions are evaluated with the job's ad as MY.
+struct CpuSettings {
+  classad::Expr assign_affinity;
+  classad::Expr rebalance;
+  classad::Expr hide_others;
+  bool lend_idle = false;
+  OversubscriptionPolicy oversubscription_policy = OversubscriptionPolicy::report;
+  double oversubscription_factor = 0;
+  Seconds oversubscription_grace = 0;
+};
+
+struct TimingSettings {
+  Seconds update_interval = 0;
+  Seconds polling_interval = 0;
+  Seconds killing_timeout = 0;
+  std::int64_t max_claim_alives_missed = 0;
+  Seconds starter_update_interval = 0;
+  Seconds starter_initial_update_interval = 0;
+  std::optional<Seconds> shutdown_graceful_timeout;
+  Seconds noclaim_shutdown = 0;  // 0: never
+  OptionalExpr default_draining_start;
+};
+
+struct OwnerSettings {
+  StringList console_devices;
+  std::int64_t slots_connected_to_keyboard = 0;
+  std::int64_t slots_connected_to_console = 0;
+  Seconds disconnected_keyboard_idle_boost = 0;
+};
+
+struct CronJob {
+  enum class Mode { periodic, wait_for_exit, one_shot, on_demand };
+
+  std::string name;
+  Origin origin;
+  std::string executable;
+  StringList arguments;    // without the program's name
+  StringList environment;  // NAME=VALUE
+  std::string working_folder;
+  Mode mode = Mode::periodic;
+  Seconds period = 0;
+  std::string prefix;
+  std::vector<int> slots;  // empty: all
+  bool kill = false;
+  bool reconfig = false;  // send SIGHUP on reconfiguration
+  bool reconfig_rerun = false;
+  OptionalExpr condition;
+};
+
+enum class CronAutopublish { never, always, if_changed };
+
+struct CronSettings {
+  std::vector<CronJob> jobs;
+  CronAutopublish autopublish = CronAutopublish::never;
+};
+
+enum class MemoryLimitPolicy { hard, soft, none };
+
+struct JobSettings {
+  std::string uid_domain;
+  bool trust_uid_domain = false;
+  bool soft_uid_domain = false;
+  bool allow_run_as_owner = true;
+  std::string filesystem_domain;
+  std::string wrapper;
+  // Gives a comma-separated list of folders. MY is the job's ad.
+  OptionalExpr mount_under_scratch;
+  bool private_dev_shm = true;
+  OptionalExpr renice_increment;  // MY is the job's ad
+  StringList environment;         // STARTER_JOB_ENVIRONMENT, as NAME=VALUE
+  bool inherits_environment = false;
+  StringList thread_count_variables;
+  bool use_pid_namespaces = false;
+  std::string base_cgroup;
+  MemoryLimitPolicy memory_limit_policy = MemoryLimitPolicy::hard;
+  std::int64_t max_processes = 0;  // 0: no limit
+  StringList transfer_plugins;
+  bool url_transfers = true;
+};
+
+enum class Switch { off, on, automatic };
+
+struct PoolSettings {
+  StringList collectors;  // each as written: host, host:port or <address>. Empty: no pool.
+  std::int64_t collector_port = 0;
+  std::string network_interface;  // addresses, interface names or patterns; "*" for any
+  bool bind_all_interfaces = true;
+  std::string full_hostname;  // after NETWORK_HOSTNAME and DEFAULT_DOMAIN_NAME
+  std::int64_t port = 0;      // SHARED_PORT_PORT
+  Switch ipv4 = Switch::automatic;
+  Switch ipv6 = Switch::automatic;
+  bool prefer_ipv4 = true;
+  StringList ccb_addresses;
+  Seconds ccb_heartbeat_interval = 0;
+  std::string private_network_name;
+  std::string tcp_forwarding_host;
+};
+
+// The entries of ALLOW_<level> and DENY_<level>, as written. One level implying another is not applied.
+struct AccessList {
+  StringList allow;
+  StringList deny;
+};
+
+struct SecuritySettings {
+  std::string trust_domain;
+  std::string token_folder;
+  std::string password_folder;
+  std::string pool_signing_key_file;
+  OptionalExpr token_revocation;
+  bool remote_administration = true;
+  bool allow_idtokens = true;
+  bool allow_fs = true;
+  AccessList read;
+  AccessList write;
+  AccessList administrator;
+  AccessList daemon;
+  AccessList negotiator;
+  AccessList client;  // the servers that we will talk to
+};
+
+struct Folder {
+  std::string path;
+  bool is_set = false;  // if not, `path` is the system-wide default, which only root can make
+};
+
+struct DaemonSettings {
+  std::string condor_ids;  // "uid.gid", checked
+  Folder execute;
+  Folder log;
+  Folder spool;
+  Folder run;
+  bool debug = false;  // STARTD_DEBUG or ALL_DEBUG asks for more than the usual
+  std::int64_t max_log_bytes = 0;
+  std::string local_job_group;
+};
+
+struct Settings {
+  HardwareSettings hardware;
+  PlatformSettings platform;
+  LayoutSettings layout;
+  CpuSettings cpus;
+  TimingSettings timing;
+  OwnerSettings owner;
+  CronSettings cron;
+  JobSettings jobs;
+  PoolSettings pool;
+  SecuritySettings security;
+  DaemonSettings daemon;
+  // For a slot without overrides.
+  SlotSettings any_slot;
+  // What these were compiled from.
+  std::shared_ptr<const Config> config;
+
+  // With the SLOT<slot_id>_ and SLOT_TYPE_<type_id>_ overrides. Call it once per slot and keep the result.
+  SlotSettings for_slot(int slot_id, int type_id) const;
+  // Where a knob was set, for messages.
+  Origin origin_of(std::string_view knob) const;
+};
+
+// Fails at the first bad value, naming its file and line.
+Result<Settings> compile(Config config);
+
+}  // namespace startd::config
