@@ -22,6 +22,13 @@ struct NumaNode {
   std::int64_t memory_bytes = 0;
 };
 
+// A data or unified cache.
+struct Cache {
+  int level = 0;
+  CpuSet cpus;
+  std::int64_t bytes = 0;  // 0 if unknown
+};
+
 struct Topology {
   CpuSet cpus;
   std::vector<Core> cores;  // in hardware order, so neighbours share caches; each thread is in exactly one
@@ -29,6 +36,11 @@ struct Topology {
   std::vector<NumaNode> numa_nodes;
   std::vector<CpuSet> l3_groups;
   int kind_count = 1;
+  std::vector<Cache> caches;  // of every level, for pictures
 };
+
+// The same machine less some threads. Cores, sockets, caches and kinds that have no thread left go too; the
+// remaining kinds are numbered from 0 again. NUMA nodes stay, as their memory does.
+Topology without_cpus(Topology topology, const CpuSet& removed);
 
 }  // namespace startd::probes

@@ -1,0 +1,102 @@
+// Everything the probes know about one machine, as a plain value. What is unknown is absent, never guessed.
+//
+// The comments name the HTCondor attribute that a field becomes.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "probes/cpu_set.h"
+#include "probes/topology.h"
+
+namespace startd::probes {
+
+// Instruction sets, spelt as in /proc/cpuinfo.
+using FeatureSet = std::set<std::string, std::less<>>;
+
+struct CpuIdentity {
+  std::optional<std::string> vendor;      // CpuVendor: "AuthenticAMD", "ARM", "IBM"
+  std::optional<std::string> model_name;  // CpuModelName
+  std::optional<int> family;              // CpuFamily
+  std::optional<int> model;               // CpuModelNumber
+  std::optional<int> stepping;            // CpuStepping
+  std::optional<int> cache_kib;           // CpuCacheSize: the "cache size" of /proc/cpuinfo
+
+  FeatureSet features;              // has_<feature> = true for each; only what a job can execute
+  std::optional<int> x86_64_level;  // Microarch = "x86_64-v<level>"
+
+  std::optional<std::string> microarchitecture;  // CpuMicroarchitecture: "zen3"
+  std::optional<std::string> compiler_target;    // CpuCompilerTarget: "znver3"
+  std::optional<int> generation_year;            // CpuGenerationYear
+};
+
+// OpSys and OpSysLegacy are always "LINUX".
+struct OperatingSystem {
+  std::string name;         // OpSysName: "Debian"
+  std::string short_name;   // OpSysShortName
+  std::string long_name;    // OpSysLongName: "Debian GNU/Linux 13"
+  std::string and_version;  // OpSysAndVer: "Debian13"
+  int major_version = 0;    // OpSysMajorVer: 13
+  int version = 0;          // OpSysVer: 1300
+};
+
+struct Utsname {
+  std::string sysname;   // UtsnameSysname
+  std::string nodename;  // UtsnameNodename
+  std::string release;   // UtsnameRelease
+  std::string version;   // UtsnameVersion
+  std::string machine;   // UtsnameMachine
+};
+
+struct HostNames {
+  std::string short_name;    // HOSTNAME
+  std::string full_name;     // FULL_HOSTNAME, from the kernel and /etc/hosts; DNS is not asked
+  std::string ip_address;    // IP_ADDRESS: the best of the two below, else "127.0.0.1"
+  std::string ipv4_address;  // public before private before loopback; empty if there is none
+  std::string ipv6_address;
+};
+
+struct Gpu {
+  // Its name in AssignedGPUs and CUDA_VISIBLE_DEVICES: "GPU-6a96bd13", or "CUDA0" if the UUID is unknown.
+  std::string id;
+  CpuSet near_cpus;  // within Topology::cpus; empty if unknown
+
+  std::optional<std::string> uuid;           // DeviceUuid, without the "GPU-"
+  std::optional<std::string> name;           // DeviceName
+  std::optional<std::string> pci_bus_id;     // DevicePciBusId: "0000:3B:00.0"
+  std::optional<double> capability;          // Capability: 8.6
+  std::optional<std::int64_t> memory_mib;    // GlobalMemoryMb
+  std::optional<bool> ecc_enabled;           // ECCEnabled
+  std::optional<double> driver_version;      // DriverVersion: 12.4, the newest CUDA that the driver runs
+  std::optional<int> max_supported_version;  // MaxSupportedVersion: 12040
+  std::optional<std::string> nvidia_driver;  // NvidiaDriver: "550.54.15"
+};
+
+struct Machine {
+  // True if the CPUs come from a description. The system, the names and the swap space are still this host's.
+  bool described = false;
+
+  Topology topology;
+  // The CPUs' worth of time that the agent's cgroup may use, if limited. Offer no more CPUs than this.
+  std::optional<double> cpu_quota;
+  CpuIdentity cpu;
+  // Arch: "X86_64", "aarch64", "ppc64le". Empty for a description that does not tell, such as a synthetic
+  // one.
+  std::string arch;
+
+  // DetectedMemory: RAM within the agent's limits. This host's if a description names none.
+  std::int64_t memory_bytes = 0;
+  std::int64_t swap_bytes = 0;  // TotalVirtualMemory is memory and swap together
+
+  // Those of a described machine. This host's are added by whoever wants them: see probe_gpus().
+  std::vector<Gpu> gpus;
+
+  OperatingSystem os;
+  Utsname utsname;
+  HostNames host;
+};
+
+}  // namespace startd::probes

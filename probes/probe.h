@@ -1,0 +1,36 @@
+// Reads this host, or a description of another machine, into a Machine.
+//
+// For this host, only what the agent was given appears: its affinity, cpuset, CPU quota and memory limit,
+// less offline and isolated CPUs. A described machine gets nothing of this host's CPUs.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "probes/base/result.h"
+#include "probes/machine.h"
+
+namespace startd::probes {
+
+// With none of these, this host. The shape comes from the first that is given; the identity comes from
+// `cpuid`, else `cpuinfo`, else `topology`.
+struct MachineSource {
+  std::optional<std::string> topology;  // the path of an hwloc XML file, or a synthetic description
+  std::optional<std::string> cpuid;     // the path of a raw dump, as libcpuid or AIDA64 writes it
+  std::optional<std::string> cpuinfo;   // the path of a copy of /proc/cpuinfo
+};
+
+// Takes a few milliseconds and waits on nothing outside the machine. Does not look for this host's GPUs.
+// Call it again after CPU hotplug (see hotplug.h).
+Result<Machine> probe_machine(const MachineSource& source = {});
+
+// Only the shape of a described machine: the path of an hwloc XML file, or a synthetic description.
+Result<Topology> load_topology(const std::string& description);
+
+// This host's NVIDIA GPUs, less those that the agent's own CUDA_VISIBLE_DEVICES hides. Without a driver there
+// are none, at once. With one this can take seconds. A driver that is there but fails is an error, which
+// should not stop the agent.
+Result<std::vector<Gpu>> probe_gpus(const Topology& topology);
+
+}  // namespace startd::probes
