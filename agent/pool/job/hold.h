@@ -1,0 +1,26 @@
+// Why a job cannot go on, in the numbers of HTCondor's condor_holdcodes.h.
+#pragma once
+
+#include <string>
+
+namespace startd::job {
+
+namespace hold_code {
+inline constexpr int kFailedToCreateProcess = 6;
+inline constexpr int kUnableToOpenOutput = 7;
+inline constexpr int kUnableToOpenInput = 8;
+// On the wire these two name the side that failed. The shadow turns them into "output" and "input".
+inline constexpr int kReceiverFailed = 12;
+inline constexpr int kSenderFailed = 13;
+inline constexpr int kOutputTooLarge = 33;
+}  // namespace hold_code
+
+// What call 284 carries. With the code 0, the job goes back to idle.
+struct Hold {
+  int code = 0;
+  int subcode = 0;  // an errno, or a plugin's wait status
+  std::string reason;
+  bool operator==(const Hold&) const = default;
+};
+
+}  // namespace startd::job
