@@ -10,7 +10,7 @@
 #include <string_view>
 
 #include "probes/base/result.h"
-#include "slots/classad/classad.h"
+#include "slots/classad/ad.h"
 
 namespace startd::wire {
 
@@ -28,9 +28,9 @@ class MessageWriter {
   MessageWriter& string(std::string_view text);
   MessageWriter& bytes(std::string_view raw);
   // Line breaks inside strings become spaces: the old syntax cannot carry them.
-  MessageWriter& ad(const classad::ClassAd& ad);
+  MessageWriter& ad(const classad::Ad& ad);
   // Both ads as one; `extra` wins where both have a name.
-  MessageWriter& ad(const classad::ClassAd& ad, const classad::ClassAd& extra);
+  MessageWriter& ad(const classad::Ad& ad, const classad::Ad& extra);
 
   const std::string& data() const { return data_; }
 
@@ -49,7 +49,7 @@ class MessageReader {
   Result<std::string> string();
   // The view lasts as long as the reader stays where it is.
   Result<std::string_view> bytes(std::size_t count);
-  Result<classad::ClassAd> ad(std::int64_t max_attributes = kMaxAdAttributes);
+  Result<classad::Ad> ad(std::int64_t max_attributes = kMaxAdAttributes);
 
   // Optional trailing fields are told by this.
   bool at_end() const { return position_ == data_.size(); }

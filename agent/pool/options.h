@@ -1,0 +1,79 @@
+// How this node joins a pool: plain values, filled in from the knobs named beside them.
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "slots/classad/expr.h"
+
+namespace startd::pool {
+
+struct NetworkOptions {
+  bool operator==(const NetworkOptions&) const = default;
+
+  std::string host_name;            // FULL_HOSTNAME
+  std::string interfaces = "*";     // NETWORK_INTERFACE: names and addresses, with wildcards
+  std::uint16_t port = 9618;        // SHARED_PORT_PORT; 0 for any that is free
+  bool bind_all_interfaces = true;  // BIND_ALL_INTERFACES; a loopback NETWORK_INTERFACE is never widened
+  bool ipv4 = true;                 // ENABLE_IPV4 is not false
+  bool ipv6 = true;                 // ENABLE_IPV6 is not false
+  bool prefer_ipv4 = true;          // PREFER_IPV4
+  std::string forwarding_host;      // TCP_FORWARDING_HOST
+  std::string private_network;      // PRIVATE_NETWORK_NAME
+};
+
+// ALLOW_<level> and DENY_<level>. Without `allow`, HTCondor's recommended list for the level serves.
+struct AccessLists {
+  std::optional<std::string> allow;
+  std::string deny;
+};
+
+struct AccessOptions {
+  AccessLists read;
+  AccessLists write;
+  AccessLists administrator;
+  AccessLists negotiator;
+  AccessLists daemon;
+};
+
+struct SecurityOptions {
+  AccessOptions access;
+  std::string trust_domain;                 // TRUST_DOMAIN: the issuer of the tokens that we accept
+  std::string uid_domain;                   // UID_DOMAIN: the domain of users whom FS identifies
+  std::optional<uid_t> condor_uid;          // this account is "condor" to FS, whatever its name
+  bool accept_fs = true;                    // SEC_DEFAULT_AUTHENTICATION_METHODS has FS
+  bool accept_tokens = true;                // ... has IDTOKENS
+  std::string fs_folder = "/tmp";           // FS_LOCAL_DIR
+  bool read_needs_authentication = false;   // SEC_READ_AUTHENTICATION is REQUIRED
+  bool remote_administration = true;        // SEC_ENABLE_REMOTE_ADMINISTRATION
+  std::optional<classad::Expr> revocation;  // SEC_TOKEN_REVOCATION_EXPR
+};
+
+struct PoolOptions {
+  NetworkOptions network;
+  SecurityOptions security;
+  std::vector<std::string> collectors;         // COLLECTOR_HOST: "host", "host:port", "host?sock=name"
+  std::uint16_t collector_port = 9618;         // COLLECTOR_PORT
+  std::chrono::seconds update_interval{300};   // UPDATE_INTERVAL
+  std::vector<std::string> brokers;            // CCB_ADDRESS
+  std::chrono::seconds broker_heartbeat{300};  // CCB_HEARTBEAT_INTERVAL; 0 for none
+  std::string token_folder;                    // SEC_TOKEN_SYSTEM_DIRECTORY, for messages only
+};
+
+struct SecretFile {
+  std::string name;  // without its folder; for a signing key, the key's id, such as "POOL"
+  std::string content;
+};
+
+// The files as they are on the disk.
+struct Credentials {
+  std::vector<SecretFile> token_files;
+  std::vector<SecretFile> signing_keys;
+};
+
+}  // namespace startd::pool

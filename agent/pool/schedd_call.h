@@ -1,0 +1,42 @@
+// One message to a claim's schedd, on the claim's own session.
+//
+// Destroying the call abandons it. `done` is called once, from the loop, and may destroy the call.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "agent/loop/event_loop.h"
+#include "agent/pool/options.h"
+#include "agent/pool/wire/claim_id.h"
+
+namespace startd::pool {
+
+struct AliveAnswer {
+  bool claim_is_known = false;  // if not, end the claim
+  std::chrono::seconds interval{0};
+};
+
+class ScheddCall {
+ public:
+  ScheddCall() = default;
+
+  // A failure, unlike an unknown claim, is no reason to end the claim before its lease does.
+  [[nodiscard]] static ScheddCall alive(loop::EventLoop& loop, const NetworkOptions& network,
+                                        std::string_view schedd_address, const wire::ClaimId& claim,
+                                        std::function<void(Result<AliveAnswer>)> done);
+  [[nodiscard]] static ScheddCall release(loop::EventLoop& loop, const NetworkOptions& network,
+                                          std::string_view schedd_address, const wire::ClaimId& claim,
+                                          std::function<void(Result<>)> done);
+
+ private:
+  class State;
+  explicit ScheddCall(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace startd::pool

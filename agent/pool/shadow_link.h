@@ -1,0 +1,88 @@
+// The remote calls that a running job makes to its shadow.
+//
+// Calls are made one at a time, in order. `done` gets the shadow's answer, or its refusal, and may be empty.
+// If the connection breaks, no `done` is called any more and `on_closed` is called once. Callbacks come from
+// the loop, never from inside a call, and may destroy the link; destroying it closes the connection.
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "agent/loop/event_loop.h"
+#include "agent/pool/wire/claim_id.h"
+#include "agent/pool/wire/message.h"
+
+namespace startd::pool {
+
+class Connection;
+
+enum class ExitReason { exited = 100, killed = 102, core_dumped = 103, evicted = 107, not_started = 108 };
+
+// With the code 0, or 1000 and up, the job goes back to the queue instead of on hold.
+struct JobFailure {
+  std::string reason;
+  int hold_code = 0;
+  int hold_subcode = 0;
+  std::string slot_name;
+};
+
+class ShadowLink {
+ public:
+  template <typename T = void>
+  using Done = std::function<void(Result<T>)>;
+
+  ShadowLink(loop::EventLoop& loop, std::unique_ptr<Connection> connection);
+  ~ShadowLink();
+  ShadowLink(const ShadowLink&) = delete;
+  ShadowLink& operator=(const ShadowLink&) = delete;
+
+  void on_closed(std::function<void(const Error&)> callback) { on_closed_ = std::move(callback); }
+
+  // The job's ad, with ClaimId, TransferKey and TransferSocket.
+  void get_job_info(Done<classad::Ad> done);
+  // CondorVersion and HasReconnect are added here. Give StarterIpAddr, Name, UidDomain and the like.
+  void register_starter_info(const classad::Ad& starter, Done<> done = {});
+  // Makes the shadow create the session for file transfers; needed before the first, and after a reconnect.
+  void get_transfer_session(Done<wire::SharedSession> done);
+  void begin_execution(Done<> done = {});
+  // Replaces an update that is last in the queue and has no `done`.
+  void update_job(const classad::Ad& update, Done<> done = {});
+  // Succeeds whatever the shadow makes of the event.
+  void notify(const classad::Ad& event, Done<> done = {});
+  // A round trip without effect. Between the output and job_exit(), it spares the shadow a pause of 1 s.
+  void ping(Done<> done = {});
+  void job_exit(int wait_status, ExitReason reason, const classad::Ad& update, Done<> done = {});
+  // Instead of job_exit(). The shadow does not answer, so `done` only says that all was written.
+  void report_failure(const JobFailure& failure, Done<> done = {});
+
+ private:
+  enum class Answer { none, bare_result, result_or_errno };
+
+  struct Call {
+    int number = 0;
+    wire::MessageWriter request;
+    Answer answer = Answer::result_or_errno;
+    std::function<void(Result<wire::MessageReader>)> done;
+  };
+
+  void enqueue(int number, wire::MessageWriter request, Answer answer, Done<> done);
+  void enqueue(Call call);
+  void start_next();
+  void on_answer(wire::MessageReader answer);
+  void on_written();
+  void complete(Result<wire::MessageReader> answer);
+  void close(const Error& why);
+
+  std::unique_ptr<Connection> connection_;
+  std::list<Call> calls_;  // the first has been sent
+  std::function<void(const Error&)> on_closed_;
+  loop::Soon written_;
+};
+
+// What register_starter_info() and a reconnect's reply add to the starter's ad.
+classad::Ad starter_capabilities();
+
+}  // namespace startd::pool
