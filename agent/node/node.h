@@ -1,0 +1,48 @@
+// A machine, its configuration and the slots that they give: where every command and the daemon start.
+//
+// load_node() does it all. The steps can be called one by one: the root keeper stops after load_config(), and
+// the daemon does the rest from the Config that it is sent, again on reconfiguration and CPU hotplug.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "agent/node/node_source.h"
+#include "probes/base/result.h"
+#include "probes/machine.h"
+#include "probes/readings.h"
+#include "slots/config/settings.h"
+#include "slots/layout.h"
+#include "slots/slot_ad.h"
+
+namespace startd::node {
+
+struct Node {
+  probes::Machine machine;
+  config::Settings settings;  // settings.config is the Config
+  std::shared_ptr<const slots::Layout> layout;
+};
+
+// Looking for GPUs can take seconds, and inventory scripts any time. Skip them where no device is wanted.
+enum class Devices { discover, skip };
+
+// Logs the likely typos and old names of the configuration, and the layout's warnings.
+Result<Node> load_node(const NodeSource& source, Devices devices = Devices::discover);
+
+Result<probes::Machine> probe(const NodeSource& source);
+Result<config::Config> load_config(const NodeSource& source, const probes::Machine& machine);
+void log_warnings(const std::vector<config::Finding>& findings);
+
+// Finds this host's GPUs and runs the inventory scripts, as the calling user. Blocks.
+Result<slots::Inventory> take_inventory(const probes::Machine& machine, const config::Settings& settings);
+// Adds the free disk space of each EXECUTE folder. For slots::size_slots() and slots::check_slots().
+slots::Hardware survey(const probes::Machine& machine, const config::Settings& settings,
+                       slots::Inventory inventory);
+// survey() and size_slots(). After CPU hotplug, pass the old layout's inventory.
+Result<Node> make_node(probes::Machine machine, config::Settings settings, slots::Inventory inventory);
+
+// The clock, load, idle times and free disk now. The caller adds start_time, job_load and the benchmark.
+slots::Readings take_readings(const Node& node, probes::IdleWatch& idle);
+
+}  // namespace startd::node
