@@ -26,6 +26,15 @@ struct JobSite {
 // By ShouldTransferFiles; for IF_NEEDED, by whether the job's FileSystemDomain differs from ours.
 bool transfers_files(const classad::Ad& job, std::string_view filesystem_domain);
 
+// The files of the standard streams on this node, absolute or relative to Iwd. Empty for none.
+struct StreamNames {
+  std::string input;
+  std::string output;
+  std::string error;
+};
+
+StreamNames stream_names(const classad::Ad& job, const JobSite& site);
+
 // Without claim ids, transfer keys and other private attributes.
 classad::Ad without_secrets(const classad::Ad& ad);
 // The content of .job.ad: no secrets, and Iwd, Out and Err as they are on this node.

@@ -45,6 +45,8 @@ struct JobEnd {
     evicted,  // asked to stop gracefully; for a job that was killed at once, transfer nothing
   };
 
+  bool dumped_core() const;
+
   Cause cause = Cause::exited;
   int wait_status = 0;
   pid_t pid = 0;  // as the job saw it, to find core.<pid>; 0 if unknown
@@ -105,7 +107,7 @@ struct WorkerReport {
   Hold failure;            // unless done
   bool connected = false;  // to the shadow: make one cheap call before job_exit, or the shadow may pause
   std::string manifest;    // of the inputs: opaque, versioned, any bytes; keep it for the output task
-  classad::Ad update;      // to pass on to the shadow, such as SpooledOutputFiles
+  classad::Ad update;      // for the shadow: SpooledOutputFiles, JobCoreDumped
   std::vector<std::string> notes;  // for the log, such as a link that was left out
   std::int64_t files = 0;
   std::int64_t bytes = 0;

@@ -1,0 +1,149 @@
+#include "agent/pool/job/program.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+
+#include "probes/base/files.h"
+#include "probes/base/text.h"
+
+namespace startd::job {
+namespace {
+
+using Milliseconds = std::chrono::milliseconds;
+
+class DeferredSigio {
+ public:
+  DeferredSigio() {
+    sigset_t sigio;
+    sigemptyset(&sigio);
+    sigaddset(&sigio, SIGIO);
+    pthread_sigmask(SIG_BLOCK, &sigio, &before_);
+  }
+  ~DeferredSigio() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+  DeferredSigio(const DeferredSigio&) = delete;
+  DeferredSigio& operator=(const DeferredSigio&) = delete;
+
+ private:
+  sigset_t before_{};
+};
+
+std::vector<char*> pointers_to(const std::vector<std::string>& texts) {
+  std::vector<char*> pointers;
+  pointers.reserve(texts.size() + 1);
+  for (const std::string& text : texts) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+Result<Fd> file_holding(std::string_view content) {
+  Fd file(memfd_create("input", MFD_CLOEXEC));
+  if (!file) return fail_errno("cannot make a file in memory");
+  TRY(write_all(file.get(), content));
+  lseek(file.get(), 0, SEEK_SET);
+  return file;
+}
+
+Result<pid_t> spawn(const Program& program, int input, int output) {
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+  if (program.capture_errors) {
+    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  } else {
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+  }
+  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t signals;
+  sigemptyset(&signals);
+  posix_spawnattr_setsigmask(&attributes, &signals);
+  sigfillset(&signals);
+  posix_spawnattr_setsigdefault(&attributes, &signals);
+  posix_spawnattr_setflags(&attributes,
+                           POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+
+  const std::vector<std::string> environment = to_assignments(program.environment);
+  pid_t pid = 0;
+  const int error = posix_spawn(&pid, program.arguments[0].c_str(), &actions, &attributes,
+                                pointers_to(program.arguments).data(), pointers_to(environment).data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) return system_error(error, "cannot run " + printable(program.arguments[0]));
+  return pid;
+}
+
+// Leaves the child unreaped, so that the id of its group stays ours.
+bool has_ended(pid_t pid) {
+  siginfo_t info{};
+  return waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
+}
+
+// One read, which empties a pipe of the usual size. Closes the pipe at its end.
+void collect(Fd& pipe, std::string& output) {
+  std::array<char, kMaxProgramOutput> buffer;
+  const ssize_t count = read(pipe.get(), buffer.data(), buffer.size());
+  if (count == 0) pipe.reset();
+  if (count > 0)
+    output.append(buffer.data(), std::min<std::size_t>(count, kMaxProgramOutput - output.size()));
+}
+
+void watch(const Program& program, pid_t pid, Fd& pipe, ProgramEnd& end) {
+  const auto deadline = std::chrono::steady_clock::now() + program.time_limit;
+  const Fd process(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  // Kernels before 5.3 have no event for a process's end.
+  const Milliseconds longest_wait(process ? 3'600'000 : 20);
+  while (!has_ended(pid)) {
+    const auto left = std::chrono::ceil<Milliseconds>(deadline - std::chrono::steady_clock::now());
+    end.timed_out = left.count() <= 0;
+    if (end.timed_out) return;
+    std::array<pollfd, 3> events{
+        {{pipe.get(), POLLIN}, {program.cancel_fd, POLLIN}, {process.get(), POLLIN}}};
+    poll(events.data(), events.size(), static_cast<int>(std::min(left, longest_wait).count()));
+    if (events[0].revents != 0) collect(pipe, end.output);
+    if (events[1].revents != 0) return;
+  }
+}
+
+}  // namespace
+
+std::string ProgramEnd::describe() const {
+  if (timed_out) return "ran past its time limit";
+  if (WIFSIGNALED(wait_status)) return fmt::format("was killed by signal {}", WTERMSIG(wait_status));
+  return fmt::format("exited with status {}", WEXITSTATUS(wait_status));
+}
+
+Result<ProgramEnd> run_program(const Program& program) {
+  const Fd input = TRY(file_holding(program.input));
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return fail_errno("cannot make a pipe");
+  Fd reading(ends[0]);
+  Fd writing(ends[1]);
+  fcntl(reading.get(), F_SETFL, O_NONBLOCK);
+
+  const DeferredSigio deferred;
+  const pid_t pid = TRY(spawn(program, input.get(), writing.get()));
+  writing.reset();
+  ProgramEnd end;
+  watch(program, pid, reading, end);
+  kill(-pid, SIGKILL);
+  kill(pid, SIGKILL);  // it may have left its group
+  while (waitpid(pid, &end.wait_status, 0) < 0) {
+    if (errno != EINTR) return fail_errno("cannot wait for {}", printable(program.arguments[0]));
+  }
+  if (reading) collect(reading, end.output);
+  return end;
+}
+
+}  // namespace startd::job
