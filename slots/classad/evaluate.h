@@ -11,9 +11,15 @@
 
 namespace startd::classad {
 
+class UserMaps;
+
 struct EvalOptions {
   // What `time()` and `CurrentTime` give, in seconds since the epoch. The system's clock if not set.
   std::optional<std::int64_t> now;
+  // What `userMap()` consults. Without them it finds nobody.
+  const UserMaps* user_maps = nullptr;
+  // Whether `userHome()` may ask the user database, which can block: CLASSAD_ENABLE_USER_HOME.
+  bool enable_user_home = false;
 };
 
 Value evaluate(const Expr& expr, const Ad* my = nullptr, const Ad* target = nullptr,

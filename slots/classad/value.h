@@ -13,6 +13,7 @@ namespace startd::classad {
 
 class Ad;
 class Expr;
+struct Node;
 struct Scope;
 
 // Old style is that of configuration files, `condor_status -long` and the wire. It differs from new style
@@ -89,18 +90,22 @@ class Value {
 
  private:
   friend class Evaluator;
+  friend class Expr;
 
   struct ErrorTag {};
-  // While an evaluation runs, a list or an ad remembers where the names in it are to be looked up.
-  template <typename T>
-  struct Scoped {
-    std::shared_ptr<const T> content;
+  // The scopes exist only while an evaluation runs.
+  struct ListState {
+    std::shared_ptr<const Node> node;
+    const Scope* written_in = nullptr;
+  };
+  struct AdState {
+    std::shared_ptr<const Node> node;  // null for MY and TARGET, which are borrowed
     const Scope* scope = nullptr;
   };
 
   // In the order of Type.
   std::variant<std::monostate, ErrorTag, bool, std::int64_t, double, AbsoluteTime, RelativeTime,
-               std::shared_ptr<const std::string>, Scoped<std::vector<Expr>>, Scoped<Ad>>
+               std::shared_ptr<const std::string>, ListState, AdState>
       state_;
 };
 
