@@ -7,9 +7,9 @@
 #include <variant>
 #include <vector>
 
-#include "agent/pool/job/arguments.h"
 #include "agent/pool/job/hold.h"
 #include "agent/pool/job/job_ad.h"
+#include "probes/base/arguments.h"
 #include "slots/classad/ad.h"
 
 namespace startd::job {

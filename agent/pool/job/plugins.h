@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/pool/job/arguments.h"
+#include "probes/base/arguments.h"
 #include "probes/base/fields.h"
 
 namespace startd::job {

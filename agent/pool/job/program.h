@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/pool/job/arguments.h"
+#include "probes/base/arguments.h"
 #include "probes/base/result.h"
 
 namespace startd::job {

@@ -11,11 +11,11 @@
 #include <variant>
 #include <vector>
 
-#include "agent/pool/job/arguments.h"
 #include "agent/pool/job/hold.h"
 #include "agent/pool/job/job_ad.h"
 #include "agent/pool/job/plugins.h"
 #include "agent/pool/wire/claim_id.h"
+#include "probes/base/arguments.h"
 #include "probes/base/fields.h"
 #include "probes/base/result.h"
 #include "slots/classad/ad.h"

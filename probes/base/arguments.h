@@ -9,7 +9,7 @@
 
 #include "probes/base/result.h"
 
-namespace startd::job {
+namespace startd {
 
 using Environment = std::map<std::string, std::string, std::less<>>;
 
@@ -30,4 +30,4 @@ Result<Environment> split_environment(std::string_view text);
 // "NAME=value" for each, as execve() takes them.
 std::vector<std::string> to_assignments(const Environment& environment);
 
-}  // namespace startd::job
+}  // namespace startd

@@ -1,10 +1,11 @@
-#include "agent/pool/job/arguments.h"
+#include "probes/base/arguments.h"
 
-#include <optional>
+#include <algorithm>
+#include <utility>
 
 #include "probes/base/text.h"
 
-namespace startd::job {
+namespace startd {
 namespace {
 
 constexpr std::string_view kWordSeparators = " \t\r\n";
@@ -100,4 +101,4 @@ std::vector<std::string> to_assignments(const Environment& environment) {
   return assignments;
 }
 
-}  // namespace startd::job
+}  // namespace startd
