@@ -11,11 +11,6 @@
 
 namespace startd::placement {
 
-struct Piece {
-  int cell = 0;
-  int count = 0;
-};
-
 // In the order of the cells.
 using Draft = std::vector<Piece>;
 

@@ -138,13 +138,18 @@ void Machine::find_domains() {
   l3_groups = group_cells(cells, &Cell::l3);
   for (const Domain& group : l3_groups) widest_l3 = std::max(widest_l3, size_of(group));
   for (const Node& node : nodes) widest_node = std::max(widest_node, node.cpus.size());
+  if (l3_groups.empty()) widest_l3 = widest_node;
 
   domains = l3_groups;
   for (const auto level : {&Cell::node, &Cell::socket}) {
     for (Domain& group : group_cells(cells, level)) domains.push_back(std::move(group));
   }
-  Domain& whole = domains.emplace_back();
-  for (int cell = 0; cell < std::ssize(cells); ++cell) whole.push_back(cell);
+  Domain whole;
+  for (int cell = 0; cell < std::ssize(cells); ++cell) {
+    whole.push_back(cell);
+    domains.push_back({cell});
+  }
+  domains.push_back(whole);
   std::sort(domains.begin(), domains.end(), [](const Domain& a, const Domain& b) {
     return a.size() != b.size() ? a.size() < b.size() : a < b;
   });

@@ -64,7 +64,7 @@ class Machine {
   std::vector<Cell> cells;
   std::vector<Node> nodes;
   std::vector<Domain> l3_groups;
-  std::vector<Domain> domains;  // every distinct L3 group, node and socket, and the machine; smallest first
+  std::vector<Domain> domains;  // each cell, L3 group, node and socket, and last the machine; by cell count
   std::vector<int> kinds;       // those present, fastest first
   int widest_node = 1;
   int widest_l3 = 1;

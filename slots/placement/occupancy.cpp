@@ -5,15 +5,13 @@
 namespace startd::placement {
 
 Occupancy::Occupancy(const Machine& machine, std::span<const Holding> holdings, const CpuSet& allowed)
-    : machine_(&machine),
-      cpus_(machine.cpus.size()),
-      cores_(machine.cores.size()),
-      node_jobs_(machine.nodes.size()) {
+    : machine_(&machine), cpus_(machine.cpus.size()), cores_(machine.cores.size()) {
   for (const int thread : allowed) {
     const int cpu = machine.cpu_of(thread);
     if (cpu != kNone && !std::exchange(cpus_[cpu].allowed, true)) ++allowed_count_;
   }
   movers_.reserve(holdings.size());
+  fixed_pieces_.reserve(holdings.size());
   std::vector<int> held;
   for (std::size_t holding = 0; holding < holdings.size(); ++holding) {
     held.clear();
@@ -27,7 +25,6 @@ Occupancy::Occupancy(const Machine& machine, std::span<const Holding> holdings, 
     if (held.size() == 1 && holdings[holding].movable && cpus_[held[0]].allowed) {
       movers_.push_back({holding, held[0], held[0]});
       add_load(held[0], false);
-      ++node_jobs_[machine.cpus[held[0]].node];
     } else {
       hold(held);
     }
@@ -66,11 +63,12 @@ Occupancy Occupancy::at_level(int level) const {
 }
 
 void Occupancy::hold(std::span<const int> cpus) {
-  int last_node = kNone;
+  int last_cell = kNone;
   for (const int cpu : cpus) {
     add_load(cpu, true);
-    const int node = machine_->cpus[cpu].node;
-    if (std::exchange(last_node, node) != node) ++node_jobs_[node];
+    const int cell = machine_->cpus[cpu].cell;
+    if (std::exchange(last_cell, cell) != cell) fixed_pieces_.push_back({cell});
+    ++fixed_pieces_.back().count;
   }
 }
 

@@ -16,6 +16,12 @@ struct Room {
   int idle = 0;   // on a core without any job
 };
 
+// The part of a job that is in one cell.
+struct Piece {
+  int cell = 0;
+  int count = 0;
+};
+
 struct Survey {
   std::vector<Room> cells;
   std::vector<Room> nodes;
@@ -39,11 +45,10 @@ class Occupancy {
   // The jobs on a CPU, and their sum over a core's CPUs.
   int load(int cpu) const { return cpus_[cpu].load; }
   int core_load(int core) const { return cores_[core].load; }
-  // The jobs that hold a CPU of this node.
-  int jobs_in(int node) const { return node_jobs_[node]; }
   bool is_open(int cpu) const { return cpus_[cpu].allowed && !cpus_[cpu].fixed; }
   bool is_clear(int core) const { return !cores_[core].fixed; }
   const std::vector<Mover>& movers() const { return movers_; }
+  const std::vector<Piece>& fixed_pieces() const { return fixed_pieces_; }
 
   Survey survey() const;
   // The same machine with only the CPUs of exactly this load free, and no movers.
@@ -69,7 +74,7 @@ class Occupancy {
   const Machine* machine_;
   std::vector<CpuUse> cpus_;
   std::vector<CoreUse> cores_;
-  std::vector<int> node_jobs_;
+  std::vector<Piece> fixed_pieces_;
   std::vector<Mover> movers_;
   int allowed_count_ = 0;
 };

@@ -5,8 +5,13 @@
 #include <optional>
 #include <tuple>
 
+#include "slots/placement/outlook.h"
+
 namespace startd::placement {
 namespace {
+
+// Small, so that a node with an idle core is preferred only where that spoils no scarce hole.
+constexpr Outlook::Cost kCostOfHalfACore = 20;
 
 // What a one-CPU job has to put up with on a CPU; less is better. A slow core of its own beats half a fast
 // one, as it does for the kernel's scheduler.
@@ -28,19 +33,52 @@ Crowding crowding_of(const Occupancy& occupancy, const Occupancy::Mover& mover) 
   return {with_itself.on_cpu - 1, with_itself.on_core - 1, with_itself.kind};
 }
 
-// The best allowed CPU of a run, or kNone. Among equally crowded ones, a job that will stay put joins others
-// that do, to keep cores clear, and a mover keeps off their cores. Both leave the roomier cells alone.
-int best_cpu_in(const Occupancy& occupancy, const Survey& survey, Run cpus, bool movable) {
-  int best = kNone;
-  std::tuple<Crowding, bool, int> best_rank;
-  for (int cpu = cpus.first; cpu < cpus.end; ++cpu) {
-    if (!occupancy.allowed(cpu)) continue;
-    const Machine::Cpu& where = occupancy.machine().cpus[cpu];
-    const std::tuple rank(crowding_at(occupancy, cpu), occupancy.is_clear(where.core) != movable,
-                          survey.cells[where.cell].open);
-    if (best == kNone || rank < best_rank) std::tie(best, best_rank) = std::tie(cpu, rank);
+struct Seat {
+  Crowding crowding;
+  // A job that will stay put joins others that do, to keep cores clear; a mover keeps off their cores.
+  bool in_the_way = false;
+  int cell_room = 0;  // the roomier cells are for wide jobs
+  int cpu = kNone;
+
+  auto operator<=>(const Seat&) const = default;
+};
+
+std::optional<Seat> best_seat_in(const Occupancy& occupancy, const Survey& survey, int cell, bool movable) {
+  const Machine& machine = occupancy.machine();
+  const Machine::Cell& where = machine.cells[cell];
+  std::optional<Seat> best;
+  for (int core = where.cores.first; core < where.cores.end; ++core) {
+    const int on_core = occupancy.core_load(core);
+    if (best && best->crowding.on_cpu == 0 && on_core > best->crowding.on_core) continue;
+    for (int cpu = machine.cores[core].first; cpu < machine.cores[core].end; ++cpu) {
+      if (!occupancy.allowed(cpu)) continue;
+      const Seat seat{{occupancy.load(cpu), on_core, where.kind},
+                      occupancy.is_clear(core) != movable,
+                      survey.cells[cell].open,
+                      cpu};
+      if (!best || seat < *best) best = seat;
+      if (on_core == 0) return best;
+    }
   }
   return best;
+}
+
+// Looks in the node's cells that are wanted, which must have an allowed CPU.
+template <typename Wanted>
+Seat best_seat(const Occupancy& occupancy, const Survey& survey, int node, bool movable, Wanted wanted) {
+  const Run cells = occupancy.machine().nodes[node].cells;
+  std::optional<Seat> best;
+  for (int cell = cells.first; cell < cells.end; ++cell) {
+    const bool has_free_cpu = best && best->crowding.on_cpu == 0;
+    if (!wanted(cell) || (has_free_cpu && survey.cells[cell].open == 0)) continue;
+    const std::optional<Seat> seat = best_seat_in(occupancy, survey, cell, movable);
+    if (seat && (!best || *seat < *best)) best = seat;
+  }
+  return *best;
+}
+
+Seat best_seat_for_mover(const Occupancy& occupancy, const Survey& survey, int node) {
+  return best_seat(occupancy, survey, node, true, [](int) { return true; });
 }
 
 void spread_in_node(Occupancy& occupancy, const Survey& survey, int node) {
@@ -57,15 +95,16 @@ void spread_in_node(Occupancy& occupancy, const Survey& survey, int node) {
   while (true) {
     const std::size_t worst =
         *std::max_element(local.begin(), local.end(), [&](auto a, auto b) { return need(a) < need(b); });
-    const int target = best_cpu_in(occupancy, survey, machine.nodes[node].cpus, true);
-    if (crowding_at(occupancy, target) >= crowding_of(occupancy, movers[worst])) return;
-    occupancy.move(worst, target);
+    const Seat seat = best_seat_for_mover(occupancy, survey, node);
+    if (seat.crowding >= crowding_of(occupancy, movers[worst])) return;
+    occupancy.move(worst, seat.cpu);
   }
 }
 
 bool has_better_cpu(const Occupancy& occupancy, Run cpus, const Crowding& than) {
   for (int cpu = cpus.first; cpu < cpus.end; ++cpu) {
-    if (occupancy.allowed(cpu) && crowding_at(occupancy, cpu) < than) return true;
+    if (occupancy.load(cpu) > than.on_cpu || !occupancy.allowed(cpu)) continue;
+    if (crowding_at(occupancy, cpu) < than) return true;
   }
   return false;
 }
@@ -74,18 +113,29 @@ bool has_better_cpu(const Occupancy& occupancy, Run cpus, const Crowding& than) 
 
 int choose_single(const Occupancy& occupancy, const Survey& survey, const Request& request) {
   const Machine& machine = occupancy.machine();
-  // The node is the tightest with a free CPU; within it, crowding decides.
-  int best_cell = kNone;
-  std::tuple<bool, bool, int, int> best_rank;
-  for (int index = 0; index < std::ssize(machine.cells); ++index) {
-    if (survey.cells[index].free == 0) continue;
-    const Machine::Cell& cell = machine.cells[index];
-    const std::tuple rank(!cell.threads.intersects(request.near), machine.nodes[cell.node].id == kNone,
-                          cell.kind, survey.nodes[cell.node].free);
-    if (best_cell == kNone || rank < best_rank) std::tie(best_cell, best_rank) = std::tie(index, rank);
+  const Outlook outlook(occupancy, survey);
+  const bool roomy = is_roomy(occupancy, survey);
+  const auto is_far = [&](int cell) { return !machine.cells[cell].threads.intersects(request.near); };
+  // First the node, judged by each of its cells that has room.
+  const auto rank_of = [&](int cell) {
+    const int node = machine.cells[cell].node;
+    const Room& room = survey.nodes[node];
+    const Piece piece{cell, 1};
+    return std::tuple(is_far(cell), roomy && room.idle == 0, machine.nodes[node].id == kNone,
+                      machine.cells[cell].kind,
+                      outlook.cost({&piece, 1}, request.movable) + (room.idle == 0 ? kCostOfHalfACore : 0),
+                      room.free, cell);
+  };
+  std::optional<decltype(rank_of(0))> best;
+  for (int cell = 0; cell < std::ssize(machine.cells); ++cell) {
+    if (survey.cells[cell].free == 0) continue;
+    const auto rank = rank_of(cell);
+    if (!best || rank < *best) best = rank;
   }
-  const Machine::Node& node = machine.nodes[machine.cells[best_cell].node];
-  return best_cpu_in(occupancy, survey, node.cpus, request.movable);
+  const int chosen = std::get<6>(*best);
+  return best_seat(occupancy, survey, machine.cells[chosen].node, request.movable,
+                   [&](int cell) { return is_far(cell) == is_far(chosen); })
+      .cpu;
 }
 
 int least_crowded(const Occupancy& occupancy) {
@@ -104,20 +154,21 @@ void step_aside(Occupancy& occupancy, std::span<const int> taken) {
     const int cpu = occupancy.movers()[mover].cpu;
     if (occupancy.load(cpu) == 1 || !std::binary_search(taken.begin(), taken.end(), cpu)) continue;
     if (!survey) survey = occupancy.survey();
-    occupancy.move(mover, best_cpu_in(occupancy, *survey, machine.nodes[machine.cpus[cpu].node].cpus, true));
+    occupancy.move(mover, best_seat_for_mover(occupancy, *survey, machine.cpus[cpu].node).cpu);
   }
 }
 
 void spread(Occupancy& occupancy) {
   const Machine& machine = occupancy.machine();
-  std::vector<std::optional<Crowding>> worst(machine.nodes.size());
+  std::vector<Crowding> worst(machine.nodes.size());
   for (const Occupancy::Mover& mover : occupancy.movers()) {
-    std::optional<Crowding>& in_node = worst[machine.cpus[mover.cpu].node];
-    in_node = std::max(in_node.value_or(Crowding{}), crowding_of(occupancy, mover));
+    Crowding& in_node = worst[machine.cpus[mover.cpu].node];
+    in_node = std::max(in_node, crowding_of(occupancy, mover));
   }
   std::optional<Survey> survey;
   for (int node = 0; node < std::ssize(machine.nodes); ++node) {
-    if (!worst[node] || !has_better_cpu(occupancy, machine.nodes[node].cpus, *worst[node])) continue;
+    if (worst[node] == Crowding{} || !has_better_cpu(occupancy, machine.nodes[node].cpus, worst[node]))
+      continue;
     if (!survey) survey = occupancy.survey();
     spread_in_node(occupancy, *survey, node);
   }

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "slots/placement/draft.h"
+#include "slots/placement/outlook.h"
 
 namespace startd::placement {
 namespace {
@@ -21,6 +22,7 @@ struct Faults {
   int sockets = 0;
   int cells = 0;
   int far_cpus = 0;
+  Outlook::Cost cost = 0;
   int node_slack = 0;
   int cell_slack = 0;
   int displaced = 0;
@@ -52,19 +54,29 @@ void keep_kind(const Machine& machine, std::span<const int> cells, int kind, Dom
 class Contest {
  public:
   Contest(const Occupancy& occupancy, const Survey& survey, int count, const CpuSet& near)
-      : machine_(occupancy.machine()), survey_(survey), count_(count), drafter_(machine_, survey) {
+      : machine_(occupancy.machine()),
+        survey_(survey),
+        count_(count),
+        drafter_(machine_, survey),
+        outlook_(occupancy, survey) {
     for (int cell = 0; cell < std::ssize(machine_.cells) && !near.empty(); ++cell) {
       if (machine_.cells[cell].threads.intersects(near)) near_cells_.push_back(cell);
     }
   }
 
   Draft winner() {
-    for (const Domain& domain : machine_.domains) enter_each_kind(domain);
+    for (const Domain& domain : machine_.domains) {
+      if (domain.size() > 1 && is_flawless()) return best_;
+      enter_each_kind(domain);
+    }
     if (!near_cells_.empty()) enter_each_kind(near_cells_);
     return best_;
   }
 
  private:
+  // No draft from a domain of several cells could then do better.
+  bool is_flawless() const { return best_.size() == 1 && best_faults_ < Faults{.nodes = 2}; }
+
   void enter_each_kind(const Domain& domain) {
     if (drafter_.capacity(domain, false) < count_) return;
     enter(domain);
@@ -76,9 +88,11 @@ class Contest {
   }
 
   void enter(const Domain& cells) {
+    if (cells.size() == 1) return consider(drafter_.draft(cells, count_, {.whole_cores = false}));
     const bool one_node = machine_.cells[cells.front()].node == machine_.cells[cells.back()].node;
     for (const bool whole_cores : {true, false}) {
       consider(drafter_.draft(cells, count_, {whole_cores, true}));
+
       if (!one_node) consider(drafter_.draft(cells, count_, {whole_cores, false}));
     }
   }
@@ -118,6 +132,7 @@ class Contest {
       faults.displaced += std::max(0, piece.count - room.idle);
     }
     faults.far = faults.far_cpus > 0;
+    faults.cost = outlook_.cost(draft, false);
     return faults;
   }
 
@@ -125,6 +140,7 @@ class Contest {
   const Survey& survey_;
   int count_;
   Drafter drafter_;
+  Outlook outlook_;
   Domain near_cells_;
   Domain of_kind_;
   Draft best_;

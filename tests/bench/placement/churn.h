@@ -6,7 +6,7 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdint>
+#include <array>
 #include <functional>
 #include <random>
 #include <span>
@@ -24,6 +24,9 @@ struct Shape {
   int l3_groups = 0;
   bool adjacent_siblings = false;  // 0 and 1 share a core, instead of 0 and threads / 2
 };
+
+inline constexpr std::array<std::pair<int, int>, 7> kNodesAndL3Groups{
+    {{2, 2}, {2, 4}, {2, 8}, {2, 16}, {8, 2}, {8, 8}, {8, 16}}};
 
 inline probes::Topology topology_of(const Shape& shape) {
   probes::Topology topology;
@@ -99,12 +102,14 @@ class Simulation {
     }
   }
 
+  void start_only_one_cpu_jobs() { only_one_cpu_jobs_ = true; }
+
   // Fills the machine and lets it settle, then measures over this many starts.
   Figures run(int starts) {
     for (int job = 0; job < limit_; ++job) start_next();
     tally_ = {};
     for (int job = 0; job < starts; ++job) start_next();
-    const auto percent = [](int part, int whole) { return 100.0 * part / whole; };
+    const auto percent = [](int part, int whole) { return 100.0 * part / std::max(whole, 1); };
     return {percent(tally_.extra_nodes, tally_.wide_jobs), percent(tally_.extra_l3_groups, tally_.wide_jobs),
             percent(tally_.shared_core, tally_.wide_jobs), percent(tally_.needless_sharing, tally_.steps),
             static_cast<double>(tally_.moves) / tally_.steps};
@@ -139,6 +144,7 @@ class Simulation {
 
   // The standard's distributions differ between libraries; its engines do not.
   int next_size() {
+    if (only_one_cpu_jobs_) return 1;
     const auto draw = random_() % 100;
     return draw < 55 ? 1 : draw < 65 ? 2 : draw < 80 ? 4 : draw < 95 ? 8 : 16;
   }
@@ -205,6 +211,7 @@ class Simulation {
   std::vector<CoreState> cores_;
   std::vector<Job> jobs_;  // by ascending id, in step with holdings_
   std::vector<placement::Holding> holdings_;
+  bool only_one_cpu_jobs_ = false;
   int used_ = 0;
   int next_id_ = 0;
   Tally tally_;
