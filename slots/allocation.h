@@ -20,6 +20,7 @@ struct Allocation {
   DeviceIds devices;
   CpuSet cpus;  // hardware threads
   bool movable = false;
+  int missing_cpus = 0;  // went offline and could not be replaced yet
 
   bool is_dynamic() const { return dynamic_id != 0; }
   Fields to_fields() const;

@@ -18,6 +18,9 @@ inline constexpr std::string_view kGpus = "GPUs";
 // No amount is larger, so that sums over all slots cannot overflow.
 inline constexpr std::int64_t kMaxAmount = std::int64_t{1} << 46;
 
+// Hides the rounding errors of fractional amounts.
+inline constexpr double kAmountTolerance = 1e-6;
+
 template <typename T>
 using ByResource = std::map<std::string, T, LessNocase>;
 
@@ -42,8 +45,8 @@ struct Resources {
 
 struct Device {
   std::string id;
-  classad::Ad properties;
-  CpuSet near;  // the CPUs local to it; empty if unknown
+  classad::Ad properties;  // with its Id
+  CpuSet near;             // the CPUs local to it; empty if unknown
 };
 
 // A resource is counted, or named: then `devices` has one entry for each unit of `quantity`.
@@ -58,6 +61,7 @@ struct CustomResource {
   bool is_named() const { return !devices.empty() || !offline.empty(); }
   // Finds offline devices too. Null if there is none.
   const Device* find(std::string_view id) const;
+  std::vector<std::string> device_ids() const;
 };
 
 struct Inventory {
@@ -66,5 +70,13 @@ struct Inventory {
 
   const CustomResource* find(std::string_view name) const;
 };
+
+// Empty if there is no entry.
+const std::vector<std::string>& ids_of(const DeviceIds& devices, std::string_view resource);
+// A device that several jobs may use at once is listed that many times, so ids go one at a time.
+bool remove_one(std::vector<std::string>& ids, std::string_view id);
+// A constraint is an expression over the device's properties and then the job's, or the device's id in
+// quotes.
+bool satisfies(const Device& device, const classad::Expr& constraint, const classad::Ad* job = nullptr);
 
 }  // namespace startd::slots

@@ -39,6 +39,7 @@ struct Readings {
   std::optional<std::int64_t> keyboard_idle;
   std::optional<std::int64_t> console_idle;
   std::optional<std::int64_t> kflops;
+  std::optional<std::int64_t> mips;
   std::int64_t last_benchmark = 0;
   // By EXECUTE folder. An unclaimed slot offers no more than is free.
   std::map<std::string, std::int64_t> free_disk_kib;
@@ -69,20 +70,21 @@ class AdBuilder {
   void share_attributes(std::string_view name, const classad::Ad& ad, classad::Ad& shared) const;
 
  private:
-  // How a configured slot's attributes differ from those of the base.
-  struct Overlay {
-    classad::Ad attributes;
-    std::vector<std::string> removed;
-  };
-
-  void add_readings(classad::Ad& ad, const Layout& layout, int slot_id) const;
+  void add_identity(classad::Ad& ad, const SlotManager& manager, std::string_view name, int slot_id) const;
+  void add_vacant_slot(classad::Ad& ad, const SlotManager& manager, const SlotSpec& slot) const;
+  void add_held_slot(classad::Ad& ad, const SlotManager& manager, const Allocation& allocation) const;
 
   classad::Ad fixed_;
   std::shared_ptr<const classad::Ad> base_;
-  std::vector<Overlay> overlays_;  // by slot
+  // By slot: where its configured attributes differ from those of the base.
+  std::vector<classad::Ad> overlays_;
+  classad::Expr static_requirements_;
   Readings readings_;
   config::OwnerSettings owner_;
   std::string daemon_name_;
+  bool advertises_rollup_ = true;
+  std::int64_t reserved_disk_kib_ = 0;
+  bool disk_is_configured_ = false;
   std::vector<std::string> rolled_up_;
   std::vector<std::string> shared_;
 };

@@ -14,15 +14,10 @@
 #include "probes/base/result.h"
 #include "slots/allocation.h"
 #include "slots/layout.h"
+#include "slots/request.h"
+#include "slots/vacancy.h"
 
 namespace startd::slots {
-
-struct Request {
-  Resources amounts{.cpus = 1};  // zero reserves nothing
-  // For a resource with an entry here, only these devices will do.
-  DeviceIds acceptable;
-  bool movable = false;  // REBALANCE_CPUS; heeded for dynamic slots of one CPU
-};
 
 struct Move {
   std::string slot;
@@ -36,9 +31,6 @@ struct Grant {
   std::vector<Move> moves;  // of other slots
 };
 
-// Whether a refused request would fit once other jobs have ended. If not, it never will.
-inline bool fits_later(const Error& refusal) { return refusal.code == EAGAIN; }
-
 struct Stranded {
   std::string slot;
   std::string reason;
@@ -47,12 +39,6 @@ struct Stranded {
 struct Repairs {
   std::vector<Move> moves;
   std::vector<Stranded> stranded;  // have no CPU left and can get none: evict and release them
-};
-
-// What a static or partitionable slot can give now.
-struct Vacancy {
-  Resources resources;
-  DeviceIds devices;
 };
 
 class SlotManager {
@@ -100,16 +86,12 @@ class SlotManager {
   std::map<std::string, std::string> conflicts() const;
 
  private:
-  struct Room;
-
-  Room room_in(const SlotSpec& slot) const;
-  Result<> check_now(const SlotSpec& slot, const Room& room, const Request& request) const;
-  Result<Grant> grant(const SlotSpec& slot, const Room& room, const Request& request);
+  Result<Grant> grant(const SlotSpec& slot, const Vacancy& vacancy, const Request& request);
   std::vector<placement::Holding> holdings_for(int slot_id) const;
   void displace_backfill(std::vector<placement::Holding>& holdings, const CpuSet& allowed, int count) const;
   std::vector<Move> apply(const std::vector<placement::Move>& moves);
   int next_dynamic_id(int slot_id) const;
-  void top_up(Allocation& allocation);
+  CpuSet find_more_cpus(const Allocation& allocation, int count) const;
 
   std::shared_ptr<const Layout> layout_;
   placement::Placer placer_;
