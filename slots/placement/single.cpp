@@ -20,7 +20,7 @@ struct Crowding {
   int on_core = 0;
   int kind = 0;
 
-  auto operator<=>(const Crowding&) const = default;
+  auto operator<=>(const Crowding&) const = default;  // NOLINT(modernize-use-nullptr): misfires
 };
 
 Crowding crowding_at(const Occupancy& occupancy, int cpu) {
@@ -40,7 +40,7 @@ struct Seat {
   int cell_room = 0;  // the roomier cells are for wide jobs
   int cpu = kNone;
 
-  auto operator<=>(const Seat&) const = default;
+  auto operator<=>(const Seat&) const = default;  // NOLINT(modernize-use-nullptr): misfires
 };
 
 std::optional<Seat> best_seat_in(const Occupancy& occupancy, const Survey& survey, int cell, bool movable) {

@@ -27,7 +27,7 @@ struct Faults {
   int cell_slack = 0;
   int displaced = 0;
 
-  auto operator<=>(const Faults&) const = default;
+  auto operator<=>(const Faults&) const = default;  // NOLINT(modernize-use-nullptr): misfires
 };
 
 int parts_needed(int count, int part_size) { return (count + part_size - 1) / part_size; }
