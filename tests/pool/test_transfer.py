@@ -1,0 +1,135 @@
+"""File transfer and job set-up beyond the parity cases: eviction, spooling, links, plugins, a full disk."""
+
+import errno
+import filecmp
+import os
+import subprocess
+
+import pytest
+
+from tests.support import wait_until
+
+# Counts its runs. The first one waits to be evicted; it says so in @MARK@, outside the sandbox.
+RESUMING = """
+echo run >>runs; echo "run $(wc -l <runs)"
+[ -e early ] && exit
+echo once >early; touch @MARK@
+while :; do sleep 0.1; done"""
+
+SINGLE_FILE_PLUGIN = """#!/bin/sh
+case $1 in
+  -classad) echo 'PluginType = "FileTransfer"'; echo 'SupportedMethods = "shelf"' ;;
+  shelf://*) cp "${1#shelf://}" "$2" ;;
+  *) cp "$1" "${2#shelf://}" ;;
+esac
+"""
+
+
+@pytest.fixture(scope="module")
+def node(module_pool):
+    return module_pool.start_agent()
+
+
+@pytest.fixture(params=["agent", "htcondor"])
+def either(request, module_pool):
+    return request.getfixturevalue("node") if request.param == "agent" else module_pool.start_htcondor()
+
+
+def hold_of(job):
+    event = job.wait()
+    return event.get("HoldReasonCode"), event.get("HoldReasonSubCode")
+
+
+def test_an_evicted_job_resumes_from_its_files(module_pool, either):
+    marks = module_pool.new_folder()
+    jobs = [
+        module_pool.submit(
+            script=RESUMING.replace("@MARK@", f"{marks}/{erase}"),
+            when_to_transfer_output="ON_EXIT_OR_EVICT",
+            erase_output_and_error_on_restart=erase,
+            on=either,
+        )
+        for erase in (True, False)
+    ]
+    wait_until(lambda: len(list(marks.iterdir())) == 2, "both jobs to start")
+    for job in jobs:
+        job.command("condor_vacate_job")
+    assert [job.succeeds() for job in jobs] == ["run 2\n", "run 1\nrun 2\n"]
+    assert [job.read("runs") for job in jobs] == ["run\nrun\n"] * 2
+
+
+def test_a_spooled_job_leaves_its_output_for_condor_transfer_data(module_pool, node):
+    job = module_pool.submit(
+        script="cat in | tee made", files={"in": "1\n"}, transfer_input_files="in", flags=["-spool"]
+    )
+    wait_until(lambda: job.ad()["JobStatus"] == 4, "the job to complete", interval=0.2)
+    assert job.ad()["SpooledOutputFiles"] == "made"
+    job.command("condor_transfer_data")
+    assert (job.read("made"), job.read("out")) == ("1\n", "1\n")
+
+
+def test_no_link_leads_out_of_the_sandbox(module_pool, node):
+    outside = module_pool.new_folder({"private": "private\n"})
+    links = (
+        f"mkdir d; echo 1 >d/fine; ln -s {outside}/private file; ln -s {outside} folder; ln -s ../file d/hop"
+    )
+    lists = ["file", "folder/private", "folder/", "d", f"{outside}/private", "../../../../../../etc/passwd"]
+    listed = [module_pool.submit(script=links, transfer_output_files=names) for names in lists]
+    unlisted = module_pool.submit(script=f"{links}; mkfifo pipe; echo 2 >plain")
+
+    assert [hold_of(job) for job in listed] == [(12, errno.EPERM)] * len(lists)
+    assert "out of the job's sandbox" in listed[0].wait()["HoldReason"]
+    assert listed[3].read("d/fine") == "1\n"
+    unlisted.succeeds()
+    assert sorted(os.listdir(unlisted.folder)) == ["err", "job.sh", "out", "plain"]
+    for job in listed:
+        assert {path.name for path in job.folder.rglob("*")} <= {"err", "job.sh", "out", "d", "fine"}
+
+
+def test_files_large_enough_for_the_transfer_queue(module_pool, node):
+    folder = module_pool.new_folder({"big": os.urandom(1 << 20) * 101})
+    module_pool.submit(script="mv big back", folder=folder, transfer_input_files="big").succeeds()
+    assert filecmp.cmp(folder / "big", folder / "back", shallow=False)
+    wait_until(lambda: not node.sandboxes(), "the sandbox to go")
+
+
+def test_a_plugin_of_the_node_moves_files_both_ways(pool):
+    shelf = pool.new_folder({"plugin": SINGLE_FILE_PLUGIN, "mute": "#!/bin/sh\n", "given": "1\n"})
+    node = pool.start_agent(FILETRANSFER_PLUGINS=f"{shelf}/mute, {shelf}/plugin")
+    job = pool.submit(
+        script="cat given given >made",
+        transfer_input_files=f"shelf://{shelf}/given",
+        transfer_output_remaps=f'"made = shelf://{shelf}/taken"',
+    )
+    job.succeeds()
+    assert (shelf / "taken").read_text() == "1\n1\n"
+    assert node.slots()[0]["HasFileTransferPluginMethods"] == "http,https,shelf"
+    assert f"{shelf}/mute is left out" in node.log_text()
+
+
+def test_the_site_sets_wrapper_environment_and_account(pool):
+    wrapper = pool.new_folder({"wrapper": '#!/bin/sh\necho "wrapped $#"\nexec "$@"\n'}) / "wrapper"
+    pool.start_agent(
+        USER_JOB_WRAPPER=wrapper,
+        STARTER_JOB_ENVIRONMENT='''"SITE='a b' BOTH=site"''',
+        UID_DOMAIN="elsewhere.example",
+        SLOT1_USER="slotuser",
+        JOB_RENICE_INCREMENT=5,
+    )
+    job = pool.submit(
+        script='echo "$1|$SITE|$BOTH|$(id -un)|$(nice)"; touch /tmp/mine; ls tmp',
+        arguments="word",
+        environment="BOTH=job",
+    )
+    assert job.succeeds() == f"wrapped 2\nword|a b|job|slotuser|{min(os.nice(0) + 5, 19)}\nmine\n"
+
+
+def test_a_full_disk_sends_the_job_to_another_node(pool):
+    small = pool.add_agent()
+    small.execute.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m,mode=755", "small", small.execute], check=True)
+    small.serve()
+    job = pool.submit(script="wc -c <big", files={"big": bytes(8 << 20)}, transfer_input_files="big")
+    small.wait_for_log("No space left on device")
+    pool.start_agent()
+    assert job.succeeds() == f"{8 << 20}\n"
