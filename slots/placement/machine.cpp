@@ -102,6 +102,8 @@ Machine::Machine(const probes::Topology& topology, Unit unit) {
     add_core(address.core->threads, unit);
     previous = &address;
   }
+  for (const Cell& cell : cells) threads |= cell.threads;
+  one_thread_per_cpu = threads.size() == std::ssize(cpus);
   std::sort(kinds.begin(), kinds.end());
   kinds.erase(std::unique(kinds.begin(), kinds.end()), kinds.end());
   find_domains();
@@ -114,10 +116,10 @@ int Machine::size_of(const Domain& domain) const {
 }
 
 // Appends a core to the last cell and node.
-void Machine::add_core(const CpuSet& threads, Unit unit) {
+void Machine::add_core(const CpuSet& siblings, Unit unit) {
   Cell& cell = cells.back();
   const int first = static_cast<int>(cpus.size());
-  for (const int thread : threads) {
+  for (const int thread : siblings) {
     if (unit == Unit::kThread || std::ssize(cpus) == first) {
       cpus.push_back({.core = static_cast<int>(cores.size()),
                       .cell = static_cast<int>(cells.size()) - 1,
@@ -127,7 +129,7 @@ void Machine::add_core(const CpuSet& threads, Unit unit) {
     cpu_of_thread_[thread] = static_cast<int>(cpus.size()) - 1;
   }
   cores.push_back({first, static_cast<int>(cpus.size())});
-  cell.threads |= threads;
+  cell.threads |= siblings;
   cell.core_width = std::max(cell.core_width, cores.back().size());
   cell.cores.end = static_cast<int>(cores.size());
   cell.cpus.end = nodes.back().cpus.end = cores.back().end;

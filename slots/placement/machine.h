@@ -59,6 +59,8 @@ class Machine {
   }
   int size_of(const Domain& domain) const;
 
+  CpuSet threads;
+  bool one_thread_per_cpu = true;
   std::vector<Cpu> cpus;
   std::vector<Run> cores;
   std::vector<Cell> cells;
@@ -70,7 +72,7 @@ class Machine {
   int widest_l3 = 1;
 
  private:
-  void add_core(const CpuSet& threads, Unit unit);
+  void add_core(const CpuSet& siblings, Unit unit);
   void find_domains();
 
   std::vector<int> cpu_of_thread_;

@@ -71,7 +71,14 @@ std::pair<int, int> layout_key(const Machine::Cell& cell, Layout layout) {
 Placer::Placer(const probes::Topology& topology, Unit unit)
     : machine_(std::make_shared<const Machine>(topology, unit)) {}
 
-int Placer::count(const CpuSet& cpus) const { return Occupancy(*machine_, {}, cpus).allowed_count(); }
+int Placer::count(const CpuSet& cpus) const {
+  if (machine_->one_thread_per_cpu) return (cpus & machine_->threads).size();
+  CpuSet touched;
+  for (const int thread : cpus) {
+    if (const int cpu = machine_->cpu_of(thread); cpu != kNone) touched.insert(cpu);
+  }
+  return touched.size();
+}
 
 Result<Placement> Placer::place(std::span<const Holding> holdings, const Request& request) const {
   if (request.count < 1) return fail("needs at least 1 CPU, not {}", request.count);

@@ -90,6 +90,7 @@ TEST_CASE("without hyperthreads counted, a job owns all threads of its cores") {
   const Placer placer(ragged(), Unit::kCore);
   CHECK(placer.count(ragged().cpus) == 5);
   CHECK(placer.count(cpus("2-3,200,999")) == 2);
+  CHECK(Placer(ragged(), Unit::kThread).count(cpus("2-3,200,999")) == 3);
   check_cases(ragged(), Unit::kCore,
               {{"a wide core", {}, {1}, "2-4"},
                {"uneven cores in one node", {}, {2}, "70-72"},
