@@ -8,10 +8,12 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "probes/base/arguments.h"
 #include "probes/base/result.h"
 #include "probes/base/text.h"
 
@@ -57,12 +59,14 @@ struct Finding {
   std::string describe() const;
 };
 
-using Environment = std::map<std::string, std::string, std::less<>>;
+using NameSet = std::set<std::string, LessNocase>;
 
 class Config {
  public:
   // The definition in force, which may be a default.
   std::optional<Macro> find(std::string_view name) const;
+  // The same without the defaults; null if there is none.
+  const Macro* find_defined(std::string_view name) const;
   // The expanded, trimmed value; empty if the name is not defined.
   Result<std::string> value(std::string_view name) const;
   // Expands the macros in any text.
@@ -76,6 +80,8 @@ class Config {
   const std::map<std::string, Macro, LessNocase>& macros() const { return macros_; }
   // The files and commands that were read, in order.
   const std::vector<std::string>& files() const { return files_; }
+  // Whether a macro, a condition or an include refers to the name.
+  bool is_referenced(std::string_view name) const { return referenced_.contains(name); }
   // From `warning :` lines and from doubtful syntax.
   const std::vector<Finding>& warnings() const { return warnings_; }
 
@@ -88,6 +94,7 @@ class Config {
 
   std::map<std::string, Macro, LessNocase> macros_;
   std::vector<std::string> files_;
+  NameSet referenced_;
   std::vector<Finding> warnings_;
   Environment environment_;
   std::uint64_t random_seed_ = 0;

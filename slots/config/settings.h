@@ -127,6 +127,7 @@ struct SlotSettings {
   StringList latches;
   std::string user;  // SLOT<n>_USER
   std::string execute;
+  bool execute_is_set = false;  // for this slot, or by EXECUTE
   classad::Expr weight;
   OptionalExpr within_resource_limits;  // where the site replaces the built-in expression
   bool consumption_policy = false;
@@ -215,6 +216,7 @@ struct JobSettings {
   bool use_pid_namespaces = false;
   std::string base_cgroup;
   MemoryLimitPolicy memory_limit_policy = MemoryLimitPolicy::hard;
+  bool disable_swap = true;
   std::int64_t max_processes = 0;  // 0: no limit
   StringList transfer_plugins;
   bool url_transfers = true;
@@ -296,6 +298,9 @@ struct Settings {
 
   // With the SLOT<slot_id>_ and SLOT_TYPE_<type_id>_ overrides. Call it once per slot and keep the result.
   SlotSettings for_slot(int slot_id, int type_id) const;
+  // The account for a job that does not run as its owner; empty for nobody. `dynamic_id` is 0 in a static
+  // slot.
+  std::string slot_user(int slot_id, int dynamic_id) const;
   // Where a knob was set, for messages.
   Origin origin_of(std::string_view knob) const;
 };

@@ -1,0 +1,27 @@
+// The steps of compile(). check() runs them too, to see every problem rather than the first.
+#pragma once
+
+#include <string_view>
+
+#include "slots/config/knob_reader.h"
+#include "slots/config/settings.h"
+
+namespace startd::config {
+
+// Everything but Settings::config.
+Settings read_settings(KnobReader& reader);
+
+void read_slot_types(KnobReader& reader, Settings& settings);
+void read_resources(KnobReader& reader, Settings& settings);
+// Fills any_slot, and tries every override.
+void read_slot_settings(KnobReader& reader, Settings& settings);
+void read_cron_jobs(KnobReader& reader, Settings& settings);
+void read_access(KnobReader& reader, SecuritySettings& security);
+
+inline constexpr std::string_view kAccessLevels = "READ WRITE ADMINISTRATOR DAEMON NEGOTIATOR CLIENT";
+
+// SEC_<level>_<feature>, or what it falls back on.
+std::optional<Setting> security_setting(KnobReader& reader, std::string_view level, std::string_view feature);
+bool lists_idtokens(std::string_view methods);
+
+}  // namespace startd::config
