@@ -1,0 +1,131 @@
+// Plays keeper and daemon for real supervisors, as root or not.
+#pragma once
+
+#include <poll.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <functional>
+#include <optional>
+
+#include "agent/launch/launcher.h"
+#include "agent/launch/process.h"
+#include "agent/launch/process_tree.h"
+#include "agent/launch/supervisor_link.h"
+#include "probes/base/files.h"
+#include "tests/unit/support.h"
+
+namespace startd::launch {
+
+using test::must;
+
+inline bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+// Reports a test as skipped unless the condition holds.
+inline bool runs_if(bool condition, const char* need) {
+  if (!condition) WARN("skipped: needs " << need);
+  return condition;
+}
+
+class Keeper {
+ public:
+  explicit Keeper(const std::function<void(LaunchPolicy&)>& adjust = {}) {
+    chmod(folder.path().c_str(), 0755);
+    must(make_folder(execute, 0755));
+    policy = {.jobs_folder = folder.path() + "/jobs",
+              .execute_folders = {execute},
+              .daemon_uid = 1,
+              .daemon_gid = 1};
+    if (adjust) adjust(policy);
+    restart();
+  }
+
+  ~Keeper() {
+    for (const std::string& id : list_supervisors(policy.jobs_folder)) {
+      if (Result<SupervisorLink> link = SupervisorLink::reconnect(policy.jobs_folder, id)) finish(*link);
+    }
+  }
+
+  void restart() {
+    launcher.reset();
+    launcher = must(Launcher::create(policy, [](Fd socket) {
+      const std::string title = must(read_file("/proc/self/comm"));
+      return write_all(socket.get(), fmt::format("{} {}", getuid(), title)) &&
+                     replace_file("from-worker", "x", 0600)
+                 ? 7
+                 : 1;
+    }));
+  }
+
+  LaunchRequest request(const std::string& id) const {
+    return {.id = id, .account = "nobody", .execute_folder = execute};
+  }
+  std::string sandbox(const std::string& id) const { return sandbox_path(policy.jobs_folder, execute, id); }
+  std::string output(const std::string& id) const { return read_file(sandbox(id) + "/out").value_or(""); }
+
+  SupervisorLink open(const LaunchRequest& wanted) {
+    auto [link, message] = must(SupervisorLink::create(wanted));
+    (void)launcher->handle(std::move(message));
+    return std::move(link);
+  }
+
+  SupervisorLink start(const std::string& id, const JobSpec& spec) {
+    SupervisorLink link = open(request(id));
+    link.start_job(spec);
+    return link;
+  }
+
+  // The deadline only stops a test that hangs.
+  void until(const std::function<bool()>& done, SupervisorLink* link = nullptr) {
+    for (const double deadline = monotonic_seconds() + 60; !done();) {
+      if (monotonic_seconds() > deadline) throw std::runtime_error("gave up waiting");
+      pollfd ready{link != nullptr ? link->fd() : -1, POLLIN, 0};
+      poll(&ready, 1, 5);
+      if (link != nullptr) must(link->pump());
+      int status = 0;
+      for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) launcher->child_ended(pid, status);
+    }
+  }
+
+  const JobStatus& until(SupervisorLink& link, Phase phase) {
+    until(
+        [&] {
+          return link.caught_up() && (link.status().phase == phase || link.status().phase == Phase::failed);
+        },
+        &link);
+    if (link.status().phase != phase) throw std::runtime_error(link.status().failure.message);
+    return link.status();
+  }
+
+  void until_output(const std::string& id, const std::string& text) {
+    until([&] { return output(id).find(text) != std::string::npos; });
+  }
+
+  void finish(SupervisorLink& link) {
+    link.finish();
+    until([&] { return !link.pump(); });
+  }
+
+  test::TempDir folder;
+  std::string execute = folder.path() + "/execute";
+  LaunchPolicy policy;
+  std::optional<Launcher> launcher;
+};
+
+inline JobSpec shell_job(const std::string& script) {
+  return {.executable = "/bin/sh",
+          .arguments = {"sh", "-c", script},
+          .environment = {"PATH=/usr/bin:/bin"},
+          .output = "out",
+          .error = "out",
+          .guard = {.cpus = {.own = {must(affinity_of(0)).first()}}}};
+}
+
+// Tests run once with the cgroups that this host has, and once without.
+inline std::function<void(LaunchPolicy&)> with_cgroups(bool enabled) {
+  return [enabled](LaunchPolicy& policy) { policy.cgroups.enabled = enabled; };
+}
+
+}  // namespace startd::launch

@@ -1,0 +1,332 @@
+#include "agent/launch/cgroup_base.h"
+#include "agent/launch/sandbox.h"
+#include "agent/launch/traces.h"
+#include "probes/base/text.h"
+#include "tests/unit/launch/keeper_fixture.h"
+
+namespace startd::launch {
+namespace {
+
+// The processes of a job, found through a variable that only it has.
+struct MarkedJob {
+  std::string mark = fmt::format("TEST_MARK={}-{}", getpid(), monotonic_seconds());
+  JobSpec spec;
+
+  explicit MarkedJob(const std::string& script) : spec(shell_job(script)) {
+    spec.environment.push_back(mark);
+  }
+  std::size_t processes() const { return processes_with_variable(mark).size(); }
+};
+
+constexpr const char* kEscapingScript = "setsid sh -c 'echo up; exec sleep 600' & exec sleep 600";
+
+bool has_cgroup(const Keeper& keeper, const std::string& id) {
+  const CgroupBase base = plan_cgroups(CgroupHost::current(), keeper.policy.cgroups, {}).base;
+  const std::vector<std::string> groups =
+      job_traces(base, tag_prefix(keeper.policy.jobs_folder) + id).list("cgroup");
+  return std::any_of(groups.begin(), groups.end(), exists);
+}
+
+bool is_all_clean(const Keeper& keeper) {
+  return must(list_folder(keeper.execute)).empty() && must(list_folder(keeper.policy.jobs_folder)).empty();
+}
+
+}  // namespace
+
+TEST_CASE("a job runs pinned in its sandbox, and finish leaves nothing") {
+  Keeper keeper(with_cgroups(GENERATE(true, false)));
+  const JobSpec spec =
+      shell_job("pwd; grep Cpus_allowed_list /proc/self/status; id -u >&2; ls /proc/$$/fd; exit 3");
+  SupervisorLink link = keeper.start("a", spec);
+  const JobStatus status = keeper.until(link, Phase::exited);
+
+  CHECK(WEXITSTATUS(status.wait_status) == 3);
+  CHECK(status.enforcement == keeper.launcher->enforcement());
+  CHECK(status.cpus == spec.guard.cpus.own);
+  CHECK(status.uid != 0);
+  CHECK(keeper.output("a") == fmt::format("{}\nCpus_allowed_list:\t{}\n{}\n0\n1\n2\n", keeper.sandbox("a"),
+                                          status.cpus.to_string(), status.uid));
+  CHECK(status.usage.disk_bytes == std::ssize(keeper.output("a")));
+  keeper.finish(link);
+  CHECK(is_all_clean(keeper));
+  CHECK_FALSE(has_cgroup(keeper, "a"));
+}
+
+TEST_CASE("a job starts with default signals, its nice increment and its core limit") {
+  Keeper keeper;
+  JobSpec spec = shell_job("grep -E 'Sig(Blk|Ign)' /proc/self/status; nice; ulimit -c");
+  spec.nice = 3;
+  spec.core_limit_bytes = 0;
+  SupervisorLink link = keeper.start("a", spec);
+  keeper.until(link, Phase::exited);
+  CHECK(keeper.output("a") ==
+        fmt::format("SigBlk:\t{0:016}\nSigIgn:\t{0:016}\n{1}\n0\n", 0, std::min(19, nice(0) + 3)));
+}
+
+TEST_CASE("a failed start names its step and errno") {
+  Keeper keeper;
+  const auto failure_of = [&](const std::string& id, std::string JobSpec::*field) {
+    JobSpec spec = shell_job("true");
+    spec.*field = "missing/file";
+    SupervisorLink link = keeper.start(id, spec);
+    const JobStatus status = keeper.until(link, Phase::failed);
+    CHECK(status.failure.code == ENOENT);
+    CHECK(status.failure.message.find("missing/file") != std::string::npos);
+    return status.failed_step;
+  };
+  CHECK(failure_of("a", &JobSpec::executable) == StartStep::exec);
+  CHECK(failure_of("b", &JobSpec::working_folder) == StartStep::working_folder);
+  CHECK(failure_of("c", &JobSpec::input) == StartStep::input);
+  CHECK(failure_of("d", &JobSpec::output) == StartStep::output);
+  CHECK(failure_of("e", &JobSpec::error) == StartStep::error_output);
+}
+
+TEST_CASE("the launcher refuses what it was not given") {
+  Keeper keeper;
+  const auto refusal = [&](const LaunchRequest& request) {
+    SupervisorLink link = keeper.open(request);
+    keeper.until([&] { return link.status().phase == Phase::failed; }, &link);
+    return link.status().failure.message;
+  };
+  for (const std::string& id :
+       {std::string("../a"), std::string(), std::string(".a"), std::string(49, 'a')}) {
+    CHECK(refusal(keeper.request(id)).ends_with("is not a job id"));
+  }
+  CHECK(refusal({.id = "a", .account = "nobody", .execute_folder = keeper.folder.path()})
+            .ends_with("is not an EXECUTE folder"));
+  const SupervisorLink first = keeper.open(keeper.request("twice"));
+  CHECK(refusal(keeper.request("twice")) == "job twice: its id is in use");
+  CHECK_FALSE(keeper.launcher->handle({Fields().add("launch", "supervise"), {}}));
+
+  if (!runs_if(geteuid() == 0, "root")) return;
+  for (const char* account : {"root", "daemon"}) {
+    CHECK(refusal({.id = account, .account = account, .execute_folder = keeper.execute})
+              .starts_with("jobs may not run as"));
+  }
+  CHECK(refusal({.id = "b", .account = "no-such-user", .execute_folder = keeper.execute}) ==
+        "this machine has no account \"no-such-user\"");
+}
+
+TEST_CASE("a missing EXECUTE folder fails the sandbox step") {
+  Keeper keeper;
+  rmdir(keeper.execute.c_str());
+  SupervisorLink link = keeper.start("a", shell_job("true"));
+  CHECK(keeper.until(link, Phase::failed).failed_step == StartStep::sandbox);
+}
+
+TEST_CASE("the worker runs as the job's user in the sandbox") {
+  Keeper keeper;
+  SupervisorLink link = keeper.open(keeper.request("a"));
+  auto [ours, theirs] = must(make_socket_pair());
+  link.start_worker(std::move(theirs));
+  keeper.until([&] { return link.caught_up() && !link.status().worker_running; }, &link);
+  CHECK(WEXITSTATUS(link.status().worker_wait_status) == 7);
+  CHECK(must(read_all(ours.get())) == fmt::format("{} startd-worker\n", link.status().uid));
+  CHECK(exists(keeper.sandbox("a") + "/from-worker"));
+}
+
+TEST_CASE("a job outlives keeper and daemon, and starts once for each attempt") {
+  Keeper keeper;
+  JobSpec spec = shell_job("echo started; until [ -e go ]; do sleep 0.02; done; exit 5");
+  spec.append = true;
+  (void)keeper.start("a", spec);
+  keeper.until_output("a", "started");
+  keeper.restart();
+  must(replace_file(keeper.sandbox("a") + "/go", "", 0644));
+  keeper.until([&] {
+    return must(read_file(keeper.policy.jobs_folder + "/a.job")).find("\nexit ") != std::string::npos;
+  });
+
+  CHECK(list_supervisors(keeper.policy.jobs_folder) == std::vector<std::string>{"a"});
+  SupervisorLink link = must(SupervisorLink::reconnect(keeper.policy.jobs_folder, "a"));
+  link.start_job(spec);
+  CHECK(WEXITSTATUS(keeper.until(link, Phase::exited).wait_status) == 5);
+  CHECK(keeper.output("a") == "started\n");
+
+  spec.attempt = 2;
+  link.start_job(spec);
+  CHECK(keeper.until(link, Phase::exited).attempt == 2);
+  CHECK(keeper.output("a") == "started\nstarted\n");
+}
+
+TEST_CASE("no process survives its job, its lease or its supervisor") {
+  Keeper keeper(with_cgroups(GENERATE(true, false)));
+  const MarkedJob job(kEscapingScript);
+  std::optional<SupervisorLink> link = keeper.start("a", job.spec);
+  const pid_t pid = keeper.until(*link, Phase::running).pid;
+  keeper.until_output("a", "up");
+  keeper.until([&] { return job.processes() == 2; });
+
+  SECTION("the main process ends") {
+    link->signal(SIGTERM);
+    CHECK(WTERMSIG(keeper.until(*link, Phase::exited).wait_status) == SIGTERM);
+    CHECK(job.processes() == 0);
+    keeper.finish(*link);
+  }
+  SECTION("it is killed while suspended") {
+    link->suspend();
+    link->kill();
+    CHECK(WTERMSIG(keeper.until(*link, Phase::exited).wait_status) == SIGKILL);
+    keeper.finish(*link);
+  }
+  SECTION("no daemon returns") {
+    link->set_lease(0);
+    link.reset();
+  }
+  SECTION("the supervisor is killed while the job is suspended") {
+    link->suspend();
+    keeper.until(*link, Phase::suspended);
+    kill(parent_of(pid), SIGKILL);
+  }
+  SECTION("the supervisor is killed and its record damaged") {
+    must(write_file_at(AT_FDCWD, keeper.policy.jobs_folder + "/a.job", "garbage"));
+    kill(parent_of(pid), SIGKILL);
+  }
+  keeper.until([&] { return is_all_clean(keeper); });
+  CHECK(job.processes() == 0);
+  CHECK_FALSE(has_cgroup(keeper, "a"));
+}
+
+TEST_CASE("a sweep removes our sandboxes from before a reboot, and nothing else") {
+  Keeper keeper;
+  SupervisorLink living = keeper.open(keeper.request("living"));
+  keeper.until(living, Phase::ready);
+  const std::string others = sandbox_path("/run/other-agent", keeper.execute, "old");
+  for (const std::string& folder : {keeper.sandbox("old") + "/sub", keeper.execute + "/dir_123", others})
+    must(make_folder(folder, 0700));
+  must(keeper.launcher->handle(sweep_request()));
+  keeper.until([&] { return !exists(keeper.sandbox("old")); });
+  CHECK(exists(keeper.sandbox("living")));
+  CHECK(exists(keeper.execute + "/dir_123"));
+  CHECK(exists(others));
+}
+
+TEST_CASE("a suspended job makes no progress until it is resumed") {
+  Keeper keeper(with_cgroups(GENERATE(true, false)));
+  SupervisorLink link = keeper.start("a", shell_job("echo up; until [ -e go ]; do sleep 0.01; done"));
+  keeper.until_output("a", "up");
+  link.suspend();
+  keeper.until(link, Phase::suspended);
+  must(replace_file(keeper.sandbox("a") + "/go", "", 0644));
+  poll(nullptr, 0, 200);
+  link.sample();
+  CHECK(keeper.until(link, Phase::suspended).usage.processes > 0);
+  link.resume();
+  CHECK(keeper.until(link, Phase::exited).wait_status == 0);
+}
+
+TEST_CASE("a move reaches every process and the job's view of the machine") {
+  const CpuSet allowed = must(affinity_of(0));
+  if (!runs_if(allowed.size() >= 2 && can_ignore_affinity_calls(), "two CPUs and seccomp")) return;
+  Keeper keeper(with_cgroups(GENERATE(true, false)));
+  MarkedJob job(
+      fmt::format("sleep 600 & echo up; until [ -e go ]; do sleep 0.02; done; taskset -c {} cat "
+                  "/sys/devices/system/cpu/online",
+                  allowed.first()));
+  job.spec.guard.movable = true;
+  SupervisorLink link = keeper.start("a", job.spec);
+  CHECK(keeper.until(link, Phase::running).movable);
+  keeper.until_output("a", "up");
+
+  link.set_cpus({.own = {allowed.last()}});
+  CHECK(keeper.until(link, Phase::running).cpus == CpuSet{allowed.last()});
+  for (const pid_t pid : processes_with_variable(job.mark))
+    CHECK(affinity_of(pid).value_or({allowed.last()}) == CpuSet{allowed.last()});
+  must(replace_file(keeper.sandbox("a") + "/go", "", 0644));
+  CHECK(keeper.until(link, Phase::exited).wait_status == 0);
+  if (runs_if(geteuid() == 0 && link.status().notes.size() <= 1, "mount namespaces")) {
+    CHECK(keeper.output("a") == fmt::format("up\n{}\n", allowed.last()));
+  }
+}
+
+TEST_CASE("only a movable job borrows CPUs") {
+  const CpuSet allowed = must(affinity_of(0));
+  if (!runs_if(allowed.size() >= 2 && can_ignore_affinity_calls(), "two CPUs and seccomp")) return;
+  Keeper keeper;
+  JobSpec spec = shell_job("true");
+  spec.guard.cpus.borrowed = {allowed.last()};
+  spec.guard.movable = GENERATE(true, false);
+  SupervisorLink link = keeper.start("a", spec);
+  CHECK(keeper.until(link, Phase::exited).cpus.size() == (spec.guard.movable ? 2 : 1));
+}
+
+TEST_CASE("an overrun ends the whole job") {
+  Keeper keeper(with_cgroups(GENERATE(true, false)));
+  SECTION("memory") {
+    JobSpec spec = shell_job("head -c 80000000 /dev/zero | tail -c 80000000 | sleep 600");
+    spec.guard.memory_limit_bytes = 30 * kMiB;
+    SupervisorLink link = keeper.start("a", spec);
+    CHECK(keeper.until(link, Phase::exited).overrun == Overrun::memory);
+    CHECK(link.status().usage.peak_memory_bytes >= 30 * kMiB);
+  }
+  SECTION("processes") {
+    JobSpec spec = shell_job("for i in 1 2 3 4 5 6 7 8; do sleep 600 & done; wait");
+    spec.guard.process_limit = 4;
+    SupervisorLink link = keeper.start("a", spec);
+    CHECK(keeper.until(link, Phase::exited).overrun == Overrun::processes);
+  }
+  SECTION("threads") {
+    JobSpec spec = shell_job("for i in 1 2 3 4; do yes >/dev/null & done; wait");
+    spec.guard.oversubscription = {.grace_seconds = 0.4, .ends_job = true};
+    SupervisorLink link = keeper.start("a", spec);
+    CHECK(keeper.until(link, Phase::exited).overrun == Overrun::threads);
+    CHECK(oversubscription_advice(link.status().usage, 1) == "ran 4 busy threads on 1 CPU; request 4");
+  }
+}
+
+TEST_CASE("jobs of a shared account cannot see each other") {
+  if (!runs_if(geteuid() == 0, "root")) return;
+  Keeper keeper([](LaunchPolicy& policy) { policy.mount_under_scratch = {"/var/tmp"}; });
+  const auto start = [&](const std::string& id, const std::string& script) {
+    SupervisorLink link = keeper.open(
+        {.id = id, .account = "nobody", .shared_account = true, .execute_folder = keeper.execute});
+    link.start_job(shell_job(script));
+    return link;
+  };
+  SupervisorLink first = start("a", "touch /var/tmp/mine /dev/shm/mine; echo $$ up; exec sleep 600");
+  const pid_t pid = keeper.until(first, Phase::running).pid;
+  if (!runs_if(first.status().notes.empty(), "namespaces")) return;
+  keeper.until_output("a", "up");
+  SupervisorLink second =
+      start("b", "echo $$; ls -A .. /var/tmp /dev/shm | grep -v :; cat /proc/[0-9]*/comm");
+  keeper.until(second, Phase::exited);
+
+  const std::vector<std::string> seen = split(keeper.output("b"));
+  CHECK(seen[0] != split(keeper.output("a"))[0]);
+  CHECK(keeper.execute + "/" + seen[1] == keeper.sandbox("b"));
+  CHECK(seen[2] == "startd-job");
+  CHECK(keeper.output("b").find("sleep") == std::string::npos);
+  CHECK(exists(keeper.sandbox("a") + "/var/tmp/mine"));
+  keeper.until([&] { return must(read_file(fmt::format("/proc/{}/comm", pid))) == "sleep\n"; });
+}
+
+TEST_CASE("an adopted process is confined, and ends with its parent") {
+  Keeper keeper;
+  if (!runs_if(keeper.launcher->enforcement() != Enforcement::affinity, "root and cgroups")) return;
+  constexpr uid_t kUser = 54321;
+  auto [ours, theirs] = must(make_socket_pair());
+  const pid_t parent = fork();
+  if (parent == 0) {
+    reset_signals();
+    if (setuid(kUser) != 0) _exit(1);
+    if (const pid_t child = fork(); child != 0)
+      (void)Channel(std::move(theirs)).send(Fields().add_integer("pid", child));
+    sleep(60);
+    _exit(0);
+  }
+  const auto child =
+      static_cast<pid_t>(*must(Channel(std::move(ours)).receive_blocking()).fields.integer("pid"));
+  const Fd child_handle = must(open_pidfd(child));
+
+  SupervisorLink wrong_user = keeper.open({.id = "a", .adoption = Adoption{child, parent, kUser + 1}});
+  CHECK(keeper.until(wrong_user, Phase::failed).failure.message.find("is not a child") != std::string::npos);
+  SupervisorLink link = keeper.open({.id = "b", .adoption = Adoption{child, parent, kUser}});
+  link.start_job(shell_job(""));
+  keeper.until(link, Phase::running);
+  CHECK(must(affinity_of(child)) == link.status().cpus);
+  kill(parent, SIGKILL);
+  keeper.until([&] { return is_readable(child_handle.get()) && !link.pump(); });
+  CHECK_FALSE(has_cgroup(keeper, "b"));
+}
+
+}  // namespace startd::launch
