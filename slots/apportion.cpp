@@ -44,6 +44,12 @@ std::optional<Overdraft> find_overdraft(std::span<const double> needs, double to
   return first_unfit ? std::optional(Overdraft{needed, *first_unfit}) : std::nullopt;
 }
 
+// condor_startd cuts what is left toward zero after each slot, so three slots of 2.7 CPUs fit in 8.
+bool fits_when_truncated(std::span<const double> needs, double total) {
+  for (const double need : needs) total = std::trunc(total - need);
+  return total >= 0;
+}
+
 void share_the_rest(Commodity commodity, double total, std::span<const Share> shares,
                     std::vector<double>& amounts) {
   auto count = static_cast<double>(std::ranges::count_if(shares, is_automatic));
@@ -80,6 +86,8 @@ Portions apportion(Commodity commodity, double total, std::span<const Share> sha
                                                    : fixed_amount(commodity, total, share));
   }
   portions.overdraft = find_overdraft(portions.amounts, total);
+  if (commodity == Commodity::cpus && fits_when_truncated(portions.amounts, total))
+    portions.overdraft.reset();
   if (portions.overdraft) return portions;
   for (std::size_t i = 0; i < shares.size(); ++i) {
     if (commodity == Commodity::custom && shares[i].kind == Share::Kind::fraction) {

@@ -137,11 +137,15 @@ void add_device_properties(classad::Ad& ad, const CustomResource& resource,
 }
 
 // What condor_submit's countMatches(RequireGPUs, AvailableGPUs) walks through.
-classad::Expr available_devices(const CustomResource& resource, const std::vector<std::string>& ids) {
+classad::Expr available_devices(const CustomResource& resource, std::vector<std::string> ids) {
   std::vector<classad::Expr> references;
   references.reserve(ids.size());
-  for (const std::string& id : ids) {
-    references.push_back(classad::Expr::attribute({.name = resource.name + "_" + as_attribute_name(id)}));
+  for (const std::vector<Device>* devices : {&resource.devices, &resource.offline}) {
+    for (const Device& device : *devices) {
+      if (!remove_one(ids, device.id)) continue;
+      references.push_back(
+          classad::Expr::attribute({.name = resource.name + "_" + as_attribute_name(device.id)}));
+    }
   }
   return classad::Expr(std::move(references));
 }

@@ -278,7 +278,6 @@ class Sizer {
     std::ranges::stable_partition(
         suitable, [&](std::size_t index) { return resource.devices[index].near.intersects(slot.cpus); });
     suitable.resize(static_cast<std::size_t>(amount));
-    std::ranges::sort(suitable);
     for (const std::size_t index : suitable) {
       slot.devices[resource.name].push_back(resource.devices[index].id);
       std::erase(unassigned, index);
@@ -291,6 +290,8 @@ class Sizer {
       for (const bool backfill : {false, true}) {
         std::vector<std::size_t> unassigned(resource.devices.size());
         std::iota(unassigned.begin(), unassigned.end(), 0);
+        // From opposite ends, the two classes meet on a device as late as possible.
+        if (backfill) std::ranges::reverse(unassigned);
         std::vector<SlotSpec*> group = slots_of_class(backfill);
         // The choosy slots go first.
         std::ranges::stable_partition(

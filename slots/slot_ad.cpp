@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "slots/attributes.h"
+#include "slots/latches.h"
 #include "slots/requirements.h"
 
 namespace startd::slots {
@@ -224,6 +225,9 @@ std::vector<classad::Ad> AdBuilder::all_ads(const SlotManager& manager) const {
       }
       roll_up(ads[i], children);
     }
+    if (const SlotSpec* slot = manager.spec_of(names[i])) {
+      Latches().update(ads[i], slot->settings.latches, readings_.now);
+    }
     share_attributes(names[i], ads[i], shared);
   }
   for (classad::Ad& ad : ads) ad.update(shared);
@@ -244,8 +248,8 @@ void AdBuilder::roll_up(classad::Ad& parent, std::span<const classad::Ad* const>
 
 void AdBuilder::share_attributes(std::string_view name, const classad::Ad& ad, classad::Ad& shared) const {
   for (const std::string& attribute : shared_) {
-    const classad::Value value = ad.evaluate(attribute, nullptr, {readings_.now});
-    if (!value.is_undefined() && !value.is_error()) shared.set(fmt::format("{}_{}", name, attribute), value);
+    if (const classad::Expr* expr = ad.find(attribute))
+      shared.set(fmt::format("{}_{}", name, attribute), *expr);
   }
 }
 

@@ -1,0 +1,225 @@
+#include "agent/node/node.h"
+
+#include <pwd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <ctime>
+
+#include "probes/base/arguments.h"
+#include "probes/base/log.h"
+#include "probes/probe.h"
+#include "slots/classad/ad_text.h"
+#include "slots/config/check.h"
+#include "slots/config/load.h"
+#include "slots/config/program_output.h"
+#include "slots/inventory.h"
+
+namespace startd::node {
+namespace {
+
+void add_account_facts(config::HostFacts& facts) {
+  facts.is_root = geteuid() == 0;
+  facts.uid = getuid();
+  facts.gid = getgid();
+  facts.pid = getpid();
+  facts.parent_pid = getppid();
+  if (const passwd* user = getpwuid(geteuid())) facts.user = user->pw_name;
+  if (const passwd* condor = getpwnam("condor")) facts.condor_home = condor->pw_dir;
+}
+
+config::HostFacts facts_of(const probes::Machine& machine) {
+  config::HostFacts facts{.threads = machine.topology.cpus.size(),
+                          .cores = std::ssize(machine.topology.cores),
+                          .memory_mib = machine.memory_bytes / kMiB,
+                          .is_described = machine.described,
+                          .arch = machine.arch,
+                          .opsys_name = machine.os.name,
+                          .opsys_short_name = machine.os.short_name,
+                          .opsys_long_name = machine.os.long_name,
+                          .opsys_and_version = machine.os.and_version,
+                          .opsys_major_version = machine.os.major_version,
+                          .opsys_version = machine.os.version,
+                          .uname_arch = machine.utsname.machine,
+                          .kernel_release = machine.utsname.release,
+                          .kernel_version = machine.utsname.version,
+                          .full_hostname = machine.host.full_name,
+                          .ipv4_address = machine.host.ipv4_address,
+                          .ipv6_address = machine.host.ipv6_address};
+  if (machine.cpu_quota)
+    facts.cpu_limit = std::max<std::int64_t>(1, std::llround(std::floor(*machine.cpu_quota)));
+  add_account_facts(facts);
+  return facts;
+}
+
+std::vector<probes::Gpu> find_gpus(const probes::Machine& machine) {
+  if (machine.described) return machine.gpus;
+  Result<std::vector<probes::Gpu>> gpus = probes::probe_gpus(machine.topology);
+  if (!gpus) log::warning("found no GPU: {}", gpus.error().message);
+  return std::move(gpus).value_or({});
+}
+
+// A script that cannot be started is a fault of the configuration. One that runs and fails may only have met
+// a broken device, which should not keep the rest of the machine from working.
+Result<classad::Ad> ask_inventory_script(const config::MachineResource& resource) {
+  const Result<std::string> output =
+      config::program_output(TRY(split_arguments(resource.inventory_command)), config::current_environment());
+  if (!output && output.error().code != 0) return output.error();
+  Result<classad::Ad> ad = output ? in_context("its output", classad::parse_ad(*output)) : output.error();
+  if (ad && !ad->contains("Detected" + resource.name))
+    ad = fail("its output has no Detected{}", resource.name);
+  if (!ad) {
+    log::warning("{}: MACHINE_RESOURCE_INVENTORY_{}: {}; offering none", resource.origin.describe(),
+                 resource.name, ad.error().message);
+  }
+  return std::move(ad).value_or({});
+}
+
+Result<> add_to_inventory(slots::Inventory& inventory, const config::MachineResource& resource,
+                          const probes::Machine& machine) {
+  if (resource.inventory_command.empty() && resource.quantity.empty()) {
+    return slots::add_detected_gpus(inventory, resource, find_gpus(machine));
+  }
+  if (resource.inventory_command.empty()) {
+    TRY(slots::add_listed_resource(inventory, resource));
+  } else {
+    TRY(slots::add_scripted_resource(inventory, resource, TRY(ask_inventory_script(resource))));
+  }
+  if (equals_nocase(resource.name, slots::kGpus) && inventory.find(slots::kGpus)->is_named()) {
+    slots::locate_gpus(inventory, find_gpus(machine));
+  }
+  return {};
+}
+
+// A folder that does not exist yet will be on the file system of the nearest one that does.
+std::string volume_id(std::string path) {
+  struct stat status {};
+  while (stat(path.c_str(), &status) != 0) {
+    const std::size_t slash = path.rfind('/');
+    if (slash == std::string::npos || path == "/") return ".";
+    path.resize(std::max<std::size_t>(slash, 1));
+  }
+  return std::to_string(status.st_dev);
+}
+
+std::vector<std::string> execute_folders(const config::Settings& settings) {
+  std::vector<std::string> folders = {settings.any_slot.execute};
+  for (const auto& [name, macro] : settings.config->macros()) {
+    if (!ends_with_nocase(name, "_EXECUTE")) continue;
+    if (std::string folder = settings.config->value(name).value_or(""); !folder.empty()) {
+      folders.push_back(std::move(folder));
+    }
+  }
+  return folders;
+}
+
+std::optional<std::int64_t> free_disk_kib(const std::string& folder) {
+  const Result<probes::DiskSpace> space = probes::read_disk_space(folder);
+  return space ? std::optional(space->free_bytes / kKiB) : std::nullopt;
+}
+
+// Slot types that name devices cannot be sized without them.
+bool slots_depend_on_devices(const config::Settings& settings) {
+  return std::ranges::any_of(settings.layout.types, [&](const config::SlotType& type) {
+    return std::ranges::any_of(settings.layout.resources, [&](const config::MachineResource& resource) {
+      return to_lower(type.shares).find(to_lower(resource.name)) != std::string::npos;
+    });
+  });
+}
+
+}  // namespace
+
+Result<Node> load_node(const NodeSource& source, Devices devices) {
+  probes::Machine machine = TRY(probe(source));
+  config::Config config = TRY(load_config(source, machine));
+  log_warnings(config::startup_warnings(config));
+  config::Settings settings = TRY(config::compile(std::move(config)));
+  slots::Inventory inventory;
+  if (devices == Devices::discover || slots_depend_on_devices(settings)) {
+    inventory = TRY(take_inventory(machine, settings));
+  }
+  Node node = TRY(make_node(std::move(machine), std::move(settings), std::move(inventory)));
+  std::vector<config::Finding> warnings = node.layout->findings;
+  std::erase_if(warnings,
+                [](const auto& finding) { return finding.severity == config::Finding::Severity::note; });
+  log_warnings(warnings);
+  return node;
+}
+
+Result<probes::Machine> probe(const NodeSource& source) {
+  return probes::probe_machine(
+      {.topology = source.topology, .cpuid = source.cpuid, .cpuinfo = source.cpuinfo});
+}
+
+Result<config::Config> load_config(const NodeSource& source, const probes::Machine& machine) {
+  return config::load(facts_of(machine), {.root_file = source.config_file,
+                                          .environment = config::current_environment(),
+                                          .overrides = source.overrides});
+}
+
+void log_warnings(const std::vector<config::Finding>& findings) {
+  for (const config::Finding& finding : findings) {
+    const std::string place = finding.origin.is_set() ? finding.origin.describe() + ": " : "";
+    if (finding.severity == config::Finding::Severity::note) {
+      log::info("note: {}{}", place, finding.message);
+    } else {
+      log::warning("{}{}", place, finding.message);
+    }
+  }
+}
+
+Result<slots::Inventory> take_inventory(const probes::Machine& machine, const config::Settings& settings) {
+  slots::Inventory inventory;
+  for (const config::MachineResource& resource : settings.layout.resources) {
+    TRY(in_context(fmt::format("{}: the resource {}", resource.origin.describe(), resource.name),
+                   add_to_inventory(inventory, resource, machine)));
+  }
+  return inventory;
+}
+
+slots::Hardware survey(const probes::Machine& machine, const config::Settings& settings,
+                       slots::Inventory inventory) {
+  slots::Hardware hardware{.topology = machine.topology,
+                           .memory_mib = machine.memory_bytes / kMiB,
+                           .swap_kib = (machine.memory_bytes + machine.swap_bytes) / kKiB,
+                           .inventory = std::move(inventory)};
+  for (const std::string& folder : execute_folders(settings)) {
+    hardware.volumes[folder] = {volume_id(folder), free_disk_kib(folder).value_or(0)};
+  }
+  return hardware;
+}
+
+Result<Node> make_node(probes::Machine machine, config::Settings settings, slots::Inventory inventory) {
+  auto layout = std::make_shared<const slots::Layout>(
+      TRY(slots::size_slots(survey(machine, settings, std::move(inventory)), settings)));
+  return Node{std::move(machine), std::move(settings), std::move(layout)};
+}
+
+slots::Readings take_readings(const Node& node, probes::IdleWatch& idle) {
+  const std::time_t now = std::time(nullptr);
+  std::tm local{};
+  localtime_r(&now, &local);
+  const probes::IdleSeconds seconds = idle.read(now);
+  slots::Readings readings{.now = now,
+                           .clock_day = local.tm_wday,
+                           .clock_minute = local.tm_hour * 60 + local.tm_min,
+                           .start_time = now,
+                           .keyboard_idle = seconds.keyboard,
+                           .console_idle = seconds.console};
+  // This host's load says nothing about a described machine, which is idle.
+  if (node.machine.described) {
+    readings.load = 0;
+  } else if (const Result<double> load = probes::read_load_average()) {
+    readings.load = *load;
+  }
+  for (const slots::SlotSpec& slot : node.layout->slots) {
+    const std::string& folder = slot.settings.execute;
+    if (readings.free_disk_kib.contains(folder)) continue;
+    if (const std::optional<std::int64_t> kib = free_disk_kib(folder)) readings.free_disk_kib[folder] = *kib;
+  }
+  return readings;
+}
+
+}  // namespace startd::node
