@@ -292,8 +292,9 @@ std::vector<pollfd> GuardedJob::watched() const {
           {pid_ != 0 ? adopted_.get() : -1, POLLIN, 0}};
 }
 
-void GuardedJob::child_ended(pid_t pid, int wait_status, const rusage& usage) {
+void GuardedJob::child_ended(const EndedChild& child) {
   if (over()) return;
+  const auto& [pid, wait_status, usage] = child;
   reaped_cpu_.user += to_seconds(usage.ru_utime);
   reaped_cpu_.system += to_seconds(usage.ru_stime);
   largest_process_bytes_ = std::max(largest_process_bytes_, usage.ru_maxrss * kKiB);

@@ -5,7 +5,6 @@
 #pragma once
 
 #include <poll.h>
-#include <sys/resource.h>
 
 #include <functional>
 #include <optional>
@@ -15,6 +14,7 @@
 #include "agent/launch/cgroup.h"
 #include "agent/launch/cpu_view.h"
 #include "agent/launch/environment.h"
+#include "agent/launch/process.h"
 #include "agent/launch/usage_meter.h"
 #include "probes/base/channel.h"
 
@@ -60,7 +60,7 @@ class GuardedJob {
 
   std::vector<pollfd> watched() const;
   double deadline() const { return deadline_; }
-  void child_ended(pid_t pid, int wait_status, const rusage& usage);
+  void child_ended(const EndedChild& child);
   // True if more than the usage has changed.
   bool advance();
 

@@ -13,6 +13,7 @@
 #include "agent/launch/environment.h"
 #include "agent/launch/job_spec.h"
 #include "agent/launch/job_status.h"
+#include "probes/base/fields.h"
 
 namespace startd::launch {
 
@@ -26,8 +27,10 @@ class SlotHold {
   virtual bool offers_adoption() const { return false; }
   // Called while the job waits before exec. True if a supervisor now confines and moves it.
   virtual Result<bool> adopt(pid_t /*job*/, bool /*movable*/) { return false; }
-  // `traces` lets remove_traces() clean up if both the caller and the watcher are killed.
-  virtual void started(const JobStatus& status, const std::string& traces) = 0;
+  // Called before the job exists. With `traces`, end_traced_job() can clean up if we are all killed.
+  virtual void keep_traces(const Fields& /*traces*/) {}
+  // Called once it runs. Only now is it certain whether it is movable.
+  virtual void started(const JobStatus& status) = 0;
 
   // When fd() is readable, read_update() is called. It passes any new CPUs to `apply`, and may then
   // acknowledge them. After a failure fd() is asked for again; -1 means that there is nothing to watch.
@@ -55,8 +58,5 @@ Result<LocalOutcome> run_local_job(const LocalJob& job, std::unique_ptr<SlotHold
 
 // Whether this command can be made safe to move. Without root that would disable a setuid program.
 bool can_be_movable(const std::vector<std::string>& command);
-
-// Ends and removes what a job left whose watcher was killed.
-void remove_traces(const std::string& traces);
 
 }  // namespace startd::launch

@@ -83,6 +83,12 @@ int wait_for_child(pid_t pid) {
   return status;
 }
 
+std::optional<EndedChild> reap_child() {
+  EndedChild child;
+  child.pid = wait4(-1, &child.wait_status, WNOHANG | __WALL, &child.usage);
+  return child.pid > 0 ? std::optional(child) : std::nullopt;
+}
+
 Result<Fd> open_pidfd(pid_t pid) {
   Fd fd(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
   if (!fd) return fail_errno("cannot watch process {}", pid);
@@ -139,12 +145,17 @@ int next_signal(int signals) {
 
 void set_process_title(const std::string& name, const std::string& detail) {
   prctl(PR_SET_NAME, name.c_str());
-  // The kernel shows the memory of the original arguments, which starts at argv[0].
-  const std::size_t room = read_file("/proc/self/cmdline").value_or("").size();
-  if (room == 0) return;
-  const std::string title = name.size() + 1 + detail.size() < room ? name + " " + detail : name;
-  std::memset(program_invocation_name, 0, room);
-  title.copy(program_invocation_name, room - 1);
+  // The kernel shows the memory of the original arguments, whose bounds are fields 48 and 49.
+  const std::string stat = read_file("/proc/self/stat").value_or("");
+  const std::vector<std::string> fields = split(stat.substr(stat.rfind(')') + 1), " ");
+  if (fields.size() < 47) return;
+  const std::int64_t start = parse_integer(fields[45]).value_or(0);
+  const std::int64_t room = parse_integer(fields[46]).value_or(0) - start;
+  if (start <= 0 || room <= 0) return;
+  const std::string title = std::ssize(name) + 1 + std::ssize(detail) < room ? name + " " + detail : name;
+  char* arguments = reinterpret_cast<char*>(start);
+  std::memset(arguments, 0, room);
+  title.copy(arguments, room - 1);
 }
 
 void set_oom_score(int adjustment) {

@@ -1,10 +1,10 @@
 // Small steps on processes, as the kernel offers them.
 #pragma once
 
+#include <sys/resource.h>
 #include <sys/types.h>
 
 #include <cstdint>
-#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -21,6 +21,15 @@ namespace startd::launch {
 Result<pid_t> fork_into(std::uint64_t namespaces, int cgroup = -1);
 // Returns its wait status.
 int wait_for_child(pid_t pid);
+
+struct EndedChild {
+  pid_t pid = 0;
+  int wait_status = 0;
+  rusage usage{};
+};
+
+// Does not wait.
+std::optional<EndedChild> reap_child();
 
 Result<Fd> open_pidfd(pid_t pid);
 bool is_readable(int fd);

@@ -130,14 +130,12 @@ class Supervisor {
     while (const int number = next_signal(signals_.get())) {
       if (number == SIGTERM) finish();
     }
-    int wait_status = 0;
-    rusage usage{};
-    for (pid_t pid = 0; (pid = wait4(-1, &wait_status, WNOHANG | __WALL, &usage)) > 0;) {
-      if (pid == worker_) {
+    while (const std::optional<EndedChild> child = reap_child()) {
+      if (child->pid == worker_) {
         stop_worker();
-        status_.worker_wait_status = wait_status;
+        status_.worker_wait_status = child->wait_status;
       } else if (job_) {
-        job_->child_ended(pid, wait_status, usage);
+        job_->child_ended(*child);
       }
     }
   }

@@ -1,6 +1,8 @@
 // How `agent run` gets its slot: from the daemon if one runs, else from the per-user ledger.
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -17,6 +19,7 @@ struct RunRequest {
   std::optional<std::int64_t> memory_bytes;
   int gpus = 0;
   std::vector<std::string> command;
+  uid_t uid = 0;
   bool wait = true;
   bool can_be_movable = true;  // false: it must neither be moved nor borrow
 };

@@ -1,3 +1,4 @@
+// The VM tests run the cases tagged [kernel] again, on cgroup v2.
 #include "agent/launch/cgroup_base.h"
 #include "agent/launch/sandbox.h"
 #include "agent/launch/traces.h"
@@ -33,7 +34,7 @@ bool is_all_clean(const Keeper& keeper) {
 
 }  // namespace
 
-TEST_CASE("a job runs pinned in its sandbox, and finish leaves nothing") {
+TEST_CASE("a job runs pinned in its sandbox, and finish leaves nothing", "[kernel]") {
   Keeper keeper(with_cgroups(GENERATE(true, false)));
   const JobSpec spec =
       shell_job("pwd; grep Cpus_allowed_list /proc/self/status; id -u >&2; ls /proc/$$/fd; exit 3");
@@ -125,7 +126,7 @@ TEST_CASE("the worker runs as the job's user in the sandbox") {
   CHECK(exists(keeper.sandbox("a") + "/from-worker"));
 }
 
-TEST_CASE("a job outlives keeper and daemon, and starts once for each attempt") {
+TEST_CASE("a job outlives keeper and daemon, and starts once for each attempt", "[kernel]") {
   Keeper keeper;
   JobSpec spec = shell_job("echo started; until [ -e go ]; do sleep 0.02; done; exit 5");
   spec.append = true;
@@ -149,7 +150,7 @@ TEST_CASE("a job outlives keeper and daemon, and starts once for each attempt") 
   CHECK(keeper.output("a") == "started\nstarted\n");
 }
 
-TEST_CASE("no process survives its job, its lease or its supervisor") {
+TEST_CASE("no process survives its job, its lease or its supervisor", "[kernel]") {
   Keeper keeper(with_cgroups(GENERATE(true, false)));
   const MarkedJob job(kEscapingScript);
   std::optional<SupervisorLink> link = keeper.start("a", job.spec);
@@ -201,7 +202,7 @@ TEST_CASE("a sweep removes our sandboxes from before a reboot, and nothing else"
   CHECK(exists(others));
 }
 
-TEST_CASE("a suspended job makes no progress until it is resumed") {
+TEST_CASE("a suspended job makes no progress until it is resumed", "[kernel]") {
   Keeper keeper(with_cgroups(GENERATE(true, false)));
   SupervisorLink link = keeper.start("a", shell_job("echo up; until [ -e go ]; do sleep 0.01; done"));
   keeper.until_output("a", "up");
@@ -215,7 +216,7 @@ TEST_CASE("a suspended job makes no progress until it is resumed") {
   CHECK(keeper.until(link, Phase::exited).wait_status == 0);
 }
 
-TEST_CASE("a move reaches every process and the job's view of the machine") {
+TEST_CASE("a move reaches every process and the job's view of the machine", "[kernel]") {
   const CpuSet allowed = must(affinity_of(0));
   if (!runs_if(allowed.size() >= 2 && can_ignore_affinity_calls(), "two CPUs and seccomp")) return;
   Keeper keeper(with_cgroups(GENERATE(true, false)));
@@ -250,7 +251,7 @@ TEST_CASE("only a movable job borrows CPUs") {
   CHECK(keeper.until(link, Phase::exited).cpus.size() == (spec.guard.movable ? 2 : 1));
 }
 
-TEST_CASE("an overrun ends the whole job") {
+TEST_CASE("an overrun ends the whole job", "[kernel]") {
   Keeper keeper(with_cgroups(GENERATE(true, false)));
   SECTION("memory") {
     JobSpec spec = shell_job("head -c 80000000 /dev/zero | tail -c 80000000 | sleep 600");
@@ -274,7 +275,7 @@ TEST_CASE("an overrun ends the whole job") {
   }
 }
 
-TEST_CASE("jobs of a shared account cannot see each other") {
+TEST_CASE("jobs of a shared account cannot see each other", "[kernel]") {
   if (!runs_if(geteuid() == 0, "root")) return;
   Keeper keeper([](LaunchPolicy& policy) { policy.mount_under_scratch = {"/var/tmp"}; });
   const auto start = [&](const std::string& id, const std::string& script) {
@@ -300,7 +301,7 @@ TEST_CASE("jobs of a shared account cannot see each other") {
   keeper.until([&] { return must(read_file(fmt::format("/proc/{}/comm", pid))) == "sleep\n"; });
 }
 
-TEST_CASE("an adopted process is confined, and ends with its parent") {
+TEST_CASE("an adopted process is confined, and ends with its parent", "[kernel]") {
   Keeper keeper;
   if (!runs_if(keeper.launcher->enforcement() != Enforcement::affinity, "root and cgroups")) return;
   constexpr uid_t kUser = 54321;

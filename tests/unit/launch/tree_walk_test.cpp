@@ -1,0 +1,90 @@
+#include "agent/launch/tree_walk.h"
+
+#include <sys/mount.h>
+
+#include "agent/launch/cpu_view.h"
+#include "tests/unit/launch/keeper_fixture.h"
+
+namespace startd::launch {
+namespace {
+
+Fd open_test_folder(const std::string& path) { return must(open_at(AT_FDCWD, path, O_RDONLY | O_DIRECTORY)); }
+
+// For steps that change a process for good.
+bool holds_in_child(const std::function<bool()>& check) {
+  const pid_t pid = fork();
+  if (pid == 0) _exit(check() ? 0 : 1);
+  return wait_for_child(pid) == 0;
+}
+
+}  // namespace
+
+TEST_CASE("links are neither measured nor followed") {
+  const test::TempDir dir;
+  const std::string outside = dir.write("outside/precious", "0123456789");
+  const std::string inside = dir.write("box/sub/file", "1234");
+  REQUIRE(link(inside.c_str(), (dir.path() + "/box/same").c_str()) == 0);
+  REQUIRE(symlink("../outside", (dir.path() + "/box/link").c_str()) == 0);
+  REQUIRE(symlink("outside", (dir.path() + "/false-box").c_str()) == 0);
+  const Fd parent = open_test_folder(dir.path());
+
+  TreeWalk walk(parent.get(), "box", TreeWalk::Purpose::measure);
+  while (!walk.advance(1)) {
+  }
+  CHECK(walk.bytes() == 4);
+  CHECK(walk.files() == 4);
+  CHECK(remove_tree(parent.get(), "box"));
+  CHECK(remove_tree(parent.get(), "box"));
+  CHECK_FALSE(remove_tree(parent.get(), "false-box"));
+  CHECK_FALSE(exists(dir.path() + "/box"));
+  CHECK(exists(outside));
+}
+
+TEST_CASE("a very deep tree of closed folders is removed without root") {
+  const test::TempDir dir;
+  chmod(dir.path().c_str(), 0777);
+  const Fd parent = open_test_folder(dir.path());
+  CHECK(holds_in_child([&] {
+    const rlimit few_files{32, 32};
+    if ((geteuid() == 0 && setuid(65534) != 0) || setrlimit(RLIMIT_NOFILE, &few_files) != 0) return false;
+    Fd folder(dup(parent.get()));
+    for (int depth = 0; depth < 3000; ++depth) {
+      if (mkdirat(folder.get(), "deep", 0700) != 0) return false;
+      Fd below(openat(folder.get(), "deep", O_RDONLY));
+      if (depth > 0) fchmod(folder.get(), 0);
+      folder = std::move(below);
+    }
+    return static_cast<bool>(remove_tree(parent.get(), "deep"));
+  }));
+  CHECK_FALSE(exists(dir.path() + "/deep"));
+}
+
+TEST_CASE("a mount inside the tree is left alone") {
+  if (!runs_if(holds_in_child([] { return static_cast<bool>(enter_mount_namespace()); }), "mount namespaces"))
+    return;
+  const test::TempDir dir;
+  const std::string outside = dir.write("outside/precious", "");
+  dir.write("box/mounted/covered", "");
+  CHECK(holds_in_child([&] {
+    return enter_mount_namespace() &&
+           mount((dir.path() + "/outside").c_str(), (dir.path() + "/box/mounted").c_str(), nullptr, MS_BIND,
+                 nullptr) == 0 &&
+           !remove_tree(open_test_folder(dir.path()).get(), "box");
+  }));
+  CHECK(exists(outside));
+}
+
+TEST_CASE("a removal stops if its folder is moved out of the tree") {
+  const test::TempDir dir;
+  dir.write("box/a/b/file", "");
+  dir.write("outside/precious", "");
+  const Fd parent = open_test_folder(dir.path());
+  TreeWalk walk(parent.get(), "box", TreeWalk::Purpose::remove);
+  while (exists(dir.path() + "/box/a/b/file")) walk.advance(1);
+  REQUIRE(renameat(parent.get(), "box/a/b", parent.get(), "outside/b") == 0);
+  CHECK(walk.advance(100));
+  CHECK(test::error_of(walk.outcome()) == "the folder b was moved");
+  CHECK(exists(dir.path() + "/outside/b"));
+}
+
+}  // namespace startd::launch
