@@ -38,9 +38,8 @@ class AsyncChannel {
   OnMessage on_message_;
   OnClosed on_closed_;
   bool closing_ = false;
-  bool write_failed_ = false;
+  std::optional<Error> write_error_;
   IoWatch io_;
-  Lifetime lifetime_;
 };
 
 }  // namespace startd::loop

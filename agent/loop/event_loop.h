@@ -92,7 +92,7 @@ class Soon {
   void schedule();
 
  private:
-  std::shared_ptr<Source> source_;
+  Timer timer_;
 };
 
 // Blocks the signal in this thread, for good, and reports each delivery. Children inherit the blocked mask.

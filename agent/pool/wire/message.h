@@ -26,6 +26,7 @@ class MessageWriter {
   MessageWriter& integer(std::int64_t value);
   // Stops at a NUL.
   MessageWriter& string(std::string_view text);
+  MessageWriter& null_string();
   MessageWriter& bytes(std::string_view raw);
   // Line breaks inside strings become spaces: the old syntax cannot carry them.
   MessageWriter& ad(const classad::Ad& ad);

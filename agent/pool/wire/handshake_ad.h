@@ -1,0 +1,39 @@
+// What both sides of a security handshake read and write.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "agent/pool/wire/message.h"
+
+namespace startd::wire {
+
+inline constexpr std::int64_t kMaxHandshakeAttributes = 100;
+inline constexpr int kMaxAuthenticationRounds = 8;
+
+inline constexpr std::int64_t kNoMethod = 0;
+inline constexpr std::int64_t kFsMethod = 4;
+inline constexpr std::int64_t kTokenMethod = 2048;
+
+inline constexpr std::int64_t kStepSucceeded = 0;
+inline constexpr std::int64_t kStepFailed = -1;
+
+// The ad with every expression made `undefined`, so that reading a stranger's ad evaluates nothing.
+classad::Ad literals_of(const classad::Ad& ad);
+Result<classad::Ad> read_handshake_ad(MessageReader& message);
+
+// Whether a comma-separated list in the ad has this item, in any letter case.
+bool list_has(const classad::Ad& ad, std::string_view attribute, std::string_view item);
+std::string make_nonce();
+
+// The fields of the token exchange: each has its length in front, besides any that the encoding adds.
+void write_counted_string(MessageWriter& message, std::string_view text);
+void write_counted_bytes(MessageWriter& message, std::string_view bytes);
+Result<std::string> read_counted_string(MessageReader& message);
+Result<std::string> read_counted_bytes(MessageReader& message);
+
+// Whether a "$CondorVersion: 23.9.6 ..." is of this release or a later one.
+bool version_is_at_least(std::string_view version, int major, int minor);
+
+}  // namespace startd::wire

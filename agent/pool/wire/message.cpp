@@ -1,0 +1,116 @@
+#include "agent/pool/wire/message.h"
+
+#include <algorithm>
+
+#include "probes/base/text.h"
+#include "slots/classad/ad_text.h"
+
+namespace startd::wire {
+namespace {
+
+constexpr std::size_t kIntegerBytes = 8;
+constexpr std::string_view kNullString = "\xAD";
+constexpr std::string_view kSecretMarker = "ZKM";
+constexpr std::size_t kLongestQuotedName = 64;
+
+// What stands before the equals sign, if it is a name: the rest of a line may be a secret.
+std::string_view name_in_line(std::string_view line) {
+  const std::size_t equals = line.find('=');
+  if (equals > kLongestQuotedName) return "?";
+  const std::string_view name = trim(line.substr(0, equals));
+  return classad::is_plain_name(name) ? name : "?";
+}
+
+}  // namespace
+
+MessageWriter& MessageWriter::integer(std::int64_t value) {
+  for (int shift = 56; shift >= 0; shift -= 8) data_ += static_cast<char>(value >> shift);
+  return *this;
+}
+
+MessageWriter& MessageWriter::string(std::string_view text) {
+  text = text.substr(0, text.find('\0'));
+  if (encoding_ == Encoding::encrypted) integer(static_cast<std::int64_t>(text.size()) + 1);
+  data_ += text;
+  data_ += '\0';
+  return *this;
+}
+
+MessageWriter& MessageWriter::null_string() {
+  if (encoding_ == Encoding::encrypted) integer(1);
+  return bytes(kNullString);
+}
+
+MessageWriter& MessageWriter::bytes(std::string_view raw) {
+  data_ += raw;
+  return *this;
+}
+
+MessageWriter& MessageWriter::ad(const classad::Ad& ad) { return this->ad(ad, {}); }
+
+MessageWriter& MessageWriter::ad(const classad::Ad& ad, const classad::Ad& extra) {
+  const std::size_t count_at = data_.size();
+  integer(0);
+  std::int64_t count = 0;
+  const auto add = [&](const classad::Attribute& attribute) {
+    std::string line = classad::to_wire_line(attribute.name, attribute.expr);
+    std::replace_if(
+        line.begin(), line.end(), [](char c) { return c == '\n' || c == '\r' || c == '\0'; }, ' ');
+    string(line);
+    ++count;
+  };
+  for (const auto& attribute : ad) {
+    if (!extra.contains(attribute.name)) add(attribute);
+  }
+  for (const auto& attribute : extra) add(attribute);
+  data_.replace(count_at, kIntegerBytes, MessageWriter().integer(count).data());
+  return string("").string("");
+}
+
+Result<std::string_view> MessageReader::bytes(std::size_t count) {
+  if (count > data_.size() - position_) return fail("a message ends too early");
+  position_ += count;
+  return std::string_view(data_).substr(position_ - count, count);
+}
+
+Result<std::int64_t> MessageReader::integer() {
+  const std::string_view digits = TRY(bytes(kIntegerBytes));
+  std::uint64_t value = 0;
+  for (const unsigned char byte : digits) value = value << 8 | byte;
+  return static_cast<std::int64_t>(value);
+}
+
+Result<std::string_view> MessageReader::string_view() {
+  std::size_t size = 1;
+  if (encoding_ == Encoding::encrypted) {
+    size = TRY(integer());
+  } else if (data_.compare(position_, 1, kNullString) != 0) {
+    size = std::min(data_.find('\0', position_), data_.size()) - position_ + 1;
+  }
+  const std::string_view text = TRY(bytes(size));
+  if (text == kNullString) return std::string_view();
+  if (!text.ends_with('\0')) return fail("a string in a message has no end");
+  return text.substr(0, text.find('\0'));
+}
+
+Result<std::string> MessageReader::string() { return std::string(TRY(string_view())); }
+
+Result<classad::Ad> MessageReader::ad(std::int64_t max_attributes) {
+  const std::int64_t count = TRY(integer());
+  if (count < 0 || count > max_attributes) {
+    return fail("an ad has {} attributes; the limit is {}", count, max_attributes);
+  }
+  std::vector<classad::Attribute> attributes;
+  for (std::int64_t i = 0; i < count; ++i) {
+    std::string_view line = TRY(string_view());
+    if (line == kSecretMarker) line = TRY(string_view());
+    auto attribute = classad::parse_attribute(line);
+    if (!attribute) return fail("attribute {} of an ad ({}) does not parse", i + 1, name_in_line(line));
+    attributes.push_back(*std::move(attribute));
+  }
+  TRY(string_view());  // MyType and TargetType, from before they were attributes
+  TRY(string_view());
+  return classad::Ad(std::move(attributes));
+}
+
+}  // namespace startd::wire
