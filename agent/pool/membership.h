@@ -45,6 +45,8 @@ class Membership {
 
   // Our sinful string. Before `address_changed` it is a first guess.
   const std::string& address() const;
+  // The same port under the name by which tools tell `condor_off -master` from `condor_restart -startd`.
+  std::string master_address() const;
   std::uint16_t port() const;
   std::vector<LinkStatus> status() const;
 

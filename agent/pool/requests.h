@@ -19,7 +19,6 @@
 
 namespace startd::pool {
 
-class Connection;
 class Exchange;
 
 // The connection on which a request waits for its answer.
@@ -126,7 +125,7 @@ class ReconnectReply : public PendingReply {
 
 struct DrainRequest {
   enum class Speed { graceful, quick, fast };
-  enum class Then { stay_drained, resume, exit, restart, reconfigure };
+  enum class Then { stay_drained, resume, exit, restart, reconfigure, startd_off };
 
   Speed speed = Speed::graceful;
   Then then = Then::stay_drained;

@@ -11,7 +11,6 @@
 #include <optional>
 #include <string>
 
-#include "agent/loop/event_loop.h"
 #include "agent/pool/wire/claim_id.h"
 #include "agent/pool/wire/message.h"
 
@@ -34,7 +33,7 @@ class ShadowLink {
   template <typename T = void>
   using Done = std::function<void(Result<T>)>;
 
-  ShadowLink(loop::EventLoop& loop, std::unique_ptr<Connection> connection);
+  explicit ShadowLink(std::unique_ptr<Connection> connection);
   ~ShadowLink();
   ShadowLink(const ShadowLink&) = delete;
   ShadowLink& operator=(const ShadowLink&) = delete;
@@ -72,14 +71,12 @@ class ShadowLink {
   void enqueue(Call call);
   void start_next();
   void on_answer(wire::MessageReader answer);
-  void on_written();
   void complete(Result<wire::MessageReader> answer);
   void close(const Error& why);
 
   std::unique_ptr<Connection> connection_;
   std::list<Call> calls_;  // the first has been sent
   std::function<void(const Error&)> on_closed_;
-  loop::Soon written_;
 };
 
 // What register_starter_info() and a reconnect's reply add to the starter's ad.

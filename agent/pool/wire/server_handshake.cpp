@@ -55,18 +55,16 @@ Result<ServerHandshake::Step> ServerHandshake::on_hello(Framer& framer, MessageR
   hello_.command = request_.integer("Command").value_or(-1);
   const bool asks = hello_.command == command::kDcSecQuery || hello_.command == command::kDcAuthenticate;
   hello_.authorized_as = asks ? request_.integer("AuthCommand").value_or(-1) : hello_.command;
-  if (request_.string("UseSession") == "YES") {
-    hello_.session_id = request_.string("Sid").value_or("");
-    // Our nonce is all that tells this connection from a recording of it.
-    if (request_.boolean("ResumeResponse") != true) {
-      return fail("the peer resumes a session without a nonce from us, so this could be a replay");
-    }
-  }
+  if (request_.string("UseSession") == "YES") hello_.session_id = request_.string("Sid").value_or("");
   awaiting_ = Awaiting::owner;
   return Step::greeted;
 }
 
 Result<> ServerHandshake::resume(Framer& framer, std::string key) {
+  // Our nonce is all that tells this connection from a recording of it.
+  if (request_.boolean("ResumeResponse") != true) {
+    return fail("the peer resumes a session without a nonce from us, so this could be a replay");
+  }
   classad::Ad answer;
   answer.set("ReturnCode", "AUTHORIZED");
   answer.set("RemoteVersion", condor_version());
