@@ -120,8 +120,7 @@ Ad::Iterator Ad::end() const {
 
 Value Ad::evaluate(std::string_view name, const Ad* target, const EvalOptions& options) const {
   const Expr* expr = find(name);
-  if (!expr) return {};
-  return expr->is_literal() ? *expr->literal() : classad::evaluate(*expr, this, target, options);
+  return expr ? classad::evaluate(*expr, this, target, options) : Value();
 }
 
 std::optional<bool> Ad::boolean(std::string_view name, const Ad* target) const {

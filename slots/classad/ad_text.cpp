@@ -92,9 +92,10 @@ Result<std::vector<Ad>> parse_any_form(std::string_view text, BlankLines blank_l
   Lexer lexer(body, Syntax::new_style);
   const Token first = lexer.next();
   if (!first.is('[') && !first.is('{')) return parse_long_form(text, blank_lines);
-  // The two syntaxes swap their brackets. `[]` is what condor_q -json says for no ads, and `[ ]` an empty ad.
-  const bool is_json = first.is('{') ? !lexer.next().is('[')
-                                     : lexer.next().is('{') || trim(body) == "[]" || trim(body) == "[\n]";
+  // The two syntaxes swap their brackets. `[]` is taken for what `condor_q -json` says of no ads.
+  const Token second = lexer.next();
+  const bool is_json =
+      first.is('{') ? !second.is('[') : second.is('{') || (second.is(']') && lexer.next().source.empty());
   return is_json ? parse_json_ads(text, from) : Parser(text, Syntax::new_style, from).whole_ads();
 }
 

@@ -20,4 +20,9 @@ std::optional<double> to_real(const Value& value);
 // Nothing for undefined and error.
 std::optional<std::string> to_text(const Value& value);
 
+template <typename T>
+Value or_error(std::optional<T> value) {
+  return value ? Value(*std::move(value)) : Value::error();
+}
+
 }  // namespace startd::classad

@@ -12,6 +12,11 @@ namespace {
 // A scope is kept to the end of the evaluation, so it is paid for by its size.
 constexpr std::size_t kStepsPerScope = 64 / kBytesPerStep;
 
+// HTCondor 25 evaluates `relTime("1:30")` to the real 90, though `relTime(90)` is a time (literals.h).
+Value value_of_time(const Value& literal) {
+  return literal.relative_time() ? Value(literal.relative_time()->seconds) : literal;
+}
+
 const Scope* outermost(const Scope* scope) {
   while (scope->parent) scope = scope->parent;
   return scope;
@@ -46,13 +51,14 @@ std::int64_t Evaluator::now() {
 }
 
 Value Evaluator::evaluate(const Expr& expr, Context context) {
-  if (expr.is_literal()) return spend(1) ? *expr.literal() : Value();
+  if (!Node::of(expr)) return spend(1) ? *expr.literal() : Value();
   return deeper([&] { return evaluate_node(expr, context); });
 }
 
 Value Evaluator::evaluate_node(const Expr& expr, Context context) {
   const Node& node = *Node::of(expr);
   switch (node.kind) {
+    case Node::Kind::time: return value_of_time(*expr.literal());
     case Node::Kind::parentheses: return evaluate(node.children[0], context);
     case Node::Kind::subscript: return subscript(node, context);
     case Node::Kind::unary: return unary(node, context);
@@ -95,7 +101,8 @@ std::optional<Value> Evaluator::built_in_name(std::string_view name, const Scope
   if (!scope.parent && (equals_nocase(name, "target") || equals_nocase(name, "other")))
     return ad_value(scope.other_side);
   if (equals_nocase(name, "CurrentTime")) return Value(now());
-  if (equals_nocase(name, "parent")) return ad_value(scope.parent);
+  if (equals_nocase(name, "parent"))
+    return ad_value(scope.other_side && !scope.parent ? &match_ : scope.parent);
   if (equals_nocase(name, "root") || equals_nocase(name, "toplevel")) return ad_value(root());
   return std::nullopt;
 }

@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "slots/classad/convert.h"
 #include "slots/classad/evaluator.h"
 
 namespace startd::classad {
@@ -69,11 +70,6 @@ std::span<const Function> string_functions();
 std::span<const Function> string_list_functions();
 std::span<const Function> time_functions();
 std::span<const Function> user_functions();
-
-template <typename T>
-Value or_error(std::optional<T> value) {
-  return value ? Value(*std::move(value)) : Value::error();
-}
 
 Value list_of_strings(std::vector<std::string> strings);
 

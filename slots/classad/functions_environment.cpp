@@ -122,7 +122,7 @@ Value list_to_arguments(const Call& call) {
   for (const Value& item : call.items(call[0])) {
     if (!item.text() || (is_v1 && item.text()->find_first_of(kWordSeparators) != std::string::npos))
       return Value::error();
-    words.push_back(*item.text());
+    if (!is_v1 || !words.empty() || !item.text()->empty()) words.push_back(*item.text());
   }
   return is_v1 ? join(words, " ") : format_words(words);
 }

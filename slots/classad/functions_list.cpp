@@ -44,7 +44,13 @@ Value extreme_item(const Call& call) {
   if (!numbers) return Value::error();
   Value best;
   for (const Value& number : *numbers) {
-    if (best.is_undefined() || apply(beats, number, best).is_true()) best = number;
+    if (best.is_undefined()) {
+      best = number;
+      continue;
+    }
+    const bool any_real = best.type() == Value::Type::real || number.type() == Value::Type::real;
+    const Value& winner = apply(beats, number, best).is_true() ? number : best;
+    best = any_real ? Value(*winner.real()) : Value(*winner.integer());
   }
   return best;
 }

@@ -1,6 +1,7 @@
 // The functions that choose what to evaluate and where, or that look at an expression itself.
 #include <set>
 
+#include "probes/base/log.h"
 #include "probes/base/text.h"
 #include "slots/classad/functions.h"
 #include "slots/classad/printer.h"
@@ -156,6 +157,20 @@ Value count_matches(const Call& call) {
   return count;
 }
 
+Value log_value(const Call& call) {
+  // Few and short lines, since a job can call this too.
+  constexpr std::size_t kShownBytes = 500;
+  constexpr std::size_t kStepsPerLine = kMaxEvaluationSteps / 1000;
+  const Expr& expr = call.expressions[0];
+  const Expr result(call[0]);
+  if (call.evaluator.spend(kStepsPerLine) &&
+      call.evaluator.spend_bytes(weight_of(expr) + weight_of(result))) {
+    log::debug("ClassAd debug: {} gives {}", expr.to_string().substr(0, kShownBytes),
+               result.to_string().substr(0, kShownBytes));
+  }
+  return call[0];
+}
+
 constexpr Function kScopeFunctions[] = {
     {"ifThenElse", 3, 3, Arguments::unevaluated, if_then_else},
     {"eval", 1, 1, Arguments::evaluated, evaluate_text},
@@ -163,7 +178,7 @@ constexpr Function kScopeFunctions[] = {
     {"unresolved", 1, 2, Arguments::unevaluated, unresolved_names},
     {"evalInEachContext", 2, 2, Arguments::unevaluated, evaluate_in_each},
     {"countMatches", 2, 2, Arguments::unevaluated, count_matches},
-    {"debug", 1, 1, Arguments::evaluated, [](const Call& call) { return call[0]; }},
+    {"debug", 1, 1, Arguments::evaluated, log_value},
 };
 
 }  // namespace

@@ -35,7 +35,7 @@ Value absolute_time_of(const Call& call) {
 Value relative_time_of(const Call& call) {
   if (call[0].relative_time()) return call[0];
   if (call[0].text()) return or_error(parse_relative_time(*call[0].text()));
-  return call[0].is_number() || call[0].absolute_time() ? Value(RelativeTime{*to_real(call[0])})
+  return call[0].is_number() || call[0].absolute_time() ? or_error(span_of(*to_real(call[0])))
                                                         : Value::error();
 }
 

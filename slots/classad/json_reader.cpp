@@ -84,9 +84,15 @@ class JsonReader {
     return Expr(std::move(items));
   }
 
+  Result<> count_terms(int more) {
+    terms_ += more;
+    if (terms_ > kMaxTerms) return fail("more than {} terms", kMaxTerms);
+    return {};
+  }
+
   // `depth` counts the lists and ads around the value, inside its attribute.
   Result<Expr> value(int depth) {
-    if (++terms_ > kMaxTerms) return fail("more than {} terms", kMaxTerms);
+    TRY(count_terms(1));
     skip_blanks();
     if (!rest_.starts_with('[') && !rest_.starts_with('{')) return scalar(depth);
     if (depth >= kMaxNesting) return fail("nested more than {} deep", kMaxNesting);
@@ -120,7 +126,9 @@ class JsonReader {
     if (!is_marked || !text.ends_with(kClose)) return Expr(std::move(text));
     const std::string_view source =
         std::string_view(text).substr(kOpen.size(), text.size() - kOpen.size() - kClose.size());
-    Expr expr = TRY(in_context("in Expr()", parse_expr(source, Syntax::new_style)));
+    Parser parser(source, Syntax::new_style);
+    Expr expr = TRY(in_context("in Expr()", parser.whole_expression()));
+    TRY(count_terms(parser.terms()));
     if (Node::of(expr) && depth + Node::of(expr)->height > kMaxNesting)
       return fail("nested more than {} deep", kMaxNesting);
     return expr;

@@ -8,9 +8,7 @@ namespace {
 
 int precedence_of(const Expr& expr) {
   const Node* node = Node::of(expr);
-  if (!node)
-    return expr.literal()->real() < 0.0 && expr.literal()->is_number() ? kUnaryPrecedence
-                                                                       : kPostfixPrecedence;
+  if (!node) return kPostfixPrecedence;
   switch (node->kind) {
     case Node::Kind::conditional: return kConditionalPrecedence;
     case Node::Kind::unary: return kUnaryPrecedence;

@@ -8,6 +8,7 @@
 
 #include "probes/base/text.h"
 #include "slots/classad/convert.h"
+#include "slots/classad/times.h"
 
 namespace startd::classad {
 namespace {
@@ -137,12 +138,12 @@ Value time_sum(Operator op, const Value& left, const Value& right) {
   if (const auto span = right.relative_time()) {
     const double seconds = adds ? span->seconds : -span->seconds;
     if (left.absolute_time()) return shifted(*left.absolute_time(), seconds);
-    if (left.relative_time()) return RelativeTime{left.relative_time()->seconds + seconds};
+    if (left.relative_time()) return or_error(span_of(left.relative_time()->seconds + seconds));
   } else if (const auto moment = right.absolute_time()) {
     if (adds && left.relative_time()) return shifted(*moment, left.relative_time()->seconds);
     if (!adds && left.absolute_time()) {
       const std::int64_t gap = wrapped(bits(left.absolute_time()->seconds) - bits(moment->seconds));
-      return RelativeTime{static_cast<double>(gap)};
+      return or_error(span_of(static_cast<double>(gap)));
     }
   }
   return Value::error();
@@ -151,7 +152,7 @@ Value time_sum(Operator op, const Value& left, const Value& right) {
 Value time_product(Operator op, const Value& left, const Value& right) {
   if (left.relative_time() && right.is_number()) {
     const double seconds = left.relative_time()->seconds;
-    return RelativeTime{op == Operator::times ? seconds * *right.real() : seconds / *right.real()};
+    return or_error(span_of(op == Operator::times ? seconds * *right.real() : seconds / *right.real()));
   }
   if (op == Operator::times && left.is_number() && right.relative_time())
     return time_product(op, right, left);
@@ -169,7 +170,7 @@ Value negated(const Value& operand) {
   switch (operand.type()) {
     case Value::Type::integer: return wrapped(0 - bits(*operand.integer()));
     case Value::Type::real: return -*operand.real();
-    case Value::Type::relative_time: return RelativeTime{-operand.relative_time()->seconds};
+    case Value::Type::relative_time: return or_error(span_of(-operand.relative_time()->seconds));
     default: return Value::error();
   }
 }

@@ -1,9 +1,7 @@
 #include "slots/classad/parser.h"
 
 #include <algorithm>
-#include <cmath>
 #include <cstdlib>
-#include <limits>
 
 #include "probes/base/text.h"
 #include "slots/classad/functions.h"
@@ -32,9 +30,10 @@ Expr keyword_literal(std::string_view word) {
   }
 }
 
-bool is_unsigned_number(const Expr& expr) {
-  const auto value = expr.literal();
-  return value && value->is_number() && !std::signbit(*value->real());
+// HTCondor 25 reads an integer beyond 64 bits as 0 (lexer.cpp).
+Expr number_literal(Token::Kind kind, const std::string& text) {
+  return kind == Token::Kind::real ? Expr(std::strtod(text.c_str(), nullptr))
+                                   : Expr(parse_integer(text).value_or(0));
 }
 
 std::string too_deep() { return fmt::format("nested more than {} deep", kMaxNesting); }
@@ -45,8 +44,8 @@ std::string too_deep() { return fmt::format("nested more than {} deep", kMaxNest
 class Parser::Descent {
  public:
   explicit Descent(Parser& parser) : parser_(parser) {
-    // A literal at the bottom, and a sign before it, are no part of a tree's height.
-    if (++parser_.depth_ > kMaxNesting + 2) parser_.report(too_deep());
+    // A literal at the bottom is no part of a tree's height.
+    if (++parser_.depth_ > kMaxNesting + 1) parser_.report(too_deep());
   }
   ~Descent() { --parser_.depth_; }
   Descent(const Descent&) = delete;
@@ -146,7 +145,7 @@ Expr Parser::expression() {
 Expr Parser::conditional(Expr condition) {
   // With a space in it, `? :` has the precedence of a conditional.
   if (accept(':'))
-    return or_else(as_operand(condition, kPostfixPrecedence), as_operand(expression(), kUnaryPrecedence));
+    return or_else(as_operand(condition, kPostfixPrecedence), as_operand(expression(), kPostfixPrecedence));
   Node node{.kind = Node::Kind::conditional};
   node.children.push_back(std::move(condition));
   node.children.push_back(expression());
@@ -176,25 +175,22 @@ Expr Parser::chain(Expr first) {
   return build({.kind = Node::Kind::chain, .children = std::move(operands), .detail = std::move(operators)});
 }
 
-Expr Parser::unary() {
-  if (is_prefix_operator(token_)) return prefixed();
-  Expr expr = primary();
-  while (token_.is('.') || token_.is('[') || token_.is(Operator::or_else)) expr = postfix(std::move(expr));
-  return expr;
-}
+Expr Parser::unary() { return is_prefix_operator(token_) ? prefixed() : with_postfixes(primary()); }
 
 Expr Parser::prefixed() {
-  const Descent descent(*this);
   const Operator op = token_.op;
   advance();
-  if (op == Operator::minus && token_.source == "9223372036854775808") {
-    advance();
-    const Expr lowest(std::numeric_limits<std::int64_t>::min());
-    return token_.is(Operator::or_else) || token_.is('[') ? postfix(lowest) : lowest;
-  }
-  Expr operand = unary();
-  if (op == Operator::minus && is_unsigned_number(operand)) return Expr(apply(op, *operand.literal()));
-  return build({.kind = Node::Kind::unary, .children = {std::move(operand)}, .detail = std::vector{op}});
+  // The sign belongs to the number, or the lowest integer could not be written.
+  const bool is_number =
+      token_.kind == Token::Kind::real || (token_.kind == Token::Kind::integer && token_.source != "0");
+  if (op == Operator::minus && is_number) return with_postfixes(literal("-"));
+  const Descent descent(*this);
+  return build({.kind = Node::Kind::unary, .children = {unary()}, .detail = std::vector{op}});
+}
+
+Expr Parser::with_postfixes(Expr base) {
+  while (token_.is('.') || token_.is('[') || token_.is(Operator::or_else)) base = postfix(std::move(base));
+  return base;
 }
 
 Expr Parser::postfix(Expr base) {
@@ -206,7 +202,10 @@ Expr Parser::postfix(Expr base) {
   }
   const Descent descent(*this);
   advance();
-  return or_else(std::move(base), unary());
+  // HTCondor 23 accepts `a ?: !b`, and 25 only with the parentheses that this adds.
+  const Expr right = unary();
+  const bool has_prefix = Node::of(right) && Node::of(right)->kind == Node::Kind::unary;
+  return or_else(std::move(base), has_prefix ? as_operand(right, kPostfixPrecedence) : right);
 }
 
 Expr Parser::or_else(Expr left, Expr right) {
@@ -223,14 +222,15 @@ Expr Parser::primary() {
   }
 }
 
-Expr Parser::literal() {
+Expr Parser::literal(std::string_view sign) {
   Expr expr;
   switch (token_.kind) {
     case Token::Kind::keyword: expr = keyword_literal(token_.source); break;
     case Token::Kind::string: expr = Expr(std::move(token_.text)); break;
-    case Token::Kind::real: expr = Expr(std::strtod(std::string(token_.source).c_str(), nullptr)); break;
-    // HTCondor 25 reads an integer beyond 64 bits as 0 (lexer.cpp).
-    case Token::Kind::integer: expr = Expr(parse_integer(token_.source).value_or(0)); break;
+    case Token::Kind::real:
+    case Token::Kind::integer:
+      expr = number_literal(token_.kind, std::string(sign).append(token_.source));
+      break;
     default: report_expected("a value");
   }
   count_term();

@@ -20,6 +20,8 @@ class Parser {
   Result<Expr> whole_expression();
   // `[...] [...]` or `{ [...], [...] }`. A failure starts with "line N: ".
   Result<std::vector<Ad>> whole_ads();
+  // How many it has read, as kMaxTerms counts them.
+  int terms() const { return terms_; }
 
  private:
   class Descent;
@@ -44,10 +46,11 @@ class Parser {
   Expr chain(Expr first);
   Expr unary();
   Expr prefixed();
+  Expr with_postfixes(Expr base);
   Expr postfix(Expr base);
   Expr or_else(Expr left, Expr right);
   Expr primary();
-  Expr literal();
+  Expr literal(std::string_view sign = "");
   Expr bracketed();
   Expr name_or_call();
   Expr time_literal(const Node& call, const char* where);

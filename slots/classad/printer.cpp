@@ -117,7 +117,7 @@ class Printer {
   void select(const Node& node) {
     expression(node.children[0]);
     // A dot after an integer would be read as a decimal point.
-    out_ += Node::of(node.children[0]) ? "." : " .";
+    out_ += node.children[0].literal().value_or(Value()).type() == Value::Type::integer ? " ." : ".";
     print_name(out_, node.name, options_.syntax);
   }
 

@@ -14,8 +14,6 @@ namespace {
 
 constexpr std::size_t kStepsPerCompilation = 100;
 constexpr std::size_t kStepsPerSearch = 10;
-// The price of a search that cannot be metered.
-constexpr std::size_t kUnmeteredSteps = kMaxEvaluationSteps / 10;
 
 template <typename T, void (*release)(T*)>
 using PcreHandle = std::unique_ptr<T, std::integral_constant<void (*)(T*), release>>;
@@ -61,6 +59,27 @@ struct Regex::State {
         moved + item.size() + hidden_reach(item, block->subject_length - here) + state.frame_bytes / 16;
     state.position = here;
     return state.evaluator.spend(1 + bytes / kBytesPerStep) ? 0 : PCRE2_ERROR_CALLOUT;
+  }
+
+  int run(std::size_t from, std::uint32_t flags) const {
+    return pcre2_match(code.get(), pcre_text(subject), subject.size(), from, flags, match.get(),
+                       context.get());
+  }
+
+  // Without calls back, pays beforehand for the worst that PCRE2's limit allows, and raises that as needed.
+  int run_in_rations(std::size_t from, std::uint32_t flags) const {
+    std::uint32_t options = 0;
+    pcre2_pattern_info(code.get(), PCRE2_INFO_ALLOPTIONS, &options);
+    const std::size_t starts = (options & PCRE2_ANCHORED) != 0 ? 1 : subject.size() + 1;
+    const std::size_t steps_per_try =
+        starts * (1 + (subject.size() + frame_bytes / 16) / (4 * kBytesPerStep));
+    int status = PCRE2_ERROR_MATCHLIMIT;
+    for (std::uint32_t tries = 256;
+         status == PCRE2_ERROR_MATCHLIMIT && evaluator.spend(tries * steps_per_try); tries *= 2) {
+      pcre2_set_match_limit(context.get(), tries);
+      status = run(from, flags);
+    }
+    return status;
   }
 
   Evaluator& evaluator;
@@ -109,21 +128,13 @@ std::optional<Regex> Regex::compile(std::string_view pattern, std::string_view o
 
 Regex::Outcome Regex::search(std::string_view subject, std::size_t from, bool after_empty_match) {
   State& state = *state_;
-  if (!state.evaluator.spend(state.metered ? kStepsPerSearch : kUnmeteredSteps)) return Outcome::failed;
-  if (!state.metered) {
-    // The limit holds for each starting position, and each try may read the whole subject.
-    const std::size_t bytes_per_try = subject.size() + state.frame_bytes / 16;
-    const std::size_t tries =
-        kUnmeteredSteps * kBytesPerStep * kBytesPerStep / (subject.size() + 1) / (bytes_per_try + 1);
-    pcre2_set_match_limit(state.context.get(), static_cast<std::uint32_t>(tries));
-  }
+  if (!state.evaluator.spend(kStepsPerSearch)) return Outcome::failed;
   state.subject = subject;
   state.position = from;
   // Checking UTF-8 anew for each match of a replaceAll() would be quadratic.
   const std::uint32_t flags =
       (after_empty_match ? PCRE2_NOTEMPTY_ATSTART : 0) | (from > 0 ? PCRE2_NO_UTF_CHECK : 0);
-  const int status = pcre2_match(state.code.get(), pcre_text(subject), subject.size(), from, flags,
-                                 state.match.get(), state.context.get());
+  const int status = state.metered ? state.run(from, flags) : state.run_in_rations(from, flags);
   if (status == PCRE2_ERROR_NOMATCH) return Outcome::absent;
   if (status <= 0) return Outcome::failed;
   state.groups = status;

@@ -11,6 +11,7 @@ namespace startd::classad {
 namespace {
 
 constexpr std::string_view kDigits = "0123456789";
+constexpr double kLongestSpan = 0x1p53;
 
 // Takes `Z`, `+hhmm` or `+hh:mm` off the end, and gives its offset.
 std::optional<std::int32_t> take_zone(std::string_view& text) {
@@ -73,8 +74,12 @@ std::optional<std::tm> calendar_of(AbsoluteTime time) {
   return fields;
 }
 
+std::optional<RelativeTime> span_of(double seconds) {
+  return std::fabs(seconds) <= kLongestSpan ? std::optional(RelativeTime{seconds}) : std::nullopt;
+}
+
 SpanParts parts_of(RelativeTime time) {
-  const double size = std::fabs(time.seconds) < 0x1p62 ? std::fabs(time.seconds) : 0x1p62;
+  const double size = std::fmin(std::fabs(time.seconds), kLongestSpan);
   const std::int64_t whole = truncated(size);
   return {.days = whole / kSecondsPerDay,
           .hours = static_cast<int>(whole / 3600 % 24),
@@ -132,7 +137,7 @@ std::optional<RelativeTime> parse_relative_time(std::string_view text) {
     if (take_last(text, unit.marks)) seconds += unit.seconds * take_last_number(text, false);
   }
   if (take_last(text, "-")) seconds = -seconds;
-  return text.empty() ? std::optional(RelativeTime{seconds}) : std::nullopt;
+  return text.empty() ? span_of(seconds) : std::nullopt;
 }
 
 }  // namespace startd::classad

@@ -18,6 +18,9 @@ AbsoluteTime local_time(std::int64_t seconds);
 // The date and time of day in the time's own zone. Nothing if the year does not fit.
 std::optional<std::tm> calendar_of(AbsoluteTime time);
 
+// Nothing if it is too long for whole seconds to be exact, or is no number.
+std::optional<RelativeTime> span_of(double seconds);
+
 // The size of a span, without its sign.
 struct SpanParts {
   std::int64_t days = 0;

@@ -1,0 +1,76 @@
+#include <limits>
+
+#include "tests/unit/classad/helpers.h"
+
+namespace startd::classad {
+
+TEST_CASE("names ignore letter case and keep their first spelling") {
+  Ad ad;
+  ad.set("Memory", 1);
+  ad.set("arch", "X86_64");
+  ad.set("MEMORY", std::size_t{2});
+  ad.set("Busy", true);
+  ad.set("load", 0.5);
+  CHECK(to_long_form(ad) == "arch = \"X86_64\"\nBusy = true\nload = 0.5\nMemory = 2\n");
+  CHECK(ad.erase("ARCH"));
+  CHECK_FALSE(ad.erase("ARCH"));
+  CHECK(ad.size() == 3);
+}
+
+TEST_CASE("of repeated names the last one wins") {
+  const Ad ad({{"b", Expr(1)}, {"a", Expr(2)}, {"B", Expr(3)}});
+  CHECK(to_long_form(ad) == "a = 2\nb = 3\n");
+}
+
+TEST_CASE("a string is set as it is, and a bad expression changes nothing") {
+  Ad ad;
+  ad.set("a", "1 + 1");
+  CHECK(ad.string("a") == "1 + 1");
+  CHECK(error_of(ad.set_parsed("a", "1 +")) == "expected a value, found the end (column 4)");
+  CHECK(ad.string("a") == "1 + 1");
+  must(ad.set_parsed("a", "1 + 1"));
+  CHECK(ad.integer("a") == 2);
+}
+
+TEST_CASE("update replaces and adds") {
+  Ad ad = ad_of("[b = 1; d = 1]");
+  ad.update(ad_of("[a = 2; D = 2; c = 2; e = 2]"));
+  ad.update(ad);
+  CHECK(to_new_syntax(ad) == "[ a = 2; b = 1; c = 2; d = 2; e = 2 ]");
+}
+
+TEST_CASE("getters convert among numbers and booleans, but not from strings") {
+  const Ad ad = ad_of("[real = -2.9; yes = true; zero = 0; text = \"1\"; huge = 1e30; nan = real(\"NaN\")]");
+  CHECK(ad.integer("real") == -2);
+  CHECK(ad.integer("yes") == 1);
+  CHECK(ad.real("yes") == 1.0);
+  CHECK(ad.boolean("real") == true);
+  CHECK(ad.boolean("zero") == false);
+  CHECK(ad.integer("huge") == std::numeric_limits<std::int64_t>::max());
+  CHECK_FALSE(ad.integer("nan"));
+  CHECK_FALSE(ad.integer("text"));
+  CHECK_FALSE(ad.string("zero"));
+  CHECK_FALSE(ad.boolean("absent"));
+}
+
+TEST_CASE("an ad on a base behaves as the two merged") {
+  const auto machine = std::make_shared<const Ad>(ad_of("[Arch = \"x\"; Cpus = 64; Weight = Cpus * 2]"));
+  Ad slot(machine);
+  slot.set("cpus", 4);
+  slot.set("Zone", 1);
+  CHECK(slot == ad_of("[Arch = \"x\"; Cpus = 4; Weight = Cpus * 2; Zone = 1]"));
+  CHECK(slot.size() == 4);
+  CHECK(slot.integer("Weight") == 8);
+
+  SECTION("so does an ad on top of that") {
+    Ad top(std::make_shared<const Ad>(slot));
+    CHECK(top == slot);
+  }
+  SECTION("erasing does not uncover or change the base") {
+    CHECK(slot.erase("Cpus"));
+    CHECK(to_long_form(slot) == "Arch = \"x\"\nWeight = Cpus * 2\nZone = 1\n");
+    CHECK(machine->integer("Cpus") == 64);
+  }
+}
+
+}  // namespace startd::classad
