@@ -83,8 +83,7 @@ struct Machine {
   // The CPUs' worth of time that the agent's cgroup may use, if limited. Offer no more CPUs than this.
   std::optional<double> cpu_quota;
   CpuIdentity cpu;
-  // Arch: "X86_64", "aarch64", "ppc64le". Empty for a description that does not tell, such as a synthetic
-  // one.
+  // Arch: "X86_64", "aarch64", "ppc64le". This host's, like the system, if a description does not tell.
   std::string arch;
 
   // DetectedMemory: RAM within the agent's limits. This host's if a description names none.
