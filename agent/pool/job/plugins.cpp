@@ -6,7 +6,7 @@
 #include <set>
 
 #include "agent/pool/job/names.h"
-#include "agent/pool/job/program.h"
+#include "probes/base/program.h"
 #include "probes/base/text.h"
 #include "slots/classad/ad_text.h"
 
@@ -26,7 +26,7 @@ Result<Plugin> ask_plugin(const std::string& path, const DiscoveryOptions& optio
   const ProgramEnd end = TRY(run_program({.arguments = {path, "-classad"},
                                           .environment = options.environment,
                                           .time_limit = options.time_limit,
-                                          .capture_errors = false}));
+                                          .errors = Program::Errors::dropped}));
   // HTCondor goes by the answer alone, whatever the exit status.
   if (end.timed_out || trim(end.output).empty()) return fail("asked for -classad, it {}", end.describe());
   const classad::Ad ad = TRY(in_context("its answer to -classad", classad::parse_ad(end.output)));

@@ -6,8 +6,8 @@
 #include <map>
 
 #include "agent/pool/job/names.h"
-#include "agent/pool/job/program.h"
 #include "probes/base/files.h"
+#include "probes/base/program.h"
 #include "probes/base/text.h"
 #include "slots/classad/ad_text.h"
 

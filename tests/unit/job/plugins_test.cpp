@@ -1,7 +1,7 @@
 #include "agent/pool/job/plugins.h"
 
-#include "agent/pool/job/program.h"
 #include "agent/pool/job/url_transfer.h"
+#include "probes/base/program.h"
 #include "probes/base/text.h"
 #include "tests/unit/job/helpers.h"
 
@@ -58,7 +58,7 @@ TEST_CASE("a plugin that hangs or floods is cut off") {
       must(run_program({.arguments = {"/bin/sh", "-c", "head -c 1000000 /dev/zero; sleep 1000 &"},
                         .time_limit = std::chrono::minutes(5)}));
   CHECK(end.succeeded());
-  CHECK(end.output.size() == kMaxProgramOutput);
+  CHECK(end.output.size() == Program().output_limit);
 }
 
 TEST_CASE_METHOD(UrlSite, "a multi-file plugin gets its requests in a file") {

@@ -1,4 +1,4 @@
-#include "agent/pool/job/program.h"
+#include "probes/base/program.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -15,7 +15,7 @@
 #include "probes/base/files.h"
 #include "probes/base/text.h"
 
-namespace startd::job {
+namespace startd {
 namespace {
 
 using Milliseconds = std::chrono::milliseconds;
@@ -57,9 +57,9 @@ Result<pid_t> spawn(const Program& program, int input, int output) {
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-  if (program.capture_errors) {
+  if (program.errors == Program::Errors::with_output) {
     posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-  } else {
+  } else if (program.errors == Program::Errors::dropped) {
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
   }
   posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
@@ -76,8 +76,9 @@ Result<pid_t> spawn(const Program& program, int input, int output) {
 
   const std::vector<std::string> environment = to_assignments(program.environment);
   pid_t pid = 0;
-  const int error = posix_spawn(&pid, program.arguments[0].c_str(), &actions, &attributes,
-                                pointers_to(program.arguments).data(), pointers_to(environment).data());
+  const auto start = program.search_path ? posix_spawnp : posix_spawn;
+  const int error = start(&pid, program.arguments[0].c_str(), &actions, &attributes,
+                          pointers_to(program.arguments).data(), pointers_to(environment).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) return system_error(error, "cannot run " + printable(program.arguments[0]));
@@ -90,13 +91,16 @@ bool has_ended(pid_t pid) {
   return waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
 }
 
-// One read, which empties a pipe of the usual size. Closes the pipe at its end.
-void collect(Fd& pipe, std::string& output) {
-  std::array<char, kMaxProgramOutput> buffer;
+// Reads once, and says whether that gave anything. Closes the pipe at its end.
+bool collect(Fd& pipe, std::size_t limit, ProgramEnd& end) {
+  std::array<char, 16384> buffer;
   const ssize_t count = read(pipe.get(), buffer.data(), buffer.size());
   if (count == 0) pipe.reset();
-  if (count > 0)
-    output.append(buffer.data(), std::min<std::size_t>(count, kMaxProgramOutput - output.size()));
+  if (count <= 0) return false;
+  const std::size_t room = limit - end.output.size();
+  end.passed_output_limit |= static_cast<std::size_t>(count) > room;
+  end.output.append(buffer.data(), std::min<std::size_t>(count, room));
+  return true;
 }
 
 void watch(const Program& program, pid_t pid, Fd& pipe, ProgramEnd& end) {
@@ -111,8 +115,8 @@ void watch(const Program& program, pid_t pid, Fd& pipe, ProgramEnd& end) {
     std::array<pollfd, 3> events{
         {{pipe.get(), POLLIN}, {program.cancel_fd, POLLIN}, {process.get(), POLLIN}}};
     poll(events.data(), events.size(), static_cast<int>(std::min(left, longest_wait).count()));
-    if (events[0].revents != 0) collect(pipe, end.output);
-    if (events[1].revents != 0) return;
+    if (events[0].revents != 0) collect(pipe, program.output_limit, end);
+    if (events[1].revents != 0 || (end.passed_output_limit && program.stop_past_output_limit)) return;
   }
 }
 
@@ -142,8 +146,8 @@ Result<ProgramEnd> run_program(const Program& program) {
   while (waitpid(pid, &end.wait_status, 0) < 0) {
     if (errno != EINTR) return fail_errno("cannot wait for {}", printable(program.arguments[0]));
   }
-  if (reading) collect(reading, end.output);
+  while (reading && !end.passed_output_limit && collect(reading, program.output_limit, end)) continue;
   return end;
 }
 
-}  // namespace startd::job
+}  // namespace startd

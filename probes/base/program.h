@@ -1,0 +1,42 @@
+// Runs a helper program, such as a plugin, to its end. There is no shell.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "probes/base/arguments.h"
+#include "probes/base/result.h"
+
+namespace startd {
+
+struct Program {
+  enum class Errors { with_output, dropped, inherited };
+
+  std::vector<std::string> arguments;  // the first is the program
+  bool search_path = false;            // for a name without a slash, in our own PATH
+  Environment environment;
+  std::chrono::milliseconds time_limit{};
+  std::string input;
+  Errors errors = Errors::with_output;
+  std::size_t output_limit = std::size_t{64} << 10;
+  bool stop_past_output_limit = false;  // otherwise the rest is dropped
+  int cancel_fd = -1;  // ends the program once it is readable or closed; SIGIO waits for that
+};
+
+struct ProgramEnd {
+  bool succeeded() const { return wait_status == 0 && !timed_out; }
+  // "exited with status 1"
+  std::string describe() const;
+
+  int wait_status = 0;
+  bool timed_out = false;
+  bool passed_output_limit = false;
+  std::string output;
+};
+
+// Fails if the program could not be started. Whatever is left of its process group is killed.
+Result<ProgramEnd> run_program(const Program& program);
+
+}  // namespace startd
