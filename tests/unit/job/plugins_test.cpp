@@ -65,9 +65,11 @@ TEST_CASE_METHOD(UrlSite, "a multi-file plugin gets its requests in a file") {
   add_plugin(Plugin::Interface::multi_file, R"({ cat "$2"; echo "$5 $_CONDOR_JOB_AD"; } >)" + box.path() +
                                                 R"(/seen; echo '[ TransferSuccess = true ]' >"$4")");
   CHECK(!move("key+x://h/\"$(id)", Direction::upload));
-  CHECK(content_of(box, "seen") ==
-        fmt::format("[ LocalFileName = \"{0}/file\"; Url = \"key+x://h/\\\"$(id)\" ]\n-upload {0}/.job.ad\n",
-                    box.path()));
+  const Names seen = split(content_of(box, "seen"), "\n");
+  const classad::Ad request = must(classad::parse_ad(seen.at(0)));
+  CHECK(request.string("Url") == "key+x://h/\"$(id)");
+  CHECK(request.string("LocalFileName") == box.path() + "/file");
+  CHECK(seen.at(1) == "-upload " + box.path() + "/.job.ad");
   CHECK(must(list_folder(box.path())) == Names{"seen"});
 }
 
