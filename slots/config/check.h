@@ -3,6 +3,8 @@
 // Other daemons' knobs, and the site's own macros that are referenced or published, raise nothing.
 #pragma once
 
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "probes/base/result.h"
@@ -13,8 +15,15 @@ namespace startd::config {
 // Every finding, with each bad value that compile() would stop at, in the order of the files.
 std::vector<Finding> check(const Config& config);
 
-// The part that any command should mention: `warning :` lines, likely typos and old names.
+// The part that any command should mention: `warning :` lines, likely typos, old names, and the attributes
+// and cron jobs that compile() leaves out.
 std::vector<Finding> startup_warnings(const Config& config);
+
+// "; did you mean X?" for a name that is nearly a knob, or nothing.
+std::string spelling_hint(const Config& config, std::string_view name);
+
+// By file, in the order they were read, and by line. Drops repeats.
+void sort_findings(const Config& config, std::vector<Finding>& findings);
 
 // Fails, naming each one, if a security or isolation setting cannot be honoured.
 Result<> require_safe_to_serve(const Config& config);

@@ -28,9 +28,9 @@ void read_log_settings(KnobReader& reader, DaemonSettings& daemon) {
   const std::optional<Setting> limit = reader.first_of({"MAX_STARTD_LOG", "MAX_DEFAULT_LOG"});
   if (!limit) return;
   if (matches_any("*s *sec *min *h *hr *hour *d *day *w *wk *week", limit->text)) {
-    reader.add_warning(
-        reader.config().is_set("MAX_STARTD_LOG") ? limit->origin : reader.find("MAX_DEFAULT_LOG")->origin,
-        "the log is rotated by size, not by age", Finding::Kind::not_honoured);
+    const Origin origin =
+        limit->origin.is_set() ? limit->origin : reader.config().origin_of("MAX_DEFAULT_LOG");
+    reader.add_warning(origin, "the log is rotated by size, not by age", Finding::Kind::not_honoured);
   } else {
     reader.store(find_knob("MAX_STARTD_LOG")->type, *limit, &daemon.max_log_bytes);
   }
@@ -43,7 +43,7 @@ void check_condor_ids(KnobReader& reader, const std::string& ids) {
     return id >= 0 && id < std::numeric_limits<std::uint32_t>::max();
   };
   if (ids.empty() || (is_id(user) && is_id(group.value_or("")))) return;
-  reader.add_error(reader.find("CONDOR_IDS")->origin,
+  reader.add_error(reader.config().origin_of("CONDOR_IDS"),
                    fmt::format("CONDOR_IDS is {}, which is not uid.gid", excerpt(ids)));
 }
 
@@ -111,8 +111,7 @@ Result<Settings> compile(Config config) {
 }
 
 Origin Settings::origin_of(std::string_view knob) const {
-  const Macro* macro = config ? config->find_defined(knob) : nullptr;
-  return macro ? macro->origin : Origin{};
+  return config ? config->origin_of(knob) : Origin{};
 }
 
 }  // namespace startd::config

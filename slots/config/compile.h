@@ -19,9 +19,11 @@ void read_cron_jobs(KnobReader& reader, Settings& settings);
 void read_access(KnobReader& reader, SecuritySettings& security);
 
 inline constexpr std::string_view kAccessLevels = "READ WRITE ADMINISTRATOR DAEMON NEGOTIATOR CLIENT";
+inline constexpr std::string_view kIdtokensSpellings = "TOKEN TOKENS IDTOKEN IDTOKENS";
 
 // SEC_<level>_<feature>, or what it falls back on.
 std::optional<Setting> security_setting(KnobReader& reader, std::string_view level, std::string_view feature);
-bool lists_idtokens(std::string_view methods);
+// Whether a list of methods has one of the spellings.
+bool lists_method(std::string_view methods, std::string_view spellings);
 
 }  // namespace startd::config

@@ -36,12 +36,6 @@ AccessList read_access_list(KnobReader& reader, std::string_view level) {
   return access;
 }
 
-bool lists_method(std::string_view methods, std::string_view spellings) {
-  const StringList items = split(methods);
-  return std::any_of(items.begin(), items.end(),
-                     [&](const std::string& item) { return matches_any(spellings, item); });
-}
-
 }  // namespace
 
 std::optional<Setting> security_setting(KnobReader& reader, std::string_view level,
@@ -49,8 +43,10 @@ std::optional<Setting> security_setting(KnobReader& reader, std::string_view lev
   return reader.first_of(names_for_level(reader, fmt::format("SEC_<level>_{}", feature), level));
 }
 
-bool lists_idtokens(std::string_view methods) {
-  return lists_method(methods, "TOKEN TOKENS IDTOKEN IDTOKENS");
+bool lists_method(std::string_view methods, std::string_view spellings) {
+  const StringList items = split(methods);
+  return std::any_of(items.begin(), items.end(),
+                     [&](const std::string& item) { return matches_any(spellings, item); });
 }
 
 void read_access(KnobReader& reader, SecuritySettings& security) {
@@ -65,7 +61,7 @@ void read_access(KnobReader& reader, SecuritySettings& security) {
   for (const std::string_view level : {"WRITE", "ADMINISTRATOR", "DAEMON", "NEGOTIATOR"}) {
     const std::optional<Setting> methods = security_setting(reader, level, "AUTHENTICATION_METHODS");
     if (!methods) continue;
-    security.allow_idtokens = security.allow_idtokens && lists_idtokens(methods->text);
+    security.allow_idtokens = security.allow_idtokens && lists_method(methods->text, kIdtokensSpellings);
     security.allow_fs = security.allow_fs && lists_method(methods->text, "FS");
   }
 }

@@ -11,11 +11,6 @@ namespace {
 
 constexpr std::string_view kGpuResource = "GPUs";
 
-Origin where_set(const KnobReader& reader, std::string_view name) {
-  const Macro* macro = reader.config().find_defined(name);
-  return macro ? macro->origin : Origin{};
-}
-
 std::set<int> slot_type_ids(const Config& config) {
   std::set<int> ids;
   for (const auto& [name, macro] : config.macros()) {
@@ -30,22 +25,18 @@ std::set<int> slot_type_ids(const Config& config) {
 SlotType read_slot_type(KnobReader& reader, SlotType type) {
   const std::string id = std::to_string(type.id);
   reader.read_scope(KnobSection::Scope::slot_type, {.type = &type}, id);
-  type.shares_origin = where_set(reader, "SLOT_TYPE_" + id);
-  type.count_origin = where_set(reader, type.id == 0 ? "NUM_SLOTS" : "NUM_SLOTS_TYPE_" + id);
+  type.shares_origin = reader.config().origin_of("SLOT_TYPE_" + id);
+  type.count_origin = reader.config().origin_of(type.id == 0 ? "NUM_SLOTS" : "NUM_SLOTS_TYPE_" + id);
   return type;
 }
 
 // Each with the knob that declares it.
 std::map<std::string, Origin, LessNocase> declared_resources(const Config& config) {
   std::map<std::string, Origin, LessNocase> resources;
-  for (const auto& [full_name, macro] : config.macros()) {
-    std::string_view name = without_subsystem(full_name);
-    if (!matches_pattern("MACHINE_RESOURCE_*", name) || equals_nocase(name, "MACHINE_RESOURCE_NAMES"))
-      continue;
-    if (!config.is_set(name)) continue;
-    name.remove_prefix(std::string_view("MACHINE_RESOURCE_").size());
-    if (matches_pattern("INVENTORY_*", name)) name.remove_prefix(std::string_view("INVENTORY_").size());
-    resources.emplace(equals_nocase(name, kGpuResource) ? kGpuResource : name, macro.origin);
+  for (const auto& [name, macro] : config.macros()) {
+    const std::optional<std::string_view> resource = declared_resource(name);
+    if (!resource || !config.is_set(without_subsystem(name))) continue;
+    resources.emplace(equals_nocase(*resource, kGpuResource) ? kGpuResource : *resource, macro.origin);
   }
   return resources;
 }
@@ -58,7 +49,7 @@ bool is_gpu_discovery(const std::string& command) {
 void warn_of_discovery_options(KnobReader& reader, const std::string& options, const Origin& origin) {
   for (const std::string& option : split(options, " \t\"")) {
     if (!matches_any("-rep* -div* -pack* -sim* -opencl -hip -by-index -uuid -not-nested", option)) continue;
-    reader.add_warning(origin.is_set() ? origin : where_set(reader, "GPU_DISCOVERY_EXTRA"),
+    reader.add_warning(origin.is_set() ? origin : reader.config().origin_of("GPU_DISCOVERY_EXTRA"),
                        fmt::format("the built-in search for GPUs has no option {}", excerpt(option)),
                        Finding::Kind::not_honoured);
   }
@@ -93,7 +84,7 @@ void read_slot_types(KnobReader& reader, Settings& settings) {
     }
   }
   if (reader.config().is_set("NUM_SLOTS_TYPE_0")) {
-    reader.add_error(where_set(reader, "NUM_SLOTS_TYPE_0"),
+    reader.add_error(reader.config().origin_of("NUM_SLOTS_TYPE_0"),
                      "NUM_SLOTS_TYPE_0 cannot be set; number types from 1");
   }
   layout.untyped.partitionable = true;
@@ -105,7 +96,7 @@ void read_resources(KnobReader& reader, Settings& settings) {
   const std::string detection = reader.text("STARTD_DETECT_GPUS");
   if (!detection.empty() && to_boolean(detection) != false &&
       declared.emplace(kGpuResource, Origin{}).second) {
-    warn_of_discovery_options(reader, detection, where_set(reader, "STARTD_DETECT_GPUS"));
+    warn_of_discovery_options(reader, detection, reader.config().origin_of("STARTD_DETECT_GPUS"));
   }
 
   settings.hardware.detect_gpus = false;

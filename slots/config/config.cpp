@@ -63,6 +63,11 @@ std::optional<Macro> Config::find(std::string_view name) const {
   return default_macro(name);
 }
 
+Origin Config::origin_of(std::string_view name) const {
+  const Macro* macro = find_defined(name);
+  return macro ? macro->origin : Origin{};
+}
+
 Result<std::string> Config::value(std::string_view name) const {
   Result<std::optional<std::string>> value = Expander(*this).value_of(name);
   if (value) return std::move(*value).value_or("");

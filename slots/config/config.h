@@ -67,6 +67,7 @@ class Config {
   std::optional<Macro> find(std::string_view name) const;
   // The same without the defaults; null if there is none.
   const Macro* find_defined(std::string_view name) const;
+  Origin origin_of(std::string_view name) const;
   // The expanded, trimmed value; empty if the name is not defined.
   Result<std::string> value(std::string_view name) const;
   // Expands the macros in any text.

@@ -61,18 +61,25 @@ Result<std::string> Expander::expand(std::string_view text) {
   return substitute(text, [this](const MacroCall& call) { return expand_call(call); });
 }
 
-Result<std::optional<std::string>> Expander::value_of(std::string_view name) {
+std::optional<Macro> Expander::look_up(std::string_view name) {
   note_use(name);
-  std::optional<Macro> macro = bound_ && equals_nocase(bound_->name, name) ? bound_ : config_.find(name);
-  if (!macro) return std::optional<std::string>();
+  return bound_ && equals_nocase(bound_->name, name) ? bound_ : config_.find(name);
+}
+
+Result<std::string> Expander::expand_macro(const Macro& macro) {
   for (const Frame& frame : frames_) {
-    if (frame.name == macro->name) return circular(macro->name);
+    if (frame.name == macro.name) return circular(macro.name);
   }
-  frames_.push_back({std::move(macro->name)});
-  const Result<std::string> value = expand(macro->raw);
+  frames_.push_back({macro.name});
+  Result<std::string> value = expand(macro.raw);
   frames_.pop_back();
-  if (!value) return value.error();
-  return std::optional<std::string>(trim(*value));
+  return value;
+}
+
+Result<std::optional<std::string>> Expander::value_of(std::string_view name) {
+  const std::optional<Macro> macro = look_up(name);
+  if (!macro) return std::optional<std::string>();
+  return std::optional<std::string>(trim(TRY(expand_macro(*macro))));
 }
 
 Error Expander::circular(std::string_view name) const {
@@ -96,10 +103,10 @@ Result<std::string> Expander::expand_reference(std::string_view body) {
     return "$(" + name + (fallback ? ":" + TRY(expand(*fallback)) : "") + ")";
   }
   if (equals_nocase(name, "DOLLAR")) return "$";
-  const std::optional<std::string> value = TRY(value_of(name));
-  if (fallback && (!value || value->empty())) return expand(*fallback);
-  if (!value && usage_) usage_->undefined.emplace(name, frames_.back().name);
-  return value.value_or("");
+  const std::optional<Macro> macro = look_up(name);
+  if (macro && !macro->raw.empty()) return expand_macro(*macro);
+  if (!macro && !fallback && usage_) usage_->undefined.emplace(name, frames_.back().name);
+  return expand(fallback.value_or(""));
 }
 
 Result<std::string> Expander::expand_self(std::string_view name, std::string_view text) {

@@ -57,6 +57,8 @@ class Expander {
   // Joins the text between the calls and what `replace` gives for each call.
   template <typename Replace>
   Result<std::string> substitute(std::string_view text, Replace replace);
+  std::optional<Macro> look_up(std::string_view name);
+  Result<std::string> expand_macro(const Macro& macro);
   Result<std::string> expand_call(const MacroCall& call);
   Result<std::string> expand_reference(std::string_view body);
   Result<std::string> expand_self_call(std::string_view name, const MacroCall& call);

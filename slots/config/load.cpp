@@ -45,11 +45,6 @@ std::string folder_of(const std::string& path) {
   return slash == std::string::npos ? "." : path.substr(0, std::max<std::size_t>(slash, 1));
 }
 
-Origin origin_in(const Config& config, std::string_view name) {
-  const Macro* macro = config.find_defined(name);
-  return macro ? macro->origin : Origin{};
-}
-
 Result<bool> local_files_required(const Config& config) {
   return to_boolean(TRY(config.value("REQUIRE_LOCAL_CONFIG_FILE"))).value_or(true);
 }
@@ -63,7 +58,7 @@ Result<bool> is_excluded(const Config& config, const std::string& file_name) {
   ad.set("Name", file_name);
   TRY(ad.set_parsed("Excluded", "regexp(Pattern, Name)"));
   if (const auto excluded = ad.boolean("Excluded")) return *excluded;
-  return fail("{}: {} is {}, which is not a regular expression", origin_in(config, kKnob).describe(), kKnob,
+  return fail("{}: {} is {}, which is not a regular expression", config.origin_of(kKnob).describe(), kKnob,
               excerpt(pattern));
 }
 
@@ -90,7 +85,7 @@ Result<> read_local_folder(Reader& reader, const std::string& folder, const Orig
 Result<std::string> read_local_folders(Reader& reader, const std::string& already_read) {
   std::string list = TRY(reader.config().value("LOCAL_CONFIG_DIR"));
   if (list == already_read) return list;
-  const Origin cause = origin_in(reader.config(), "LOCAL_CONFIG_DIR");
+  const Origin cause = reader.config().origin_of("LOCAL_CONFIG_DIR");
   for (const std::string& folder : split(list)) TRY(read_local_folder(reader, folder, cause));
   return list;
 }
@@ -110,7 +105,7 @@ Result<> read_local_files(Reader& reader) {
     }
     while (next < sources.size() && !done.insert(sources[next]).second) ++next;
     if (next >= sources.size()) return {};
-    TRY(reader.read_source(sources[next], required, origin_in(config, "LOCAL_CONFIG_FILE")));
+    TRY(reader.read_source(sources[next], required, config.origin_of("LOCAL_CONFIG_FILE")));
   }
 }
 
@@ -120,7 +115,7 @@ Result<> read_user_file(Reader& reader, const Environment& environment) {
   if (name.empty() || (home.empty() && !name.starts_with('/'))) return {};
   const std::string path = name.starts_with('/') ? name : home + "/.condor/" + name;
   if (access(path.c_str(), R_OK) != 0) return {};
-  return reader.read_source(path, false, origin_in(reader.config(), "USER_CONFIG_FILE"));
+  return reader.read_source(path, false, reader.config().origin_of("USER_CONFIG_FILE"));
 }
 
 Result<> read_files(Reader& reader, const HostFacts& host, const Sources& sources) {
@@ -199,7 +194,7 @@ Result<> honour_old_names(Reader& reader) {
 // Our folders default to places of our own, but a site that sets LOCAL_DIR expects them there.
 Result<> follow_local_dir(Reader& reader) {
   if (!reader.config().is_set("LOCAL_DIR")) return {};
-  const Origin origin = origin_in(reader.config(), "LOCAL_DIR");
+  const Origin origin = reader.config().origin_of("LOCAL_DIR");
   TRY(define_unless_defined(reader, "EXECUTE", "$(LOCAL_DIR)/execute", origin));
   TRY(define_unless_defined(reader, "LOG", "$(LOCAL_DIR)/log", origin));
   TRY(define_unless_defined(reader, "SPOOL", "$(LOCAL_DIR)/spool", origin));

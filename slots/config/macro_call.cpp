@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "probes/base/text.h"
+#include "slots/config/limits.h"
 #include "slots/config/macro_functions.h"
 
 namespace startd::config {
@@ -59,7 +60,8 @@ bool is_macro_name_character(char c) {
 }
 
 bool is_macro_name(std::string_view text) {
-  return !text.empty() && std::all_of(text.begin(), text.end(), is_macro_name_character);
+  return !text.empty() && text.size() <= kMaxNameBytes &&
+         std::all_of(text.begin(), text.end(), is_macro_name_character);
 }
 
 }  // namespace startd::config

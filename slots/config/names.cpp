@@ -52,8 +52,8 @@ bool matches_pattern(std::string_view pattern, std::string_view name) {
     const std::size_t digits = count_leading_digits(name);
     return digits > 0 && matches_pattern(rest, name.substr(digits));
   }
-  for (std::size_t length = name.size(); length > 0; --length) {
-    if (matches_pattern(rest, name.substr(length))) return true;
+  for (std::size_t length = pattern.front() == '*' ? 0 : 1; length <= name.size(); ++length) {
+    if (rest.empty() || matches_pattern(rest, name.substr(length))) return true;
   }
   return false;
 }
@@ -72,6 +72,15 @@ std::string fill_pattern(std::string_view pattern, std::string_view text) {
   const std::size_t open = name.find('<');
   if (open != std::string::npos) name.replace(open, name.find('>') + 1 - open, text);
   return name;
+}
+
+std::optional<std::string_view> declared_resource(std::string_view knob) {
+  knob = without_subsystem(knob);
+  if (equals_nocase(knob, "MACHINE_RESOURCE_NAMES")) return std::nullopt;
+  for (const std::string_view prefix : {"MACHINE_RESOURCE_INVENTORY_", "MACHINE_RESOURCE_"}) {
+    if (starts_with_nocase(knob, prefix)) return knob.substr(prefix.size());
+  }
+  return std::nullopt;
 }
 
 std::optional<std::string> modern_name(std::string_view name) {

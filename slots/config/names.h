@@ -25,12 +25,15 @@ std::optional<NumberedName> split_numbered(std::string_view name, std::string_vi
 // What follows SLOT<N>_ or SLOT_TYPE_<N>_.
 std::optional<std::string_view> after_slot_prefix(std::string_view name);
 
-// In a pattern, <N> stands for a number and any other <word> or * for one or more characters.
+// In a pattern, <N> stands for a number, any other <word> for some text, and * for some or none.
 bool matches_pattern(std::string_view pattern, std::string_view name);
 // Whether any of the patterns in a space-separated list does.
 bool matches_any(std::string_view patterns, std::string_view name);
 // The pattern with its first <...> replaced.
 std::string fill_pattern(std::string_view pattern, std::string_view text);
+
+// The <name> of MACHINE_RESOURCE_<name> or MACHINE_RESOURCE_INVENTORY_<name>.
+std::optional<std::string_view> declared_resource(std::string_view knob);
 
 // Today's name for one such as NUM_VIRTUAL_MACHINES or VM1_USER.
 std::optional<std::string> modern_name(std::string_view name);

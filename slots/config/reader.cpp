@@ -238,7 +238,7 @@ Result<> Reader::define(std::string_view name, std::string_view text, const Orig
 
   Macro& macro = config_.macros_.try_emplace(std::string(name), Macro{std::string(name)}).first->second;
   if (!appends) macro.raw.clear();
-  macro.raw += macro.raw.empty() ? trim(added) : added;
+  macro.raw += added;
   macro.origin = origin;
   if (macro.raw.size() <= kMaxValueBytes) return {};
   return at<void>(origin, fail("a value is longer than {}", format_size(kMaxValueBytes)));

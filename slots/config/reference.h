@@ -1,0 +1,11 @@
+// The knob reference, made from the knob table.
+#pragma once
+
+#include <string>
+
+namespace startd::config {
+
+// The Markdown of docs/knobs.md.
+std::string knob_reference();
+
+}  // namespace startd::config
