@@ -236,8 +236,11 @@ Result<> Sandbox::set_mode(std::string_view path, mode_t mode) const {
 }
 
 bool Sandbox::is_disk_full() const {
+  // A write can fail while a few blocks are left.
+  constexpr std::uint64_t kLeastFreeBytes = kMiB;
   struct statvfs disk {};
-  return fstatvfs(fd(), &disk) == 0 && (disk.f_bavail == 0 || (disk.f_files != 0 && disk.f_favail == 0));
+  if (fstatvfs(fd(), &disk) != 0 || disk.f_blocks == 0) return false;
+  return disk.f_bavail * disk.f_frsize < kLeastFreeBytes || (disk.f_files != 0 && disk.f_favail == 0);
 }
 
 }  // namespace startd::job
