@@ -76,7 +76,7 @@ TEST_CASE_METHOD(UrlSite, "a multi-file plugin gets its requests in a file") {
 TEST_CASE_METHOD(UrlSite, "how a multi-file plugin fails") {
   const auto failure_of = [&](const std::string& script) {
     add_plugin(Plugin::Interface::multi_file, script);
-    const UrlFailure failure = move("x://h/a?secret").value();
+    UrlFailure failure = move("x://h/a?secret").value();
     CHECK(!failure.is_node_fault);
     CHECK(failure.reason.starts_with("cannot download x://h/a?...: "));
     return failure;
