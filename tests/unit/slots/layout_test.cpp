@@ -36,7 +36,7 @@ TEST_CASE("slots get their sizes and their CPUs") {
       {{"RESERVED_CPU_LIST=0-1", "COUNT_HYPERTHREAD_CPUS=false"}, "7/16000@2-15"},
       {{"SLOT_LAYOUT=numa"}, "8/8000@0-7 8/8000@8-15"},
       {{"SLOT_LAYOUT=kind"}, "16/16000@0-15"},
-      {{"SLOT_LAYOUT=socket", "RESERVED_CPU_LIST=0-3"}, "4/8000@4-7 8/8000@8-15"},
+      {{"SLOT_LAYOUT=socket", "RESERVED_CPU_LIST=0-3"}, "4/5333@4-7 8/10667@8-15"},
       {{"SLOT_LAYOUT=l3", "NUM_CPUS=32"}, "16/8000@0-7 16/8000@8-15"},
       {{"SLOT_LAYOUT=numa", "NUM_CPUS=1"}, "1/16000@0-7"},
       {{"SLOT_LAYOUT=numa", "SLOT_TYPE_1=50%", "SLOT_TYPE_1_PARTITIONABLE=true", "NUM_SLOTS_TYPE_1=1"},

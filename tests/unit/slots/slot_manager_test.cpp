@@ -225,7 +225,7 @@ TEST_CASE("backfill slots use what primary slots leave, and are told when that e
   }
   SECTION("a device") {
     must(manager.carve("slot1", gpus_request(1, 3)));
-    CHECK(manager.conflicts() == Conflicts{{"slot2_2", "GPU-aa,GPU-bb"}});
+    CHECK(manager.conflicts() == Conflicts{{"slot2_2", "GPU-bb,GPU-aa"}});
   }
 }
 

@@ -1,0 +1,30 @@
+#include "agent/cli/idle_ads.h"
+
+#include "agent/launch/enforcement.h"
+#include "agent/node/job_guard.h"
+#include "agent/pool/job/plugins.h"
+#include "probes/base/log.h"
+#include "slots/config/load.h"
+
+namespace startd::cli {
+namespace {
+
+std::string transfer_methods_of(const config::JobSettings& settings) {
+  if (!settings.url_transfers) return "";
+  const job::Plugins plugins = job::discover_plugins(
+      {.paths = settings.transfer_plugins, .environment = config::current_environment()});
+  for (const std::string& problem : plugins.problems) log::warning("{}", problem);
+  return plugins.advertised_methods();
+}
+
+}  // namespace
+
+slots::AdBuilder idle_ad_builder(const node::Node& node) {
+  const slots::Abilities abilities{
+      .cpu_enforcement = std::string(launch::to_string(launch::probe_enforcement(node::cgroup_options(node.settings)))),
+      .transfer_methods = transfer_methods_of(node.settings.jobs)};
+  probes::IdleWatch idle(node.settings.owner.console_devices);
+  return {node.machine, node.settings, *node.layout, abilities, node::take_readings(node, idle)};
+}
+
+}  // namespace startd::cli
