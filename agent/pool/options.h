@@ -54,6 +54,13 @@ struct SecurityOptions {
   std::optional<classad::Expr> revocation;  // SEC_TOKEN_REVOCATION_EXPR
 };
 
+// No knob sets these. They take effect at the start.
+struct ServerLimits {
+  std::size_t strangers = 1024;           // connections that have proved nothing
+  std::chrono::seconds request_time{60};  // from a connection's start to the end of its request
+  std::chrono::seconds answer_time{120};  // from there until its answer has been taken
+};
+
 struct PoolOptions {
   NetworkOptions network;
   SecurityOptions security;
@@ -63,6 +70,7 @@ struct PoolOptions {
   std::vector<std::string> brokers;            // CCB_ADDRESS
   std::chrono::seconds broker_heartbeat{300};  // CCB_HEARTBEAT_INTERVAL; 0 for none
   std::string token_folder;                    // SEC_TOKEN_SYSTEM_DIRECTORY, for messages only
+  ServerLimits limits;
 };
 
 struct SecretFile {

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "agent/pool/shadow_link.h"
+#include "agent/pool/wire/address.h"
 #include "agent/pool/wire/claim_id.h"
 #include "slots/classad/ad.h"
 
@@ -33,6 +34,8 @@ class PendingReply {
   bool is_awaited() const { return !exchange_.expired(); }
 
  protected:
+  // How to reach us, for a slot ad.
+  classad::Ad contact_ad() const;
   void finish(const wire::MessageWriter& answer);
   // Null if the peer has gone.
   std::unique_ptr<ShadowLink> continue_as_link(const wire::MessageWriter& answer);
@@ -50,6 +53,7 @@ struct ClaimRequest {
   std::int64_t dynamic_slots = 1;        // how many slots like this the schedd would take
   bool wants_partitionable_slot = false;
   bool wants_leftovers = false;
+  wire::Ip peer;
 };
 
 struct ClaimedSlot {
@@ -74,6 +78,8 @@ class ClaimReply : public PendingReply {
 struct ActivationRequest {
   wire::ClaimId claim;
   classad::Ad job;  // ShadowLink::get_job_info() gives the complete one
+  wire::Ip peer;
+  bool peer_is_local = false;  // it is on this host
 };
 
 class ActivationReply : public PendingReply {

@@ -63,6 +63,7 @@ inline constexpr int kDcNopNegotiator = 60022;
 inline constexpr int kDcNopAdministrator = 60023;
 inline constexpr int kDcNopOwner = 60024;
 inline constexpr int kDcNopDaemon = 60026;
+inline constexpr int kDcNopAdvertiseStartd = 60027;
 inline constexpr int kDcSecQuery = 60040;
 inline constexpr int kDcSetForceShutdown = 60041;
 inline constexpr int kDcOffForce = 60042;

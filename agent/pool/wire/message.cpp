@@ -100,10 +100,13 @@ Result<classad::Ad> MessageReader::ad(std::int64_t max_attributes) {
   if (count < 0 || count > max_attributes) {
     return fail("an ad has {} attributes; the limit is {}", count, max_attributes);
   }
+  const std::size_t start = position_;
   std::vector<classad::Attribute> attributes;
   for (std::int64_t i = 0; i < count; ++i) {
     std::string_view line = TRY(string_view());
     if (line == kSecretMarker) line = TRY(string_view());
+    if (position_ - start > kMaxAdBytes)
+      return fail("an ad is larger than the limit of {}", format_size(kMaxAdBytes));
     auto attribute = classad::parse_attribute(line);
     if (!attribute) return fail("attribute {} of an ad ({}) does not parse", i + 1, name_in_line(line));
     attributes.push_back(*std::move(attribute));

@@ -15,6 +15,8 @@
 namespace startd::wire {
 
 inline constexpr std::size_t kMaxMessageBytes = std::size_t{16} << 20;
+// Parsed, an ad can take 70 times its text.
+inline constexpr std::size_t kMaxAdBytes = std::size_t{2} << 20;
 inline constexpr std::int64_t kMaxAdAttributes = 100'000;
 
 enum class Encoding { clear, encrypted };

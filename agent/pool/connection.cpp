@@ -1,0 +1,112 @@
+#include "agent/pool/connection.h"
+
+#include <sys/socket.h>
+
+#include <array>
+
+namespace startd::pool {
+namespace {
+
+// What one connection may read before the others get their turn.
+constexpr std::size_t kBytesPerTurn = std::size_t{64} << 10;
+
+}  // namespace
+
+Connection::Connection(loop::EventLoop& loop, Fd socket)
+    : socket_(std::move(socket)),
+      io_(loop, socket_.get(), {.readable = true}, [this](auto events) { on_ready(events); }),
+      deadline_(loop, std::chrono::hours(1), [this] {
+        close({"the peer did not respond in time", ETIMEDOUT});
+      }) {
+  deadline_.cancel();
+}
+
+void Connection::handle(OnMessage on_message, OnClosed on_closed) {
+  on_message_ = std::move(on_message);
+  on_closed_ = std::move(on_closed);
+  on_sent_ = {};
+  clear_deadline();
+}
+
+void Connection::send(const wire::MessageWriter& message) {
+  if (write_error_) return;
+  if (auto framed = framer_.send(message); !framed) write_error_ = framed.error();
+  flush();
+}
+
+void Connection::flush() {
+  while (!write_error_ && unsent_bytes() > 0) {
+    const std::string_view bytes = framer_.unsent();
+    const ssize_t count = ::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+    if (count < 0 && (errno == EAGAIN || errno == EINTR)) break;
+    if (count < 0) {
+      write_error_ = fail_errno("cannot send");
+    } else {
+      framer_.mark_sent(count);
+    }
+  }
+  framer_.shrink();
+  watch();
+}
+
+void Connection::when_sent(loop::Callback callback) {
+  on_sent_ = std::move(callback);
+  watch();
+}
+
+void Connection::set_deadline(std::chrono::seconds delay) {
+  if (socket_) deadline_.restart(delay);
+}
+
+void Connection::watch() {
+  io_.want({.readable = true, .writable = write_error_ || on_sent_ || unsent_bytes() > 0});
+}
+
+// Writing comes first: a peer may close as soon as it has read our last message, and that was still sent.
+void Connection::on_ready(loop::IoWatch::Events events) {
+  if (events.writable) flush();
+  if (on_sent_ && !write_error_ && unsent_bytes() == 0) {
+    const auto alive = lifetime_.watch();
+    std::exchange(on_sent_, {})();
+    if (!alive) return;
+    watch();
+  }
+  if (events.readable) return receive();
+  if (write_error_) close(Error(*write_error_));
+}
+
+void Connection::receive() {
+  std::array<char, kBytesPerTurn> buffer;
+  const ssize_t count = recv(socket_.get(), buffer.data(), buffer.size(), 0);
+  if (count == 0) return close({"the peer closed the connection", EPIPE});
+  if (count < 0 && errno != EAGAIN && errno != EINTR) return close(fail_errno("cannot receive"));
+  if (count < 0) return;
+  input_.append(buffer.data(), count);
+  deliver();
+}
+
+// One message at a time, because a handler may switch encryption on for the next.
+void Connection::deliver() {
+  const auto alive = lifetime_.watch();
+  std::string_view unread = input_;
+  while (true) {
+    const Result<bool> complete = framer_.decode(unread);
+    if (!complete) return close(complete.error());
+    if (!*complete) break;
+    if (!on_message_) return close(fail("the peer spoke out of turn"));
+    const OnMessage report = on_message_;
+    report(framer_.take_message());
+    if (!alive) return;
+  }
+  if (unread.size() < input_.size()) std::string(unread).swap(input_);
+}
+
+void Connection::close(const Error& why) {
+  io_ = {};
+  deadline_.cancel();
+  socket_.reset();
+  write_error_ = why;
+  if (const OnClosed report = std::exchange(on_closed_, {})) report(why);
+}
+
+}  // namespace startd::pool

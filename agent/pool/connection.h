@@ -1,0 +1,62 @@
+// One CEDAR connection on the event loop.
+//
+// Callbacks come from the loop, never from inside a call, and may destroy the connection or replace its
+// handlers. Messages that arrived before the peer closed are delivered first. `on_closed` comes once.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "agent/loop/event_loop.h"
+#include "agent/pool/wire/framer.h"
+#include "probes/base/fd.h"
+
+namespace startd::pool {
+
+class Connection {
+ public:
+  using OnMessage = std::function<void(wire::MessageReader)>;
+  using OnClosed = std::function<void(const Error&)>;
+
+  Connection(loop::EventLoop& loop, Fd socket);
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+
+  // For a new owner: also forgets the deadline and when_sent(). Without `on_message`, a message is a failure.
+  void handle(OnMessage on_message, OnClosed on_closed);
+  int fd() const { return socket_.get(); }
+
+  // Whoever writes to the framer directly calls flush() afterwards.
+  wire::Framer& framer() { return framer_; }
+  void flush();
+  // Writes what the socket takes now, and the rest later. A failure shows as `on_closed`.
+  void send(const wire::MessageWriter& message);
+  std::size_t unsent_bytes() const { return framer_.unsent().size(); }
+  // Calls back once, as soon as nothing is unsent.
+  void when_sent(loop::Callback callback);
+
+  // Closes the connection, with ETIMEDOUT, unless it is set anew or cleared in time.
+  void set_deadline(std::chrono::seconds delay);
+  void clear_deadline() { deadline_.cancel(); }
+
+ private:
+  void on_ready(loop::IoWatch::Events events);
+  void receive();
+  void deliver();
+  void watch();
+  void close(const Error& why);
+
+  Fd socket_;
+  wire::Framer framer_;
+  std::string input_;  // less than a packet
+  std::optional<Error> write_error_;
+  OnMessage on_message_;
+  OnClosed on_closed_;
+  loop::Callback on_sent_;
+  loop::IoWatch io_;
+  loop::Timer deadline_;
+  loop::Lifetime lifetime_;
+};
+
+}  // namespace startd::pool

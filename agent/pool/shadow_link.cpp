@@ -1,0 +1,157 @@
+#include "agent/pool/shadow_link.h"
+
+#include "agent/pool/connection.h"
+#include "probes/base/version.h"
+
+namespace startd::pool {
+namespace {
+
+using wire::MessageReader;
+using wire::MessageWriter;
+
+constexpr int kGetJobInfo = -63;
+constexpr int kJobExit = -65;
+constexpr int kRegisterStarterInfo = -77;
+constexpr int kBeginExecution = -78;
+constexpr int kRegisterJobInfo = -81;
+constexpr int kUserLog = 284;
+constexpr int kGetSessionInfo = 288;
+constexpr int kEventNotification = 304;
+constexpr int kRemoteErrorEvent = 21;
+
+// A shadow may wait long for a busy schedd. One that is still alive after this will reconnect.
+constexpr std::chrono::seconds kShadowAnswerTime{1200};
+
+MessageWriter call_of(int number) { return MessageWriter().integer(number); }
+
+Result<classad::Ad> read_job(Result<MessageReader> answer) { return TRY(std::move(answer)).ad(); }
+
+Result<wire::SharedSession> read_transfer_session(Result<MessageReader> answer) {
+  MessageReader values = TRY(std::move(answer));
+  for (int skipped = 0; skipped < 3; ++skipped) TRY(values.string());  // the claim's own session
+  std::string id = TRY(values.string());
+  TRY(values.string());  // its options
+  return wire::SharedSession{std::move(id), TRY(values.string())};
+}
+
+}  // namespace
+
+classad::Ad starter_capabilities() {
+  classad::Ad ad;
+  ad.set("CondorVersion", condor_version());
+  ad.set("HasReconnect", true);
+  return ad;
+}
+
+ShadowLink::ShadowLink(std::unique_ptr<Connection> connection) : connection_(std::move(connection)) {
+  connection_->handle([this](MessageReader answer) { on_answer(std::move(answer)); },
+                      [this](const Error& why) { close(why); });
+}
+
+ShadowLink::~ShadowLink() = default;
+
+void ShadowLink::get_job_info(Done<classad::Ad> done) {
+  enqueue({.number = kGetJobInfo,
+           .request = call_of(kGetJobInfo),
+           .done = [report = std::move(done)](auto answer) {
+             if (report) report(read_job(std::move(answer)));
+           }});
+}
+
+void ShadowLink::register_starter_info(const classad::Ad& starter, Done<> done) {
+  enqueue(kRegisterStarterInfo, call_of(kRegisterStarterInfo).ad(starter, starter_capabilities()),
+          Answer::result_or_errno, std::move(done));
+}
+
+void ShadowLink::get_transfer_session(Done<wire::SharedSession> done) {
+  enqueue({.number = kGetSessionInfo,
+           .request = call_of(kGetSessionInfo).string("").string(""),
+           .done = [report = std::move(done)](auto answer) {
+             if (report) report(read_transfer_session(std::move(answer)));
+           }});
+}
+
+void ShadowLink::begin_execution(Done<> done) {
+  enqueue(kBeginExecution, call_of(kBeginExecution), Answer::result_or_errno, std::move(done));
+}
+
+void ShadowLink::update_job(const classad::Ad& update, Done<> done) {
+  if (calls_.size() > 1 && calls_.back().number == kRegisterJobInfo && !calls_.back().done) calls_.pop_back();
+  enqueue(kRegisterJobInfo, call_of(kRegisterJobInfo).ad(update), Answer::result_or_errno, std::move(done));
+}
+
+void ShadowLink::notify(const classad::Ad& event, Done<> done) {
+  enqueue(kEventNotification, call_of(kEventNotification).ad(event), Answer::bare_result, std::move(done));
+}
+
+void ShadowLink::ping(Done<> done) {
+  classad::Ad event;
+  event.set("EventType", "AgentPing");
+  notify(event, std::move(done));
+}
+
+void ShadowLink::job_exit(int wait_status, ExitReason reason, const classad::Ad& update, Done<> done) {
+  enqueue(kJobExit, call_of(kJobExit).integer(wait_status).integer(static_cast<int>(reason)).ad(update),
+          Answer::result_or_errno, std::move(done));
+}
+
+void ShadowLink::report_failure(const JobFailure& failure, Done<> done) {
+  classad::Ad event;
+  event.set("MyType", "RemoteErrorEvent");
+  event.set("EventTypeNumber", kRemoteErrorEvent);
+  event.set("Daemon", "starter");
+  event.set("ExecuteHost", failure.slot_name);
+  event.set("ErrorMsg", failure.reason);
+  event.set("CriticalError", 1);
+  event.set("HoldReasonCode", failure.hold_code);
+  event.set("HoldReasonSubCode", failure.hold_subcode);
+  enqueue(kUserLog, call_of(kUserLog).ad(event), Answer::none, std::move(done));
+}
+
+void ShadowLink::enqueue(int number, MessageWriter request, Answer answer, Done<> done) {
+  Call call{number, std::move(request), answer};
+  if (done) {
+    call.done = [report = std::move(done)](const auto& values) {
+      report(values ? Result<>() : values.error());
+    };
+  }
+  enqueue(std::move(call));
+}
+
+void ShadowLink::enqueue(Call call) {
+  if (!connection_) return;
+  calls_.push_back(std::move(call));
+  if (calls_.size() == 1) start_next();
+}
+
+void ShadowLink::start_next() {
+  if (calls_.empty()) return connection_->clear_deadline();
+  connection_->set_deadline(kShadowAnswerTime);
+  connection_->send(std::exchange(calls_.front().request, MessageWriter()));
+  if (calls_.front().answer == Answer::none) connection_->when_sent([this] { complete(MessageReader("")); });
+}
+
+void ShadowLink::on_answer(MessageReader answer) {
+  const auto result = answer.integer();
+  if (calls_.empty() || calls_.front().answer == Answer::none || !result) {
+    return close(fail("the shadow spoke out of turn"));
+  }
+  if (*result >= 0 || calls_.front().answer == Answer::bare_result) return complete(std::move(answer));
+  const auto code = static_cast<int>(answer.integer().value_or(0));
+  complete(system_error(code, fmt::format("the shadow refused call {}", calls_.front().number)));
+}
+
+void ShadowLink::complete(Result<MessageReader> answer) {
+  const auto done = std::move(calls_.front().done);
+  calls_.pop_front();
+  start_next();
+  if (done) done(std::move(answer));
+}
+
+void ShadowLink::close(const Error& why) {
+  const std::list<Call> dropped = std::exchange(calls_, {});
+  connection_.reset();
+  if (const auto report = std::exchange(on_closed_, {})) report(why);
+}
+
+}  // namespace startd::pool
