@@ -8,7 +8,7 @@ namespace {
 
 constexpr std::array<MissingFeature, 9> kMissingFeatures = {{
     {"universes other than vanilla",
-     "(TARGET.JobUniverse =?= undefined || TARGET.JobUniverse =?= 5) && TARGET.WantParallelScheduling =!= "
+     "(TARGET.JobUniverse ?: 5) == 5 && TARGET.WantParallelScheduling =!= "
      "true"},
     {"containers",
      "TARGET.WantDocker =!= true && TARGET.WantContainer =!= true && (TARGET.DockerImage ?: \"\") =?= \"\" "

@@ -44,6 +44,20 @@ std::string describe_obstacles(const std::vector<slots::Obstacle>& obstacles) {
   return text;
 }
 
+// HTCondor's JSON marks an expression as "\/Expr(...)\/", and tools such as jq drop the backslashes.
+void restore_expressions(classad::Ad& job) {
+  constexpr std::string_view kOpening = "/Expr(";
+  constexpr std::string_view kClosing = ")/";
+  std::vector<classad::Attribute> restored;
+  for (const auto& [name, expr] : job) {
+    const std::string text = expr.literal().value_or(classad::Value()).string().value_or("");
+    if (!text.starts_with(kOpening) || !text.ends_with(kClosing)) continue;
+    const std::string inner = text.substr(kOpening.size(), text.size() - kOpening.size() - kClosing.size());
+    restored.push_back({name, classad::parse_expr(inner, classad::Syntax::new_style).value_or(expr)});
+  }
+  job.update(classad::Ad(std::move(restored)));
+}
+
 // condor_submit gives every job these, and an ad written by hand may well lack them.
 void complete_job_ad(classad::Ad& job) {
   const std::pair<std::string_view, classad::Expr> defaults[] = {{"RequestCpus", classad::Expr(1)},
@@ -163,6 +177,7 @@ Result<int> match_job(const std::string& path, const node::NodeSource& source) {
   classad::Ad job = TRY(classad::read_ad_file(path));
   if (job.empty()) return fail("{}: there is no ad in it", path == "-" ? "standard input" : path);
   node::Node node = TRY(node::load_node(source));
+  restore_expressions(job);
   complete_job_ad(job);
   assume_architecture(node);
 

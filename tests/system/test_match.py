@@ -1,5 +1,7 @@
 """`agent match`: whether a job would run, and why not."""
 
+import json
+
 import pytest
 
 from tests.support import ROOT
@@ -19,6 +21,11 @@ def test_a_real_job_gets_its_cpus_and_rounded_memory(agent, name):
     assert "would run in slot1_1@" in output
     assert "CPUs:   0-3 " in output
     assert "Memory: 3072 MiB" in output
+
+
+def test_json_that_another_tool_saved_again_keeps_its_expressions(agent):
+    job = json.loads((DATA / "job.json").read_text())[0] | {"JobUniverse": 5.0}
+    assert "would run in" in match(agent, json.dumps(job), "ARCH = X86_64\n")
 
 
 def test_the_clause_of_start_is_named_with_both_values(agent):
