@@ -61,7 +61,7 @@ void add_system(classad::Ad& ad, const probes::Machine& machine, const config::P
   set_if_known(ad, "UtsnameNodename", machine.utsname.nodename);
   set_if_known(ad, "UtsnameRelease", machine.utsname.release);
   set_if_known(ad, "UtsnameVersion", machine.utsname.version);
-  set_if_known(ad, "UtsnameMachine", machine.utsname.machine);
+  if (!machine.described) set_if_known(ad, "UtsnameMachine", machine.utsname.machine);
   ad.set("CondorVersion", condor_version());
   ad.set("CondorPlatform",
          fmt::format("$CondorPlatform: {}-{}_{} $", platform.arch.empty() ? "UNKNOWN" : platform.arch,
