@@ -20,18 +20,23 @@ StringList names_for_level(KnobReader& reader, std::string_view pattern, std::st
   return names;
 }
 
+bool has_allow_list(KnobReader& reader, std::string_view level) {
+  const StringList names = names_for_level(reader, "ALLOW_<level>", level);
+  return std::any_of(names.begin(), names.end(),
+                     [&](const auto& name) { return reader.config().find_defined(name); });
+}
+
 AccessList read_access_list(KnobReader& reader, std::string_view level) {
   AccessList access;
   if (const auto deny = reader.first_of(names_for_level(reader, "DENY_<level>", level)))
     access.deny = split(deny->text);
-  const StringList names = names_for_level(reader, "ALLOW_<level>", level);
-  const auto is_defined = [&](const std::string& name) {
-    return reader.config().find_defined(name) != nullptr;
-  };
-  if (const auto allow = reader.first_of(names)) {
-    access.allow = split(allow->text);
-  } else if (std::none_of(names.begin(), names.end(), is_defined)) {
+  // WRITE implies READ, so its open default would undo a site's list of readers.
+  const bool has_default =
+      !has_allow_list(reader, level) && (level != "WRITE" || !has_allow_list(reader, "READ"));
+  if (has_default) {
     access.allow = split(find_knob(fmt::format("ALLOW_{}", level))->initial.text);
+  } else if (const auto allow = reader.first_of(names_for_level(reader, "ALLOW_<level>", level))) {
+    access.allow = split(allow->text);
   }
   return access;
 }

@@ -39,7 +39,6 @@ struct HardwareSettings {
   std::int64_t reserved_memory_mib = 0;
   std::optional<std::int64_t> disk_kib;
   std::int64_t reserved_disk_mib = 0;
-  std::int64_t reserved_swap_mib = 0;
   std::string reserved_cpu_list;  // such as "0-1,64"
   bool detect_gpus = true;        // through NVML; false where the site lists its GPUs or has its own script
   OptionalExpr run_benchmarks;
@@ -216,6 +215,7 @@ struct JobSettings {
   bool use_pid_namespaces = false;
   std::string base_cgroup;
   MemoryLimitPolicy memory_limit_policy = MemoryLimitPolicy::hard;
+  bool disable_setuid = false;
   bool disable_swap = true;
   std::int64_t max_processes = 0;  // 0: no limit
   StringList transfer_plugins;

@@ -65,8 +65,8 @@ TEST_CASE_METHOD(Site, "a command's output is configuration") {
   CHECK(value("include command : \"/bin/echo 'X = a  b'\"") == "a  b");
   CHECK(value("LOCAL_CONFIG_FILE = /bin/echo X = $HOME;true|") == "$HOME;true");
   CHECK(load_error("include command : /bin/false") ==
-        "main.conf:1: the command /bin/false: it exited with status 1");
-  CHECK(mentions(load_error("include command : /bin/cat /dev/zero"), "it printed more than 16 MiB"));
+        "main.conf:1: the command /bin/false exited with status 1");
+  CHECK(mentions(load_error("include command : /bin/cat /dev/zero"), "printed more than 16 MiB"));
   CHECK(config("include ifexist command : /bin/false").warnings().size() == 1);
 }
 

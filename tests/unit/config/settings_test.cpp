@@ -175,6 +175,7 @@ TEST_CASE_METHOD(Site, "a site's LOCAL_DIR moves the folders that it does not se
 TEST_CASE_METHOD(Site, "access lists are never wider than the site wrote them") {
   CHECK(settings("").security.write.allow == StringList{"*"});
   CHECK(settings("ALLOW_WRITE = $(ALLOW_WRITE) a").security.write.allow == StringList{"a"});
+  CHECK(settings("ALLOW_READ = a").security.write.allow.empty());
   CHECK(settings("ALLOW_WRITE =").security.write.allow.empty());
   CHECK(settings("ALLOW_WRITE = a\nALLOW_WRITE_STARTD = b").security.write.allow == StringList{"b"});
   CHECK(settings("ALLOW_DEFAULT = a").security.administrator.allow == StringList{"a"});
