@@ -3,9 +3,11 @@
 #include <memory>
 
 #include "agent/cli/command.h"
-#include "probes/base/files.h"
+#include "agent/node/node.h"
 #include "probes/base/text.h"
 #include "slots/classad/ad_text.h"
+#include "slots/classad/user_maps.h"
+#include "slots/config/values.h"
 
 namespace startd::cli {
 namespace {
@@ -35,12 +37,21 @@ std::optional<std::string> read_expression_line() {
 }
 
 struct EvalSession {
+  Result<> configure(const node::NodeSource& source) {
+    const config::Config knobs = TRY(node::load_config(source, TRY(node::probe(source))));
+    user_maps = TRY(classad::UserMaps::load([&](const std::string& name) { return knobs.value(name); }));
+    enable_user_home = config::to_boolean(TRY(knobs.value("CLASSAD_ENABLE_USER_HOME"))).value_or(false);
+    return {};
+  }
+
   Result<std::string> value_of(std::string_view text) const {
     if (text.size() > kMaxExpressionLineBytes)
       return fail("longer than {}", format_size(kMaxExpressionLineBytes));
     const classad::Expr expr = TRY(classad::parse_expr(text, classad::Syntax::new_style));
-    return classad::evaluate(expr, my ? &*my : nullptr, target ? &*target : nullptr)
-        .to_string(classad::Syntax::new_style);
+    const classad::EvalOptions options{.user_maps = &user_maps, .enable_user_home = enable_user_home};
+    const classad::Value value =
+        classad::evaluate(expr, my ? &*my : nullptr, target ? &*target : nullptr, options);
+    return value.to_string(classad::Syntax::new_style);
   }
 
   // `origin` names the text in a message.
@@ -71,6 +82,8 @@ struct EvalSession {
   bool json = false;
   std::optional<classad::Ad> my;
   std::optional<classad::Ad> target;
+  classad::UserMaps user_maps;
+  bool enable_user_home = false;
   bool all_parsed = true;
 };
 
@@ -78,8 +91,10 @@ Result<int> run_eval(const EvalArguments& arguments, const node::NodeSource& sou
   if ((arguments.my == "-") + (arguments.target == "-") + arguments.expressions.empty() > 1) {
     return usage_error(fail("standard input can hold only one of --my, --target and the expressions"));
   }
-  if (source.config_file) TRY(read_file(*source.config_file));
   EvalSession session{.json = arguments.json};
+  // The machine's own configuration stays unread, so that a broken one does not stop the search for its
+  // fault.
+  if (source.config_file || !source.overrides.empty()) TRY(session.configure(source));
   session.my = TRY(read_optional_ad(arguments.my));
   session.target = TRY(read_optional_ad(arguments.target));
   for (const std::string& text : arguments.expressions)

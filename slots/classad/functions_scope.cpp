@@ -162,9 +162,9 @@ Value log_value(const Call& call) {
   constexpr std::size_t kShownBytes = 500;
   constexpr std::size_t kStepsPerLine = kMaxEvaluationSteps / 1000;
   const Expr& expr = call.expressions[0];
+  if (!call.evaluator.spend(kStepsPerLine)) return call[0];
   const Expr result(call[0]);
-  if (call.evaluator.spend(kStepsPerLine) &&
-      call.evaluator.spend_bytes(weight_of(expr) + weight_of(result))) {
+  if (call.evaluator.spend_bytes(weight_of(expr) + weight_of(result))) {
     log::debug("ClassAd debug: {} gives {}", expr.to_string().substr(0, kShownBytes),
                result.to_string().substr(0, kShownBytes));
   }

@@ -14,7 +14,7 @@ inline constexpr int kMaxTerms = 250'000;
 inline constexpr int kMaxEvaluationDepth = 2000;
 // One evaluation. A step is an operand, a list item, a move of the regular expression matcher, or
 // kBytesPerStep bytes of text read or made.
-inline constexpr std::size_t kMaxEvaluationSteps = 2'000'000;
+inline constexpr std::size_t kMaxEvaluationSteps = 1'000'000;
 inline constexpr std::size_t kBytesPerStep = 8;
 inline constexpr unsigned kMaxRegexMemoryKiB = 8192;
 

@@ -26,9 +26,14 @@ std::uint32_t pcre_flags(std::string_view options) {
   const auto flag = [&](char letter, std::uint32_t value) {
     return options.find(letter) == std::string_view::npos ? 0 : value;
   };
-  // \C could end a match inside a character.
-  return PCRE2_NEVER_BACKSLASH_C | flag('i', PCRE2_CASELESS) | flag('m', PCRE2_MULTILINE) |
+  // Text is bytes. After (*UTF), compiling a short pattern can take seconds, and nothing can stop it.
+  return PCRE2_NEVER_UTF | PCRE2_NEVER_UCP | flag('i', PCRE2_CASELESS) | flag('m', PCRE2_MULTILINE) |
          flag('s', PCRE2_DOTALL) | flag('x', PCRE2_EXTENDED);
+}
+
+// A class with Unicode properties is tested member by member, for each character.
+bool names_properties(std::string_view pattern) {
+  return pattern.find("\\p") != std::string_view::npos || pattern.find("\\P") != std::string_view::npos;
 }
 
 // How much of the subject one item of a pattern may read and then fail, so that no move shows it.
@@ -37,6 +42,7 @@ std::size_t hidden_reach(std::string_view item, std::size_t bytes_left) {
       item.starts_with("(?P=") ||
       (item.size() > 1 && item[0] == '\\' && (is_digit(item[1]) || item[1] == 'g' || item[1] == 'k'));
   if (is_back_reference) return bytes_left;
+  if (item.starts_with('[') && names_properties(item)) return bytes_left * item.size();
   std::size_t repeats = 0;
   if (const std::size_t brace = item.rfind('{'); brace != std::string_view::npos) {
     const std::string_view count = trim(item.substr(brace + 1));
@@ -110,7 +116,7 @@ std::optional<Regex> Regex::compile(std::string_view pattern, std::string_view o
   };
   compile_with(pcre_flags(options) | PCRE2_AUTO_CALLOUT);
   // The calls back take room. A list of a thousand user names only fits without them.
-  if (!state->code && error == PCRE2_ERROR_PATTERN_TOO_LARGE) {
+  if (!state->code && error == PCRE2_ERROR_PATTERN_TOO_LARGE && !names_properties(pattern)) {
     state->metered = false;
     compile_with(pcre_flags(options));
   }
@@ -131,9 +137,7 @@ Regex::Outcome Regex::search(std::string_view subject, std::size_t from, bool af
   if (!state.evaluator.spend(kStepsPerSearch)) return Outcome::failed;
   state.subject = subject;
   state.position = from;
-  // Checking UTF-8 anew for each match of a replaceAll() would be quadratic.
-  const std::uint32_t flags =
-      (after_empty_match ? PCRE2_NOTEMPTY_ATSTART : 0) | (from > 0 ? PCRE2_NO_UTF_CHECK : 0);
+  const std::uint32_t flags = after_empty_match ? PCRE2_NOTEMPTY_ATSTART : 0;
   const int status = state.metered ? state.run(from, flags) : state.run_in_rations(from, flags);
   if (status == PCRE2_ERROR_NOMATCH) return Outcome::absent;
   if (status <= 0) return Outcome::failed;

@@ -1,5 +1,6 @@
 #include "slots/classad/user_maps.h"
 
+#include "probes/base/files.h"
 #include "slots/classad/evaluator.h"
 #include "slots/classad/regex.h"
 
@@ -35,6 +36,19 @@ Result<std::string> take_map_field(std::string_view& line) {
 }
 
 }  // namespace
+
+Result<UserMaps> UserMaps::load(const KnobSource& knob) {
+  std::string names = TRY(knob("STARTD_CLASSAD_USER_MAP_NAMES"));
+  if (names.empty()) names = TRY(knob("CLASSAD_USER_MAP_NAMES"));
+  UserMaps maps;
+  for (const std::string& name : split(names)) {
+    const std::string data_knob = "CLASSAD_USER_MAPDATA_" + name;
+    const std::string path = TRY(knob("CLASSAD_USER_MAPFILE_" + name));
+    const std::string text = TRY(path.empty() ? knob(data_knob) : read_file(path));
+    TRY(in_context(path.empty() ? data_knob : path, maps.add(name, text)));
+  }
+  return maps;
+}
 
 Result<UserMaps::Rule> UserMaps::parse_rule(std::string_view line) {
   Rule rule;

@@ -1,6 +1,7 @@
 // The named maps that `userMap()` consults: CLASSAD_USER_MAPFILE_<name> and CLASSAD_USER_MAPDATA_<name>.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -16,6 +17,12 @@ class Evaluator;
 
 class UserMaps {
  public:
+  // Gives the expanded value of a knob, which is empty if it is not set.
+  using KnobSource = std::function<Result<std::string>(const std::string& name)>;
+
+  // The maps in CLASSAD_USER_MAP_NAMES. Reads their files.
+  static Result<UserMaps> load(const KnobSource& knob);
+
   // Each line is `* KEY RESULT`. A key is a word, a "quoted string" or a /pattern/, perhaps followed by `i`;
   // the result of a pattern may use \1 to \9. A failure starts with "line N: ".
   Result<> add(std::string_view name, std::string_view text);

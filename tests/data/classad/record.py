@@ -17,15 +17,16 @@ SHORT = {"error": "E", "undefined": "U", "true": "T", "false": "F"}
 def build_oracle(prefix, folder):
     program = Path(folder) / "oracle"
     utils = next(prefix.glob("lib/libcondor_utils_*.so"))
-    libraries = [prefix / "lib/libclassad.so", utils, f"-Wl,-rpath,{prefix}/lib"]
+    libraries = [f"-L{prefix}/lib", "-lclassad", utils, f"-Wl,-rpath,{prefix}/lib"]
     compiler = ["c++", "-std=c++20", "-w", f"-I{prefix}/include"]
     subprocess.run([*compiler, HERE / "oracle.cpp", *libraries, "-o", program], check=True)
     return program
 
 
 def ask(oracle, expressions):
-    """Some expressions crash the library, so it runs apart and is started again after each of them."""
-    command = [oracle, (HERE / "scopes_my.ad").read_text(), (HERE / "scopes_target.ad").read_text()]
+    """Some expressions crash or hang the library, so it runs apart and is started again after each."""
+    ads = [(HERE / name).read_text() for name in ("scopes_my.ad", "scopes_target.ad")]
+    command = ["timeout", "10", oracle, *ads]
     env = {
         "TZ": "UTC",
         "CONDOR_CONFIG": "ONLY_ENV",
@@ -35,8 +36,8 @@ def ask(oracle, expressions):
     answers = []
     while batch := expressions[len(answers) : len(answers) + 2000]:
         text = "".join(f"{expression}\n" for expression in batch)
-        lines = subprocess.run(command, input=text, env=env, capture_output=True, text=True).stdout.splitlines()
-        answers += lines if len(lines) == len(batch) else [*lines, "CRASH"]
+        run = subprocess.run(command, input=text, env=env, capture_output=True, text=True)
+        answers += run.stdout.splitlines() + (["CRASH"] if run.returncode else [])
     return answers
 
 

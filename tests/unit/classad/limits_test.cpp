@@ -84,6 +84,7 @@ TEST_CASE("a regular expression gets only so much work") {
   CHECK(answer(R"(regexp("a*+[bc]", text))", with_text(repeated("a", 200'000))) == "error");
   CHECK(answer(R"(regexp("a{60000}", text))", with_text(repeated(repeated("a", 59'999) + "b", 9))) ==
         "error");
+  CHECK(answer(R"(regexp("(*UTF)(?i)[\\x{100}-\\x{10ffff}]", "a"))") == "error");
   CHECK(answer(R"(regexp("needle$", text))", with_text(repeated("hay and ", 50'000) + "needle")) == "true");
 }
 
