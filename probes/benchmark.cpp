@@ -11,8 +11,8 @@ namespace {
 constexpr double kSecondsPerBenchmark = 0.1;
 
 // These bring an optimized build to about the figures of condor_kflops and condor_mips; see docs/hardware.md.
-constexpr double kKflopsScale = 1;
-constexpr double kMipsPerStep = 1e-6;
+constexpr double kKflopsScale = 0.48;
+constexpr double kMipsPerStep = 35e-6;
 
 double thread_seconds() {
   timespec now{};
