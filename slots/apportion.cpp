@@ -10,6 +10,9 @@ namespace {
 // condor_startd shows 2.9 CPUs as 3 (ResAttributes.cpp, 23.9.6).
 constexpr double kCpuRoundingUp = 0.1;
 
+constexpr double kLeastSpaceKib = 1024;
+constexpr double kAmpleSpaceKib = 1024 * 1024;
+
 bool is_automatic(const Share& share) { return share.kind == Share::Kind::automatic; }
 
 double sum_of(std::span<const double> amounts) {
@@ -30,7 +33,7 @@ double fixed_amount(Commodity commodity, double total, const Share& share) {
 
 // The least that an `auto` share can do with. A full disk is no fault of the configuration.
 double least_amount(Commodity commodity, double total) {
-  if (commodity == Commodity::space) return total < static_cast<double>(kGiB / kKiB) ? 0 : kKiB;
+  if (commodity == Commodity::space) return total < kAmpleSpaceKib ? 0 : kLeastSpaceKib;
   return commodity == Commodity::custom ? 0 : 1;
 }
 

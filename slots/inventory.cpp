@@ -16,8 +16,9 @@ Stock parse_stock(std::string_view text) {
     if (const classad::Value value = classad::evaluate(*expr); value.is_number())
       return {.count = *value.real()};
   }
-  std::vector<std::string> ids = split(text);
-  return {.count = static_cast<double>(ids.size()), .ids = std::move(ids)};
+  Stock stock{.ids = split(text)};
+  stock.count = static_cast<double>(stock.ids.size());
+  return stock;
 }
 
 Stock stock_in(const classad::Value& value) {

@@ -275,8 +275,9 @@ class Sizer {
       }
       amount = static_cast<double>(suitable.size());
     }
-    std::ranges::stable_partition(
-        suitable, [&](std::size_t index) { return resource.devices[index].near.intersects(slot.cpus); });
+    std::stable_partition(suitable.begin(), suitable.end(), [&](std::size_t index) {
+      return resource.devices[index].near.intersects(slot.cpus);
+    });
     suitable.resize(static_cast<std::size_t>(amount));
     for (const std::size_t index : suitable) {
       slot.devices[resource.name].push_back(resource.devices[index].id);
@@ -294,8 +295,8 @@ class Sizer {
         if (backfill) std::ranges::reverse(unassigned);
         std::vector<SlotSpec*> group = slots_of_class(backfill);
         // The choosy slots go first.
-        std::ranges::stable_partition(
-            group, [&](SlotSpec* slot) { return constraint_of(*slot, resource) != nullptr; });
+        std::stable_partition(group.begin(), group.end(),
+                              [&](SlotSpec* slot) { return constraint_of(*slot, resource) != nullptr; });
         for (SlotSpec* slot : group) give_devices(*slot, resource, unassigned);
       }
     }

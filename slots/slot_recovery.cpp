@@ -135,7 +135,8 @@ std::map<std::string, std::string> SlotManager::conflicts() const {
   }
   // Those that have to go anyway take the blame for shortages first, and then the newest.
   std::ranges::reverse(suspects);
-  std::ranges::stable_partition(suspects, [](const Suspect& suspect) { return !suspect.contested.empty(); });
+  std::stable_partition(suspects.begin(), suspects.end(),
+                        [](const Suspect& suspect) { return !suspect.contested.empty(); });
 
   std::map<std::string, std::string> conflicts;
   for (Suspect& suspect : suspects) {
