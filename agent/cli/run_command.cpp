@@ -1,9 +1,137 @@
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <memory>
+
 #include "agent/cli/command.h"
+#include "agent/node/ledger_slots.h"
+#include "agent/node/run_report.h"
+#include "probes/base/files.h"
+#include "probes/base/log.h"
+#include "slots/classad/ad_text.h"
 
 namespace startd::cli {
+namespace {
+
+constexpr int kExitRunFailed = 125;
+
+struct RunOptions {
+  std::optional<std::string> cpus;
+  std::optional<std::string> memory;
+  std::optional<std::string> gpus;
+  std::optional<std::string> report;
+  bool no_wait = false;
+  std::vector<std::string> command;
+};
+
+Result<int> parse_count_flag(std::string_view flag, const std::optional<std::string>& text, int least) {
+  const std::optional<std::int64_t> count = text ? parse_integer(*text) : least;
+  if (!count || *count < least)
+    return fail("{} takes a whole number of {} or more, not '{}'", flag, least, *text);
+  if (*count > INT32_MAX) return fail("{} {} is more than any machine has", flag, *text);
+  return static_cast<int>(*count);
+}
+
+Result<node::RunRequest> parse_run_request(const RunOptions& options) {
+  node::RunRequest request{.command = options.command, .uid = geteuid(), .wait = !options.no_wait};
+  request.cpus = TRY(parse_count_flag("--cpus", options.cpus, 1));
+  request.gpus = TRY(parse_count_flag("--gpus", options.gpus, 0));
+  if (options.memory) request.memory_bytes = TRY(in_context("--memory", parse_size(*options.memory, kMiB)));
+  if (request.memory_bytes == 0) return fail("--memory takes a size above zero, not '{}'", *options.memory);
+  request.can_be_movable = launch::can_be_movable(request.command);
+  return request;
+}
+
+// Before the job, so that hours of work do not end without their report. Leaves the file as it is.
+Result<> check_report_file(const std::string& path) {
+  struct stat info {};
+  const bool exists = stat(path.c_str(), &info) == 0;
+  const std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
+  if (exists && S_ISDIR(info.st_mode)) return fail("cannot write the report {}: it is a folder", path);
+  if (access(exists || path.empty() ? path.c_str() : folder.c_str(), W_OK) != 0)
+    return fail_errno("cannot write the report {}", path);
+  return {};
+}
+
+Result<> write_report(const std::string& path, const classad::Ad& ad) {
+  const std::string text = classad::to_json_line(ad) + "\n";
+  // Opened anew, a redirected stream would lose what the job has written.
+  if (path == "/dev/stdout") return write_all(STDOUT_FILENO, text);
+  if (path == "/dev/stderr") return write_all(STDERR_FILENO, text);
+  return write_all(TRY(open_at(AT_FDCWD, path, O_WRONLY | O_CREAT | O_TRUNC, 0666)).get(), text);
+}
+
+// A signal that ends the wait gives the same status as one that ends the job. exec resets these handlers.
+void exit_on_signals() {
+  for (const int number : {SIGHUP, SIGINT, SIGTERM}) {
+    if (std::signal(number, [](int caught) { _exit(128 + caught); }) == SIG_IGN)
+      (void)std::signal(number, SIG_IGN);
+  }
+}
+
+launch::Environment local_environment(const node::SlotGrant& grant) {
+  launch::Environment environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) environment.emplace_back(*entry);
+  launch::set_cpu_variables(environment, grant.thread_variables, grant.guard.cpu_count, grant.guard.cpus.own,
+                            false);
+  return launch::with_variables(std::move(environment), grant.environment);
+}
+
+Result<int> run_in_slot(const RunOptions& options, const node::RunRequest& request, node::SlotGrant grant) {
+  const launch::LocalJob job{request.command, local_environment(grant), grant.guard, grant.cgroups};
+  const launch::LocalOutcome outcome = TRY(launch::run_local_job(job, std::move(grant.hold)));
+  const launch::JobStatus& status = outcome.status;
+  for (const std::string& note : status.notes) log::warning("{}", note);
+  if (status.phase == launch::Phase::failed) {
+    if (status.failed_step != launch::StartStep::exec) return status.failure;
+    log::error("{}", status.failure.message);
+  }
+  Result<> reported;
+  if (options.report) reported = write_report(*options.report, node::final_job_ad(request, grant, outcome));
+  if (const std::string verdict = node::guard_verdict(status, grant.guard); !verdict.empty())
+    log::error("{}", verdict);
+  TRY(in_context("the report is lost", reported));
+  return node::shell_status(status);
+}
+
+Result<int> run_local_command(const RunOptions& options, const node::NodeSource& source) {
+  const Result<node::RunRequest> request = parse_run_request(options);
+  if (!request) return usage_error(request.error());
+  if (options.report) TRY(check_report_file(*options.report));
+  exit_on_signals();
+  const node::WaitNotice notice = [](const std::string& reason) {
+    log::info("waiting for a slot: the job {}", reason);
+  };
+  const node::Node node = TRY(node::load_node(source));
+  Result<node::SlotGrant> grant = node::acquire_from_ledger(node, *request, notice);
+  if (!grant)
+    return fail("{}{}", grant.error().message.starts_with("needs ") ? "the job " : "", grant.error().message);
+  return run_in_slot(options, *request, *std::move(grant));
+}
+
+}  // namespace
 
 Command run_command() {
-  return {.name = "run", .run = [](const node::NodeSource&) -> Result<int> { return fail("not built yet"); }};
+  auto options = std::make_shared<RunOptions>();
+  return {
+      .name = "run",
+      .summary = "Run a command on CPUs of its own",
+      .examples =
+          "  agent run --cpus 4 -- make -j4\n"
+          "  agent run --cpus 8 --memory 16G --gpus 1 -- python3 train.py\n"
+          "  agent run --no-wait --report job.json -- ./simulate\n",
+      .arguments = {{"--cpus", &options->cpus, "How many CPUs it gets (default 1)", "N"},
+                    {"--memory", &options->memory,
+                     "End it if it uses more, such as 512M or 1.5G (default: no limit)", "SIZE"},
+                    {"--gpus", &options->gpus, "How many GPUs it gets (default 0)", "N"},
+                    {"--no-wait", &options->no_wait, "Fail at once if the machine is full"},
+                    {"--report", &options->report, "Write the job's final ad here, as JSON", "FILE"},
+                    {"COMMAND", &options->command, "The program and its arguments", "", true}},
+      .wraps_program = true,
+      .failure_status = kExitRunFailed,
+      .run = [options](const node::NodeSource& source) { return run_local_command(*options, source); },
+  };
 }
 
 }  // namespace startd::cli

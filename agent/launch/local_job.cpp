@@ -12,6 +12,7 @@
 #include "agent/launch/affinity_filter.h"
 #include "agent/launch/local_watcher.h"
 #include "agent/launch/process.h"
+#include "agent/launch/process_tree.h"
 #include "agent/launch/protocol.h"
 #include "agent/launch/traces.h"
 #include "probes/base/text.h"
@@ -20,6 +21,7 @@ namespace startd::launch {
 namespace {
 
 constexpr int kWitnessTimeoutMilliseconds = 2000;
+constexpr double kStopTimeoutSeconds = 2;
 
 // Tells a signal to our whole process group, such as Ctrl-C, from one to us alone. The job has got the first
 // kind already. Nothing in a signal shows which it is, so we keep a second process in the group and ask it.
@@ -72,30 +74,70 @@ Result<LocalOutcome> decode_outcome(const Fields& fields) {
                       TRY(decode_cpus(TRY(Fields::decode(fields.text("cpus")))))};
 }
 
-Result<LocalOutcome> follow_watcher(Channel& watcher, const Fd& signals) {
-  std::optional<GroupWitness> witness;
-  Fields last_traces;
-  while (const Result<std::optional<ChannelMessage>> message = watcher.receive()) {
-    if (*message) {
+// The caller's side: passes signals on until the watcher tells how the job ended.
+class SignalRelay {
+ public:
+  SignalRelay(Channel watcher, Fd signals, Fd stop_requests)
+      : watcher_(std::move(watcher)),
+        signals_(std::move(signals)),
+        stop_requests_(std::move(stop_requests)) {}
+
+  Result<LocalOutcome> run() {
+    Fields last_traces;
+    while (const Result<std::optional<ChannelMessage>> message = watcher_.receive()) {
+      if (!*message) {
+        relay_signals();
+        continue;
+      }
       const Fields& fields = (*message)->fields;
       if (fields.has("status")) return decode_outcome(fields);
       if (fields.has("traces")) last_traces = fields;
-      // Any earlier, it would see signals that the job missed.
-      if (fields.has("started")) witness.emplace();
-      continue;
+      if (fields.has("started")) {
+        job_ = static_cast<pid_t>(fields.integer("started").value_or(0));
+        // Any earlier, it would see signals that the job missed.
+        witness_.emplace();
+      }
     }
-    std::array fds{pollfd{watcher.fd(), POLLIN, 0}, pollfd{signals.get(), POLLIN, 0}};
-    poll(fds.data(), fds.size(), -1);
-    while (const int number = next_signal(signals.get())) {
-      Fields order = Fields().add_integer("signal", number);
-      if (witness && witness->saw(number)) order.add_integer("sent_to_group", getpgrp());
-      (void)watcher.send_blocking(order);
-    }
+    TRY(end_traced_job(Fields::decode(last_traces.text("traces")).value_or({})));
+    leave_own_leaf(last_traces.text("leaf"));
+    return fail("the process that watched the job was killed, so the job was ended");
   }
-  TRY(end_traced_job(Fields::decode(last_traces.text("traces")).value_or({})));
-  leave_own_leaf(last_traces.text("leaf"));
-  return fail("the process that watched the job was killed, so the job was ended");
-}
+
+ private:
+  void relay_signals() {
+    std::array fds{pollfd{watcher_.fd(), POLLIN, 0}, pollfd{signals_.get(), POLLIN, 0},
+                   pollfd{stop_requests_.get(), POLLIN, 0}};
+    poll(fds.data(), fds.size(), -1);
+    while (const int number = next_signal(signals_.get())) relay(number);
+    if (fds.back().revents != 0) stop_after_job();
+  }
+
+  void relay(int number) {
+    Fields order = Fields().add_integer("signal", number);
+    if (witness_ && witness_->saw(number)) order.add_integer("sent_to_group", getpgrp());
+    (void)watcher_.send_blocking(order);
+  }
+
+  // The shell takes the terminal once we stop, so the job must be done with it first. SIGTSTP stays pending
+  // meanwhile, which lets a SIGCONT cancel it.
+  void stop_after_job() {
+    relay(SIGTSTP);
+    const double deadline = monotonic_seconds() + kStopTimeoutSeconds;
+    while (state_of(job_) != 'T' && !is_readable(watcher_.fd()) && monotonic_seconds() < deadline)
+      poll(nullptr, 0, 2);
+    sigset_t stop;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTSTP);
+    sigprocmask(SIG_UNBLOCK, &stop, nullptr);
+    sigprocmask(SIG_BLOCK, &stop, nullptr);
+  }
+
+  Channel watcher_;
+  Fd signals_;
+  Fd stop_requests_;
+  std::optional<GroupWitness> witness_;
+  pid_t job_ = 0;
+};
 
 std::string find_program(const std::string& name) {
   if (name.find('/') != std::string::npos) return name;
@@ -121,7 +163,8 @@ Result<LocalOutcome> run_local_job(const LocalJob& job, std::unique_ptr<SlotHold
   const struct sigaction by_default {};
   sigaction(SIGCHLD, &by_default, &original.on_child);
   // These stay blocked, so that a late one cannot cost the caller that status either.
-  const Fd signals = TRY(watch_signals({SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM}));
+  Fd signals = TRY(watch_signals({SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGCONT}));
+  Fd stop_requests = TRY(watch_signals({SIGTSTP}));
 
   auto [ours, theirs] = TRY(make_socket_pair());
   const pid_t pid = TRY(fork_into(0));
@@ -131,8 +174,8 @@ Result<LocalOutcome> run_local_job(const LocalJob& job, std::unique_ptr<SlotHold
   }
   theirs.reset();
   hold.reset();
-  Channel watcher(std::move(ours));
-  Result<LocalOutcome> outcome = follow_watcher(watcher, signals);
+  Result<LocalOutcome> outcome =
+      SignalRelay(Channel(std::move(ours)), std::move(signals), std::move(stop_requests)).run();
   wait_for_child(pid);
   return outcome;
 }

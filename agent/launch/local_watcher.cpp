@@ -95,7 +95,7 @@ class Watcher {
     read_caller();
     job_.advance();
     if (status_.phase == Phase::running && !std::exchange(announced_, true)) {
-      tell_caller(Fields().add_flag("started", true));
+      tell_caller(Fields().add_integer("started", status_.pid));
       hold_.started(status_);
     }
   }

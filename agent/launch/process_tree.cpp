@@ -85,11 +85,15 @@ std::vector<pid_t> threads_of(const std::vector<pid_t>& processes) {
   return threads;
 }
 
-int count_runnable(const std::vector<pid_t>& threads) {
+char state_of(pid_t thread) {
   // /proc/TID/stat would add up all threads of the process, for each of them.
-  return static_cast<int>(std::count_if(threads.begin(), threads.end(), [](pid_t thread) {
-    return after_name(read_proc(thread, fmt::format("task/{}/stat", thread))).starts_with('R');
-  }));
+  const std::string stat = read_proc(thread, fmt::format("task/{}/stat", thread));
+  return after_name(stat).empty() ? '\0' : after_name(stat).front();
+}
+
+int count_runnable(const std::vector<pid_t>& threads) {
+  return static_cast<int>(
+      std::count_if(threads.begin(), threads.end(), [](pid_t thread) { return state_of(thread) == 'R'; }));
 }
 
 CpuTime cpu_time_of(const std::vector<pid_t>& processes) {

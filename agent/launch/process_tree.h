@@ -31,6 +31,8 @@ std::vector<pid_t> descendants(pid_t spared);
 void end_descendants();
 // 0 if it is gone.
 pid_t parent_of(pid_t pid);
+// The letter that ps shows for this thread, or 0.
+char state_of(pid_t thread);
 // The processes that were started with this NAME=value in their environment. Reads every process: slow.
 std::vector<pid_t> processes_with_variable(const std::string& entry);
 
