@@ -13,15 +13,6 @@
 namespace startd::config {
 namespace {
 
-const IgnoredKnobs* find_ignored(std::string_view name) {
-  const std::string_view unprefixed = after_slot_prefix(name).value_or(name);
-  for (const IgnoredKnobs& knobs : ignored_knobs()) {
-    if (matches_any(knobs.patterns, name)) return &knobs;
-    if (unprefixed != name && matches_any(knobs.patterns, unprefixed)) return &knobs;
-  }
-  return nullptr;
-}
-
 // Listed by its full name, not just covered by a wildcard.
 bool is_listed(std::string_view patterns, std::string_view name) {
   const std::string word = to_upper(name);
@@ -30,6 +21,18 @@ bool is_listed(std::string_view patterns, std::string_view name) {
     if ((at == 0 || patterns[at - 1] == ' ') && (end == patterns.size() || patterns[end] == ' ')) return true;
   }
   return false;
+}
+
+const IgnoredKnobs* find_ignored(std::string_view name, bool is_used) {
+  const std::optional<std::string_view> unprefixed = after_slot_prefix(name);
+  for (const IgnoredKnobs& knobs : ignored_knobs()) {
+    if (!matches_any(knobs.patterns, name) && !(unprefixed && matches_any(knobs.patterns, *unprefixed)))
+      continue;
+    // A wildcard such as JAVA_* also fits macros of the site's own.
+    if (!is_used || is_listed(knobs.patterns, name) || knobs.weight == IgnoredKnobs::Weight::unsafe)
+      return &knobs;
+  }
+  return nullptr;
 }
 
 class NameChecker {
@@ -61,14 +64,9 @@ class NameChecker {
     if (name.find('.') != std::string_view::npos) return check_subsystem(macro);
     const bool is_ours = vocabulary_.knows(name);
     const bool is_used = is_ours || config_.is_referenced(name);
-    const IgnoredKnobs* ignored = find_ignored(name);
-    // A wildcard such as JAVA_* also fits macros of the site's own.
-    if (ignored && is_used && !is_listed(ignored->patterns, name) &&
-        ignored->weight != IgnoredKnobs::Weight::unsafe)
-      ignored = nullptr;
     if (const auto modern = modern_name(name)) {
       report_old_name(macro, *modern);
-    } else if (ignored) {
+    } else if (const IgnoredKnobs* ignored = find_ignored(name, is_used)) {
       report_ignored(macro, *ignored);
     } else if (!is_used && !is_listed(irrelevant_knob_patterns(), name)) {
       check_unknown(macro, name);
@@ -76,6 +74,7 @@ class NameChecker {
     if (is_ours && ends_with_nocase(name, "STARTD_EXPRS")) {
       report_old_name(macro, std::string(name.substr(0, name.size() - 5)) + "ATTRS");
     }
+    if (is_ours && !config_.is_referenced(name)) check_slot_prefix(macro, name);
     if (is_used) check_value(macro, is_ours);
   }
 
@@ -86,6 +85,17 @@ class NameChecker {
     if (!speller.best() || matches_any("STARTD STARTER", subsystem)) return;
     add(Severity::warning, Kind::typo, macro.origin,
         fmt::format("{} has no effect; did you mean STARTD.{}?", macro.name, *rest));
+  }
+
+  void check_slot_prefix(const Macro& macro, std::string_view name) {
+    if (!matches_pattern("SLOT<N>_<knob>", name)) return;
+    const std::string_view knob = after_slot_prefix(name).value_or("");
+    if (!vocabulary_.varies_by_slot_type(knob) ||
+        takes_slot_prefix(knob, vocabulary_.attributes().contains(knob)))
+      return;
+    add(Severity::warning, Kind::not_honoured, macro.origin,
+        fmt::format("{0} has no effect, in HTCondor either; set SLOT_TYPE_<N>_{1}, or test SlotID in {1}",
+                    macro.name, knob));
   }
 
   void report_old_name(const Macro& macro, const std::string& modern) {
@@ -102,12 +112,10 @@ class NameChecker {
     const Result<std::optional<std::string>> value = expander_.value_of(macro.name);
     if (value && ((*value)->empty() || to_boolean(**value) == false)) return;
     const std::string message = fmt::format("{} is not honoured: {}", macro.name, knobs.consequence);
-    switch (knobs.weight) {
-      case IgnoredKnobs::Weight::note: return add(Severity::note, Kind::not_honoured, macro.origin, message);
-      case IgnoredKnobs::Weight::warning:
-        return add(Severity::warning, Kind::not_honoured, macro.origin, message);
-      case IgnoredKnobs::Weight::unsafe: return add(Severity::error, Kind::unsafe, macro.origin, message);
-    }
+    if (knobs.weight == IgnoredKnobs::Weight::unsafe)
+      return add(Severity::error, Kind::unsafe, macro.origin, message);
+    add(knobs.weight == IgnoredKnobs::Weight::note ? Severity::note : Severity::warning, Kind::not_honoured,
+        macro.origin, message);
   }
 
   void check_unknown(const Macro& macro, std::string_view name) {
@@ -144,18 +152,26 @@ class NameChecker {
       add(Severity::error, Kind::other, macro.origin,
           fmt::format("{}: {}", macro.name, value.error().message));
     }
-    const Knob* knob = find_knob(without_subsystem(macro.name));
-    const bool takes_any_text = knob && (knob->type.syntax == KnobType::Syntax::text ||
-                                         knob->type.syntax == KnobType::Syntax::clearable_text ||
-                                         knob->type.syntax == KnobType::Syntax::list);
-    if (takes_any_text &&
-        (macro.raw.find(" #") != std::string::npos || macro.raw.find("\t#") != std::string::npos)) {
-      add(Severity::warning, Kind::other, macro.origin,
-          fmt::format("the text after # is part of {}; a comment must have a line of its own", macro.name));
-    }
+    if (is_ours && value) check_plain_text(macro, **value);
     if (is_ours && to_lower(macro.raw).find("virtualmachineid") != std::string::npos) {
       add(Severity::warning, Kind::old_name, macro.origin,
           "no ad has VirtualMachineID any more; write SlotID");
+    }
+  }
+
+  // Any text is valid for these knobs, so nothing else would catch a slip.
+  void check_plain_text(const Macro& macro, std::string_view text) {
+    using Syntax = KnobType::Syntax;
+    const Knob* knob = find_knob(without_subsystem(macro.name));
+    if (!knob) return;
+    const Syntax syntax = knob->type.syntax;
+    if (syntax != Syntax::text && syntax != Syntax::clearable_text && syntax != Syntax::list) return;
+    if (text.find(" #") != std::string_view::npos || text.find("\t#") != std::string_view::npos) {
+      add(Severity::warning, Kind::typo, macro.origin,
+          fmt::format("the text after # is part of {}; a comment must have a line of its own", macro.name));
+    } else if (text.starts_with('"')) {
+      add(Severity::warning, Kind::typo, macro.origin,
+          fmt::format("the quotes are part of {}; leave them out", macro.name));
     }
   }
 
@@ -193,7 +209,9 @@ class NameChecker {
       if (const auto rest = after_slot_prefix(without_subsystem(name))) overridden.emplace(*rest);
     }
     for (const auto& [name, origin] : vocabulary_.attributes()) {
-      if (config_.find(name) || overridden.contains(name) || !origin.used_template.empty()) continue;
+      if (!origin.is_set() || config_.find(name) || overridden.contains(name) ||
+          !origin.used_template.empty())
+        continue;
       add(Severity::note, Kind::other, origin,
           fmt::format("{} is listed for publishing, but not defined", excerpt(name)));
     }

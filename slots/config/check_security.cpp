@@ -1,6 +1,7 @@
 // Values of security and isolation knobs that the agent reads, but cannot live up to.
 #include <algorithm>
 
+#include "slots/classad/evaluate.h"
 #include "slots/config/check_parts.h"
 #include "slots/config/compile.h"
 #include "slots/config/names.h"
@@ -38,6 +39,13 @@ void check_level(KnobReader& reader, std::string_view level, std::vector<Finding
   }
 }
 
+// The launcher has one list for all jobs.
+void check_scratch_mounts(KnobReader& reader, const OptionalExpr& folders, std::vector<Finding>& findings) {
+  const std::optional<Setting> setting = reader.find(starter_name(reader.config(), "MOUNT_UNDER_SCRATCH"));
+  if (!folders || !setting || (folders->references().empty() && classad::evaluate(*folders).text())) return;
+  findings.push_back(unsafe_value(*setting, "the agent needs one list of folders for all jobs"));
+}
+
 }  // namespace
 
 std::vector<Finding> check_security(const Config& config, const Settings& settings) {
@@ -58,6 +66,7 @@ std::vector<Finding> check_security(const Config& config, const Settings& settin
   if (policy && equals_nocase(policy->text, "custom")) {
     findings.push_back(unsafe_value(*policy, "the agent can only hold a job to its slot's memory"));
   }
+  check_scratch_mounts(reader, settings.jobs.mount_under_scratch, findings);
   return findings;
 }
 

@@ -28,9 +28,7 @@ void read_log_settings(KnobReader& reader, DaemonSettings& daemon) {
   const std::optional<Setting> limit = reader.first_of({"MAX_STARTD_LOG", "MAX_DEFAULT_LOG"});
   if (!limit) return;
   if (matches_any("*s *sec *min *h *hr *hour *d *day *w *wk *week", limit->text)) {
-    const Origin origin =
-        limit->origin.is_set() ? limit->origin : reader.config().origin_of("MAX_DEFAULT_LOG");
-    reader.add_warning(origin, "the log is rotated by size, not by age", Finding::Kind::not_honoured);
+    reader.add_warning(limit->origin, "the log is rotated by size, not by age", Finding::Kind::not_honoured);
   } else {
     reader.store(find_knob("MAX_STARTD_LOG")->type, *limit, &daemon.max_log_bytes);
   }

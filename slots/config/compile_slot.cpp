@@ -1,4 +1,5 @@
-// The settings of one slot: SLOT<N>_ wins over SLOT_TYPE_<N>_, and that over the plain knob.
+// The settings of one slot: SLOT<N>_, where it counts, wins over SLOT_TYPE_<N>_, and that over the plain
+// knob.
 #include <set>
 
 #include "slots/config/compile.h"
@@ -17,6 +18,7 @@ class SlotReader {
       : reader_(reader), settings_(settings), prefixes_(std::move(prefixes)), slot_(settings.any_slot) {}
 
   SlotSettings read() && {
+    StringList attributes = attribute_names();
     override_table_knobs();
     if (const auto execute = find_override("EXECUTE")) {
       slot_.execute = execute->text;
@@ -28,14 +30,17 @@ class SlotReader {
     for (const std::string_view resource : {"Cpus", "Memory", "Disk"})
       read_consumption(std::string(resource));
     for (const MachineResource& resource : settings_.layout.resources) read_consumption(resource.name);
-    read_attributes();
+    read_attributes(std::move(attributes));
     return std::move(slot_);
   }
 
  private:
   StringList prefixed(std::string_view name) const {
+    const bool per_slot = takes_slot_prefix(name, published_.contains(name));
     StringList names;
-    for (const std::string& prefix : prefixes_) names.push_back(prefix + std::string(name));
+    for (const std::string& prefix : prefixes_) {
+      if (per_slot || starts_with_nocase(prefix, "SLOT_TYPE_")) names.push_back(prefix + std::string(name));
+    }
     return names;
   }
 
@@ -73,19 +78,19 @@ class SlotReader {
     slot_.consumption[resource] = classad::parse_expr(as_requested).value_or({});
   }
 
+  // Notes them in `published_` too.
   StringList attribute_names() {
     StringList names;
-    NameSet seen;
-    const auto add = [&](const StringList& more) {
-      for (const std::string& name : more) {
-        if (seen.insert(name).second) names.push_back(name);
+    for (const std::string_view list :
+         {"STARTD_ATTRS", "STARTD_EXPRS", "SYSTEM_STARTD_ATTRS", "STARTD_LATCH_EXPRS"}) {
+      StringList knobs = prefixed(list);
+      knobs.emplace(knobs.begin(), list);
+      for (const std::string& knob : knobs) {
+        for (std::string& name : reader_.list(knob)) {
+          if (published_.insert(name).second) names.push_back(std::move(name));
+        }
       }
-    };
-    for (const std::string_view list : {"STARTD_ATTRS", "STARTD_EXPRS", "SYSTEM_STARTD_ATTRS"}) {
-      add(reader_.list(list));
-      for (const std::string& knob : prefixed(list)) add(reader_.list(knob));
     }
-    add(slot_.latches);
     return names;
   }
 
@@ -99,9 +104,9 @@ class SlotReader {
     return reader_.first_of({name});
   }
 
-  void read_attributes() {
+  void read_attributes(StringList names) {
     slot_.attributes.clear();
-    for (std::string& name : attribute_names()) {
+    for (std::string& name : names) {
       const std::size_t first_problem = reader_.problems().size();
       const std::optional<Setting> setting = attribute_text(name);
       classad::Expr expr;
@@ -121,6 +126,7 @@ class SlotReader {
   KnobReader& reader_;
   const Settings& settings_;
   StringList prefixes_;
+  NameSet published_;
   SlotSettings slot_;
 };
 

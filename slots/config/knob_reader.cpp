@@ -12,6 +12,15 @@ bool can_be_cleared(const Knob& knob, KnobField field) {
          std::holds_alternative<OptionalExpr*>(field);
 }
 
+// A default such as $(MaxVacateTime) can be wrong only through the macro that it uses.
+Origin responsible_origin(const Config& config, const Macro& macro) {
+  if (macro.origin.is_set()) return macro.origin;
+  for (const MacroCall& call : find_macro_calls(macro.raw)) {
+    if (Origin used = config.origin_of(call.body); used.is_set()) return used;
+  }
+  return macro.origin;
+}
+
 std::string_view hint_for(std::string_view text) {
   if (text.find('#') != std::string_view::npos) return "; a comment must have a line of its own";
   for (const char c : text) {
@@ -30,6 +39,7 @@ std::string starter_name(const Config& config, std::string_view name) {
 std::optional<Setting> KnobReader::find(std::string_view name) {
   std::optional<Macro> macro = config_.find(name);
   if (!macro) return std::nullopt;
+  macro->origin = responsible_origin(config_, *macro);
   const bool was_exhausted = expander_.is_exhausted();
   Result<std::optional<std::string>> value = expander_.value_of(name);
   if (value) return Setting{std::move(macro->name), std::move(**value), std::move(macro->origin)};

@@ -380,8 +380,8 @@ constexpr Knob kSourceKnobs[] = {
 using Scope = KnobSection::Scope;
 
 constexpr std::string_view kPerSlot =
-    "Each may be set for one slot as `SLOT<N>_<knob>`, or for one type as "
-    "`SLOT_TYPE_<N>_<knob>`.";
+    "Each may be set for one type as `SLOT_TYPE_<N>_<knob>`. `SLOT<N>_<knob>` sets it for one slot, but only "
+    "`STARTD_ATTRS` and the names that it lists, other than `START`.";
 
 constexpr KnobSection kSections[] = {
     {"Hardware", Scope::machine, "", kHardwareKnobs},

@@ -40,6 +40,11 @@ std::optional<std::string_view> after_slot_prefix(std::string_view name) {
   return std::nullopt;
 }
 
+bool takes_slot_prefix(std::string_view name, bool is_published) {
+  return is_published ? !equals_nocase(name, "START")
+                      : matches_any("STARTD_ATTRS STARTD_EXPRS EXECUTE", name);
+}
+
 bool matches_pattern(std::string_view pattern, std::string_view name) {
   while (!pattern.empty() && pattern.front() != '<' && pattern.front() != '*') {
     if (name.empty() || to_upper(name.front()) != to_upper(pattern.front())) return false;

@@ -25,6 +25,10 @@ std::optional<NumberedName> split_numbered(std::string_view name, std::string_vi
 // What follows SLOT<N>_ or SLOT_TYPE_<N>_.
 std::optional<std::string_view> after_slot_prefix(std::string_view name);
 
+// Whether SLOT<N>_ before the name has an effect. As in HTCondor (Resource.cpp and Reqexp.cpp, 23.9), that
+// takes a name that STARTD_ATTRS publishes, other than START.
+bool takes_slot_prefix(std::string_view name, bool is_published);
+
 // In a pattern, <N> stands for a number, any other <word> for some text, and * for some or none.
 bool matches_pattern(std::string_view pattern, std::string_view name);
 // Whether any of the patterns in a space-separated list does.

@@ -205,7 +205,7 @@ struct JobSettings {
   bool allow_run_as_owner = true;
   std::string filesystem_domain;
   std::string wrapper;
-  // Gives a comma-separated list of folders. MY is the job's ad.
+  // Gives a comma-separated list of folders, the same for all jobs.
   OptionalExpr mount_under_scratch;
   bool private_dev_shm = true;
   OptionalExpr renice_increment;  // MY is the job's ad

@@ -71,6 +71,7 @@ void Vocabulary::add_attributes(const Config& config) {
       per_slot_.insert(attribute);
     }
   }
+  attributes_.emplace("DedicatedScheduler", Origin{});
   per_slot_.insert("DedicatedScheduler");
 }
 

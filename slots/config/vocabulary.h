@@ -16,8 +16,9 @@ class Vocabulary {
  public:
   explicit Vocabulary(const Config& config);
 
-  // Both take a name without its subsystem.
+  // These take a name without its subsystem.
   bool knows(std::string_view name) const;
+  bool varies_by_slot_type(std::string_view name) const { return per_slot_.contains(name); }
   std::optional<std::string> suggest(std::string_view name) const;
 
   // What STARTD_ATTRS and its relatives list, each with the line that does.

@@ -30,7 +30,7 @@ TEST_CASE_METHOD(CheckedSite, "likely typos get a suggestion") {
       {"MAX_JOB_RETIREMENT_TIME", "MAXJOBRETIREMENTTIME"},
       {"SLOT_TYPE_3_PARTIONABLE", "SLOT_TYPE_3_PARTITIONABLE"},
       {"NUM_SLOT_TYPE_12", "NUM_SLOTS_TYPE_12"},
-      {"SLOT_2_START", "SLOT2_START"},
+      {"SLOT_2_USER", "SLOT2_USER"},
       {"SLOT2_HasCvmsf", "SLOT2_HasCvmfs"},
       {"STARTD.MEMROY", "STARTD.MEMORY"},
       {"STARD.MEMORY", "STARTD.MEMORY"},
@@ -67,11 +67,12 @@ TEST_CASE_METHOD(CheckedSite, "other daemons' knobs and the site's own macros ra
 }
 
 TEST_CASE_METHOD(CheckedSite, "every bad value is reported once, in the order of the file") {
-  CHECK(report("UPDATE_INTERVAL = 0\nNUM_CPUS = few\nSLOT1_RANK = 1\nSTARTD_ATTRS = Site\nSite = a b")
+  CHECK(report("UPDATE_INTERVAL = 0\nNUM_CPUS = few\nSLOT_TYPE_1_RANK = 1\nSTARTD_ATTRS = Site\nSite = a b")
             .starts_with("main.conf:1: error: UPDATE_INTERVAL is '0', but it must be at least 1\n"
                          "main.conf:2: error: NUM_CPUS is 'few', which is not an integer\n"
                          "main.conf:5: error: Site is 'a b', which is not an expression"));
-  CHECK(check(config("SLOT1_RANK = 1\nSLOT2_RANK = 1\nSTARTD_ATTRS = Site\nSite = a b")).size() == 1);
+  CHECK(check(config("SLOT_TYPE_1_RANK = 1\nSLOT_TYPE_2_RANK = 1\nSTARTD_ATTRS = Site\nSite = a b")).size() ==
+        1);
 }
 
 TEST_CASE_METHOD(CheckedSite, "what has no effect is explained") {
@@ -88,6 +89,8 @@ TEST_CASE_METHOD(CheckedSite, "what has no effect is explained") {
       {"STARTD_CRON_a_EXECUTABLE = /bin/a", "a job that STARTD_CRON_JOBLIST lacks"},
       {"STARTD_CRON_JOBLIST = a", "STARTD_CRON_a_EXECUTABLE is not set; this cron job will not run"},
       {"CONDOR_HOST = cm # ours", "the text after # is part of CONDOR_HOST"},
+      {"CONDOR_HOST = \"cm\"", "the quotes are part of CONDOR_HOST"},
+      {"SLOT1_START = false", "set SLOT_TYPE_<N>_START, or test SlotID in START"},
       {"START += && A", "this line sets START and ignores '+'"},
       {"A = $(B)\nB = $(A)", "error: A: macros refer to each other in a circle"},
       {"SEC_DEFAULT_ENCRYPTION = NEVER", "always authenticates and encrypts"},
@@ -110,6 +113,7 @@ TEST_CASE_METHOD(CheckedSite, "a security or isolation setting that we lack stop
            "ENCRYPT_EXECUTE_DIRECTORY = true",
            "STARTER.SINGULARITY_JOB = TARGET.Owner != \"admin\"",
            "NAMED_CHROOT = A=/a",
+           "MOUNT_UNDER_SCRATCH = WantTmp ? \"/tmp\" : \"\"",
            "STARTD_ENFORCE_DISK_LIMITS = true",
            "SLOT1_JOB_HOOK_KEYWORD = SITE",
            "CGROUP_MEMORY_LIMIT_POLICY = custom",

@@ -33,6 +33,7 @@ TEST_CASE_METHOD(Site, "line ends, byte-order marks, tabs and letter case make n
            "A = 1\n\xEF\xBB\xBF"
            "X = $(A) b\n",
            "\ta\t=\t1\t\nIF\tDEFINED\tA\n\tx=$(a) \\ \t\n\tb\nENDIF\n",
+           "A\u00A0=\u00A01\n\u00A0# pasted\nX = $(A)\u00A0b",
            "A = 1\nX @=END\n $(A) b\n@end\n",
        }) {
     CHECK(value(text) == "1 b");

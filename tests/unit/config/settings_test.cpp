@@ -65,8 +65,9 @@ TEST_CASE_METHOD(Site, "a bad value is named with its file and line") {
   CHECK(compile_error("SLOT_LAYOUT = core").ends_with("not one of machine, socket, numa, l3, kind"));
   CHECK(compile_error("START = Owner == \u201Cme\u201D")
             .ends_with("look for a typographic quote, dash or space"));
-  CHECK(compile_error("SLOT9_START = (")
-            .starts_with("main.conf:1: SLOT9_START is '(', which is not an expression"));
+  CHECK(compile_error("SLOT_TYPE_9_START = (")
+            .starts_with("main.conf:1: SLOT_TYPE_9_START is '(', which is not an expression"));
+  CHECK(compile_error("MaxVacateTime = (").starts_with("main.conf:1: MachineMaxVacateTime is '('"));
   CHECK(compile_error("CONDOR_IDS = condor").ends_with("which is not uid.gid"));
   CHECK(compile_error("MACHINE_RESOURCE_Memory = 4").ends_with("cannot be the name of a custom resource"));
   CHECK(compile_error("OVERSUBSCRIPTION_FACTOR = 0.5").ends_with("not a number of at least 1"));
@@ -87,13 +88,14 @@ TEST_CASE_METHOD(Site, "an empty value means none where that makes sense, and ot
 
 TEST_CASE_METHOD(Site, "the slot's override wins over its type's, and that over the plain knob") {
   const Settings all = settings(
-      "START = A\nSLOT_TYPE_2_START = B\nSLOT3_START = C\nSLOT3_EXECUTE = /fast\n"
+      "START = A\nSLOT_TYPE_2_START = B\nSLOT3_START = C\nSLOT3_KILL = C\nSLOT3_EXECUTE = /fast\n"
       "PREEMPT = P\nPREEMPT_VANILLA = V\nSLOT_TYPE_2_CONSUMPTION_CPUS = 2\n"
       "STARTD_ATTRS = Rack Tier\nRack = 1\nTier = 1\nSLOT_TYPE_2_Tier =\nSLOT3_Rack = 3\n"
       "SLOT_TYPE_2_STARTD_ATTRS = Big\nBig = true\nSLOT4_Tier = 4");
   CHECK(all.for_slot(1, 1).policy.start.to_string() == "A");
   CHECK(all.for_slot(2, 2).policy.start.to_string() == "B");
-  CHECK(all.for_slot(3, 2).policy.start.to_string() == "C");
+  CHECK(all.for_slot(3, 2).policy.start.to_string() == "B");
+  CHECK(all.for_slot(3, 2).policy.kill.to_string() == "false");
   CHECK(all.for_slot(30, 20).policy.start.to_string() == "A");
   CHECK(all.for_slot(3, 2).policy.preempt.to_string() == "V");
   CHECK(all.for_slot(3, 2).execute == "/fast");
@@ -101,6 +103,15 @@ TEST_CASE_METHOD(Site, "the slot's override wins over its type's, and that over 
   CHECK(published(all.for_slot(1, 1)) == "Rack=1 Tier=1");
   CHECK(published(all.for_slot(3, 2)) == "Rack=3 Big=true");
   CHECK(published(all.for_slot(4, 2)) == "Rack=1 Tier=4 Big=true");
+}
+
+TEST_CASE_METHOD(Site,
+                 "as in HTCondor, one slot has its own policy only where it is published, and never START") {
+  const SlotSettings slot =
+      settings("STARTD_ATTRS = START RANK\nSLOT1_START = false\nSLOT1_RANK = 7").for_slot(1, 0);
+  CHECK(slot.policy.rank.to_string() == "7");
+  CHECK(slot.policy.start.to_string() == "true");
+  CHECK(published(slot) == "START=true RANK=7");
 }
 
 TEST_CASE_METHOD(Site, "an attribute that does not parse is left out, as in HTCondor") {
