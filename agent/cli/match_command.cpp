@@ -73,15 +73,6 @@ void complete_job_ad(classad::Ad& job) {
   if (!assumed.empty()) log::info("note: assuming {}", join(assumed, ", "));
 }
 
-// Nearly every job asks for an Arch, which a synthetic description does not have.
-void assume_architecture(node::Node& node) {
-  if (!node.settings.platform.arch.empty()) return;
-  const Result<probes::Machine> host = node::probe({});
-  if (!host) return;
-  node.settings.platform.arch = host->arch;
-  log::info("note: the described machine has no Arch; assuming {}, unless you set -D ARCH=...", host->arch);
-}
-
 class MatchTrial {
  public:
   MatchTrial(const node::Node& node, classad::Ad job)
@@ -176,10 +167,9 @@ void print_refusals(std::vector<Refusers> groups) {
 Result<int> match_job(const std::string& path, const node::NodeSource& source) {
   classad::Ad job = TRY(classad::read_ad_file(path));
   if (job.empty()) return fail("{}: there is no ad in it", path == "-" ? "standard input" : path);
-  node::Node node = TRY(node::load_node(source));
+  const node::Node node = TRY(node::load_node(source));
   restore_expressions(job);
   complete_job_ad(job);
-  assume_architecture(node);
 
   const MatchTrial trial(node, std::move(job));
   std::vector<Refusers> groups;

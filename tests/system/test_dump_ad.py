@@ -27,7 +27,7 @@ def test_a_described_machine_has_its_own_shape_and_no_identity(agent):
     assert [ad["Detected" + name] for name in shape] == [2, 2, 4, 16, 32, 1]
     assert ad["HasHyperthreading"] is True
     assert not [name for name in ad if name.startswith(("has_", "CpuModel", "CpuVendor", "Microarch"))]
-    assert not {"Arch", "UtsnameMachine"} & ad.keys()
+    assert "UtsnameMachine" not in ad
 
 
 def test_only_abilities_that_the_agent_has_are_published(agent):
