@@ -120,26 +120,14 @@ std::optional<std::int64_t> free_disk_kib(const std::string& folder) {
   return space ? std::optional(space->free_bytes / kKiB) : std::nullopt;
 }
 
-// Slot types that name devices cannot be sized without them.
-bool slots_depend_on_devices(const config::Settings& settings) {
-  return std::ranges::any_of(settings.layout.types, [&](const config::SlotType& type) {
-    return std::ranges::any_of(settings.layout.resources, [&](const config::MachineResource& resource) {
-      return to_lower(type.shares).find(to_lower(resource.name)) != std::string::npos;
-    });
-  });
-}
-
 }  // namespace
 
-Result<Node> load_node(const NodeSource& source, Devices devices) {
+Result<Node> load_node(const NodeSource& source) {
   probes::Machine machine = TRY(probe(source));
   config::Config config = TRY(load_config(source, machine));
   log_warnings(config::startup_warnings(config));
   config::Settings settings = TRY(config::compile(std::move(config)));
-  slots::Inventory inventory;
-  if (devices == Devices::discover || slots_depend_on_devices(settings)) {
-    inventory = TRY(take_inventory(machine, settings));
-  }
+  slots::Inventory inventory = TRY(take_inventory(machine, settings));
   Node node = TRY(make_node(std::move(machine), std::move(settings), std::move(inventory)));
   std::vector<config::Finding> warnings = node.layout->findings;
   std::erase_if(warnings,

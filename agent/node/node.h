@@ -24,11 +24,8 @@ struct Node {
   std::shared_ptr<const slots::Layout> layout;
 };
 
-// Looking for GPUs can take seconds, and inventory scripts any time. Skip them where no device is wanted.
-enum class Devices { discover, skip };
-
 // Logs the likely typos and old names of the configuration, and the layout's warnings.
-Result<Node> load_node(const NodeSource& source, Devices devices = Devices::discover);
+Result<Node> load_node(const NodeSource& source);
 
 Result<probes::Machine> probe(const NodeSource& source);
 Result<config::Config> load_config(const NodeSource& source, const probes::Machine& machine);
