@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "probes/base/files.h"
+#include "probes/base/log.h"
 #include "probes/base/text.h"
 #include "slots/classad/json.h"
 #include "slots/classad/parser.h"
@@ -99,6 +100,17 @@ Result<std::vector<Ad>> parse_any_form(std::string_view text, BlankLines blank_l
   return is_json ? parse_json_ads(text, from) : Parser(text, Syntax::new_style, from).whole_ads();
 }
 
+void warn_of_likely_damage(const Ad& ad, std::string_view origin) {
+  if (ad.empty()) log::warning("{}: the ad has no attributes", origin);
+  for (const auto& [name, expr] : ad) {
+    const Value value = expr.literal().value_or(Value());
+    if (value.text() && value.text()->starts_with("/Expr(")) {
+      log::warning(R"({}: {} is read as a string; an expression needs its backslashes: "\/Expr(...)\/")",
+                   origin, name);
+    }
+  }
+}
+
 }  // namespace
 
 Result<std::vector<Ad>> parse_ads(std::string_view text) {
@@ -112,8 +124,11 @@ Result<Ad> parse_ad(std::string_view text) {
 }
 
 Result<Ad> read_ad_file(const std::string& path) {
-  if (path != "-") return in_context(path, parse_ad(TRY(read_file(path))));
-  return in_context("standard input", parse_ad(TRY(in_context("standard input", read_all(STDIN_FILENO)))));
+  const std::string origin = path == "-" ? "standard input" : path;
+  const std::string text = TRY(path == "-" ? in_context(origin, read_all(STDIN_FILENO)) : read_file(path));
+  Ad ad = TRY(in_context(origin, parse_ad(text)));
+  warn_of_likely_damage(ad, origin);
+  return ad;
 }
 
 Result<Attribute> parse_attribute(std::string_view line) {

@@ -53,6 +53,7 @@ Result<UserMaps> UserMaps::load(const KnobSource& knob) {
 Result<UserMaps::Rule> UserMaps::parse_rule(std::string_view line) {
   Rule rule;
   rule.method = TRY(take_map_field(line));
+  if (rule.method == "@include") return fail("@include is not supported; put its lines here");
   line = trim(line);
   if (line.starts_with('/')) {
     rule.key = TRY(take_enclosed(line));

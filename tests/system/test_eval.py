@@ -110,6 +110,13 @@ def test_a_bad_ad_is_refused_with_file_and_line(agent, tmp_path):
     assert "standard input" in agent("eval", "--my", "-", input="", status=2).stderr
 
 
+def test_a_damaged_ad_gets_a_warning(agent):
+    resaved = json.dumps(json.loads((DATA / "job.json").read_text()))
+    assert "Requirements is read as a string" in agent("eval", "--my", "-", "1", input=resaved).stderr
+    assert "no attributes" in agent("eval", "--my", "-", "1", input="").stderr
+    assert agent("eval", "--my", DATA / "job.json", "1").stderr == ""
+
+
 def test_the_configuration_is_read_only_when_named(agent, tmp_path):
     agent.config.write_text("error : broken\n")
     assert agent("eval", "--topology", "core:2 pu:2", "1").stdout == "1\n"

@@ -68,6 +68,7 @@ TEST_CASE("a bad user map is refused with its line") {
             .starts_with("line 2: expected a method, a key and a result"));
   CHECK(error_of(maps.add("m", "* /(/ x")) == "line 1: /(/ is not a regular expression");
   CHECK(error_of(maps.add("m", "* \"al x")) == "line 1: a \" is not closed");
+  CHECK(error_of(maps.add("m", "@include /etc/maps")).starts_with("line 1: @include is not supported"));
   must(maps.add("m", "* /^(a.*)/ group_\\1\r\n"));
   CHECK(answer("userMap(\"m\", \"al\")", {}, {.user_maps = &maps}) == "\"group_al\"");
 }
