@@ -185,7 +185,8 @@ void CollectorClient::send_withdrawal(const std::string& name, const Item& item)
 // Slots that were advertised before a crash or a reboot would otherwise be shown for a quarter of an hour.
 void CollectorClient::sweep_earlier_ads() {
   has_swept_ = true;
-  const std::string ours = fmt::format("TARGET.MyAddress == {} && TARGET.DaemonStartTime < {}",
+  // No TARGET here: a searching 23.9.6 collector evaluates this inside each ad.
+  const std::string ours = fmt::format("MyAddress == {} && DaemonStartTime < {}",
                                        as_literal(publisher_.address(daemon_)), publisher_.start_time());
   link_.connection()->send(begin_message(invalidate_command()).ad(invalidation_query("Machine", ours)));
 }

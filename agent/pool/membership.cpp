@@ -144,7 +144,7 @@ class Membership::State {
       const wire::Address address = present_address();
       if (!std::exchange(has_address_, true) || address.text() != publisher.address(Daemon::startd)) {
         publisher.set_address(address);
-        log::info("the pool reaches this node at {}", address.text());
+        log::info("this node's address is {}", address.text());
         tell(events_.address_changed);
         refresh_periodically();
       }

@@ -122,7 +122,9 @@ Result<ServerHandshake::Step> ServerHandshake::negotiate(Framer& framer, Offer o
 
   const std::string wish = wish_to_authenticate(request_);
   methods_ = wish == "NEVER" ? std::vector<std::int64_t>() : common_methods();
-  may_stay_anonymous_ = !offer_.authentication_required && wish != "REQUIRED";
+  // Tools before 24.0 insist on authentication even to read, which a node without a signing key cannot give
+  // to a remote one. We still try where we can, and tell the tool that it may go on without.
+  may_stay_anonymous_ = !offer_.authentication_required;
   if (methods_.empty() && !may_stay_anonymous_) {
     return fail(
         "no method of authentication in common: the peer has '{}'; FS serves only on this host, and IDTOKENS "
