@@ -43,7 +43,8 @@ def test_templates_give_htcondors_values(config, use):
         return '"'.join(parts)
 
     values = config(f"use {use}", *TEMPLATES[use]).stdout.splitlines()
-    assert dict(zip(TEMPLATES[use], map(plain, values))) == {k: plain(v) for k, v in TEMPLATES[use].items()}
+    for (knob, recorded), value in zip(TEMPLATES[use].items(), values, strict=True):
+        assert plain(value) == plain(recorded), knob
 
 
 def test_values_come_one_to_a_line(config):
