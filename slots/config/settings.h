@@ -201,7 +201,7 @@ enum class MemoryLimitPolicy { hard, soft, none };
 struct JobSettings {
   std::string uid_domain;
   bool trust_uid_domain = false;
-  bool soft_uid_domain = false;
+  bool trust_local_uid_domain = true;
   bool allow_run_as_owner = true;
   std::string filesystem_domain;
   std::string wrapper;

@@ -29,9 +29,7 @@ TEST_CASE_METHOD(Site, "line ends, byte-order marks, tabs and letter case make n
            "A = 1\nif defined A\nX = $(A) \\\n b\nendif\n",
            "A = 1\r\nif defined A\r\nX = $(A) \\\r\n b\r\nendif",
            "# old Mac\rA = 1\rif defined A\rX = $(A) \\\r b\rendif\r",
-           "\xEF\xBB\xBF"
-           "A = 1\n\xEF\xBB\xBF"
-           "X = $(A) b\n",
+           "\uFEFFA = 1\n\uFEFFX = $(A) b\n",
            "\ta\t=\t1\t\nIF\tDEFINED\tA\n\tx=$(a) \\ \t\n\tb\nENDIF\n",
            "A\u00A0=\u00A01\n\u00A0# pasted\nX = $(A)\u00A0b",
            "A = 1\nX @=END\n $(A) b\n@end\n",
