@@ -159,7 +159,7 @@ class Terminal:
     def __init__(self, env):
         self.pid, self.fd = pty.fork()
         if self.pid == 0:
-            os.execvpe("bash", ["bash", "--norc", "-i"], env | {"HISTFILE": "/dev/null"})
+            os.execvpe("bash", ["bash", "--norc", "-i"], env | {"HISTFILE": "/dev/null", "PS1": "prompt>"})
         self.unread = ""
 
     def type(self, keys, expect):
@@ -182,7 +182,7 @@ def test_the_job_has_the_terminal(runner):
         terminal.type("\x1a", expect="A-Z")  # the shell names the stopped job
         terminal.type("fg\n", expect="A-Z")
         terminal.type("two\n", expect="TWO")
-        terminal.type("\x03", expect="^C")
+        terminal.type("\x03", expect="prompt>")
         terminal.type("echo status=$?\n", expect="status=130")
     finally:
         terminal.close()
