@@ -47,10 +47,16 @@ int usage_error(const Error& error);
 Command dump_ad_command();
 
 Command config_command();
+Command drain_command();
 Command eval_command();
 Command match_command();
 Command plan_command();
+Command reconfig_command();
+Command resume_command();
 Command run_command();
+Command serve_command();
+Command stop_command();
 Command topology_command();
+Command vacate_command();
 
 }  // namespace startd::cli

@@ -47,7 +47,12 @@ Result<PeerCredentials> Channel::peer() const {
   if (getsockopt(fd(), SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0) {
     return fail_errno("cannot identify the caller");
   }
-  return PeerCredentials{credentials.pid, credentials.uid, credentials.gid};
+  PeerCredentials peer{credentials.pid, credentials.uid, credentials.gid};
+  size = 0;
+  getsockopt(fd(), SOL_SOCKET, SO_PEERGROUPS, nullptr, &size);  // fails, and gives the size
+  peer.groups.resize(size / sizeof(gid_t));
+  if (getsockopt(fd(), SOL_SOCKET, SO_PEERGROUPS, peer.groups.data(), &size) != 0) peer.groups.clear();
+  return peer;
 }
 
 Result<> Channel::send(const Fields& fields, std::vector<Fd> fds) {

@@ -1,0 +1,18 @@
+#include "agent/cli/command.h"
+#include "agent/daemon/keeper.h"
+
+namespace startd::cli {
+
+Command serve_command() {
+  return {.name = "serve",
+          .summary = "Run the daemon in the foreground; it joins the pool if CONDOR_HOST is set",
+          .examples =
+              "  agent serve -D CONDOR_HOST=cm.example.org\n"
+              "  agent serve --config /etc/condor/condor_config\n"
+              "\n"
+              "SIGHUP reads the configuration again. SIGTERM leaves the jobs running for the next start.\n"
+              "Ctrl-C and SIGQUIT end them, as 'agent stop --fast' does.\n",
+          .run = daemon::serve};
+}
+
+}  // namespace startd::cli

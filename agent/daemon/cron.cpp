@@ -1,0 +1,184 @@
+#include "agent/daemon/cron.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "agent/daemon/job_report.h"
+#include "agent/daemon/job_setup.h"
+#include "agent/loop/background.h"
+#include "probes/base/log.h"
+
+namespace startd::daemon {
+namespace {
+
+using Mode = config::CronJob::Mode;
+
+std::vector<char*> pointers_to(std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+// In a process group of its own, so that all of it can be ended.
+Result<pid_t> spawn_script(const config::CronJob& job, int output) {
+  std::vector<std::string> arguments = job.arguments;
+  arguments.insert(arguments.begin(), job.executable);
+  Environment variables = inheritable_environment();
+  variables["STARTD_CRON_NAME"] = "startd";
+  add_assignments(variables, job.environment);
+  std::vector<std::string> environment = to_assignments(variables);
+
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
+  posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+  posix_spawn_file_actions_addchdir_np(&files, job.working_folder.empty() ? "/" : job.working_folder.c_str());
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t signals;
+  sigemptyset(&signals);
+  posix_spawnattr_setsigmask(&attributes, &signals);
+  sigfillset(&signals);
+  posix_spawnattr_setsigdefault(&attributes, &signals);
+  posix_spawnattr_setflags(&attributes,
+                           POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+  pid_t pid = 0;
+  const int code = posix_spawn(&pid, job.executable.c_str(), &files, &attributes,
+                               pointers_to(arguments).data(), pointers_to(environment).data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&files);
+  if (code != 0) return system_error(code, "cannot run " + job.executable);
+  return pid;
+}
+
+}  // namespace
+
+class Cron::Script {
+ public:
+  Script(loop::EventLoop& loop, SlotTable& table, config::CronJob job)
+      : loop_(loop), table_(table), job_(std::move(job)), timer_(loop, {}, [this] { on_time(); }) {
+    if (job_.mode == Mode::on_demand) timer_.cancel();
+  }
+
+  ~Script() {
+    if (pid_ == 0) return;
+    kill(-pid_, SIGKILL);
+    exit_ = {};
+    // It may be stuck in the kernel, so a thread waits for it.
+    const loop::Background reaper(
+        loop_, [pid = pid_] { waitpid(pid, nullptr, 0); }, [] {});
+  }
+
+  void reconfigure(config::CronJob job) {
+    const bool is_other =
+        std::tie(job.executable, job.arguments, job.environment, job.mode, job.period, job.prefix,
+                 job.slots) != std::tie(job_.executable, job_.arguments, job_.environment, job_.mode,
+                                        job_.period, job_.prefix, job_.slots);
+    job_ = std::move(job);
+    if (pid_ != 0 && job_.reconfig) kill(pid_, SIGHUP);
+    if (job_.mode != Mode::on_demand && (is_other || job_.reconfig_rerun)) timer_.restart({});
+  }
+
+ private:
+  std::chrono::seconds period() const {
+    return std::chrono::seconds(std::max<config::Seconds>(job_.period, 1));
+  }
+
+  void on_time() {
+    if (job_.mode == Mode::periodic) timer_.restart(period());
+    if (pid_ != 0) {
+      complain(job_.kill ? "it was still running at its next turn, and was killed"
+                         : "it is still running at its next turn");
+      if (job_.kill) kill(-pid_, SIGKILL);
+      return;
+    }
+    const bool is_wanted =
+        !job_.condition || classad::evaluate(*job_.condition, table_.builder().machine_ad().get()).is_true();
+    if (const Result<> started = is_wanted ? start() : Result<>(); !started)
+      complain(started.error().message);
+    if (pid_ == 0 && job_.mode == Mode::wait_for_exit) timer_.restart(period());
+  }
+
+  Result<> start() {
+    std::array<int, 2> ends{};
+    if (pipe2(ends.data(), O_CLOEXEC) != 0) return fail_errno("cannot make a pipe");
+    output_ = Fd(ends[0]);
+    const Fd theirs(ends[1]);
+    fcntl(output_.get(), F_SETFL, O_NONBLOCK);
+    pid_ = TRY(spawn_script(job_, theirs.get()));
+    parser_.emplace(job_.prefix);
+    reading_ = loop::IoWatch(loop_, output_.get(), {.readable = true},
+                             [this](loop::IoWatch::Events) { read_some(); });
+    exit_ = loop::ChildWatch(loop_, pid_, [this](int wait_status) { on_exit(wait_status); });
+    return {};
+  }
+
+  bool read_some() {
+    std::array<char, 16384> buffer{};
+    const ssize_t count = read(output_.get(), buffer.data(), buffer.size());
+    if (count == 0) reading_ = {};
+    if (count > 0) publish(parser_->feed({buffer.data(), static_cast<std::size_t>(count)}));
+    return count > 0;
+  }
+
+  void on_exit(int wait_status) {
+    // No more than the pipe holds: a child that the script left behind may write for ever.
+    for (int chunks = 0; chunks < 64 && read_some();) ++chunks;
+    if (!WIFSIGNALED(wait_status)) publish(parser_->finish());
+    reading_ = {};
+    output_.reset();
+    pid_ = 0;
+    if (wait_status != 0) complain("it ended with " + describe_exit(wait_status));
+    if (job_.mode == Mode::wait_for_exit) timer_.restart(period());
+  }
+
+  void publish(std::vector<policy::CronAd> ads) {
+    for (const std::string& problem : parser_->take_problems()) complain("its output, " + problem);
+    for (policy::CronAd& ad : ads) table_.store_cron_ad(job_, std::move(ad));
+  }
+
+  // Once, not at every turn.
+  void complain(const std::string& problem) {
+    constexpr std::size_t kRemembered = 32;
+    if (complaints_.size() > kRemembered) complaints_.clear();
+    if (complaints_.insert(problem).second) log::warning("STARTD_CRON script {}: {}", job_.name, problem);
+  }
+
+  loop::EventLoop& loop_;
+  SlotTable& table_;
+  config::CronJob job_;
+  pid_t pid_ = 0;
+  Fd output_;
+  std::optional<policy::CronParser> parser_;
+  std::set<std::string> complaints_;
+  loop::Timer timer_;
+  loop::IoWatch reading_;
+  loop::ChildWatch exit_;
+};
+
+Cron::Cron(Services& services, SlotTable& table) : services_(services), table_(table) { configure(); }
+
+Cron::~Cron() = default;
+
+void Cron::configure() {
+  std::map<std::string, std::unique_ptr<Script>> old = std::exchange(scripts_, {});
+  for (const config::CronJob& job : services_.node.settings.cron.jobs) {
+    if (auto kept = old.extract(job.name)) {
+      kept.mapped()->reconfigure(job);
+      scripts_.insert(std::move(kept));
+    } else {
+      scripts_[job.name] = std::make_unique<Script>(services_.loop, table_, job);
+    }
+  }
+  for (const auto& [name, script] : old) table_.forget_cron_job(name);
+}
+
+}  // namespace startd::daemon

@@ -1,0 +1,260 @@
+#include "agent/daemon/daemon.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "agent/daemon/control_server.h"
+#include "agent/daemon/cron.h"
+#include "agent/daemon/daemon_log.h"
+#include "agent/daemon/history.h"
+#include "agent/daemon/host_watch.h"
+#include "agent/daemon/keeper_protocol.h"
+#include "agent/daemon/local_run.h"
+#include "agent/daemon/pool_options.h"
+#include "agent/daemon/pool_service.h"
+#include "agent/daemon/secrets.h"
+#include "agent/daemon/setup.h"
+#include "agent/launch/enforcement.h"
+#include "probes/base/log.h"
+#include "probes/base/version.h"
+
+namespace startd::daemon {
+namespace {
+
+constexpr std::chrono::seconds kFarewellLimit{3};
+constexpr std::chrono::seconds kHeartbeat{10};
+
+Fields keeper_request(std::string_view kind) {
+  return Fields().add(keeper_protocol::kKind, std::string(kind));
+}
+
+class Daemon {
+ public:
+  Daemon(Start& start, Setup setup, RecordStore records)
+      : log_folder_(start.folders.log),
+        enforcement_(start.enforcement),
+        records_(std::move(records)),
+        history_(start.folders.spool),
+        keeper_(
+            loop_, std::move(start.keeper),
+            [this](const ChannelMessage& answer) { on_keeper_answer(answer); },
+            [this](const Error&) { exit(1); }),
+        services_{
+            .loop = loop_,
+            .records = records_,
+            .node = std::move(setup.node),
+            .plugins = std::move(setup.plugins),
+            .jobs_folder = start.jobs_folder,
+            .jobs_can_be_moved = launch::can_ignore_affinity_calls(),
+            .to_launcher =
+                [this](ChannelMessage request) { keeper_.send(request.fields, std::move(request.fds)); },
+            .job_ended = [this](const classad::Ad& entry) { history_.add(entry); }},
+        table_(services_, abilities(),
+               {.changed =
+                    [this](const std::string& slot, Change change) {
+                      if (pool_) pool_->on_slot_changed(slot, change);
+                    },
+                .vacated =
+                    [this](Slot& slot) {
+                      if (pool_) pool_->on_vacated(slot);
+                    },
+                .reviewed = [this] { on_reviewed(); }}),
+        administration_(
+            services_, table_,
+            {.reconfigure = [this](Administration::Reconfigured done) { reconfigure(std::move(done)); },
+             .exit = [this](bool restart) { exit(restart ? keeper_protocol::kExitRestart : 0); },
+             .switched =
+                 [this] {
+                   if (pool_) pool_->membership().everything_changed();
+                 }}),
+        control_(services_, table_, administration_, std::move(start.control), start.has_root_keeper,
+                 [this] { return pool_ ? pool_->membership().status() : std::vector<pool::LinkStatus>(); }),
+        host_(services_, table_,
+              {.cpus_changed = [this](probes::Machine machine) { on_cpus_changed(std::move(machine)); },
+               .unused = [this] { stop(pool::PowerRequest::Speed::graceful, "STARTD_NOCLAIM_SHUTDOWN"); }}),
+        cron_(services_, table_) {}
+
+  Result<int> run(const pool::Credentials& credentials) {
+    const std::vector<Record> stored = records_.load();
+    if (!services_.node.settings.pool.collectors.empty()) TRY(join_pool(credentials, stored));
+    restore(stored);
+    const std::array signals = {
+        loop::SignalWatch(loop_, SIGHUP, [this] { administration_.reconfigure("SIGHUP", {}); }),
+        loop::SignalWatch(loop_, SIGINT, [this] { stop(pool::PowerRequest::Speed::fast, "SIGINT"); }),
+        loop::SignalWatch(loop_, SIGQUIT, [this] { stop(pool::PowerRequest::Speed::fast, "SIGQUIT"); }),
+        loop::SignalWatch(loop_, SIGTERM, [this] { exit(0); })};
+    heartbeat_ = loop::Timer(loop_, kHeartbeat, [this] {
+      heartbeat_.restart(kHeartbeat);
+      keeper_.send(keeper_request(keeper_protocol::kAlive));
+    });
+
+    const slots::Layout& layout = *services_.node.layout;
+    log::info("startd-agent {} offers {} and {} in {}, enforced by {}{}", version(),
+              count_of(layout.total.cpus, "CPU"), format_size(layout.total.memory_mib * kMiB),
+              count_of(std::ssize(layout.slots), "slot"), to_string(enforcement_),
+              pool_ ? "" : ", to local jobs only");
+    keeper_.send(keeper_request(keeper_protocol::kReady));
+    TRY(loop_.run());
+    return exit_status_.value_or(1);
+  }
+
+ private:
+  slots::Abilities abilities() const {
+    const bool urls = services_.node.settings.jobs.url_transfers;
+    return {std::string(to_string(enforcement_)), urls ? services_.plugins.advertised_methods() : ""};
+  }
+
+  Result<> join_pool(const pool::Credentials& credentials, const std::vector<Record>& stored) {
+    const auto brokers = std::ranges::find(stored, "brokers", &Record::name);
+    pool_ = TRY(PoolService::start(services_, table_, administration_, credentials,
+                                   brokers != stored.end() ? brokers->fields : Fields(),
+                                   [this] { keeper_.send(keeper_request(keeper_protocol::kSecrets)); }));
+    return {};
+  }
+
+  void restore(const std::vector<Record>& stored) {
+    for (const auto& [name, record] : stored) {
+      const std::string kind = record.text("kind");
+      Result<> restored;
+      if (kind == "drain") administration_.restore_drain(record);
+      if (kind == "local") restored = LocalRun::restore(services_, table_, record);
+      if (kind == "claim")
+        restored = pool_ ? pool_->restore(record) : fail("the node is no longer in a pool");
+      if (!restored) records_.set_aside(name, restored.error());
+    }
+    table_.repair();
+    table_.touch_all(Change::urgent);
+
+    std::set<std::string> known;
+    for (const auto& [name, slot] : table_.slots()) {
+      if (slot.tenant) known.insert(slot.tenant->supervisor_id());
+    }
+    if (!known.empty())
+      log::info("took over {}", count_of(std::ssize(table_.manager().allocations()), "claim"));
+    for (const std::string& id : launch::list_supervisors(services_.jobs_folder)) {
+      if (known.contains(id)) continue;
+      Result<launch::SupervisorLink> orphan = launch::SupervisorLink::reconnect(services_.jobs_folder, id);
+      if (orphan) orphan->finish();
+    }
+  }
+
+  void on_reviewed() {
+    if (pool_) pool_->serve_waiting();
+    control_.serve_waiting();
+    administration_.proceed();
+  }
+
+  void stop(pool::PowerRequest::Speed speed, const std::string& requester) {
+    administration_.power({pool::PowerRequest::Action::exit, speed, requester});
+  }
+
+  void exit(int status) {
+    if (exit_status_) return;
+    exit_status_ = status;
+    const std::int64_t claims = std::ssize(table_.manager().allocations());
+    log::info("stopped{}",
+              claims > 0 ? fmt::format("; the next start takes over {}", count_of(claims, "claim")) : "");
+    if (!pool_) return loop_.stop();
+    pool_->leave(kFarewellLimit, [this] { loop_.stop(); });
+  }
+
+  void on_keeper_answer(const ChannelMessage& answer) {
+    const std::string kind = answer.fields.text(keeper_protocol::kKind);
+    if (kind == keeper_protocol::kSecrets && pool_) pool_->membership().set_credentials(read_secrets(answer));
+    if (kind != keeper_protocol::kReload) return;
+    if (answer.fields.has("error")) return end_reconfiguration(Error{answer.fields.text("error")});
+    preparation_ = loop::in_background(
+        loop_, [config = answer.fields.text("config")] { return prepare_again(config); },
+        [this](Result<Setup> setup) { end_reconfiguration(take_up(std::move(setup))); });
+  }
+
+  // One at a time. Whoever asks meanwhile may have edited the files since, and gets another round.
+  void reconfigure(Administration::Reconfigured done) {
+    next_reconfiguration_.push_back(std::move(done));
+    if (this_reconfiguration_.empty()) begin_reconfiguration();
+  }
+
+  void begin_reconfiguration() {
+    this_reconfiguration_ = std::exchange(next_reconfiguration_, {});
+    if (!this_reconfiguration_.empty()) keeper_.send(keeper_request(keeper_protocol::kReload));
+  }
+
+  Result<std::string> take_up(Result<Setup> setup) {
+    if (!setup) return setup.error();
+    const config::Settings& settings = setup->node.settings;
+    const std::string unchanged = needs_restart(services_.node.settings, settings);
+    if (pool_ && !settings.pool.collectors.empty())
+      TRY(pool_->membership().reconfigure(pool_options(settings, geteuid())));
+    keeper_.send(keeper_request(keeper_protocol::kAccepted));
+    keeper_.send(keeper_request(keeper_protocol::kSecrets));
+    direct_log(settings.daemon, log_folder_);
+    log_findings(*setup);
+    services_.node = std::move(setup->node);
+    services_.plugins = std::move(setup->plugins);
+    table_.rebuild(abilities());
+    cron_.configure();
+    host_.configure();
+    if (pool_) pool_->membership().everything_changed();
+    return unchanged;
+  }
+
+  void end_reconfiguration(const Result<std::string>& outcome) {
+    if (!outcome) {
+      log::error("kept the old configuration: {}", outcome.error().message);
+    } else {
+      log::info("took up the new configuration{}{}", outcome->empty() ? "" : "; ", *outcome);
+    }
+    for (const Administration::Reconfigured& done : this_reconfiguration_) {
+      if (done) done(outcome);
+    }
+    begin_reconfiguration();
+  }
+
+  // Jobs leave lost CPUs at once. The slots are then sized anew, which takes the DETECTED_* macros with it.
+  void on_cpus_changed(probes::Machine machine) {
+    node::Node& node = services_.node;
+    log::info("the usable CPUs have changed from {} to {}", node.machine.topology.cpus.to_string(),
+              machine.topology.cpus.to_string());
+    node.layout =
+        std::make_shared<const slots::Layout>(slots::restricted_to(*node.layout, machine.topology.cpus));
+    node.machine = std::move(machine);
+    table_.rebuild(abilities());
+    reconfigure({});
+  }
+
+  std::string log_folder_;
+  launch::Enforcement enforcement_;
+  loop::EventLoop loop_;
+  RecordStore records_;
+  History history_;
+  loop::AsyncChannel keeper_;
+  Services services_;
+  SlotTable table_;
+  Administration administration_;
+  ControlServer control_;
+  HostWatch host_;
+  Cron cron_;
+  std::unique_ptr<PoolService> pool_;
+
+  std::vector<Administration::Reconfigured> this_reconfiguration_;
+  std::vector<Administration::Reconfigured> next_reconfiguration_;
+  loop::Background preparation_;
+  loop::Timer heartbeat_;
+  std::optional<int> exit_status_;
+};
+
+}  // namespace
+
+Result<int> run_daemon(Start start) {
+  direct_log(start.settings.daemon, start.folders.log);
+  TRY(start.keeper.send_blocking(keeper_request(keeper_protocol::kSecrets)));
+  const pool::Credentials credentials = read_secrets(TRY(start.keeper.receive_blocking()));
+  Setup setup = TRY(prepare(std::move(start.machine), std::move(start.settings)));
+  log_findings(setup);
+  RecordStore records = TRY(RecordStore::open(start.folders.records));
+  return std::make_unique<Daemon>(start, std::move(setup), std::move(records))->run(credentials);
+}
+
+}  // namespace startd::daemon

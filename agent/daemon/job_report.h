@@ -1,0 +1,34 @@
+// What a job's supervisor measured, in the words of HTCondor's ads and holds.
+#pragma once
+
+#include <optional>
+
+#include "agent/launch/job_status.h"
+#include "agent/pool/job/job_command.h"
+#include "slots/slot_manager.h"
+
+namespace startd::daemon {
+
+// "12.0"
+std::string job_id_of(const classad::Ad& job);
+// AssignedCpuList, AssignedNumaNodes and Assigned<Resource>.
+classad::Ad assigned_attributes(const slots::SlotManager& manager, const slots::Allocation& slot);
+// For the job's ad and its slot's.
+classad::Ad usage_attributes(const launch::JobStatus& status);
+// For the shadow: the usage, the job's state and, once it has ended, how.
+classad::Ad shadow_update(const launch::JobStatus& status);
+// What `agent history` keeps of a job.
+classad::Ad history_entry(const classad::Ad& slot, const launch::JobStatus& status, const classad::Ad& job);
+// "exit code 0", "signal 9"
+std::string describe_exit(int wait_status);
+// What the job adds to the machine's load average.
+double load_of(const launch::JobStatus& status);
+
+// The hold for a job that the guard ended.
+std::optional<job::Hold> hold_for_overrun(const launch::JobStatus& status, const slots::Resources& slot);
+// The hold for a job that never ran. Nothing if the node is to blame.
+std::optional<job::Hold> hold_for_start_failure(const launch::JobStatus& status,
+                                                const job::JobCommand* command);
+job::Hold hold_by_policy(std::string reason, int subcode);
+
+}  // namespace startd::daemon

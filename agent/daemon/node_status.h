@@ -1,0 +1,49 @@
+// What holds for all slots at once: drains, shutdowns, faults, and counters.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "agent/pool/requests.h"
+#include "probes/base/fields.h"
+#include "slots/policy/moment.h"
+
+namespace startd::daemon {
+
+struct ActiveDrain {
+  static Result<ActiveDrain> from_fields(const Fields& fields);
+  Fields to_fields() const;
+
+  std::string id;
+  std::string reason;
+  pool::DrainRequest::Then then = pool::DrainRequest::Then::stay_drained;
+  std::optional<classad::Expr> start;  // jobs that meet it may still start
+  policy::Seconds started_at = 0;      // wall time
+};
+
+struct NodeCounters {
+  std::int64_t claim_requests = 0;
+  std::int64_t activation_requests = 0;
+  std::int64_t job_starts = 0;
+  std::int64_t rank_preemptions = 0;
+  std::int64_t priority_preemptions = 0;
+};
+
+struct NodeStatus {
+  // Whether new claims are possible at all.
+  bool is_open() const { return !stopping && fault.empty() && (!drain || drain->start); }
+  void note_job_gap(double seconds);
+  void publish(classad::Ad& ad) const;
+
+  std::string address;  // empty without a pool
+  std::optional<ActiveDrain> drain;
+  policy::Seconds last_drain_start = 0;
+  policy::Seconds last_drain_stop = 0;
+  bool stopping = false;
+  std::string fault;  // why the node cannot run jobs; empty if it can
+  NodeCounters counters;
+  std::optional<double> job_gap_seconds;
+};
+
+}  // namespace startd::daemon

@@ -1,0 +1,44 @@
+#include "agent/daemon/pool_options.h"
+
+namespace startd::daemon {
+namespace {
+
+pool::AccessLists access_lists(const config::AccessList& list) {
+  return {list.allow.empty() ? std::nullopt : std::optional(join(list.allow, ", ")), join(list.deny, ", ")};
+}
+
+}  // namespace
+
+pool::PoolOptions pool_options(const config::Settings& settings, uid_t daemon_uid) {
+  const config::PoolSettings& pool = settings.pool;
+  const config::SecuritySettings& security = settings.security;
+  return {.network = {.host_name = pool.full_hostname,
+                      .interfaces = pool.network_interface,
+                      .port = static_cast<std::uint16_t>(pool.port),
+                      .bind_all_interfaces = pool.bind_all_interfaces,
+                      .ipv4 = pool.ipv4 != config::Switch::off,
+                      .ipv6 = pool.ipv6 != config::Switch::off,
+                      .prefer_ipv4 = pool.prefer_ipv4,
+                      .forwarding_host = pool.tcp_forwarding_host,
+                      .private_network = pool.private_network_name},
+          .security = {.access = {.read = access_lists(security.read),
+                                  .write = access_lists(security.write),
+                                  .administrator = access_lists(security.administrator),
+                                  .negotiator = access_lists(security.negotiator),
+                                  .daemon = access_lists(security.daemon)},
+                       .trust_domain = security.trust_domain,
+                       .uid_domain = settings.jobs.uid_domain,
+                       .condor_uid = daemon_uid,
+                       .accept_fs = security.allow_fs,
+                       .accept_tokens = security.allow_idtokens,
+                       .remote_administration = security.remote_administration,
+                       .revocation = security.token_revocation},
+          .collectors = pool.collectors,
+          .collector_port = static_cast<std::uint16_t>(pool.collector_port),
+          .update_interval = std::chrono::seconds(settings.timing.update_interval),
+          .brokers = pool.ccb_addresses,
+          .broker_heartbeat = std::chrono::seconds(pool.ccb_heartbeat_interval),
+          .token_folder = security.token_folder};
+}
+
+}  // namespace startd::daemon

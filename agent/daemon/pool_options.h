@@ -1,0 +1,10 @@
+#pragma once
+
+#include "agent/pool/options.h"
+#include "slots/config/settings.h"
+
+namespace startd::daemon {
+
+pool::PoolOptions pool_options(const config::Settings& settings, uid_t daemon_uid);
+
+}  // namespace startd::daemon

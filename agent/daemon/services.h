@@ -1,0 +1,26 @@
+// What the daemon lends to the claims and jobs that it runs. All of it outlives them.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "agent/daemon/record_store.h"
+#include "agent/loop/event_loop.h"
+#include "agent/node/node.h"
+#include "agent/pool/job/plugins.h"
+#include "probes/base/channel.h"
+
+namespace startd::daemon {
+
+struct Services {
+  loop::EventLoop& loop;
+  RecordStore& records;
+  node::Node node;  // replaced on reconfiguration
+  job::Plugins plugins;
+  std::string jobs_folder;
+  bool jobs_can_be_moved = false;  // the kernel lets us disable their sched_setaffinity()
+  std::function<void(ChannelMessage)> to_launcher;
+  std::function<void(const classad::Ad& history_entry)> job_ended;
+};
+
+}  // namespace startd::daemon

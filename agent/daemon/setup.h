@@ -1,0 +1,25 @@
+// The slow half of taking up a configuration: GPUs, inventory scripts and transfer plugins. It blocks, and
+// shares nothing with the loop, so a reconfiguration runs it on a thread.
+#pragma once
+
+#include <string>
+
+#include "agent/node/node.h"
+#include "agent/pool/job/plugins.h"
+
+namespace startd::daemon {
+
+struct Setup {
+  node::Node node;
+  job::Plugins plugins;
+};
+
+Result<Setup> prepare(probes::Machine machine, config::Settings settings);
+// From an encoded Config, and the machine as it is now.
+Result<Setup> prepare_again(const std::string& config);
+
+void log_findings(const Setup& setup);
+// A sentence that names the changed knobs that only a restart applies. Empty if there are none.
+std::string needs_restart(const config::Settings& before, const config::Settings& after);
+
+}  // namespace startd::daemon

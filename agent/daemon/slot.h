@@ -1,0 +1,50 @@
+// A slot as the daemon keeps it, and whoever holds it: a schedd's claim or a local job.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "agent/launch/job_spec.h"
+#include "slots/latches.h"
+#include "slots/policy/slot_state.h"
+
+namespace startd::daemon {
+
+class Tenant {
+ public:
+  virtual ~Tenant() = default;
+
+  virtual bool is_local() const = 0;
+  // Empty if the job has none.
+  virtual std::string supervisor_id() const = 0;
+  // The ad of the running job, else of the last one or of the request.
+  virtual const classad::Ad& job_ad() const = 0;
+  virtual void publish(classad::Ad& slot_ad) const = 0;
+  // Makes the job do what the slot's state says, and stores that state.
+  virtual void follow_state() = 0;
+  // The slot's CPUs, or the idle ones, may have changed. Does nothing if they have not.
+  virtual void assign_cpus(const launch::CpuAssignment& cpus) = 0;
+  // False until the job has left the CPUs that were taken from it.
+  virtual bool has_settled() const = 0;
+  // Asks for fresh figures of the job's usage.
+  virtual void sample() = 0;
+  // What the job adds to the machine's load.
+  virtual double load() const = 0;
+  // The slot is given up; the tenant is destroyed next.
+  virtual void leave() = 0;
+};
+
+struct Slot {
+  std::string name;  // "slot1_3"
+  policy::SlotState state;
+  std::unique_ptr<Tenant> tenant;
+  std::optional<classad::Ad> challenger;  // the Preempting* attributes of a claim that waits for this slot
+
+  double outside_load = 0;
+  std::optional<policy::Seconds> cpu_busy_since;
+  slots::Latches latches;
+  std::optional<classad::Ad> ad;  // empty when out of date
+};
+
+}  // namespace startd::daemon

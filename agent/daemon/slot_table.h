@@ -1,0 +1,128 @@
+// Every slot of the running daemon: who holds it, its state, and its ad.
+//
+// Whoever changes a slot calls touch(). The policy is then applied from the loop, never from inside a call,
+// and that is also the only place where a tenant is destroyed.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "agent/daemon/node_status.h"
+#include "agent/daemon/services.h"
+#include "agent/daemon/slot.h"
+#include "slots/policy/cron_output.h"
+#include "slots/slot_ad.h"
+
+namespace startd::daemon {
+
+enum class Change {
+  unadvertised,  // such as a usage figure: the next periodic update carries it
+  routine,       // one job follows another on a claim
+  urgent,        // the negotiator should know
+};
+
+class SlotTable {
+ public:
+  struct Events {
+    std::function<void(const std::string& slot, Change)> changed;  // also for a slot that is gone
+    // A tenant has left. Called before the slot is removed, so that a waiting claim can take it over.
+    std::function<void(Slot&)> vacated;
+    std::function<void()> reviewed;  // after each round of the policy
+  };
+
+  SlotTable(Services& services, const slots::Abilities& abilities, Events events);
+
+  NodeStatus& status() { return status_; }
+  const slots::SlotManager& manager() const { return manager_; }
+  const slots::AdBuilder& builder() const { return builder_; }
+  const config::SlotSettings& settings_of(const Slot& slot) const;
+  std::map<std::string, Slot>& slots() { return slots_; }
+  // By its short name or its full one. Null if there is none.
+  Slot* find(std::string_view name);
+  bool has_tenants() const { return !manager_.allocations().empty(); }
+  bool policy_is_passive() const;
+
+  // These give a slot whose tenant the caller sets at once, or that it hands to give_back().
+  Result<Slot*> carve(const Slot& parent, const slots::Request& request);
+  Result<Slot*> occupy(const Slot& slot);
+  Result<Slot*> take(const slots::Request& request);
+  Result<Slot*> restore(const Fields& record);
+  // The slot's part of its tenant's record.
+  Fields record_of(const Slot& slot) const;
+  void give_back(Slot& slot);
+  void set_movable(const Slot& slot, bool movable) { manager_.set_movable(slot.name, movable); }
+  launch::CpuAssignment cpus_of(const Slot& slot) const;
+
+  // Calls back from the loop once every moved job has left its old CPUs, or has taken too long to say so.
+  void when_settled(loop::Lifetime::Watch caller, std::function<void()> then);
+  void check_settled() { settle_.schedule(); }
+
+  void touch(Slot& slot, Change change);
+  void touch_all(Change change);
+  // Applies the policy to this slot's state at once, which destroys nothing.
+  void advance(Slot& slot);
+  // The periodic work: new readings, fresh usage where the policy reads it, and the policy itself.
+  void poll(slots::Readings readings);
+  // Call once every record is restored.
+  void repair();
+  // Takes up services.node after a reconfiguration or a change of CPUs. Running jobs stay.
+  void rebuild(const slots::Abilities& abilities);
+  // Closes the node for a while, because a job failed through no fault of its own.
+  void report_fault(std::string fault);
+  void store_cron_ad(const config::CronJob& job, policy::CronAd ad);
+  void forget_cron_job(const std::string& name);
+
+  const classad::Ad& ad(Slot& slot);
+  // With what depends on every other slot: STARTD_SLOT_ATTRS and the cost of a drain.
+  classad::Ad public_ad(Slot& slot);
+  // With the expressions that are not published.
+  classad::Ad policy_ad(Slot& slot);
+  policy::Situation situation(Slot& slot);
+  // Whether no job is left from before the drain.
+  bool drain_is_complete() const;
+
+ private:
+  struct Waiter {
+    loop::Lifetime::Watch caller;
+    std::function<void()> then;
+  };
+
+  Result<Slot*> admit(Result<slots::Grant> grant);
+  Slot& slot_named(const std::string& name);
+  void allocations_changed(const std::string& name, const std::vector<slots::Move>& moves);
+  void review();
+  void run_waiters();
+  void check_folders();
+  void share_outside_load(double load);
+  policy::Situation bare_situation(const Slot& slot, classad::Ad ad) const;
+  // In slot_table_ads.cpp.
+  classad::Ad make_ad(Slot& slot);
+  void add_load(Slot& slot, classad::Ad& ad) const;
+  const classad::Ad& machine_summary();
+  policy::Seconds longest_retirement();
+
+  Services& services_;
+  Events events_;
+  NodeStatus status_;
+  slots::Readings readings_;
+  slots::SlotManager manager_;
+  slots::AdBuilder builder_;
+  policy::CronResults cron_;
+  std::map<std::string, Slot> slots_;
+  std::optional<classad::Ad> summary_;  // empty when out of date
+  std::optional<policy::Seconds> longest_retirement_;
+  policy::Seconds last_poll_;
+  policy::Seconds fault_until_ = 0;
+
+  std::set<std::string> to_review_;
+  loop::Soon review_;
+  std::map<std::string, loop::Timer> kill_timers_;
+  std::vector<Waiter> waiters_;
+  loop::Soon settle_;
+  loop::Timer settle_limit_;
+};
+
+}  // namespace startd::daemon

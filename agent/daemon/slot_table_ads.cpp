@@ -1,0 +1,151 @@
+// The ads of a SlotTable: what the slot manager describes, with the daemon's state on top.
+#include <algorithm>
+#include <cmath>
+
+#include "agent/daemon/clock.h"
+#include "agent/daemon/slot_table.h"
+
+namespace startd::daemon {
+namespace {
+
+double rounded_load(double load) { return std::round(load * 100) / 100; }
+
+}  // namespace
+
+const classad::Ad& SlotTable::ad(Slot& slot) {
+  if (!slot.ad) slot.ad = make_ad(slot);
+  return *slot.ad;
+}
+
+classad::Ad SlotTable::make_ad(Slot& slot) {
+  const policy::Moment moment = now();
+  classad::Ad result = builder_.slot_ad(manager_, slot.name);
+  result.set("MyCurrentTime", moment.wall);
+  slot.state.publish(result, moment);
+  status_.publish(result);
+  if (slot.tenant) slot.tenant->publish(result);
+  if (slot.challenger) result.update(*slot.challenger);
+  add_load(slot, result);
+  cron_.merge_into(result);
+
+  if (const slots::SlotSpec* spec = manager_.spec_of(slot.name);
+      spec != nullptr && result.contains("PartitionableSlot")) {
+    std::vector<const classad::Ad*> children;
+    for (const slots::Allocation& allocation : manager_.allocations()) {
+      if (allocation.slot_id == spec->id) children.push_back(&ad(slots_.at(allocation.name)));
+    }
+    builder_.roll_up(result, children);
+  }
+  if (slot.state.has_job()) {
+    policy::Situation current = bare_situation(slot, std::move(result));
+    const policy::Seconds left = slot.state.retirement_left(current);
+    result = std::move(current.slot);
+    result.set("RetirementTimeRemaining", left);
+  }
+  if (status_.drain && status_.drain->start && (!slot.tenant || slot.state.accepted_while_draining())) {
+    result.set("Start", *status_.drain->start);
+  }
+  const bool is_leaving = slot.state.state() == policy::State::preempting ||
+                          (slot.tenant && status_.drain && !slot.state.accepted_while_draining());
+  if (!status_.is_open() || is_leaving || (slot.tenant && slot.tenant->is_local()))
+    result.set("Requirements", false);
+  slot.latches.update(result, settings_of(slot).latches, moment.wall);
+  return result;
+}
+
+void SlotTable::add_load(Slot& slot, classad::Ad& ad) const {
+  const double own = slot.tenant ? slot.tenant->load() : 0;
+  ad.set("CondorLoadAvg", rounded_load(own));
+  ad.set("LoadAvg", rounded_load(own + slot.outside_load));
+  const bool busy = ad.evaluate("CpuBusy").is_true();
+  const policy::Seconds uptime = now().uptime;
+  slot.cpu_busy_since = busy ? std::optional(slot.cpu_busy_since.value_or(uptime)) : std::nullopt;
+  ad.set("CpuIsBusy", busy);
+  ad.set("CpuBusyTime", uptime - slot.cpu_busy_since.value_or(uptime));
+}
+
+const classad::Ad& SlotTable::machine_summary() {
+  if (summary_) return *summary_;
+  classad::Ad summary;
+  const policy::Moment moment = now();
+  // When a drain would be done, and how many CPU seconds of work it would throw away: condor_defrag's
+  // ranking.
+  struct Cost {
+    policy::Seconds duration = 0;
+    std::int64_t badput = 0;
+  } graceful, quick;
+  for (auto& [name, slot] : slots_) {
+    const classad::Ad& slot_ad = ad(slot);
+    builder_.share_attributes(name, slot_ad, summary);
+    if (!slot.state.has_job()) continue;
+    const policy::Seconds vacating = slot.state.pledged_vacate_time();
+    const policy::Seconds retiring =
+        std::max(slot_ad.integer("RetirementTimeRemaining").value_or(0), vacating);
+    for (const auto& [cost, more] : {std::pair(&graceful, retiring), std::pair(&quick, vacating)}) {
+      cost->duration = std::max(cost->duration, more);
+      cost->badput += manager_.find(name)->resources.cpus * (slot.state.job_run_time(moment.uptime) + more);
+    }
+  }
+  for (const auto& [speed, cost] : {std::pair("Graceful", graceful), std::pair("Quick", quick)}) {
+    summary.set(fmt::format("ExpectedMachine{}DrainingBadput", speed), cost.badput);
+    summary.set(fmt::format("ExpectedMachine{}DrainingCompletion", speed), moment.wall + cost.duration);
+  }
+  return summary_.emplace(std::move(summary));
+}
+
+classad::Ad SlotTable::public_ad(Slot& slot) {
+  classad::Ad result = ad(slot);
+  result.update(machine_summary());
+  return result;
+}
+
+policy::Seconds SlotTable::longest_retirement() {
+  if (longest_retirement_) return *longest_retirement_;
+  policy::Seconds longest = 0;
+  for (auto& [name, slot] : slots_) {
+    if (!slot.state.has_job() || slot.state.accepted_while_draining()) continue;
+    longest = std::max(longest, ad(slot).integer("RetirementTimeRemaining").value_or(0));
+  }
+  return longest_retirement_.emplace(longest);
+}
+
+policy::Situation SlotTable::bare_situation(const Slot& slot, classad::Ad ad) const {
+  return {.now = now(),
+          .slot = std::move(ad),
+          .job = slot.tenant ? &slot.tenant->job_ad() : nullptr,
+          .exempt = slot.tenant && slot.tenant->is_local(),
+          .challenged = slot.challenger.has_value()};
+}
+
+classad::Ad SlotTable::policy_ad(Slot& slot) {
+  classad::Ad result = services_.node.settings.layout.slot_attrs.empty() ? ad(slot) : public_ad(slot);
+  policy::add_policy(result, settings_of(slot).policy);
+  return result;
+}
+
+policy::Situation SlotTable::situation(Slot& slot) {
+  policy::Situation result = bare_situation(slot, policy_ad(slot));
+  if (status_.drain) result.drain = {longest_retirement(), drain_is_complete()};
+  return result;
+}
+
+void SlotTable::store_cron_ad(const config::CronJob& job, policy::CronAd cron_ad) {
+  const std::optional<bool> update_now = cron_ad.update_now;
+  const std::vector<std::string> changed = cron_.store(job.name, std::move(cron_ad), job.slots);
+  const config::CronAutopublish when = services_.node.settings.cron.autopublish;
+  const bool publish = update_now.value_or(when == config::CronAutopublish::always ||
+                                           (when == config::CronAutopublish::if_changed && !changed.empty()));
+  if (changed.empty() && !publish) return;
+  for (auto& [name, slot] : slots_) {
+    // A node that closes must not attract matches until the next periodic update.
+    const bool matters = publish || policy::depends_on(ad(slot), "Requirements", changed);
+    touch(slot, matters ? Change::urgent : Change::unadvertised);
+  }
+}
+
+void SlotTable::forget_cron_job(const std::string& name) {
+  cron_.forget(name);
+  touch_all(Change::urgent);
+}
+
+}  // namespace startd::daemon

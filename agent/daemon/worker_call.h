@@ -1,0 +1,36 @@
+// One task, carried out in a job's sandbox by a worker that runs as the job's user.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "agent/daemon/supervision.h"
+#include "agent/loop/async_channel.h"
+#include "agent/pool/job/worker_task.h"
+
+namespace startd::daemon {
+
+class WorkerCall {
+ public:
+  // Called once, from the loop, and may destroy the call. A worker that dies reports `try_again`.
+  using Done = std::function<void(job::WorkerReport)>;
+
+  // Progress is logged under `label`. Destroying the call ends the worker.
+  WorkerCall(loop::EventLoop& loop, Supervision& supervision, const job::WorkerTask& task, std::string label,
+             Done done);
+
+ private:
+  void on_message(const Fields& fields);
+  void give_up(const Error& why);
+  void complete(job::WorkerReport report);
+
+  std::string label_;
+  Done done_;
+  loop::Clock::time_point last_logged_ = loop::Clock::now();
+  bool logged_queue_ = false;
+  std::unique_ptr<loop::AsyncChannel> channel_;
+  loop::Timer failed_to_start_;
+};
+
+}  // namespace startd::daemon
