@@ -54,6 +54,7 @@ Environment inheritable_environment() {
 job::AccountOptions account_options(const config::Settings& settings, const slots::Allocation& slot) {
   return {.uid_domain = settings.jobs.uid_domain,
           .trust_uid_domain = settings.jobs.trust_uid_domain,
+          .trust_local_uid_domain = settings.jobs.trust_local_uid_domain,
           .allow_run_as_owner = settings.jobs.allow_run_as_owner,
           .slot_user = settings.slot_user(slot.slot_id, slot.dynamic_id)};
 }
