@@ -1,7 +1,7 @@
 #include "probes/cpuid.h"
 
 #ifdef STARTD_HAVE_LIBCPUID
-#include <libcpuid.h>
+#include <libcpuid/libcpuid.h>
 #endif
 
 #include <algorithm>

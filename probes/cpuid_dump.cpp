@@ -20,7 +20,10 @@ struct DumpLine {
 };
 
 // Which leaf an entry of one of libcpuid's arrays is.
-std::optional<DumpLine> libcpuid_entry(std::string_view array, std::uint32_t index) {
+std::optional<DumpLine> libcpuid_entry(std::string_view array, std::string_view position) {
+  const auto number = parse_integer(position);
+  if (!number || !std::in_range<std::uint16_t>(*number)) return std::nullopt;
+  const auto index = static_cast<std::uint32_t>(*number);
   if (array == "basic_cpuid") return DumpLine{index, 0};
   if (array == "ext_cpuid") return DumpLine{kExtendedLeaves + index, 0};
   if (array == "intel_fn4") return DumpLine{4, index};
@@ -30,15 +33,16 @@ std::optional<DumpLine> libcpuid_entry(std::string_view array, std::uint32_t ind
   return std::nullopt;
 }
 
+std::optional<DumpLine> aida_entry(const std::vector<std::string>& words) {
+  const auto leaf = parse_hex(words[1]);
+  if (!leaf) return std::nullopt;
+  return DumpLine{*leaf, words.size() >= 8 && words[6] == "SL" ? parse_hex(words[7]) : std::nullopt};
+}
+
 std::optional<DumpLine> parse_dump_line(std::string_view text) {
   const std::vector<std::string> words = split(text.substr(0, kMaxDumpLineBytes), " \t:-=[]");
   if (words.size() < 6) return std::nullopt;
-  std::optional<DumpLine> line;
-  if (const auto leaf = parse_hex(words[1]); leaf && words[0] == "CPUID") {
-    line = DumpLine{*leaf, words.size() >= 8 && words[6] == "SL" ? parse_hex(words[7]) : std::nullopt};
-  } else if (const auto index = parse_integer(words[1]); index && *index < 0x10000) {
-    line = libcpuid_entry(words[0], static_cast<std::uint32_t>(*index));
-  }
+  std::optional<DumpLine> line = words[0] == "CPUID" ? aida_entry(words) : libcpuid_entry(words[0], words[1]);
   if (!line) return std::nullopt;
   auto word = words.begin() + 2;
   for (auto target : {&Registers::eax, &Registers::ebx, &Registers::ecx, &Registers::edx}) {

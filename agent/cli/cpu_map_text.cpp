@@ -188,10 +188,11 @@ class TextMap {
   void add_key() {
     CpuSet free = map_.machine.topology.cpus - map_.reserved;
     for (const MapJob& job : map_.jobs) free -= job.cpus;
-    std::vector<std::string> parts = {"One mark per thread", "grouped by core",
-                                      fmt::format(". free ({})", free.size())};
+    std::vector<std::string> parts = {fmt::format(". free ({})", free.size())};
     if (!map_.reserved.empty()) parts.push_back(fmt::format("- reserved ({})", map_.reserved.size()));
     if (any_shared_) parts.emplace_back("* shared");
+    parts.emplace_back("one mark per thread");
+    parts.emplace_back("grouped by core");
     add_list(parts);
   }
 
