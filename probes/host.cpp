@@ -169,8 +169,9 @@ MemorySizes read_memory_sizes(const std::string& root) {
 }
 
 std::string_view value_after(std::string_view text, std::string_view key) {
-  for (const std::string_view line : split_lines(text)) {
-    if (line.starts_with(key)) return trim(line.substr(key.size()));
+  for (std::size_t at = text.find(key); at != std::string_view::npos; at = text.find(key, at + 1)) {
+    const std::string_view rest = text.substr(at + key.size());
+    if (at == 0 || text[at - 1] == '\n') return trim(rest.substr(0, rest.find('\n')));
   }
   return {};
 }

@@ -43,6 +43,9 @@ Result<HwlocTopology> hwloc_from_host() {
         // The x86 back end visits every CPU in turn, and so waits behind whatever runs there. It does not
         // exist on other processors, so a failure here is none.
         hwloc_topology_set_components(hwloc, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
+#if HWLOC_API_VERSION >= 0x00020800
+        hwloc_topology_set_flags(hwloc, HWLOC_TOPOLOGY_FLAG_NO_DISTANCES | HWLOC_TOPOLOGY_FLAG_NO_MEMATTRS);
+#endif
         return 0;
       },
       "hwloc cannot read this machine's processors from /sys");
