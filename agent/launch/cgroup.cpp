@@ -75,7 +75,7 @@ void collect_members(const std::string& folder, std::string_view file, std::vect
 
 std::string ceiling_group_folder(const CgroupBase& base) {
   if (base.ceilings.empty()) return {};
-  return fmt::format("{}/startd-limits-{}", base.v2_folder, base.owner);
+  return fmt::format("{}/startd-limits-{:x}", base.v2_folder, std::hash<std::string>()(base.left_group));
 }
 
 std::vector<std::string> job_group_folders(const CgroupBase& base, const std::string& tag) {
@@ -158,7 +158,8 @@ Result<> Cgroup::limit_memory_v1(const Guard& guard) {
 }
 
 Result<> Cgroup::limit_memory_v2(const Guard& guard) const {
-  if (guard.memory_soft_limit_bytes > 0) TRY(put(memory_, "memory.high", guard.memory_soft_limit_bytes));
+  // Not memory.high, which would stall a job that has nothing to reclaim.
+  if (guard.memory_soft_limit_bytes > 0) TRY(put(memory_, "memory.low", guard.memory_soft_limit_bytes));
   if (guard.memory_limit_bytes <= 0) return {};
   TRY(put(memory_, "memory.max", guard.memory_limit_bytes));
   if (!guard.allow_swap && has_file(memory_, "memory.swap.max")) TRY(put(memory_, "memory.swap.max", 0));

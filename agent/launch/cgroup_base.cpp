@@ -158,7 +158,7 @@ Result<std::string> step_into_leaf(const std::string& folder) {
 
 Result<CgroupBase> follow_plan(CgroupPlan plan, pid_t anchor) {
   CgroupBase& base = plan.base;
-  base.owner = getpid();
+  base.left_group = plan.own_group;
   if (plan.route == CgroupRoute::scope) {
     const std::string slice = enclosing_slice(plan.own_group);
     const std::vector<std::string> units = split(plan.own_group.substr(slice.size()), "/");

@@ -22,7 +22,7 @@ struct CgroupBase {
   std::string v2_folder;
   // The limits of the groups that we left to get there, by file name. Jobs stay under them.
   std::map<std::string, std::string> ceilings;
-  pid_t owner = 0;         // tells the group with these ceilings from that of another agent
+  std::string left_group;  // jobs that come from the same one share its ceilings
   std::string scope_leaf;  // in a systemd scope: the group for our own processes
   std::string own_leaf;    // the group that we stepped into, to be undone
 };

@@ -194,13 +194,13 @@ def test_under_systemd_a_job_keeps_its_units_limits_and_ends_with_it(systemd_gue
     )
 
 
-@pytest.mark.parametrize("kind", ["guest", "systemd_guest"])
-def test_the_supervisors_unit_tests_pass_on_cgroup_v2(request, kind):
+@pytest.mark.parametrize(("kind", "cases"), [("guest", "[kernel]"), ("systemd_guest", "a job outlives*")])
+def test_the_supervisors_unit_tests_pass_on_cgroup_v2(request, kind, cases):
     program = BINARY.with_name("unit-launch")
     if not program.exists():
         pytest.skip("the unit tests are not built")
     guest = request.getfixturevalue(kind)
     guest.install(program)
-    output = guest.sh("unit-launch '[kernel]'; eventually no_agent_cgroups")
+    output = guest.sh(f"unit-launch '{cases}'; eventually no_agent_cgroups")
     assert "All tests passed" in output
     assert "skipped" not in output

@@ -29,6 +29,16 @@ inline bool runs_if(bool condition, const char* need) {
   return condition;
 }
 
+// For steps that change a process for good.
+inline bool holds_in_child(const std::function<bool()>& check) {
+  const pid_t pid = fork();
+  if (pid == 0) {
+    reset_signals();
+    _exit(check() ? 0 : 1);
+  }
+  return wait_for_child(pid) == 0;
+}
+
 class Keeper {
  public:
   explicit Keeper(const std::function<void(LaunchPolicy&)>& adjust = {}) {

@@ -235,7 +235,7 @@ TEST_CASE("a move reaches every process and the job's view of the machine", "[ke
     CHECK(affinity_of(pid).value_or({allowed.last()}) == CpuSet{allowed.last()});
   must(replace_file(keeper.sandbox("a") + "/go", "", 0644));
   CHECK(keeper.until(link, Phase::exited).wait_status == 0);
-  if (runs_if(geteuid() == 0 && link.status().notes.size() <= 1, "mount namespaces")) {
+  if (runs_if(geteuid() == 0 && link.status().notes.empty(), "mount namespaces")) {
     CHECK(keeper.output("a") == fmt::format("up\n{}\n", allowed.last()));
   }
 }

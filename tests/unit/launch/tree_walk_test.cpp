@@ -10,13 +10,6 @@ namespace {
 
 Fd open_test_folder(const std::string& path) { return must(open_at(AT_FDCWD, path, O_RDONLY | O_DIRECTORY)); }
 
-// For steps that change a process for good.
-bool holds_in_child(const std::function<bool()>& check) {
-  const pid_t pid = fork();
-  if (pid == 0) _exit(check() ? 0 : 1);
-  return wait_for_child(pid) == 0;
-}
-
 }  // namespace
 
 TEST_CASE("links are neither measured nor followed") {
