@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -188,7 +189,8 @@ void Launcher::child_ended(pid_t pid, int wait_status) {
   if (state_->supervisors.erase(pid) > 0 && wait_status != 0) sweep();
   if (pid == state_->sweeper) {
     state_->sweeper = 0;
-    if (std::exchange(state_->sweep_again, false)) sweep();
+    const bool killed = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL;
+    if (std::exchange(state_->sweep_again, false) || killed) sweep();
   }
   if (pid == state_->anchor) {
     state_->anchor = 0;

@@ -202,8 +202,11 @@ class LedgerHold final : public launch::SlotHold {
     int timeout = -1;
     for (const std::string& id : obstacle.runs) {
       Result<Fd> fifo = ledger_.watch(id);
-      if (fifo) fds.push_back({watched.emplace_back(*std::move(fifo)).get(), 0, 0});
-      if (!fifo) timeout = fifo.error().code == ENOENT ? 0 : kRetryMilliseconds;
+      if (fifo) {
+        fds.push_back({watched.emplace_back(*std::move(fifo)).get(), 0, 0});
+      } else if (timeout != 0) {
+        timeout = fifo.error().code == ENOENT ? 0 : kRetryMilliseconds;
+      }
     }
     poll(fds.data(), fds.size(), timeout);
   }

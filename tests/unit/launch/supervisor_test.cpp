@@ -202,6 +202,16 @@ TEST_CASE("a sweep removes our sandboxes from before a reboot, and nothing else"
   CHECK(exists(others));
 }
 
+TEST_CASE("a sweep that is killed is run again") {
+  end_descendants();  // of earlier cases, so that the next child to end is the first sweep
+  Keeper keeper;
+  const pid_t sweeper = wait(nullptr);
+  must(make_folder(keeper.sandbox("old"), 0700));
+  keeper.launcher->child_ended(sweeper, SIGKILL);
+  keeper.until([&] { return !exists(keeper.sandbox("old")); });
+  CHECK(is_all_clean(keeper));
+}
+
 TEST_CASE("a suspended job makes no progress until it is resumed", "[kernel]") {
   Keeper keeper(with_cgroups(GENERATE(true, false)));
   SupervisorLink link = keeper.start("a", shell_job("echo up; until [ -e go ]; do sleep 0.01; done"));
