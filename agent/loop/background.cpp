@@ -10,9 +10,6 @@
 #include "probes/base/fd.h"
 
 namespace startd::loop {
-namespace {
-
-constexpr auto kLaunchRetry = std::chrono::milliseconds(200);
 
 // Shared with the thread, which may outlive the handle.
 struct BackgroundJob {
@@ -20,6 +17,10 @@ struct BackgroundJob {
   Fd wake;
   std::atomic<bool> finished = false;
 };
+
+namespace {
+
+constexpr auto kLaunchRetry = std::chrono::milliseconds(200);
 
 bool start_thread(const std::shared_ptr<BackgroundJob>& job) {
   sigset_t all;

@@ -92,7 +92,7 @@ void PoolLinks::everything_changed(Daemon daemon) {
   for (const auto& [peer, client] : collectors(daemon)) client->everything_changed();
 }
 
-void PoolLinks::withdraw(std::function<void()> done) {
+void PoolLinks::withdraw(const std::function<void()>& done) {
   auto waiting = std::make_shared<std::size_t>(collectors_[0].size() + collectors_[1].size());
   if (*waiting == 0) return done();
   for (const auto& clients : collectors_) {

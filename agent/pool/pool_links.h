@@ -29,7 +29,7 @@ class PoolLinks {
 
   void slot_changed(const std::string& name);
   void everything_changed(Daemon daemon);
-  void withdraw(std::function<void()> done);
+  void withdraw(const std::function<void()>& done);
 
   std::vector<LinkStatus> status();
   // Our end of a connection that is open.

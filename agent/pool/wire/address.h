@@ -31,7 +31,7 @@ struct Ip {
   bool is_private() const;
   // Without brackets.
   std::string text() const;
-  auto operator<=>(const Ip&) const = default;
+  auto operator<=>(const Ip&) const = default;  // NOLINT(modernize-use-nullptr): misfires on the implied 0
 
   std::array<std::uint8_t, 16> bytes{};
 };

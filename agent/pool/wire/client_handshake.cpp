@@ -78,7 +78,7 @@ Result<bool> ClientHandshake::receive(Framer& framer, MessageReader message) {
 
 Result<> ClientHandshake::on_resumption(Framer& framer, const classad::Ad& answer) {
   const std::string code = answer.string("ReturnCode").value_or("");
-  if (code == "SID_NOT_FOUND") return fail("the peer does not know the security session");
+  if (code == "SID_NOT_FOUND") return Error{"the peer does not know the security session", ENOKEY};
   if (code != "AUTHORIZED") return Error{"the peer denies the command", EACCES};
   peer_version_ = answer.string("RemoteVersion").value_or("");
   framer.start_encryption(session_key(session_.secret));

@@ -1,7 +1,8 @@
 // Our side of the security handshake when we open a connection. Does no I/O: it writes to a Framer.
 //
-// Failures worth telling apart have a code: ENOKEY if we hold no token that fits, EKEYREJECTED if the peer
-// took none of those that do, and EACCES if it knows who we are and denies the command.
+// Failures worth telling apart have a code: ENOKEY if we hold no token that fits or the peer does not know
+// the session, EKEYREJECTED if it took none of the tokens that fit, and EACCES if it knows who we are and
+// denies the command.
 #pragma once
 
 #include <cstdint>

@@ -89,7 +89,7 @@ TEST_CASE("a retired claim is refused in good form, and a stored one works after
   CHECK(rig.events.empty());
 
   rig.start();
-  CHECK(mentions(error_of(rig.call(441, rig.claim)), "does not know"));
+  CHECK(rig.call(441, rig.claim).error().code == ENOKEY);
   rig.node->admit_claim(must(wire::ClaimId::parse(rig.claim.secret_text())));
   const auto line = rig.ask(441);
   CHECK(rig.next_event() == "alive");
