@@ -110,7 +110,7 @@ TEST_CASE("a channel delivers everything, however large, before it reports the c
   auto [left, right] = must(make_socket_pair());
   std::unique_ptr<AsyncChannel> sender;
   sender = std::make_unique<AsyncChannel>(
-      loop, Channel(std::move(left)), [](ChannelMessage) {}, [&](const Error&) { sender.reset(); });
+      loop, Channel(std::move(left)), [](const ChannelMessage&) {}, [&](const Error&) { sender.reset(); });
   std::vector<std::size_t> sizes;
   int close_code = 0;
   const AsyncChannel receiver(

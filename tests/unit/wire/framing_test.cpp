@@ -115,7 +115,7 @@ TEST_CASE("messages survive any split of the stream") {
     stream += ends.packets_of(sent.emplace_back(random_bytes(size)));
   }
   std::vector<std::string> received;
-  std::string_view unread(stream.data(), 0);
+  std::string_view unread = std::string_view(stream).substr(0, 0);
   while (unread.end() != std::string_view(stream).end()) {
     const std::size_t more = 1 + random() % (random() % 2 ? 7 : 90000);
     unread = std::string_view(stream).substr(unread.data() - stream.data(), unread.size() + more);
