@@ -29,6 +29,8 @@ def cpu_list(text):
 class Agent:
     """Runs the program apart from the machine's own configuration and from other tests."""
 
+    binary = BINARY
+
     def __init__(self, folder):
         self.folder = Path(folder)
         self.config = self.folder / "agent.conf"
@@ -39,12 +41,14 @@ class Agent:
     def __call__(self, *args, status=0, env=None, **options):
         """Runs to the end and checks the exit status, unless status is None."""
         options = {"capture_output": True, "text": True, "timeout": 120, **options}
-        result = subprocess.run([BINARY, *map(str, args)], env=self.env | (env or {}), **options)
+        result = subprocess.run([self.binary, *map(str, args)], env=self.env | (env or {}), **options)
         assert status is None or result.returncode == status, f"exit {result.returncode}: {result.stderr}"
         return result
 
     def start(self, *args, env=None, **options):
-        return subprocess.Popen([BINARY, *map(str, args)], env=self.env | (env or {}), text=True, **options)
+        return subprocess.Popen(
+            [self.binary, *map(str, args)], env=self.env | (env or {}), text=True, **options
+        )
 
     def ads(self, *args, **options):
         return json.loads(self("--dump-ad", "--json", *args, **options).stdout)

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "agent/cli/command.h"
+#include "agent/daemon/control_client.h"
 #include "agent/node/ledger_slots.h"
 #include "agent/node/run_report.h"
 #include "probes/base/files.h"
@@ -103,8 +104,14 @@ Result<int> run_local_command(const RunOptions& options, const node::NodeSource&
   const node::WaitNotice notice = [](const std::string& reason) {
     log::info("waiting for a slot: the job {}", reason);
   };
-  const node::Node node = TRY(node::load_node(source));
-  Result<node::SlotGrant> grant = node::acquire_from_ledger(node, *request, notice);
+  node::Configured configured = TRY(node::load_settings(source));
+  // A run inside a job divides that job's CPUs.
+  const bool is_nested = std::getenv("AGENT_CPU_LIST") != nullptr;
+  std::optional<Channel> server = is_nested ? std::nullopt : daemon::connect_to_daemon(configured.settings);
+  std::optional<node::Node> node;
+  if (!server) node = TRY(node::load_slots(std::move(configured)));
+  Result<node::SlotGrant> grant = server ? daemon::acquire_from_daemon(*std::move(server), *request, notice)
+                                         : node::acquire_from_ledger(*node, *request, notice);
   if (!grant)
     return fail("{}{}", grant.error().message.starts_with("needs ") ? "the job " : "", grant.error().message);
   return run_in_slot(options, *request, *std::move(grant));

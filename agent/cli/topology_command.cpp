@@ -6,6 +6,8 @@
 
 #include "agent/cli/command.h"
 #include "agent/cli/cpu_map.h"
+#include "agent/cli/slot_jobs.h"
+#include "agent/daemon/control_client.h"
 #include "agent/node/node.h"
 #include "agent/node/running_jobs.h"
 #include "probes/base/files.h"
@@ -43,7 +45,9 @@ Result<std::vector<MapJob>> jobs_on(const node::Node& node) {
   if (node.machine.described) return jobs;
   const config::Folder& run = node.settings.daemon.run;
   const auto running = TRY(node::running_jobs(run.is_set ? std::optional(run.path) : std::nullopt));
-  jobs.reserve(running.size());
+  if (std::optional<Channel> server = daemon::connect_to_daemon(node.settings)) {
+    jobs = jobs_in(TRY(daemon::ask_status(*server, false)).slots);
+  }
   for (const node::RunningJob& job : running)
     jobs.push_back({job.name, join(job.command, " "), job.cpus, job.gpus});
   return jobs;

@@ -122,11 +122,18 @@ std::optional<std::int64_t> free_disk_kib(const std::string& folder) {
 
 }  // namespace
 
-Result<Node> load_node(const NodeSource& source) {
+Result<Node> load_node(const NodeSource& source) { return load_slots(TRY(load_settings(source))); }
+
+Result<Configured> load_settings(const NodeSource& source) {
   probes::Machine machine = TRY(probe(source));
   config::Config config = TRY(load_config(source, machine));
   log_warnings(config::startup_warnings(config));
   config::Settings settings = TRY(config::compile(std::move(config)));
+  return Configured{std::move(machine), std::move(settings)};
+}
+
+Result<Node> load_slots(Configured configured) {
+  auto& [machine, settings] = configured;
   slots::Inventory inventory = TRY(take_inventory(machine, settings));
   Node node = TRY(make_node(std::move(machine), std::move(settings), std::move(inventory)));
   std::vector<config::Finding> warnings = node.layout->findings;

@@ -27,6 +27,14 @@ struct Node {
 // Logs the likely typos and old names of the configuration, and the layout's warnings.
 Result<Node> load_node(const NodeSource& source);
 
+// Its two halves.
+struct Configured {
+  probes::Machine machine;
+  config::Settings settings;
+};
+Result<Configured> load_settings(const NodeSource& source);
+Result<Node> load_slots(Configured configured);
+
 Result<probes::Machine> probe(const NodeSource& source);
 Result<config::Config> load_config(const NodeSource& source, const probes::Machine& machine);
 void log_warnings(const std::vector<config::Finding>& findings);
