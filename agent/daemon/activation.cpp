@@ -87,6 +87,7 @@ void Activation::on_input(job::WorkerReport report) {
   }
   if (report.outcome == Outcome::try_again) return give_back(report.failure.reason);
   if (report.outcome == Outcome::hold) return fail(std::move(report.failure));
+  if (report.connected) unsettled_transfer_ = pool::LastTransfer::input;
   manifest_ = std::move(report.manifest);
   input_ready_ = true;
   owner_.table.when_settled(lifetime_.watch(), [this] { start_job(); });
@@ -213,13 +214,14 @@ void Activation::wrap_up() {
     return shadow_->report_failure({failure_->reason, failure_->code, failure_->subcode, slot},
                                    [this](const Result<>&) { conclude(); });
   }
-  if (!exited || stop_ == Stop::kill || output_result_) return report_exit(false);
+  if (unsettled_transfer_) return await_transfer_end();
+  if (!exited || stop_ == Stop::kill || output_result_) return report_exit();
 
   const launch::JobStatus& current = supervision_->status();
   const job::JobEnd end{stop_ == Stop::none ? job::JobEnd::Cause::exited : job::JobEnd::Cause::evicted,
                         current.wait_status, current.pid};
   const job::TransferOptions options = transfer_options(owner_.services);
-  if (!job::needs_output_task(owner_.job, site_, end, options)) return report_exit(false);
+  if (!job::needs_output_task(owner_.job, site_, end, options)) return report_exit();
   if (site_.transfers_files && !transfer_session_) return;
   ++output_attempts_;
   run_worker(job::output_task(owner_.job, site_, end, manifest_, transfer_peer(), options),
@@ -231,15 +233,26 @@ void Activation::on_output(job::WorkerReport report) {
   if (report.outcome == Outcome::hold) return fail(std::move(report.failure));
   if (report.outcome == Outcome::try_again) {
     if (output_attempts_ >= kMaxOutputAttempts) return give_back(report.failure.reason);
+    unsettled_transfer_ = pool::LastTransfer::unknown;
     log::warning("{}: {}; trying again", label(), report.failure.reason);
     retry_timer_ = loop::Timer(owner_.services.loop, kOutputRetryPause, [this] { wrap_up(); });
     return;
   }
   output_result_ = std::move(report.update);
-  report_exit(report.connected);
+  if (report.connected) unsettled_transfer_ = pool::LastTransfer::output;
+  wrap_up();
 }
 
-void Activation::report_exit(bool after_transfer) {
+void Activation::await_transfer_end() {
+  if (std::exchange(awaits_transfer_end_, true)) return;
+  shadow_->await_transfer_end(*unsettled_transfer_, [this] {
+    awaits_transfer_end_ = false;
+    unsettled_transfer_.reset();
+    wrap_up();
+  });
+}
+
+void Activation::report_exit() {
   const bool exited = seen_phase_ == launch::Phase::exited;
   const int wait_status = exited ? supervision_->status().wait_status : 0;
   classad::Ad update = exited ? shadow_update(supervision_->status()) : classad::Ad();
@@ -253,7 +266,6 @@ void Activation::report_exit(bool after_transfer) {
   } else if (WIFSIGNALED(wait_status) && WCOREDUMP(wait_status)) {
     reason = pool::ExitReason::core_dumped;
   }
-  if (after_transfer) shadow_->ping();
   reported_ = true;
   shadow_->job_exit(wait_status, reason, update, [this](const Result<>&) { conclude(); });
 }

@@ -83,7 +83,8 @@ class Activation {
   void publish_move();
   void wrap_up();
   void on_output(job::WorkerReport report);
-  void report_exit(bool after_transfer);
+  void await_transfer_end();
+  void report_exit();
   void conclude();
 
   void on_shadow_lost(const Error& why);
@@ -126,6 +127,8 @@ class Activation {
   std::optional<bool> frozen_;
   launch::CpuAssignment cpus_;
   std::optional<classad::Ad> output_result_;
+  std::optional<pool::LastTransfer> unsettled_transfer_;  // the shadow may not have seen its end yet
+  bool awaits_transfer_end_ = false;
   int output_attempts_ = 0;
   bool wrapping_up_ = false;
   bool abandoned_ = false;

@@ -126,6 +126,8 @@ void Activation::reconnect(std::unique_ptr<pool::ShadowLink> link, const classad
   if (wrapping_up_) worker_.reset();
   reported_ = false;
   output_attempts_ = 0;
+  awaits_transfer_end_ = false;
+  if (site_.transfers_files) unsettled_transfer_ = pool::LastTransfer::unknown;
   // The new shadow may not know where the files went.
   output_result_.reset();
   if (status() != nullptr) {

@@ -13,7 +13,8 @@ constexpr std::size_t kBytesPerTurn = std::size_t{64} << 10;
 }  // namespace
 
 Connection::Connection(loop::EventLoop& loop, Fd socket)
-    : socket_(std::move(socket)),
+    : loop_(loop),
+      socket_(std::move(socket)),
       io_(loop, socket_.get(), {.readable = true}, [this](auto events) { on_ready(events); }),
       deadline_(loop, std::chrono::hours(1), [this] {
         close({"the peer did not respond in time", ETIMEDOUT});

@@ -25,6 +25,7 @@ class Connection {
 
   // For a new owner: also forgets the deadline and when_sent(). Without `on_message`, a message is a failure.
   void handle(OnMessage on_message, OnClosed on_closed);
+  loop::EventLoop& loop() const { return loop_; }
   int fd() const { return socket_.get(); }
 
   // Whoever writes to the framer directly calls flush() afterwards.
@@ -47,6 +48,7 @@ class Connection {
   void watch();
   void close(const Error& why);
 
+  loop::EventLoop& loop_;
   Fd socket_;
   wire::Framer framer_;
   std::string input_;  // less than a packet

@@ -22,6 +22,18 @@ constexpr int kRemoteErrorEvent = 21;
 // A shadow may wait long for a busy schedd. One that is still alive after this will reconnect.
 constexpr std::chrono::seconds kShadowAnswerTime{1200};
 
+constexpr std::chrono::microseconds kFirstTransferPause{250};
+
+// The shadow sets these attributes to true when its child moves the first file, and to false when it reaps
+// the child. One that transfers without a child never sets them.
+loop::Duration longest_transfer_pause(const classad::Ad& job, LastTransfer last) {
+  const std::optional<bool> input = job.boolean("TransferringInput");
+  const std::optional<bool> output = job.boolean("TransferringOutput");
+  if (input.value_or(false) || output.value_or(false)) return std::chrono::seconds(20);
+  const bool has_ended = last == LastTransfer::unknown || (last == LastTransfer::input ? input : output);
+  return std::chrono::seconds(has_ended ? 0 : 1);
+}
+
 MessageWriter call_of(int number) { return MessageWriter().integer(number); }
 
 Result<classad::Ad> read_job(Result<MessageReader> answer) { return TRY(std::move(answer)).ad(); }
@@ -84,10 +96,17 @@ void ShadowLink::notify(const classad::Ad& event, Done<> done) {
   enqueue(kEventNotification, call_of(kEventNotification).ad(event), Answer::bare_result, std::move(done));
 }
 
-void ShadowLink::ping(Done<> done) {
-  classad::Ad event;
-  event.set("EventType", "AgentPing");
-  notify(event, std::move(done));
+void ShadowLink::await_transfer_end(LastTransfer last, std::function<void()> done) {
+  ask_about_transfer(last, std::move(done), kFirstTransferPause);
+}
+
+// Only jobs with chirp may ask for single attributes, so this fetches the whole ad again.
+void ShadowLink::ask_about_transfer(LastTransfer last, std::function<void()> done, loop::Duration pause) {
+  get_job_info([this, last, then = std::move(done), pause](const Result<classad::Ad>& job) {
+    if (!job || pause > longest_transfer_pause(*job, last)) return then();
+    ask_again_ = loop::Timer(connection_->loop(), pause,
+                             [this, last, then, pause] { ask_about_transfer(last, then, 2 * pause); });
+  });
 }
 
 void ShadowLink::job_exit(int wait_status, ExitReason reason, const classad::Ad& update, Done<> done) {
@@ -151,6 +170,7 @@ void ShadowLink::complete(Result<MessageReader> answer) {
 void ShadowLink::close(const Error& why) {
   const std::list<Call> dropped = std::exchange(calls_, {});
   connection_.reset();
+  ask_again_.cancel();
   if (const auto report = std::exchange(on_closed_, {})) report(why);
 }
 

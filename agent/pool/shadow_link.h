@@ -11,6 +11,7 @@
 #include <optional>
 #include <string>
 
+#include "agent/loop/event_loop.h"
 #include "agent/pool/wire/claim_id.h"
 #include "agent/pool/wire/message.h"
 
@@ -27,6 +28,9 @@ struct JobFailure {
   int hold_subcode = 0;
   std::string slot_name;
 };
+
+// The file transfer that a shadow made last.
+enum class LastTransfer { unknown, input, output };
 
 class ShadowLink {
  public:
@@ -51,8 +55,10 @@ class ShadowLink {
   void update_job(const classad::Ad& update, Done<> done = {});
   // Succeeds whatever the shadow makes of the event.
   void notify(const classad::Ad& event, Done<> done = {});
-  // A round trip without effect. Between the output and job_exit(), it spares the shadow a pause of 1 s.
-  void ping(Done<> done = {});
+  // A shadow transfers files in a child process. Until it has reaped that child, another transfer makes it
+  // abort, so that the job runs again, and job_exit() makes it sleep for a second. This waits until it has,
+  // and gives up quietly after half a minute.
+  void await_transfer_end(LastTransfer last, std::function<void()> done);
   void job_exit(int wait_status, ExitReason reason, const classad::Ad& update, Done<> done = {});
   // Instead of job_exit(). The shadow does not answer, so `done` only says that all was written.
   void report_failure(const JobFailure& failure, Done<> done = {});
@@ -69,6 +75,7 @@ class ShadowLink {
 
   void enqueue(int number, wire::MessageWriter request, Answer answer, Done<> done);
   void enqueue(Call call);
+  void ask_about_transfer(LastTransfer last, std::function<void()> done, loop::Duration pause);
   void start_next();
   void on_answer(wire::MessageReader answer);
   void complete(Result<wire::MessageReader> answer);
@@ -77,6 +84,7 @@ class ShadowLink {
   std::unique_ptr<Connection> connection_;
   std::list<Call> calls_;  // the first has been sent
   std::function<void(const Error&)> on_closed_;
+  loop::Timer ask_again_;
 };
 
 // What register_starter_info() and a reconnect's reply add to the starter's ad.

@@ -89,6 +89,8 @@ def test_same_outcome(runs, name):
     theirs, ours = (future.result() for future in runs[name])
     for side, run in (("HTCondor", theirs), ("the agent", ours)):
         assert run.end() == case.end, f"on {side}: {run.job.wait()}"
+        assert len(run.job.events("Execute")) <= 1, f"ran again on {side}: {run.job.events()}"
+        assert not run.job.events("ShadowException") or case.end[0] == "hold", f"on {side}"
         assert case.reason in run.job.wait().get("HoldReason", ""), f"on {side}"
         assert run.returned() == run.expected(case.returned), f"on {side}"
         assert contents(run.uploads) == run.expected(case.uploaded), f"on {side}"

@@ -104,10 +104,10 @@ struct WorkerReport {
   };
 
   Outcome outcome = Outcome::done;
-  Hold failure;            // unless done
-  bool connected = false;  // to the shadow: make one cheap call before job_exit, or the shadow may pause
-  std::string manifest;    // of the inputs: opaque, versioned, any bytes; keep it for the output task
-  classad::Ad update;      // for the shadow: SpooledOutputFiles, JobCoreDumped
+  Hold failure;                    // unless done
+  bool connected = false;          // to the shadow: it needs a moment to notice the transfer's end
+  std::string manifest;            // of the inputs: opaque, versioned, any bytes; keep it for the output task
+  classad::Ad update;              // for the shadow: SpooledOutputFiles, JobCoreDumped
   std::vector<std::string> notes;  // for the log, such as a link that was left out
   std::int64_t files = 0;
   std::int64_t bytes = 0;

@@ -173,7 +173,7 @@ TEST_CASE("remote calls go one at a time, and a broken link is reported once") {
   link->get_job_info([&](const auto& job) { seen.push_back(*job->string("Cmd")); });
   link->get_transfer_session([&](const auto& session) { seen.push_back(session->id + session->secret); });
   for (const char* update : {"n = 1", "n = 2"}) link->update_job(ad_of(update));
-  link->ping(note);
+  link->notify({}, note);
   link->begin_execution(note);
   link->report_failure({"why", 34, 102}, note);
   link->job_exit(0, ExitReason::exited, {}, note);
@@ -196,6 +196,28 @@ TEST_CASE("remote calls go one at a time, and a broken link is reported once") {
   rig.await([&] { return !link; });
   CHECK(seen ==
         Lines{"x", "df", "done", "the shadow refused call -78: Operation not permitted", "done", "closed"});
+}
+
+TEST_CASE("the shadow is asked until it has seen the end of its transfer") {
+  ClaimRig rig;
+  auto shadow = rig.activate();
+  rig.next_event();
+  const std::unique_ptr<ShadowLink> link = rig.activation_reply->accept();
+  shadow->receive();
+
+  const auto ends_after = [&](LastTransfer last, const Lines& answers) {
+    bool has_ended = false;
+    link->await_transfer_end(last, [&] { has_ended = true; });
+    for (const std::string& answer : answers) {
+      CHECK(must(shadow->receive().integer()) == -63);
+      CHECK(!has_ended);
+      shadow->send(MessageWriter().integer(0).ad(ad_of(answer)));
+    }
+    rig.await([&] { return has_ended; });
+  };
+  ends_after(LastTransfer::input, {"", "TransferringInput = true", "TransferringInput = false"});
+  ends_after(LastTransfer::output, {"TransferringInput = false", "TransferringOutput = false"});
+  ends_after(LastTransfer::unknown, {"TransferringOutput = true", ""});
 }
 
 TEST_CASE("a reply whose shadow has gone gives no link") {
