@@ -46,6 +46,7 @@ Result<node::RunRequest> parse_run_request(const RunOptions& options) {
 
 // Before the job, so that hours of work do not end without their report. Leaves the file as it is.
 Result<> check_report_file(const std::string& path) {
+  if (path == "/dev/stdout" || path == "/dev/stderr") return {};
   struct stat info {};
   const bool exists = stat(path.c_str(), &info) == 0;
   const std::string folder = path.substr(0, path.rfind('/') + 1) + ".";

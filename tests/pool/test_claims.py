@@ -1,0 +1,200 @@
+"""Claims from real schedds, and what becomes of their jobs."""
+
+import os
+import re
+import subprocess
+
+import pytest
+
+from tests.support import cpu_list, wait_until
+
+SHOW_CPUS = "sed -n 's/^Cpus_allowed_list:\\s*//p' /proc/self/status"
+two_cpus = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+
+
+def claims_in(node):
+    return len(re.findall(r": claimed by", node.log.read_text()))
+
+
+def is_alive(word):
+    return subprocess.run(["pgrep", "-f", word], capture_output=True).returncode == 0
+
+
+def test_a_job_is_pinned_and_its_use_reaches_the_history(pool):
+    node = pool.start_agent()
+    burn = "i=0; while [ $i -lt 200000 ]; do i=$((i+1)); done"
+    hold_memory = "x=$(head -c 30000000 /dev/zero | tr '\\0' x)"
+    job = pool.submit(
+        script=f"{SHOW_CPUS}; echo $OMP_NUM_THREADS $AGENT_CPU_LIST; head -c 3000000 /dev/zero >big; "
+        f"{hold_memory}; {burn}; sleep 1",
+        request_memory=256,
+        transfer_output_files='""',
+    )
+    cpus, threads, variable = job.succeeds().split()
+    ad = job.history()
+    assert len(cpu_list(cpus)) == 1
+    assert (threads, variable, ad["AssignedCpuList"]) == ("1", cpus, cpus)
+    assert ad["RemoteUserCpu"] + ad["RemoteSysCpu"] > 0
+    assert 29_000 < ad["ResidentSetSize_RAW"] < 256 * 1024
+    assert ad["DiskUsage"] > 2900
+    assert ad["CpusUsage"] > 0 and "ThreadsUsage" in ad
+    wait_until(lambda: not node.sandboxes(), "the sandbox to be removed")
+
+
+def test_one_claim_runs_many_jobs_until_its_worklife_is_over(pool):
+    reusing = pool.start_agent(NUM_CPUS=1)
+    single = pool.start_agent(NUM_CPUS=1, CLAIM_WORKLIFE=0)
+    many = pool.submit_many(20, script="true", on=reusing, output=None, error=None)
+    few = pool.submit_many(2, script="true", on=single, output=None, error=None)
+    assert {event["ReturnValue"] for event in pool.wait_for_all(many + few)} == {0}
+    assert (claims_in(reusing), claims_in(single)) == (1, 2)
+    assert all(len(job.events("Execute")) == 1 for job in many + few)
+    wait_until(lambda: reusing.slots("JobGapSeconds > 0"), "JobGapSeconds")
+
+
+def test_static_slots_serve_two_schedds_at_once(pool):
+    node = pool.start_agent(NUM_CPUS=2, NUM_SLOTS_TYPE_1=2, SLOT_TYPE_1="cpus=1")
+    gate = pool.new_folder() / "gate"
+    script = f"echo $_CONDOR_SLOT; until [ -e {gate} ]; do sleep 0.1; done"
+    jobs = [pool.submit(script=script), pool.submit(script=script, schedd=pool.second_schedd())]
+    wait_until(lambda: len(node.slots('Activity == "Busy" && SlotType == "Static"')) == 2, "both slots")
+    gate.touch()
+    assert {job.succeeds().strip() for job in jobs} == {"slot1", "slot2"}
+    wait_until(lambda: len(node.slots('State == "Unclaimed"')) == 2, "both slots to be free")
+
+
+def test_a_node_of_256_cpus_fills_from_one_match(pool):
+    node = pool.start_agent(NUM_CPUS=256, MEMORY=65536)
+    jobs = pool.submit_many(
+        256, executable="/bin/sleep", arguments=600, transfer_executable=False, output=None, error=None,
+        should_transfer_files="NO",
+    )  # fmt: skip
+    wait_until(lambda: node.log.read_text().count("started as") == 256, "256 jobs", timeout=240, interval=0.5)
+    # The rest came from leftovers, which the negotiator never sees.
+    matches = (pool.folder.parent.parent / "log/NegotiatorLog").read_text()
+    assert claims_in(node) == 256
+    assert len(re.findall(rf"Matched {jobs[0].id.split('.')[0]}\.\d+ .*{node.name}@", matches)) < 32
+    (parent,) = wait_until(lambda: node.slots("NumDynamicSlots == 256"), "the parent", interval=0.5)
+    assert parent["Cpus"] == 0
+
+
+def test_keep_alives_carry_a_claim_past_its_lease(pool):
+    pool.start_agent()
+    job = pool.submit(script="sleep 24; echo done", job_lease_duration=20)
+    assert job.succeeds() == "done\n"
+    assert [event["MyType"] for event in job.events("Execute", "JobEvicted", "JobDisconnected")] == [
+        "ExecuteEvent"
+    ]
+
+
+def test_remove_hold_and_vacate_signal_the_job_and_free_the_slot(pool):
+    node = pool.start_agent(NUM_CPUS=4)
+    marks = pool.new_folder()
+    script = f"trap 'echo $1 >{marks}/$1; exit 1' USR1; touch {marks}/ready-$1; while :; do sleep 0.1; done"
+    tools = {"condor_rm": "JobAborted", "condor_hold": "JobHeld", "condor_vacate_job": "JobEvicted"}
+    jobs = {tool: pool.submit(script=script, arguments=tool, kill_sig="SIGUSR1") for tool in tools}
+    for tool, job in jobs.items():
+        wait_until((marks / f"ready-{tool}").exists, "the job's trap")
+        job.wait_for("Execute")
+        job.command(tool)
+    for tool, job in jobs.items():
+        job.wait_for(tools[tool])
+        assert wait_until(lambda: (marks / tool).exists(), f"the signal of {tool}")  # noqa: B023
+    jobs["condor_vacate_job"].wait_for("Execute", count=2)
+    jobs["condor_vacate_job"].command("condor_rm")
+    wait_until(lambda: len(node.slots()) == 1 and not node.sandboxes(), "the slots to be freed")
+
+
+def test_a_job_that_ignores_its_signal_is_killed_after_its_vacate_time(pool):
+    node = pool.start_agent()
+    ready = pool.new_folder() / "ready"
+    job = pool.submit(script=f"trap '' TERM; touch {ready}; sleep 6001", job_max_vacate_time=1)
+    wait_until(ready.exists, "the job's trap")
+    job.wait_for("Execute")
+    job.command("condor_rm")
+    job.wait_for("JobAborted")
+    wait_until(lambda: not is_alive("sleep 6001") and not node.sandboxes(), "the job to be gone")
+
+
+def test_suspend_and_continue(pool):
+    node = pool.start_agent()
+    folder = pool.new_folder()
+    job = pool.submit(script=f"until [ -e {folder}/gate ]; do sleep 0.05; done; touch {folder}/went-on")
+    job.wait_for("Execute")
+    job.command("condor_suspend")
+    job.wait_for("JobSuspended")
+    (folder / "gate").touch()
+    wait_until(lambda: node.slots('Activity == "Suspended"'), "the slot to be suspended")
+    assert not (folder / "went-on").exists()
+    job.command("condor_continue")
+    job.succeeds()
+    assert (folder / "went-on").exists()
+
+
+def test_jobs_that_need_what_we_lack_do_not_match(pool):
+    pool.start_agent()
+    lacking = [
+        pool.submit(script="true", **commands)
+        for commands in (
+            {"stream_output": True},
+            {"want_io_proxy": True},
+            {"container_image": "docker://example/none"},
+            {"universe": "java", "executable": "job.sh", "arguments": "Main"},
+            {"checkpoint_exit_code": 85},
+        )
+    ]
+    assert pool.submit(script="echo plain").succeeds() == "plain\n"
+    assert [(job.ad()["JobStatus"], job.ad().get("NumJobMatches", 0)) for job in lacking] == [(1, 0)] * 5
+
+
+def test_the_user_follows_the_uid_domain(pool):
+    cases = {
+        "submitter": {},
+        "nobody": {"UID_DOMAIN": "elsewhere.example"},
+        "colleague": {"UID_DOMAIN": "elsewhere.example", "SLOT1_USER": "colleague"},
+    }
+    jobs = {
+        user: pool.submit(script="id -un; nice", on=pool.start_agent(JOB_RENICE_INCREMENT=3, **knobs))
+        for user, knobs in cases.items()
+    }
+    for user, job in jobs.items():
+        assert job.succeeds().split() == [user, str(os.nice(0) + 3)]
+
+
+def test_a_job_never_runs_as_root(pool):
+    pool.start_agent(UID_DOMAIN="elsewhere.example", SLOT1_USER="root")
+    assert pool.submit(script="id -un").succeeds() == "nobody\n"
+
+
+def test_a_job_over_its_memory_is_held_with_its_peak(pool):
+    pool.start_agent()
+    job = pool.submit(script="head -c 400000000 /dev/zero | tail -c 400000000 | sleep 60", request_memory=128)
+    event = job.wait()
+    assert (event["HoldReasonCode"], event["HoldReasonSubCode"]) == (34, 102)
+    assert "128 MB" in event["HoldReason"]
+    assert job.ad()["ResidentSetSize_RAW"] >= 120 * 1024
+
+
+def test_an_oversubscribed_job_is_held_if_the_policy_says_so(pool):
+    node = pool.start_agent(OVERSUBSCRIPTION_POLICY="hold", OVERSUBSCRIPTION_GRACE=1)
+    job = pool.submit(script="for i in 1 2 3 4 5 6; do (while :; do :; done) & done; wait")
+    assert "6 busy threads on 1 CPU; request 6" in job.wait()["HoldReason"]
+    assert "busy threads" in node.log_text()
+
+
+@two_cpus
+def test_local_and_pool_jobs_never_share_a_cpu(pool):
+    node = pool.start_agent(NUM_CPUS=2, REBALANCE_CPUS=False)
+    pool.submit(script="sleep 600")
+    (busy,) = wait_until(lambda: node.slots('Activity == "Busy"'), "the pool's job")
+    local = node("run", "--", "sh", "-c", SHOW_CPUS).stdout
+    assert cpu_list(local).isdisjoint(cpu_list(busy["AssignedCpuList"]))
+    assert "1 is free" in node("run", "--cpus", 2, "--no-wait", "--", "true", status=125).stderr
+
+
+def test_only_root_and_the_local_job_group_may_run_on_a_pool_node(pool):
+    node = pool.start_agent(LOCAL_JOB_GROUP="colleague")
+    member = {"user": "submitter", "group": "submitter", "extra_groups": ["colleague"], "cwd": "/"}
+    assert node("run", "--", "id", "-un", **member).stdout == "submitter\n"
+    refusal = node("run", "--", "true", status=125, **member | {"extra_groups": []})
+    assert "LOCAL_JOB_GROUP" in refusal.stderr
