@@ -31,6 +31,8 @@ pool::PoolOptions pool_options(const config::Settings& settings, uid_t daemon_ui
                        .condor_uid = daemon_uid,
                        .accept_fs = security.allow_fs,
                        .accept_tokens = security.allow_idtokens,
+                       .fs_folder = security.fs_folder,
+                       .read_needs_authentication = security.read_needs_authentication,
                        .remote_administration = security.remote_administration,
                        .revocation = security.token_revocation},
           .collectors = pool.collectors,

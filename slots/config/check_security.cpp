@@ -66,6 +66,13 @@ std::vector<Finding> check_security(const Config& config, const Settings& settin
   if (policy && equals_nocase(policy->text, "custom")) {
     findings.push_back(unsafe_value(*policy, "the agent can only hold a job to its slot's memory"));
   }
+  for (const auto& [knob, harmless] : {std::pair("ALLOW_CLIENT", "*"), std::pair("DENY_CLIENT", "")}) {
+    const std::optional<Setting> servers = reader.first_of({knob});
+    if (servers && servers->text != harmless) {
+      findings.push_back(
+          unsafe_value(*servers, "the agent talks to any server that proves the token or claim"));
+    }
+  }
   check_scratch_mounts(reader, settings.jobs.mount_under_scratch, findings);
   return findings;
 }

@@ -60,7 +60,8 @@ void read_access(KnobReader& reader, SecuritySettings& security) {
   security.administrator = read_access_list(reader, "ADMINISTRATOR");
   security.daemon = read_access_list(reader, "DAEMON");
   security.negotiator = read_access_list(reader, "NEGOTIATOR");
-  security.client = read_access_list(reader, "CLIENT");
+  const std::optional<Setting> readers = security_setting(reader, "READ", "AUTHENTICATION");
+  security.read_needs_authentication = readers && matches_any("REQUIRED YES TRUE", readers->text);
 
   // One session serves every level, so a method must be good enough for all that can change something.
   for (const std::string_view level : {"WRITE", "ADMINISTRATOR", "DAEMON", "NEGOTIATOR"}) {

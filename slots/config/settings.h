@@ -255,12 +255,13 @@ struct SecuritySettings {
   bool remote_administration = true;
   bool allow_idtokens = true;
   bool allow_fs = true;
+  std::string fs_folder;
+  bool read_needs_authentication = false;
   AccessList read;
   AccessList write;
   AccessList administrator;
   AccessList daemon;
   AccessList negotiator;
-  AccessList client;  // the servers that we will talk to
 };
 
 struct Folder {

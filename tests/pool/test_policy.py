@@ -30,6 +30,13 @@ def wait_for_slot(node, state, activity):
     return wait_until(lambda: node.slots(constraint), f"{state}/{activity}", interval=0.1)[0]
 
 
+def local_tools(pool):
+    """The knob that lets the tools, which have a /tmp of their own here, authenticate by FS."""
+    folder = pool.new_folder(user="root")
+    folder.chmod(0o1777)
+    return {"FS_LOCAL_DIR": folder}
+
+
 def administer(pool, node, tool, *args, **options):
     return pool.tool(tool, *args, "-name", f"{node.name}@localhost", **options)
 
@@ -123,7 +130,7 @@ def test_a_quick_drain_evicts_and_resumes(pool):
 
 
 def test_queries_and_vacate(pool):
-    node = pool.start_agent(Rack=17, STARTD_ATTRS="Rack")
+    node = pool.start_agent(Rack=17, STARTD_ATTRS="Rack", **local_tools(pool))
     job = pool.submit(script="sleep 600")
     job.wait_for("Execute")
     direct = condor.ads("condor_status", "-direct", f"slot1@{node.name}@localhost")
@@ -158,7 +165,7 @@ def test_a_reconfiguration_keeps_jobs_and_a_broken_one_keeps_the_settings(pool):
 
 
 def test_off_peacefully_and_on_again(pool):
-    node = pool.start_agent()
+    node = pool.start_agent(**local_tools(pool))
     gate = pool.new_folder() / "gate"
     job = pool.submit(script=f"until [ -e {gate} ]; do sleep 0.1; done")
     job.wait_for("Execute")
@@ -191,9 +198,20 @@ def test_condor_restart_keeps_the_job(pool):
 
 
 def test_allow_and_deny_decide_who_may_administer(pool):
-    node = pool.start_agent(ALLOW_ADMINISTRATOR="colleague@*, submitter@*", DENY_ADMINISTRATOR="submitter@*")
+    node = pool.start_agent(
+        ALLOW_ADMINISTRATOR="colleague@*, submitter@*", DENY_ADMINISTRATOR="submitter@*", **local_tools(pool)
+    )
     name = f"slot1@{node.name}@localhost"
     assert pool.tool("condor_drain", name, user="submitter", check=False).returncode != 0
     assert "draining" not in node.log_text()
     pool.tool("condor_drain", name, user="colleague")
     wait_for_slot(node, "Drained", "Idle")
+
+
+def test_queries_can_be_kept_from_the_unauthenticated(pool):
+    node = pool.start_agent(SEC_READ_AUTHENTICATION="REQUIRED")
+    result = pool.tool(
+        "condor_status", "-direct", f"slot1@{node.name}@localhost", user="submitter", check=False
+    )
+    assert "Unclaimed" not in result.stdout
+    node.wait_for_log("refused QUERY_STARTD_ADS")

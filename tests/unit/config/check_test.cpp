@@ -107,6 +107,8 @@ TEST_CASE_METHOD(CheckedSite, "a security or isolation setting that we lack stop
   for (const std::string_view line : {
            "SEC_DEFAULT_AUTHENTICATION_METHODS = SSL, KERBEROS",
            "SEC_CLIENT_AUTHENTICATION_METHODS = FS, PASSWORD",
+           "ALLOW_CLIENT = *.example.org",
+           "DENY_CLIENT = 192.0.2.*",
            "SEC_DAEMON_AUTHENTICATION_METHODS_STARTD = SSL",
            "SEC_DEFAULT_CRYPTO_METHODS = BLOWFISH",
            "SEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION = false",
