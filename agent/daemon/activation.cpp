@@ -3,6 +3,8 @@
 
 #include <sys/wait.h>
 
+#include <algorithm>
+
 #include "agent/daemon/job_report.h"
 #include "agent/pool/host_name.h"
 #include "probes/base/log.h"
@@ -86,7 +88,7 @@ void Activation::on_input(job::WorkerReport report) {
     return;
   }
   if (report.outcome == Outcome::try_again) return give_back(report.failure.reason);
-  if (report.outcome == Outcome::hold) return fail(std::move(report.failure));
+  if (report.outcome == Outcome::hold) return blame_job(std::move(report.failure));
   if (report.connected) unsettled_transfer_ = pool::LastTransfer::input;
   manifest_ = std::move(report.manifest);
   input_ready_ = true;
@@ -108,6 +110,7 @@ void Activation::start_job() {
     started_ = false;
     return blame_node(saved.error().message);
   }
+  share_shadow();
   assign_cpus(owner_.table.cpus_of(owner_.slot));
   spec.guard.cpus = cpus_;
   supervision_->command().start_job(spec);
@@ -121,11 +124,13 @@ void Activation::on_status() {
     log::warning("{}: {}", label(), current.notes[notes_logged_]);
   }
   owner_.table.check_settled();
+  if (std::exchange(just_restored_, false)) resume_shadow();
   if (over_) return;
   if (current.phase == launch::Phase::failed) {
     if (before == current.phase) return;
     const std::optional<job::Hold> hold = hold_for_start_failure(current, command_ ? &*command_ : nullptr);
-    return hold ? fail(*hold) : blame_node(current.failure.message);
+    if (!hold) return blame_node(current.failure.message);
+    return started_ ? blame_job(*hold) : fail(*hold);
   }
   if (current.phase == launch::Phase::ready) {
     if (started_ && !command_) return abandon("the daemon stopped before the job could start");
@@ -156,19 +161,34 @@ void Activation::on_running() {
   if (command_) {
     log::info("{}: started as {} on CPUs {}", label(), current.account, allocation().cpus.to_string());
     ++owner_.table.status().counters.job_starts;
+  } else {
+    owner_.table.touch(owner_.slot, Change::routine);  // an eviction may have waited for this status
   }
   command_.reset();
   if (!current.cpus.empty() && !current.movable) owner_.table.set_movable(owner_.slot, false);
   if (shadow_) shadow_->begin_execution();
 
   const config::TimingSettings& timing = owner_.services.node.settings.timing;
-  update_timer_ =
-      loop::Timer(owner_.services.loop, std::chrono::seconds(timing.starter_initial_update_interval),
-                  [this, interval = std::chrono::seconds(timing.starter_update_interval)] {
-                    update_timer_.restart(interval);
-                    update_due_ = true;
-                    sample();
-                  });
+  // A shadow counts the lease from our last call, and does not reconnect once it is over.
+  const auto within_lease = [this](policy::Seconds wanted) {
+    return std::chrono::seconds(std::min(wanted, std::max<policy::Seconds>(owner_.lease / 3, 1)));
+  };
+  update_timer_ = loop::Timer(owner_.services.loop, within_lease(timing.starter_initial_update_interval),
+                              [this, interval = within_lease(timing.starter_update_interval)] {
+                                update_timer_.restart(interval);
+                                on_update_due();
+                              });
+}
+
+void Activation::on_update_due() {
+  if (!wrapping_up_) {
+    update_due_ = true;
+    sample();
+  } else if (shadow_ && worker_) {
+    classad::Ad event;
+    event.set("EventType", "AgentPing");
+    shadow_->notify(event, [this](const Result<>&) { owner_.shadow_answered(); });
+  }
 }
 
 void Activation::send_update() {
@@ -182,7 +202,6 @@ void Activation::on_exit() {
   const launch::JobStatus& current = supervision_->status();
   log::info("{}: ended with {} after {:.1f} s", label(), describe_exit(current.wait_status),
             current.usage.wall_seconds);
-  update_timer_ = {};
   move_timer_ = {};
   worker_.reset();
   if (!failure_ && (failure_ = hold_for_overrun(current, allocation().resources))) {
@@ -193,6 +212,7 @@ void Activation::on_exit() {
     event.set("EventType", "ActivationExecutionExit");
     shadow_->notify(event);
   }
+  if (const std::optional<std::string> fault = fault_of_sandbox(site_.sandbox)) return blame_node(*fault);
   wrap_up();
 }
 
@@ -223,6 +243,7 @@ void Activation::wrap_up() {
   const job::TransferOptions options = transfer_options(owner_.services);
   if (!job::needs_output_task(owner_.job, site_, end, options)) return report_exit();
   if (site_.transfers_files && !transfer_session_) return;
+  if (supervision_->is_gone()) return give_back(kSupervisorDied);
   ++output_attempts_;
   run_worker(job::output_task(owner_.job, site_, end, manifest_, transfer_peer(), options),
              [this](job::WorkerReport report) { on_output(std::move(report)); });
@@ -230,9 +251,10 @@ void Activation::wrap_up() {
 
 void Activation::on_output(job::WorkerReport report) {
   if (report.outcome == Outcome::node_fault) return blame_node(report.failure.reason);
-  if (report.outcome == Outcome::hold) return fail(std::move(report.failure));
+  if (report.outcome == Outcome::hold) return blame_job(std::move(report.failure));
   if (report.outcome == Outcome::try_again) {
     if (output_attempts_ >= kMaxOutputAttempts) return give_back(report.failure.reason);
+    // The next attempt then waits for the shadow's answer, so a network cut does not use them all up.
     unsettled_transfer_ = pool::LastTransfer::unknown;
     log::warning("{}: {}; trying again", label(), report.failure.reason);
     retry_timer_ = loop::Timer(owner_.services.loop, kOutputRetryPause, [this] { wrap_up(); });
@@ -274,6 +296,7 @@ void Activation::conclude() {
   if (std::exchange(over_, true)) return;
   shadow_.reset();
   worker_.reset();
+  update_timer_ = {};
   retry_timer_ = {};
   reconnect_limit_ = {};
   if (supervision_) supervision_->finish();

@@ -1,7 +1,8 @@
 // One pool job, from the shadow's first word to its last: the work of HTCondor's starter.
 //
 // The job does not depend on the shadow, or on this object: a shadow may reconnect within the lease, and a
-// restarted daemon restores the activation from its fields. It reads from top to bottom in activation.cpp.
+// restarted daemon restores the activation from its fields and resumes the shadow's connection, which the
+// supervisor holds open. It reads from top to bottom in activation.cpp.
 #pragma once
 
 #include <functional>
@@ -50,6 +51,8 @@ class Activation {
   bool is_over() const { return over_; }
   // Whether the shadow was told how the job ended.
   bool has_reported() const { return reported_; }
+  // The shadow has ended the activation, and the job has not gone yet.
+  bool is_deactivated() const { return !may_reconnect_; }
   bool has_shadow() const { return shadow_ != nullptr; }
   // Null until the job has started.
   const launch::JobStatus* status() const;
@@ -69,7 +72,12 @@ class Activation {
   void sample();
 
  private:
+  static constexpr const char* kSupervisorDied = "the job's supervisor on the execute node has died";
+
   void attach(std::unique_ptr<pool::ShadowLink> link);
+  void share_shadow();
+  void resume_shadow();
+  void drop_shadow();
   void open_transfer_session();
   void on_job_info(classad::Ad job, const Shadow& origin);
   void make_sandbox(const job::SubmitHost& host);
@@ -78,6 +86,7 @@ class Activation {
   void start_job();
   void on_status();
   void on_running();
+  void on_update_due();
   void on_exit();
   void send_update();
   void publish_move();
@@ -88,9 +97,12 @@ class Activation {
   void conclude();
 
   void on_shadow_lost(const Error& why);
+  void await_shadow();
   void on_supervisor_lost();
   void fail(job::Hold failure);
   void give_back(const std::string& reason) { fail({.reason = reason}); }
+  // Holds it, unless the node has taken its sandbox away.
+  void blame_job(job::Hold hold);
   void blame_node(const std::string& fault);
 
   Supervision::Events supervisor_events();
@@ -119,7 +131,8 @@ class Activation {
 
   std::optional<job::JobCommand> command_;  // until the job runs, to explain a failure
   bool input_ready_ = false;
-  bool started_ = false;  // the supervisor was told to start the job
+  bool just_restored_ = false;  // until the supervisor's first status
+  bool started_ = false;        // the supervisor was told to start the job
   launch::Phase seen_phase_ = launch::Phase::preparing;
   std::size_t notes_logged_ = 0;
   bool warned_of_threads_ = false;

@@ -15,7 +15,8 @@ constexpr std::chrono::milliseconds kMoveReportDelay{500};
 void Activation::stop(Stop how, const std::string& reason, std::optional<job::Hold> hold) {
   if (over_ || reported_ || how <= stop_) return;
   // A job that has ended by itself keeps its result, unless there is no time left to deliver it.
-  if (seen_phase_ == launch::Phase::exited && stop_ == Stop::none && how == Stop::graceful) return;
+  const bool may_have_ended = seen_phase_ == launch::Phase::exited || just_restored_;
+  if (may_have_ended && stop_ == Stop::none && how == Stop::graceful) return;
   log::info("{}: {}: {}", label(),
             hold                ? "held"
             : how == Stop::kill ? "killed"
@@ -43,9 +44,9 @@ void Activation::expect_no_reconnect() {
 }
 
 void Activation::abandon(const std::string& reason) {
-  if (over_ || std::exchange(abandoned_, true)) return;
+  if (over_ || std::exchange(abandoned_, true)) return wrap_up();
   if (!reported_) log::warning("{}: given up: {}", label(), reason);
-  shadow_.reset();
+  drop_shadow();
   worker_.reset();
   if (started_) {
     (void)owner_.save();
@@ -60,8 +61,16 @@ void Activation::fail(job::Hold failure) {
   failure_ = std::move(failure);
   worker_.reset();
   retry_timer_ = {};
-  if (started_) supervision_->command().kill();
+  if (started_) {
+    (void)owner_.save();
+    supervision_->command().kill();
+  }
   wrap_up();
+}
+
+void Activation::blame_job(job::Hold hold) {
+  const std::optional<std::string> fault = fault_of_sandbox(site_.sandbox);
+  fault ? blame_node(*fault) : fail(std::move(hold));
 }
 
 void Activation::blame_node(const std::string& fault) {
@@ -104,13 +113,51 @@ void Activation::attach(std::unique_ptr<pool::ShadowLink> link) {
   shadow_->on_closed([this](const Error& why) { on_shadow_lost(why); });
 }
 
-void Activation::on_shadow_lost(const Error& why) {
+// A shadow that sees its connection close reconnects, but takes no files afterwards: it has dropped its
+// transfer key (remoteresource.cpp, 23.9.6 and 25.7.2). So the connection has to outlive this daemon.
+void Activation::share_shadow() {
+  Result<std::vector<Fd>> shared = shadow_->share();
+  const Result<> parked = shared ? supervision_->park(*std::move(shared)) : shared.error();
+  if (parked) return;
+  log::warning("{}: a restart would lose its shadow: {}", label(), parked.error().message);
+  supervision_->clear_parked();
+}
+
+void Activation::resume_shadow() {
+  std::vector<Fd> kept = supervision_->fetch_parked();
+  if (shadow_ || abandoned_) return;
+  Result<std::unique_ptr<pool::ShadowLink>> link =
+      pool::ShadowLink::resume(owner_.services.loop, std::move(kept));
+  if (!link && link.error().code == EALREADY) {
+    reported_ = true;
+    return abandon(link.error().message);
+  }
+  if (!link) return on_shadow_lost(link.error());
+  log::info("{}: taken over, with the connection to its shadow", label());
+  attach(*std::move(link));
+  reconnect_limit_ = {};
+  if (!site_.transfers_files) return;
+  unsettled_transfer_ = pool::LastTransfer::unknown;
+  open_transfer_session();
+}
+
+void Activation::drop_shadow() {
   shadow_.reset();
-  if (!started_ || !may_reconnect_ || stop_ == Stop::kill) return abandon("lost its shadow: " + why.message);
+  if (started_) supervision_->clear_parked();
+}
+
+void Activation::on_shadow_lost(const Error& why) {
+  drop_shadow();
+  if (!started_ || !may_reconnect_ || stop_ == Stop::kill || supervision_->is_gone())
+    return abandon("lost its shadow: " + why.message);
   log::warning("{}: lost its shadow ({}); waiting up to {} s for it", label(), why.message, owner_.lease);
   transfer_session_.reset();
   if (wrapping_up_) worker_.reset();
   reported_ = false;
+  await_shadow();
+}
+
+void Activation::await_shadow() {
   reconnect_limit_ = loop::Timer(owner_.services.loop, std::chrono::seconds(owner_.lease),
                                  [this] { abandon("its shadow did not return within the lease"); });
 }
@@ -121,7 +168,10 @@ void Activation::reconnect(std::unique_ptr<pool::ShadowLink> link, const classad
   for (const char* name : {"ShadowIpAddr", "ShadowVersion", "TransferSocket", "TransferKey"}) {
     if (const classad::Expr* value = shadow.find(name)) owner_.job.set(name, *value);
   }
+  (void)owner_.save();
+  share_shadow();
   reconnect_limit_ = {};
+  retry_timer_ = {};
   transfer_session_.reset();
   if (wrapping_up_) worker_.reset();
   reported_ = false;
@@ -145,7 +195,7 @@ Supervision::Events Activation::supervisor_events() {
 void Activation::on_supervisor_lost() {
   owner_.table.check_settled();
   if (over_) return;
-  if (!output_result_) fail({.reason = "the job's supervisor on the execute node has died"});
+  if (!output_result_) give_back(kSupervisorDied);
   if (!shadow_) abandon("its supervisor has died");
 }
 
@@ -172,6 +222,7 @@ Result<std::unique_ptr<Activation>> Activation::restore(Owner owner, const Field
   self->supervision_ =
       TRY(Supervision::reconnect(services, fields.text("supervisor"), self->supervisor_events()));
   self->started_ = true;
+  self->just_restored_ = true;
   self->frozen_ = true;  // unknown: this makes the first set_frozen(false) count
   self->site_ = {fields.text("sandbox"), fields.flag("transfers_files")};
   self->manifest_ = fields.text("manifest");
@@ -187,9 +238,10 @@ Result<std::unique_ptr<Activation>> Activation::restore(Owner owner, const Field
   self->supervision_->command().set_cpus(self->cpus_);
   if (self->owner_.slot.state.activity() == policy::Activity::suspended)
     self->supervision_->command().suspend();
-  self->retry_timer_ = loop::Timer(services.loop, {}, [activation = self.get()] {
-    if (!activation->shadow_) activation->on_shadow_lost({"the daemon was restarted"});
-  });
+  // The last daemon may have died between storing this and acting on it.
+  if (self->stop_ == Stop::kill || (self->failure_ && self->stop_ == Stop::none))
+    self->supervision_->command().kill();
+  self->await_shadow();
   return self;
 }
 

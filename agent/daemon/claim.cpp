@@ -11,9 +11,12 @@
 namespace startd::daemon {
 namespace {
 
+constexpr const char* kDeactivated = "the submit host asked for it";
 constexpr policy::Seconds kDefaultAliveInterval = 300;
 constexpr policy::Seconds kLongestLease = 365L * 24 * 3600;
 constexpr policy::Seconds kLongestAliveRetry = 30;
+// A schedd uses a claim within moments or releases it. One that does neither may have been restarted.
+constexpr std::chrono::seconds kIdleAliveInterval{10};
 // A shadow that has been told of its job's end sends a deactivation, whose answer closes or keeps the claim.
 constexpr std::chrono::seconds kDeactivationWait{2};
 
@@ -90,6 +93,7 @@ Result<wire::ClaimId> Claim::restore(ClaimContext& context, const Fields& record
     claim->activation_ = std::move(activation).value_or(nullptr);
   }
   if (!claim->activation_) slot.state.end_job(now().uptime);
+  if (claim->activation_ && claim->activation_->is_deactivated()) claim->limit_vacating();
   claim->renew_lease();
   // The claim may have ended while nobody listened here.
   claim->alive_timer_.restart({});
@@ -105,7 +109,7 @@ Activation::Owner Claim::owner() {
           .job = job_,
           .lease = lease(),
           .save = [this] { return save(); },
-          .shadow_answered = [this] { renew_lease(); },
+          .shadow_answered = [this] { extend_lease(); },
           .ended = [this] { on_activation_ended(); }};
 }
 
@@ -135,7 +139,6 @@ void Claim::activate(pool::ActivationRequest request, pool::ActivationReply repl
 
   job_ = std::move(request.job);
   claimant_.update(claimant_attributes(job_));
-  renew_lease();
   const policy::Situation situation = context_.table.situation(slot_);
   rank_ = situation.of_slot("Rank").real().value_or(0);
   slot_.state.begin_job(situation);
@@ -144,24 +147,41 @@ void Claim::activate(pool::ActivationRequest request, pool::ActivationReply repl
                              node::may_be_moved(services.node.settings, job_, services.jobs_can_be_moved));
   activation_ = std::make_unique<Activation>(
       owner(), Activation::Shadow{std::move(link), request.peer, request.peer_is_local});
+  renew_lease();
   context_.table.touch(slot_, Change::routine);
 }
 
 void Claim::deactivate(pool::Deactivation how, pool::DeactivationReply reply) {
   if (activation_) activation_->expect_no_reconnect();
   if (activation_ && activation_->is_over()) clear_job();
-  if (activation_) {
-    const std::string reason = "the submit host asked for it";
-    const bool graceful = how == pool::Deactivation::graceful || how == pool::Deactivation::final_transfer;
-    activation_->stop(graceful ? Stop::graceful : Stop::kill, reason);
-    if (!kill_timer_.pending()) {
-      const std::chrono::seconds grace(slot_.state.vacate_time(context_.table.situation(slot_)));
-      kill_timer_ = loop::Timer(context_.services.loop, grace,
-                                [this, reason] { activation_->stop(Stop::kill, reason); });
-    }
+  const bool graceful = how == pool::Deactivation::graceful || how == pool::Deactivation::final_transfer;
+  if (activation_ && !graceful) kill_job(kDeactivated);
+  if (activation_ && graceful && !vacate_timer_.pending()) {
+    activation_->stop(Stop::graceful, kDeactivated);
+    limit_vacating();
   }
-  reply.send(context_.table.status().fault.empty() &&
-             !slot_.state.reason_to_close(context_.table.situation(slot_)));
+  // A schedd that is told of a claim's closing forgets it without a release.
+  if (const std::string& fault = context_.table.status().fault; !fault.empty()) {
+    slot_.state.retire(fault, false);
+    context_.table.touch(slot_, Change::urgent);
+  }
+  reply.send(!slot_.state.reason_to_close(context_.table.situation(slot_)));
+}
+
+void Claim::limit_vacating() {
+  policy::Situation situation = context_.table.situation(slot_);
+  situation.job = &job_;  // also while a restored claim is not yet the slot's tenant
+  const std::chrono::seconds grace(slot_.state.vacate_time(situation));
+  vacate_timer_ = loop::Timer(context_.services.loop, grace, [this] { kill_job(kDeactivated); });
+}
+
+void Claim::kill_job(const std::string& reason, std::optional<job::Hold> hold) {
+  activation_->stop(Stop::kill, reason, std::move(hold));
+  if (kill_timer_.pending()) return;
+  // A shadow that does not answer must not keep the slot.
+  const std::chrono::seconds limit(context_.services.node.settings.timing.killing_timeout);
+  kill_timer_ = loop::Timer(context_.services.loop, limit,
+                            [this] { activation_->abandon("its shadow does not answer"); });
 }
 
 void Claim::on_activation_ended() {
@@ -173,7 +193,8 @@ void Claim::on_activation_ended() {
     context_.services.job_ended(history_entry(context_.table.ad(slot_), *status, job_));
   }
   (void)save();
-  const bool awaits_shadow = activation_->has_reported() && !next_job_ && !kill_timer_.pending();
+  const bool awaits_shadow =
+      activation_->has_reported() && !next_job_ && !kill_timer_.pending() && !vacate_timer_.pending();
   job_cleared_ = loop::Timer(context_.services.loop, awaits_shadow ? kDeactivationWait : loop::Duration(),
                              [this] { clear_job(); });
 }
@@ -181,7 +202,9 @@ void Claim::on_activation_ended() {
 void Claim::clear_job() {
   activation_.reset();
   job_cleared_ = {};
+  vacate_timer_ = {};
   kill_timer_ = {};
+  schedule_alive();
   slot_.state.end_job(now().uptime);
   context_.table.touch(slot_, Change::routine);
   if (!next_job_) return;
@@ -225,25 +248,38 @@ policy::Seconds Claim::lease() const {
 }
 
 void Claim::renew_lease() {
-  const std::chrono::milliseconds duration = std::chrono::seconds(lease());
-  lease_timer_ = loop::Timer(context_.services.loop, duration, [this] {
+  extend_lease();
+  schedule_alive();
+}
+
+void Claim::extend_lease() {
+  lease_timer_ = loop::Timer(context_.services.loop, std::chrono::seconds(lease()), [this] {
     lose(fmt::format("nothing was heard from the submit host for {} s", lease()));
   });
-  alive_timer_ = loop::Timer(context_.services.loop, duration / 3, [this] { send_alive(); });
+}
+
+void Claim::schedule_alive() {
+  loop::Duration delay = loop::Duration(std::chrono::seconds(lease())) / 3;
+  if (!activation_) delay = std::min<loop::Duration>(delay, kIdleAliveInterval);
+  alive_timer_ = loop::Timer(context_.services.loop, delay, [this] { send_alive(); });
 }
 
 void Claim::send_alive() {
   // A call that hangs is replaced by the next.
   alive_timer_.restart(std::chrono::seconds(std::clamp<policy::Seconds>(lease() / 6, 1, kLongestAliveRetry)));
-  alive_call_ = pool::ScheddCall::alive(context_.services.loop, context_.network, schedd_address_, id_,
-                                        [this](Result<pool::AliveAnswer> answer) {
-                                          if (!answer)
-                                            return log::debug("{}: cannot renew the lease: {}", slot_.name,
-                                                              answer.error().message);
-                                          if (answer->claim_is_known) return renew_lease();
-                                          schedd_knows_of_end_ = true;
-                                          lose("the schedd no longer knows the claim");
-                                        });
+  alive_call_ =
+      pool::ScheddCall::alive(context_.services.loop, context_.network, schedd_address_, id_,
+                              [this](const Result<pool::AliveAnswer>& answer) { on_alive(answer); });
+}
+
+void Claim::on_alive(const Result<pool::AliveAnswer>& answer) {
+  if (answer && answer->claim_is_known) return renew_lease();
+  // Anyone could say that the key is unknown, and a restarted schedd may not have read it yet. So that ends
+  // no job.
+  if (!answer && (activation_ || answer.error().code != ENOKEY))
+    return log::debug("{}: cannot renew the lease: {}", slot_.name, answer.error().message);
+  schedd_knows_of_end_ = true;
+  lose("the schedd no longer knows the claim");
 }
 
 void Claim::lose(const std::string& reason) {
@@ -276,14 +312,8 @@ void Claim::follow_state() {
   const policy::Eviction& eviction = slot_.state.eviction();
   std::optional<job::Hold> hold;
   if (eviction.hold_subcode) hold = hold_by_policy(eviction.reason, *eviction.hold_subcode);
-  activation_->stop(activity == policy::Activity::killing ? Stop::kill : Stop::graceful, eviction.reason,
-                    std::move(hold));
-  if (activity == policy::Activity::killing && !kill_timer_.pending()) {
-    // A shadow that does not answer must not keep the slot.
-    const std::chrono::seconds limit(context_.services.node.settings.timing.killing_timeout);
-    kill_timer_ = loop::Timer(context_.services.loop, limit,
-                              [this] { activation_->abandon("its shadow does not answer"); });
-  }
+  if (activity == policy::Activity::killing) return kill_job(eviction.reason, std::move(hold));
+  activation_->stop(Stop::graceful, eviction.reason, std::move(hold));
 }
 
 void Claim::assign_cpus(const launch::CpuAssignment& cpus) {

@@ -64,8 +64,13 @@ class Claim final : public Tenant {
   std::optional<std::string> reason_to_refuse(const classad::Ad& job);
   void on_activation_ended();
   void clear_job();
+  void limit_vacating();
+  void kill_job(const std::string& reason, std::optional<job::Hold> hold = std::nullopt);
   policy::Seconds lease() const;
+  void extend_lease();
+  void schedule_alive();
   void send_alive();
+  void on_alive(const Result<pool::AliveAnswer>& answer);
   void lose(const std::string& reason);
   Result<> save();
   // What a record must be rewritten for, apart from the activation's own changes.
@@ -87,6 +92,7 @@ class Claim final : public Tenant {
   std::optional<double> last_exit_time_;
 
   loop::Timer job_cleared_;
+  loop::Timer vacate_timer_;
   loop::Timer kill_timer_;
   loop::Timer lease_timer_;
   loop::Timer alive_timer_;

@@ -1,5 +1,6 @@
 #include "agent/daemon/job_report.h"
 
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -143,6 +144,12 @@ std::optional<job::Hold> hold_for_start_failure(const launch::JobStatus& status,
     return job::Hold{job::hold_code::kFailedToCreateProcess, code, status.failure.message};
   }
   return std::nullopt;
+}
+
+std::optional<std::string> fault_of_sandbox(const std::string& sandbox) {
+  struct stat info {};
+  if (stat(sandbox.c_str(), &info) == 0 || errno != ENOENT) return std::nullopt;
+  return fmt::format("the sandbox {} has disappeared", sandbox);
 }
 
 job::Hold hold_by_policy(std::string reason, int subcode) {

@@ -29,6 +29,8 @@ std::optional<job::Hold> hold_for_overrun(const launch::JobStatus& status, const
 // The hold for a job that never ran. Nothing if the node is to blame.
 std::optional<job::Hold> hold_for_start_failure(const launch::JobStatus& status,
                                                 const job::JobCommand* command);
+// Set if the sandbox is gone. Whatever became of the job then is no doing of its own.
+std::optional<std::string> fault_of_sandbox(const std::string& sandbox);
 job::Hold hold_by_policy(std::string reason, int subcode);
 
 }  // namespace startd::daemon

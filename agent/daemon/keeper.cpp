@@ -1,6 +1,7 @@
 #include "agent/daemon/keeper.h"
 
 #include <poll.h>
+#include <sys/auxv.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -13,11 +14,13 @@
 
 #include "agent/daemon/daemon.h"
 #include "agent/daemon/daemon_log.h"
+#include "agent/daemon/job_report.h"
 #include "agent/daemon/job_setup.h"
 #include "agent/daemon/keeper_protocol.h"
 #include "agent/daemon/secrets.h"
 #include "agent/launch/launcher.h"
 #include "agent/launch/process.h"
+#include "agent/launch/supervisor_link.h"
 #include "agent/node/job_guard.h"
 #include "agent/pool/job/worker.h"
 #include "agent/pool/wire/blocking_stream.h"
@@ -32,6 +35,7 @@ namespace {
 namespace protocol = keeper_protocol;
 
 constexpr double kSecondsBetweenStarts = 1;
+constexpr double kSecondsBetweenSweeps = 600;
 constexpr int kLockAttempts = 100;
 
 struct Configured {
@@ -86,11 +90,8 @@ void raise_descriptor_limit() {
 
 // From the path that we were started by, where an upgrade has put the new program.
 Error start_afresh() {
-  std::string path(PATH_MAX, '\0');
-  path.resize(
-      static_cast<std::size_t>(std::max<ssize_t>(readlink("/proc/self/exe", path.data(), path.size()), 0)));
-  if (const std::string_view mark = " (deleted)"; path.ends_with(mark))
-    path.resize(path.size() - mark.size());
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  const std::string path = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
   std::string words = read_file("/proc/self/cmdline").value_or("");
   std::vector<char*> arguments;
   for (std::size_t at = 0; at < words.size(); at += std::string_view(&words[at]).size() + 1)
@@ -122,10 +123,9 @@ class Keeper {
       const bool orderly =
           WIFEXITED(status) && (WEXITSTATUS(status) == 0 || WEXITSTATUS(status) == protocol::kExitRestart);
       if (orderly || (WIFEXITED(status) && !was_ready_)) return WEXITSTATUS(status);
-      if (!was_ready_ || told_to_stop_) return fail("the daemon was killed by signal {}", WTERMSIG(status));
-      log::error("the daemon died with {} {}; starting another, which takes over its jobs",
-                 WIFEXITED(status) ? "exit code" : "signal",
-                 WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status));
+      if (!was_ready_ || told_to_stop_) return fail("the daemon died with {}", describe_exit(status));
+      log::error("the daemon died with {}; starting another, which takes over its jobs",
+                 describe_exit(status));
       poll(nullptr, 0, launch::milliseconds_until(started + kSecondsBetweenStarts));
     }
   }
@@ -204,13 +204,21 @@ class Keeper {
     const std::string kind = request->fields.text(protocol::kKind);
     ChannelMessage answer;
     answer.fields.add(protocol::kKind, kind);
-    if (kind == protocol::kReady) was_ready_ = true;
+    if (kind == protocol::kReady && std::exchange(was_ready_, true)) sweep();
+    if (kind == protocol::kAlive && launch::monotonic_seconds() >= last_sweep_ + kSecondsBetweenSweeps)
+      sweep();
     if (kind == protocol::kReady || kind == protocol::kAlive) sd_notify(0, "READY=1\nWATCHDOG=1");
     if (kind == protocol::kAccepted) accept_configuration();
     if (kind == protocol::kSecrets) attach_secrets(current_.settings.security, answer);
     if (kind == protocol::kReload) offer_configuration(answer.fields);
     const bool has_answer = kind == protocol::kSecrets || kind == protocol::kReload;
     return has_answer ? channel_->send(answer.fields, std::move(answer.fds)) : Result<>();
+  }
+
+  // For supervisors of an earlier keeper that died while no daemon was connected to them.
+  void sweep() {
+    last_sweep_ = launch::monotonic_seconds();
+    (void)launcher_.handle(launch::sweep_request());
   }
 
   void offer_configuration(Fields& answer) {
@@ -239,6 +247,7 @@ class Keeper {
   Fd signals_;
   pid_t daemon_ = 0;
   std::optional<Channel> channel_;
+  double last_sweep_ = launch::monotonic_seconds();
   bool was_ready_ = false;
   bool told_to_stop_ = false;
 };
@@ -265,10 +274,11 @@ Result<int> serve(const node::NodeSource& source) {
   launch::Launcher launcher =
       TRY(launch::Launcher::create(launch_policy(settings, account), job::run_worker));
 
-  Keeper keeper(source, std::move(configured), account, std::move(folders), std::move(launcher),
-                std::move(lock), std::move(control), std::move(signals));
-  Result<int> status = keeper.run();
+  std::optional<Keeper> keeper(std::in_place, source, std::move(configured), account, std::move(folders),
+                               std::move(launcher), std::move(lock), std::move(control), std::move(signals));
+  Result<int> status = keeper->run();
   unlinkat(run.get(), std::string(kControlSocket).c_str(), 0);
+  keeper.reset();  // or the launcher's helper process would outlive the exec
   if (status && *status == protocol::kExitRestart) return start_afresh();
   return status;
 }

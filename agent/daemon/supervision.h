@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "agent/daemon/services.h"
 #include "agent/launch/supervisor_link.h"
@@ -36,6 +37,12 @@ class Supervision {
   // For one command.
   launch::SupervisorLink& command();
   void finish();
+  // Keeps these open for the next daemon, in place of any earlier ones. They wait in a socket's queue, so
+  // that they are not among the descriptors of the supervisor, which is root.
+  Result<> park(std::vector<Fd> fds);
+  void clear_parked() { command().keep({}); }
+  // Copies of what an earlier daemon parked. Call once, after the first status.
+  std::vector<Fd> fetch_parked();
 
  private:
   void on_ready();

@@ -1,5 +1,6 @@
 #include "agent/launch/supervisor.h"
 
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -98,6 +99,7 @@ class Supervisor {
     link_->limit_incoming(kMaxCommandBytes);
     acknowledged_ = 0;
     changed_ = true;
+    owes_kept_ = true;
   }
 
   void accept_daemon() {
@@ -165,6 +167,7 @@ class Supervisor {
     if (command == "start_job") start_job(fields);
     if (command == "set_lease") setup_.request.lease_seconds = number("seconds");
     if (command == "sample" && !disk_walk_) measure_disk();
+    if (command == "keep") kept_ = std::move(message.fds);
     if (command == "finish") finish();
     if (!job_is_alive()) return;
     if (command == "signal") job_->signal(number("number"));
@@ -263,12 +266,17 @@ class Supervisor {
   void report() {
     if (!link_ || finishing_ || !link_->flush() || link_->has_unsent() || !std::exchange(changed_, false))
       return;
-    (void)link_->send(encode(status_).add_integer("acknowledged", acknowledged_));
+    std::vector<Fd> copies;
+    if (std::exchange(owes_kept_, false)) {
+      for (const Fd& fd : kept_) copies.emplace_back(fcntl(fd.get(), F_DUPFD_CLOEXEC, 0));
+    }
+    (void)link_->send(encode(status_).add_integer("acknowledged", acknowledged_), std::move(copies));
   }
 
   // The link stays open but silent. Its end then tells the daemon that all is clean.
   void finish() {
     finishing_ = true;
+    kept_.clear();
     stop_worker();
     if (job_) job_->kill();
   }
@@ -297,6 +305,8 @@ class Supervisor {
   bool listener_ready_ = false;
   bool changed_ = true;
   bool finishing_ = false;
+  std::vector<Fd> kept_;
+  bool owes_kept_ = false;
 
   Account account_;
   Adoptee adoptee_;

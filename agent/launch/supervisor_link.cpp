@@ -31,10 +31,11 @@ Result<bool> SupervisorLink::pump() {
   // If writing fails the supervisor is gone, but its last status may still wait to be read.
   (void)channel_.flush();
   for (bool arrived = false;; arrived = true) {
-    const Result<std::optional<ChannelMessage>> message = channel_.receive();
+    Result<std::optional<ChannelMessage>> message = channel_.receive();
     if (!message && !arrived) return message.error();
     if (!message || !*message) return arrived;
     status_ = TRY(decode_status((*message)->fields));
+    if (!(*message)->fds.empty()) kept_ = std::move((*message)->fds);
     acknowledged_ = (*message)->fields.integer("acknowledged").value_or(0);
   }
 }
@@ -65,6 +66,8 @@ void SupervisorLink::kill() { send("kill"); }
 void SupervisorLink::set_cpus(const CpuAssignment& cpus) { send("set_cpus", encode(cpus)); }
 
 void SupervisorLink::set_lease(int seconds) { send("set_lease", Fields().add_integer("seconds", seconds)); }
+
+void SupervisorLink::keep(std::vector<Fd> fds) { send("keep", {}, std::move(fds)); }
 
 void SupervisorLink::sample() { send("sample"); }
 

@@ -70,6 +70,10 @@ class SupervisorLink {
   // Also moves a job that is not movable, for when its CPUs went offline.
   void set_cpus(const CpuAssignment& cpus);
   void set_lease(int seconds);
+  // The supervisor holds these open in place of any earlier ones, and never uses them.
+  void keep(std::vector<Fd> fds);
+  // What it kept for an earlier daemon. That comes with the first status after reconnect().
+  std::vector<Fd> take_kept() { return std::exchange(kept_, {}); }
   // Asks for fresh usage. Unasked, a status comes only when something else in it changes.
   void sample();
   // Ends job and worker, removes the sandbox and exits. Keep the link until !wants_write().
@@ -81,6 +85,7 @@ class SupervisorLink {
 
   Channel channel_;
   JobStatus status_;
+  std::vector<Fd> kept_;
   std::int64_t sent_ = 0;
   std::int64_t acknowledged_ = 0;
 };

@@ -1,5 +1,8 @@
 #include "agent/pool/shadow_link.h"
 
+#include <fcntl.h>
+
+#include "agent/pool/bookmark.h"
 #include "agent/pool/connection.h"
 #include "probes/base/version.h"
 
@@ -61,6 +64,31 @@ ShadowLink::ShadowLink(std::unique_ptr<Connection> connection) : connection_(std
 }
 
 ShadowLink::~ShadowLink() = default;
+
+Result<std::vector<Fd>> ShadowLink::share() {
+  if (!connection_) return fail("the connection is closed");
+  bookmark_ = TRY(make_bookmark());
+  if (calls_.empty()) place_bookmark(bookmark_, *connection_, 0, 0);
+  std::vector<Fd> shared;
+  for (const int fd : {connection_->fd(), bookmark_.get()}) {
+    if (!shared.emplace_back(fcntl(fd, F_DUPFD_CLOEXEC, 0))) return fail_errno("cannot copy a descriptor");
+  }
+  return shared;
+}
+
+Result<std::unique_ptr<ShadowLink>> ShadowLink::resume(loop::EventLoop& loop, std::vector<Fd> shared) {
+  if (shared.size() != 2) return fail("no connection was kept");
+  const Resumption at = TRY(read_bookmark(shared[1], shared[0]));
+  if (at.last_call == kJobExit || at.last_call == kUserLog) return Error{"the job is reported", EALREADY};
+  auto link = std::make_unique<ShadowLink>(std::make_unique<Connection>(loop, std::move(shared[0])));
+  link->connection_->framer().resume(at.cipher);
+  link->bookmark_ = std::move(shared[1]);
+  if (at.awaits_answer) {
+    link->calls_.push_back({at.last_call, MessageWriter(), Answer::bare_result});
+    link->connection_->set_deadline(kShadowAnswerTime);
+  }
+  return link;
+}
 
 void ShadowLink::get_job_info(Done<classad::Ad> done) {
   enqueue({.number = kGetJobInfo,
@@ -146,6 +174,8 @@ void ShadowLink::enqueue(Call call) {
 void ShadowLink::start_next() {
   if (calls_.empty()) return connection_->clear_deadline();
   connection_->set_deadline(kShadowAnswerTime);
+  if (bookmark_)
+    place_bookmark(bookmark_, *connection_, calls_.front().number, calls_.front().request.data().size());
   connection_->send(std::exchange(calls_.front().request, MessageWriter()));
   if (calls_.front().answer == Answer::none) connection_->when_sent([this] { complete(MessageReader("")); });
 }
@@ -162,7 +192,9 @@ void ShadowLink::on_answer(MessageReader answer) {
 
 void ShadowLink::complete(Result<MessageReader> answer) {
   const auto done = std::move(calls_.front().done);
+  const bool was_long = calls_.front().number == kGetJobInfo;
   calls_.pop_front();
+  if (bookmark_ && was_long) place_bookmark(bookmark_, *connection_, 0, 0);
   start_next();
   if (done) done(std::move(answer));
 }

@@ -10,10 +10,12 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "agent/loop/event_loop.h"
 #include "agent/pool/wire/claim_id.h"
 #include "agent/pool/wire/message.h"
+#include "probes/base/fd.h"
 
 namespace startd::pool {
 
@@ -41,6 +43,12 @@ class ShadowLink {
   ~ShadowLink();
   ShadowLink(const ShadowLink&) = delete;
   ShadowLink& operator=(const ShadowLink&) = delete;
+
+  // Descriptors with which a later process can resume() the link, wherever this one dies. They hold its key,
+  // and the connection stays open for as long as they do.
+  Result<std::vector<Fd>> share();
+  // The code EALREADY says that the shadow has been sent the job's end.
+  static Result<std::unique_ptr<ShadowLink>> resume(loop::EventLoop& loop, std::vector<Fd> shared);
 
   void on_closed(std::function<void(const Error&)> callback) { on_closed_ = std::move(callback); }
 
@@ -82,6 +90,7 @@ class ShadowLink {
   void close(const Error& why);
 
   std::unique_ptr<Connection> connection_;
+  Fd bookmark_;            // once shared
   std::list<Call> calls_;  // the first has been sent
   std::function<void(const Error&)> on_closed_;
   loop::Timer ask_again_;

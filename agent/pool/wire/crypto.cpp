@@ -219,8 +219,8 @@ Result<std::string> KeyExchange::finish(std::string_view peer_public_key) const 
   return session_key(shared);
 }
 
-PacketCipher::PacketCipher(std::string_view key, std::string base_iv)
-    : context_(EVP_CIPHER_CTX_new()), base_iv_(std::move(base_iv)) {
+PacketCipher::PacketCipher(std::string_view key, std::string base_iv, std::uint32_t packets)
+    : context_(EVP_CIPHER_CTX_new()), base_iv_(std::move(base_iv)), packets_(packets) {
   std::size_t iv_bytes = kIvBytes;
   const std::array parameters{OSSL_PARAM_construct_size_t(OSSL_CIPHER_PARAM_AEAD_IVLEN, &iv_bytes),
                               OSSL_PARAM_construct_end()};

@@ -75,7 +75,13 @@ class PacketCipher {
   static constexpr std::size_t kIvBytes = 16;
   static constexpr std::size_t kTagBytes = 16;
 
-  PacketCipher(std::string_view key, std::string base_iv);
+  struct Position {
+    std::string base_iv;
+    std::uint32_t packets = 0;
+  };
+
+  PacketCipher(std::string_view key, std::string base_iv, std::uint32_t packets = 0);
+  Position position() const { return {base_iv_, packets_}; }
 
   // Appends the ciphertext and the tag.
   Result<> seal(std::string_view authenticated, std::string_view plain, std::string& out);

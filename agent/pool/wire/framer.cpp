@@ -99,13 +99,24 @@ Result<> Framer::receive_packet(std::string_view header, std::string_view body) 
   }
   if (!opener_) {
     if (body.size() < kCipherOverhead) return fail("a packet is too short to be encrypted");
-    opener_.emplace(taken(key_), std::string(body.substr(0, PacketCipher::kIvBytes)));
+    opener_.emplace(key_, std::string(body.substr(0, PacketCipher::kIvBytes)));
     body.remove_prefix(PacketCipher::kIvBytes);
   }
   return opener_->open(taken(their_hashes_).append(header), body, incoming_);
 }
 
 MessageReader Framer::take_message() { return MessageReader(taken(incoming_), encoding()); }
+
+std::optional<CipherState> Framer::cipher_state() const {
+  if (!sealer_ || !opener_ || !unsent_iv_.empty() || !unsent().empty()) return std::nullopt;
+  return CipherState{key_, sealer_->position(), opener_->position()};
+}
+
+void Framer::resume(const CipherState& state) {
+  key_ = state.key;
+  sealer_.emplace(key_, state.sending.base_iv, state.sending.packets);
+  opener_.emplace(key_, state.receiving.base_iv, state.receiving.packets);
+}
 
 void Framer::restart_hashes() {
   sent_hash_ = {};

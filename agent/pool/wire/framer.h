@@ -18,6 +18,13 @@ inline constexpr std::size_t kPacketHeaderBytes = 5;
 inline constexpr std::size_t kMaxPacketBytes = std::size_t{1} << 20;
 inline constexpr std::size_t kMaxClearMessageBytes = std::size_t{32} << 10;
 
+// Enough for another process to go on with an encrypted connection. It holds the key.
+struct CipherState {
+  std::string key;
+  PacketCipher::Position sending;
+  PacketCipher::Position receiving;
+};
+
 class Framer {
  public:
   Encoding encoding() const { return sealer_ ? Encoding::encrypted : Encoding::clear; }
@@ -46,6 +53,11 @@ class Framer {
   // Gives back the memory of what has been sent.
   void shrink();
 
+  // Nothing until an encrypted packet has passed each way, or while some is unsent.
+  std::optional<CipherState> cipher_state() const;
+  // For a new framer. Nothing may have been sent beyond `state`, or a nonce would serve twice.
+  void resume(const CipherState& state);
+
  private:
   Result<> send_packet(std::string_view body, bool last);
   Result<> check_length(std::size_t length) const;
@@ -62,11 +74,11 @@ class Framer {
   Sha256 received_hash_;
   std::optional<PacketCipher> sealer_;
   std::optional<PacketCipher> opener_;
+  std::string key_;
   // Each of these is dropped after the first packet of its direction.
   std::string unsent_iv_;
   std::string our_hashes_;
   std::string their_hashes_;
-  std::string key_;
 };
 
 }  // namespace startd::wire

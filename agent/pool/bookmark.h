@@ -1,0 +1,25 @@
+// Where a TCP connection of calls and answers stands, kept in a memory file for the process that takes it
+// over.
+//
+// It is placed before each call. The kernel's byte counts then tell whether that call was sent and whether
+// its answer was read, at whichever instant the process died. Each counts as one packet, so place
+// it again after an answer that may have had more.
+#pragma once
+
+#include "agent/pool/connection.h"
+
+namespace startd::pool {
+
+struct Resumption {
+  wire::CipherState cipher;
+  int last_call = 0;  // 0 if the bookmark's call was not sent
+  bool awaits_answer = false;
+};
+
+Result<Fd> make_bookmark();
+// Just before `bytes` of a call are sent; 0 for none. If this fails, read_bookmark() does after that call.
+void place_bookmark(const Fd& bookmark, Connection& connection, int call, std::size_t bytes);
+// Fails unless the bookmark accounts for every byte sent.
+Result<Resumption> read_bookmark(const Fd& bookmark, const Fd& socket);
+
+}  // namespace startd::pool
