@@ -1,0 +1,264 @@
+"""Mixed jobs on two agents, with a random fault every few seconds.
+
+SOAK_JOBS and SOAK_SEED choose the run. A short one leaves out the faults that cost a whole lease.
+One of the agents is never restarted, so that its memory and descriptors show any growth.
+"""
+
+import collections
+import contextlib
+import os
+import random
+import re
+import signal
+import time
+
+from tests.pool import condor, faults
+from tests.support import wait_until
+
+JOBS = int(os.environ.get("SOAK_JOBS", 120))
+SEED = int(os.environ.get("SOAK_SEED", 1))
+IS_LONG = JOBS >= 1000
+CLUSTER_SIZE = 50 if IS_LONG else 20
+LEASE = 30
+STALL_LIMIT = 10 * LEASE
+MEMORY_SLACK_KIB = 1024
+DATA = random.Random(0).randbytes(200_000)
+
+# It waits for room, since its disk may be full.
+SCRIPT = """echo $1.$2 >>{starts}
+case $(($2 % 10)) in 1) sleep 0.3 ;; 2) sleep 1 ;; 3) setsid sleep 600 & ;; esac
+if [ -e data ]; then until cp data copy.$2; do sleep 1; done; fi
+until env echo "job $1.$2"; do sleep 1; done
+[ $(($2 % 10)) != 4 ] || kill -USR1 $$
+exit $2"""
+KINDS = [
+    {},
+    {"request_cpus": 2},
+    {"files": {"data": DATA}, "transfer_input_files": "data"},
+    {"should_transfer_files": "NO"},
+]
+
+
+def memory_kib(pid):
+    return int(re.search(r"RssAnon:\s+(\d+)", faults.read_proc(pid, "status"))[1])
+
+
+class Soak:
+    def __init__(self, pool):
+        self.pool, self.random = pool, random.Random(SEED)
+        self.starts = pool.new_folder({"starts": ""}) / "starts"
+        self.starts.chmod(0o666)
+        self.clock = faults.Clock(pool.folder)
+        self.steady, self.restarted = self.nodes = [self.start_node(uid) for uid in (4246, 4247)]
+        self.jobs, self.may_run_again = [], set()
+        self.injected, self.memory = collections.Counter(), []
+
+    def start_node(self, uid):
+        knobs = {"NUM_CPUS": 6, "CLAIM_WORKLIFE": 15, "FILESYSTEM_DOMAIN": "submit.localhost"}
+        node = self.pool.add_agent(**faults.ROOMY | faults.separable(uid) | knobs)
+        faults.mount_small_disk(node.folder / "disk", "64m")
+        node.execute = node.folder / "disk/execute"
+        node.configure(EXECUTE=node.execute)
+        if uid == 4247:
+            node.env |= self.clock.env
+        return faults.serve(node)
+
+    def submit(self):
+        for first in range(0, JOBS, CLUSTER_SIZE):
+            kind = KINDS[first // CLUSTER_SIZE % len(KINDS)]
+            cluster = self.pool.submit_many(
+                min(CLUSTER_SIZE, JOBS - first),
+                script=SCRIPT.format(starts=self.starts),
+                arguments="$(Cluster) $(Process)",
+                output="out.$(Process)",
+                error=None,
+                job_lease_duration=LEASE,
+                folder=self.shared_folder(),
+                **kind,
+            )
+            self.jobs += cluster
+
+    def shared_folder(self):
+        folder = self.pool.new_folder()
+        folder.chmod(0o777)
+        return folder
+
+    def queued(self, constraint="true"):
+        ours = f'SubmittedBy == "{self.pool.name}" && {constraint}'
+        query = ("condor_q", "-allusers", "-constraint", ours, "-af", 'strcat(ClusterId, ".", ProcId)')
+        return self.pool.tool(*query).stdout.split()
+
+    @contextlib.contextmanager
+    def losing_jobs(self):
+        """Only jobs that are under way during such a fault may be started again."""
+        before = len(self.starts.read_text().split())
+        self.may_run_again.update(self.queued("JobStatus != 1"))
+        yield
+        self.may_run_again.update(self.starts.read_text().split()[before:])
+
+    def pause(self):
+        time.sleep(self.random.uniform(0, 1.5))
+
+    def any_node(self):
+        return self.random.choice(self.nodes)
+
+    def kill_one(self, pids):
+        pick = self.random.random()  # drawn in any case, so that a seed always gives the same faults
+        if pids:
+            faults.kill(pids[int(pick * len(pids))])
+
+    def kill_daemon(self):
+        with faults.daemon_killed(self.restarted):
+            self.pause()
+
+    def kill_keeper(self):
+        with faults.agent_stopped(self.restarted, signal.SIGKILL):
+            self.pause()
+
+    def restart_agent(self):
+        with faults.agent_stopped(self.restarted, signal.SIGTERM):
+            self.pause()
+
+    def kill_workers(self):
+        for _ in range(10):
+            self.kill_one(faults.workers(self.any_node()))
+
+    def kill_supervisor(self):
+        with self.losing_jobs():
+            self.kill_one(faults.supervisors(self.any_node()))
+
+    def shadows(self):
+        schedd = self.pool.daemon_pid("schedd")
+        return [pid for pid, parent, words in condor.processes() if parent == schedd and "shadow" in words[0]]
+
+    def kill_shadow(self):
+        with self.losing_jobs():
+            self.kill_one(self.shadows())
+
+    def restart_collector(self):
+        self.pool.restart("collector")
+
+    def restart_schedd(self):
+        with self.losing_jobs():
+            self.pool.restart("schedd")
+
+    def stop_schedd(self):
+        with faults.process_stopped(self.pool.daemon_pid("schedd")):
+            self.pause()
+
+    def cut_network(self):
+        with faults.network_cut(self.any_node()):
+            self.pause()
+
+    def cut_network_past_the_lease(self):
+        with self.losing_jobs(), faults.network_cut(node := self.any_node(), transfers=False):
+            faults.wait_for_none(lambda: faults.footprint(node), "leftovers past the lease")
+
+    def fill_disk(self):
+        with faults.disk_full((node := self.any_node()).execute.parent):
+            self.pause()
+        node("reconfig")
+
+    def hide_execute(self):
+        node = self.any_node()
+        with self.losing_jobs():
+            hidden = node.execute.rename(node.execute.with_name("hidden"))
+            time.sleep(2)
+            hidden.rename(node.execute)
+        node("reconfig")
+
+    def damage_record(self):
+        with self.losing_jobs(), faults.daemon_killed(self.restarted):
+            for record in sorted((self.restarted.run / "claims").glob("slot*[0-9]"))[:1]:
+                os.truncate(record, 100)
+
+    def reboot(self):
+        node = self.restarted
+        with self.losing_jobs(), faults.agent_stopped(node, signal.SIGKILL):
+            for pid in faults.supervisors(node):
+                faults.kill(pid)
+            for record in (node.run / "claims").glob("slot*[0-9]"):
+                faults.rewrite_record(record, boot=b"an earlier one")
+
+    def step_clock(self):
+        self.clock.step_to(self.random.randint(-86400, 86400))
+
+    def choose_fault(self):
+        weights = {
+            self.kill_daemon: 6, self.kill_keeper: 3, self.restart_agent: 3, self.kill_workers: 3,
+            self.kill_supervisor: 3, self.kill_shadow: 3, self.stop_schedd: 2, self.cut_network: 3,
+            self.fill_disk: 2, self.step_clock: 2,
+        }  # fmt: skip
+        if IS_LONG:
+            weights |= {
+                self.restart_collector: 1, self.restart_schedd: 1, self.hide_execute: 1,
+                self.damage_record: 1, self.reboot: 0.5, self.cut_network_past_the_lease: 0.5,
+            }  # fmt: skip
+        return self.random.choices(list(weights), list(weights.values()))[0]
+
+    def run(self):
+        fewest, progress_at = JOBS, time.monotonic()
+        while left := len(self.queued("JobStatus != 5")):
+            if left < fewest:
+                fewest, progress_at = left, time.monotonic()
+            assert time.monotonic() < progress_at + STALL_LIMIT, f"{left} jobs make no progress"
+            pids = (self.steady.process.pid, faults.daemon_pid(self.steady))
+            self.memory.append((JOBS - left, *map(memory_kib, pids)))
+            fault = self.choose_fault()
+            print(
+                f"{time.strftime('%T')} {left} jobs left, {self.memory[-1][2]} KiB: {fault.__name__}",
+                flush=True,
+            )
+            fault()
+            self.injected[fault.__name__] += 1
+            time.sleep(self.random.uniform(1, 4 if IS_LONG else 2))
+
+    def check_jobs(self):
+        starts = collections.Counter(self.starts.read_text().split())
+        ends = collections.defaultdict(list)
+        for log in {job.log for job in self.jobs}:
+            for event in condor.read_user_log(log):
+                if event["MyType"].removesuffix("Event") in condor.Job.ENDS:
+                    ends[f"{event['Cluster']}.{event['Proc']}"].append(event)
+        for job in self.jobs:
+            process = int(job.id.split(".")[1])
+            key, value = (
+                ("TerminatedBySignal", signal.SIGUSR1) if process % 10 == 4 else ("ReturnValue", process)
+            )
+            assert {event.get(key) for event in ends[job.id]} == {value}, job.events()
+            assert job.read(f"out.{process}") == f"job {job.id}\n", job.events()
+            if (job.folder / "data").exists():
+                assert (job.folder / f"copy.{process}").read_bytes() == DATA, job.events()
+            # A shadow that is killed between its log and its queue writes the event again.
+            assert starts[job.id] == len(ends[job.id]) == 1 or job.id in self.may_run_again, job.events()
+        wait_until(lambda: not self.queued(), "an empty queue")
+        ours = f'SubmittedBy == "{self.pool.name}" && JobStatus == 4'
+        history = self.pool.tool("condor_history", "-constraint", ours, "-af", "GlobalJobId").stdout.split()
+        assert len(history) == len(set(history)) == JOBS
+        repeated = sum(count > 1 for count in starts.values())
+        print(f"{repeated} jobs ran again; {len(self.may_run_again)} might have")
+
+    def check_memory(self):
+        """The second half must need no more than the first."""
+        early = [sample for sample in self.memory if sample[0] <= JOBS / 2]
+        pids = (self.steady.process.pid, faults.daemon_pid(self.steady))
+        self.memory.append((JOBS, *map(memory_kib, pids)))
+        for column, name in ((1, "keeper"), (2, "daemon")):
+            first, overall = (max(sample[column] for sample in part) for part in (early, self.memory))
+            print(f"{name}: at most {first} KiB in the first half, {overall} KiB in all")
+            assert overall <= first + MEMORY_SLACK_KIB * (1 if IS_LONG else 4)
+
+
+def test_soak(pool):
+    faults.allow_network_cuts()
+    soak = Soak(pool)
+    first_daemon = faults.daemon_pid(soak.steady)
+    soak.submit()
+    soak.run()
+    print(f"seed {SEED}, {JOBS} jobs, {soak.injected.total()} faults: {dict(soak.injected)}")
+    soak.check_jobs()
+    for node in soak.nodes:
+        faults.assert_nothing_leaks(node)
+        assert set(re.findall(r"the daemon died with ([^;\n]*)", node.log_text())) <= {"signal 9"}
+    assert faults.daemon_pid(soak.steady) == first_daemon
+    soak.check_memory()
