@@ -47,14 +47,18 @@ int usage_error(const Error& error);
 Command dump_ad_command();
 
 Command config_command();
+Command doctor_command();
 Command drain_command();
 Command eval_command();
+Command history_command();
 Command match_command();
+Command metrics_command();
 Command plan_command();
 Command reconfig_command();
 Command resume_command();
 Command run_command();
 Command serve_command();
+Command status_command();
 Command stop_command();
 Command topology_command();
 Command vacate_command();

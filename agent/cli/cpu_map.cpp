@@ -66,16 +66,25 @@ std::vector<std::size_t> holders_of(const CpuMap& map, const probes::Gpu& gpu) {
   return holders;
 }
 
+int columns_of(std::string_view text) {
+  int columns = 0;
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    if ((byte & 0xc0) != 0x80) columns += byte >= 0xe1 ? 2 : 1;  // from here on a character may be a wide one
+  }
+  return columns;
+}
+
 std::string fit_text(std::string_view text, int columns) {
   constexpr std::string_view kEllipsis = "...";
   std::string safe = printable(text);
   int used = 0;
   std::size_t cut = 0;
   for (std::size_t i = 0; i < safe.size(); ++i) {
-    const auto byte = static_cast<unsigned char>(safe[i]);
-    if ((byte & 0xc0) == 0x80) continue;
+    const int width = columns_of({&safe[i], 1});
+    if (width == 0) continue;
     if (used + std::ssize(kEllipsis) <= columns) cut = i;
-    used += byte >= 0xe1 ? 2 : 1;  // from here on a character may be a wide one
+    used += width;
     if (used > columns) return safe.substr(0, cut).append(kEllipsis.substr(0, std::max(columns, 0)));
   }
   return safe;

@@ -27,14 +27,20 @@ struct CpuMap {
 struct TerminalStyle {
   int width = 80;
   bool colour = false;
+  int height = 50;
 };
 
-// The width of the terminal on standard output, else COLUMNS. Colour only on a terminal, and without
+// The size of the terminal on standard output, else COLUMNS and LINES. Colour only on a terminal, and without
 // NO_COLOR.
 TerminalStyle standard_output_style();
 
 // Whole lines, none wider than the style's width (or 30 columns, if it is less).
 std::string draw_text(const CpuMap& map, const TerminalStyle& style);
+// Only the cores, the GPUs and the key. If those take more than `rows`, a denser form that shows only
+// sockets.
+std::string draw_cores(const CpuMap& map, const TerminalStyle& style, int rows);
+// What stands for the job at this position in the text: one column wide.
+std::string job_mark(std::size_t position, const TerminalStyle& style);
 std::string draw_svg(const CpuMap& map);
 
 // What both pictures say.
@@ -52,6 +58,8 @@ char job_symbol(std::size_t position);
 // The positions of the jobs that hold a thread or a GPU.
 std::vector<std::size_t> holders_of(const CpuMap& map, int cpu);
 std::vector<std::size_t> holders_of(const CpuMap& map, const probes::Gpu& gpu);
+// The most columns that a printable text may take.
+int columns_of(std::string_view text);
 // Printable, and cut with "..." to at most this many columns.
 std::string fit_text(std::string_view text, int columns);
 

@@ -78,15 +78,48 @@ class TextMap {
     return std::move(text_);
   }
 
+  std::string draw_cores() && {
+    add_cores();
+    add_gpus();
+    add_key();
+    return std::move(text_);
+  }
+
+  std::string draw_dense() && {
+    const probes::Topology& topology = map_.machine.topology;
+    for (std::size_t socket = 0; socket < topology.sockets.size(); ++socket) {
+      std::vector<std::string> marks;
+      for (const probes::Core& core : topology.cores) {
+        for (const int cpu : core.threads& topology.sockets[socket])
+          marks.push_back(mark(holders_of(map_, cpu), map_.reserved.contains(cpu)));
+      }
+      add_dense_row(fmt::format("socket {}", socket), marks);
+    }
+    std::vector<std::string> marks;
+    marks.reserve(map_.machine.gpus.size());
+    for (const probes::Gpu& gpu : map_.machine.gpus) marks.push_back(mark(holders_of(map_, gpu), false));
+    add_dense_row("GPUs", marks);
+    add_key();
+    return std::move(text_);
+  }
+
  private:
+  void add_dense_row(std::string label, const std::vector<std::string>& marks) {
+    constexpr int kIndent = 10;
+    constexpr int kStep = 8;  // so that no core is split
+    const std::size_t per_line = static_cast<std::size_t>((width_ - kIndent) / kStep) * kStep;
+    for (std::size_t i = 0; i < marks.size(); ++i) {
+      if (i % per_line == 0) text_ += fmt::format("{:{}}", std::exchange(label, ""), kIndent);
+      text_ += marks[i];
+      if ((i + 1) % per_line == 0 || i + 1 == marks.size()) text_ += '\n';
+    }
+  }
+
   std::string paint(std::string_view code, std::string_view text) const {
     return colour_ ? fmt::format("\033[{}m{}\033[0m", code, text) : std::string(text);
   }
 
-  std::string job_mark(std::size_t job) const {
-    constexpr std::string_view kColours[] = {"30;42", "30;46", "30;43", "97;45", "97;44", "97;41"};
-    return paint(kColours[job % std::size(kColours)], std::string(1, job_symbol(job)));
-  }
+  std::string job_mark(std::size_t job) const { return cli::job_mark(job, {.colour = colour_}); }
 
   std::string mark(const std::vector<std::size_t>& holders, bool reserved) {
     any_shared_ = any_shared_ || holders.size() > 1;
@@ -229,8 +262,11 @@ std::string_view variable_or_empty(const char* name) {
 
 TerminalStyle standard_output_style() {
   TerminalStyle style;
+  if (const auto lines = parse_integer(variable_or_empty("LINES")); lines && *lines > 0)
+    style.height = static_cast<int>(std::min<std::int64_t>(*lines, UINT16_MAX));
   if (winsize size{}; ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) {
     style.width = size.ws_col;
+    if (size.ws_row > 0) style.height = size.ws_row;
   } else if (const auto columns = parse_integer(variable_or_empty("COLUMNS")); columns && *columns > 0) {
     style.width = static_cast<int>(std::min<std::int64_t>(*columns, UINT16_MAX));
   }
@@ -240,5 +276,17 @@ TerminalStyle standard_output_style() {
 }
 
 std::string draw_text(const CpuMap& map, const TerminalStyle& style) { return TextMap(map, style).draw(); }
+
+std::string draw_cores(const CpuMap& map, const TerminalStyle& style, int rows) {
+  std::string full = TextMap(map, style).draw_cores();
+  return std::ranges::count(full, '\n') <= rows ? full : TextMap(map, style).draw_dense();
+}
+
+std::string job_mark(std::size_t position, const TerminalStyle& style) {
+  constexpr std::string_view kColours[] = {"30;42", "30;46", "30;43", "97;45", "97;44", "97;41"};
+  const char symbol = job_symbol(position);
+  if (!style.colour) return {symbol};
+  return fmt::format("\033[{}m{}\033[0m", kColours[position % std::size(kColours)], symbol);
+}
 
 }  // namespace startd::cli

@@ -1,5 +1,6 @@
 #include "agent/cli/slot_jobs.h"
 
+#include "agent/cli/text_table.h"
 #include "probes/base/text.h"
 
 namespace startd::cli {
@@ -10,7 +11,6 @@ std::vector<MapJob> jobs_in(const std::vector<classad::Ad>& slots) {
     const auto text = [&slot](std::string_view name) { return slot.string(name).value_or(""); };
     const CpuSet cpus = CpuSet::parse(text("AssignedCpuList")).value_or({});
     if (cpus.empty()) continue;
-    const auto before_at = [](const std::string& name) { return name.substr(0, name.find('@')); };
     const std::string what = slot.contains("JobId")        ? "job " + text("JobId")
                              : slot.contains("IsLocalJob") ? text("Cmd")
                                                            : "idle claim";

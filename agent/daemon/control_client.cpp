@@ -125,7 +125,8 @@ Result<Fields> ask(Channel& daemon, const Fields& request) {
 }
 
 Result<DaemonStatus> ask_status(Channel& daemon, bool fresh) {
-  const Fields answer = TRY(ask(daemon, Fields().add("command", "status").add_flag("fresh", fresh)));
+  (void)daemon.send_blocking(Fields().add("command", "status").add_flag("fresh", fresh));
+  const Fields answer = TRY(in_context("the daemon gave no status", next_answer(daemon, kStepLimitMs)));
   DaemonStatus status{.waiting_runs = answer.integer("waiting").value_or(0),
                       .stopping = answer.flag("stopping")};
   for (const std::string& text : answer.list("ad")) status.slots.push_back(TRY(classad::parse_ad(text)));

@@ -188,7 +188,7 @@ Result<std::vector<RunningJob>> running_jobs(const std::optional<std::string>& r
   for (LedgerEntry& entry : TRY(ledger->load())) {
     if (!entry.slot || !entry.outer_id.empty() || !ledger->is_alive(entry.id)) continue;
     jobs.push_back({entry.slot->name, std::move(entry.command), entry.pid, entry.slot->cpus,
-                    entry.slot->devices[std::string(slots::kGpus)]});
+                    entry.slot->devices[std::string(slots::kGpus)], *entry.slot});
   }
   return jobs;
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "probes/cpu_set.h"
+#include "slots/allocation.h"
 
 namespace startd::node {
 
@@ -17,6 +18,7 @@ struct RunningJob {
   pid_t pid = 0;  // of its `agent run`
   CpuSet cpus;
   std::vector<std::string> gpus;
+  slots::Allocation slot;
 };
 
 // In the order they started. `run_folder` is RUN, if that knob is set. Creates and changes nothing.

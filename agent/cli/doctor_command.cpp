@@ -1,0 +1,109 @@
+// `agent doctor`: whether this host can serve, and how to mend what is wrong.
+#include <algorithm>
+#include <array>
+
+#include "agent/cli/command.h"
+#include "agent/cli/cpu_map.h"
+#include "agent/cli/doctor_checks.h"
+#include "agent/daemon/folders.h"
+#include "agent/node/node.h"
+#include "slots/config/check.h"
+
+namespace startd::cli {
+namespace {
+
+constexpr int kDiagnosisIndent = 19;
+
+// As `agent serve` would have them for this user.
+Result<config::Settings> settings_to_serve(node::NodeSource source, const probes::Machine& machine) {
+  const config::Settings plain = TRY(config::compile(TRY(node::load_config(source, machine))));
+  for (std::string& setting : daemon::personal_folder_settings(plain))
+    source.overrides.push_back(std::move(setting));
+  return config::compile(TRY(node::load_config(source, machine)));
+}
+
+Result<> could_serve(const probes::Machine& machine, const config::Settings& settings) {
+  TRY(config::require_safe_to_serve(*settings.config));
+  TRY(node::make_node(machine, settings, TRY(node::take_inventory(machine, settings))));
+  return {};
+}
+
+Diagnosis examine_configuration(const probes::Machine& machine, const Result<config::Settings>& settings) {
+  const std::string remedy = "'agent config --check' lists each problem with its file and line.";
+  if (const Result<> usable = settings ? could_serve(machine, *settings) : settings.error(); !usable)
+    return {Diagnosis::Verdict::fault, "config", usable.error().message, remedy};
+  const auto doubts = std::ranges::count_if(
+      config::check(*settings->config),
+      [](const config::Finding& each) { return each.severity != config::Finding::Severity::note; });
+  if (doubts > 0)
+    return {Diagnosis::Verdict::warning, "config", count_of(doubts, "doubtful setting"), remedy};
+  return {.subject = "config", .finding = "no problems"};
+}
+
+RunningDaemon examine_daemon(const node::NodeSource& source, Diagnoses& out) {
+  Result<Channel> channel = daemon::require_daemon(source);
+  if (!channel) {
+    out.push_back({Diagnosis::Verdict::warning, "daemon", "not running", "Start it with 'agent serve'."});
+    return std::nullopt;
+  }
+  Result<daemon::DaemonStatus> status = daemon::ask_status(*channel, false);
+  if (!status) {
+    out.push_back({Diagnosis::Verdict::fault, "daemon", status.error().message,
+                   "Kill 'agent serve' and start it again; its jobs keep running."});
+    return std::nullopt;
+  }
+  const classad::Ad any = status->slots.empty() ? classad::Ad() : status->slots.front();
+  if (const auto fault = any.string("NodeFault")) {
+    out.push_back({Diagnosis::Verdict::fault, "daemon", "closed by a fault: " + *fault,
+                   "Mend that; the node opens again by itself."});
+  } else if (any.contains("Draining") || status->stopping) {
+    out.push_back({Diagnosis::Verdict::warning, "daemon", "draining, stopping or switched off",
+                   "'agent resume' ends a drain and undoes condor_off."});
+  } else {
+    out.push_back({.subject = "daemon", .finding = "running"});
+  }
+  return *std::move(status);
+}
+
+Result<Diagnoses> examine_all(const node::NodeSource& source) {
+  const probes::Machine machine = TRY(node::probe(source));
+  const Result<config::Settings> settings = settings_to_serve(source, machine);
+  Diagnoses found = {examine_configuration(machine, settings)};
+  if (!settings) return found;
+  const RunningDaemon running = examine_daemon(source, found);
+  examine_host(*settings, running, found);
+  examine_pool(*settings, running, found);
+  return found;
+}
+
+// No line is broken, so that a command in it can be copied.
+void print_diagnosis(const Diagnosis& diagnosis, bool colour) {
+  constexpr std::array<std::string_view, 3> kWords = {"ok  ", "warn", "FAIL"};
+  constexpr std::array<int, 3> kColours = {32, 33, 31};
+  const auto verdict = static_cast<std::size_t>(diagnosis.verdict);
+  const std::string word = colour ? fmt::format("\033[{}m{}\033[0m", kColours.at(verdict), kWords.at(verdict))
+                                  : std::string(kWords.at(verdict));
+  std::string prefix = fmt::format("{}  {:13}", word, diagnosis.subject);
+  for (const std::string& line : split(diagnosis.finding + "\n" + diagnosis.remedy, "\n"))
+    fmt::print("{}{}\n", std::exchange(prefix, std::string(kDiagnosisIndent, ' ')), printable(line));
+}
+
+Result<int> run_doctor(const node::NodeSource& source) {
+  const Diagnoses found = TRY(examine_all(source));
+  for (const Diagnosis& diagnosis : found) print_diagnosis(diagnosis, standard_output_style().colour);
+  const auto faults = std::ranges::count(found, Diagnosis::Verdict::fault, &Diagnosis::verdict);
+  fmt::print("\n{}.\n", faults == 0 ? "No faults" : count_of(faults, "fault"));
+  return faults == 0 ? kExitSuccess : kExitFailure;
+}
+
+}  // namespace
+
+Command doctor_command() {
+  return {
+      .name = "doctor",
+      .summary = "Check enforcement, folders, account, token, port and collector, and say how to mend them",
+      .examples = "  sudo agent doctor\n  sudo agent doctor -D CONDOR_HOST=cm.example.org\n",
+      .run = run_doctor};
+}
+
+}  // namespace startd::cli
