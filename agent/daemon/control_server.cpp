@@ -15,6 +15,10 @@ namespace startd::daemon {
 namespace {
 
 constexpr std::ptrdiff_t kMaxSessionsPerUser = 1024;
+// Each has every slot's ad in memory until its caller has read it.
+constexpr std::ptrdiff_t kMaxStatusRequestsPerUser = 16;
+constexpr long kMaxCallerLookups = 1024;
+constexpr std::size_t kMaxGroupBytes = std::size_t{1} << 22;
 constexpr std::chrono::seconds kRequestLimit{10};
 constexpr std::chrono::milliseconds kSamplingTime{100};
 
@@ -32,10 +36,12 @@ Membership look_up_caller(const PeerCredentials& peer, const std::string& group_
   Membership result{known != nullptr ? account.pw_name : std::to_string(peer.uid)};
   if (group_name.empty()) return result;
 
-  buffer.resize(std::size_t{1} << 22);
   group entry{};
   group* found = nullptr;
-  getgrnam_r(group_name.c_str(), &entry, buffer.data(), buffer.size(), &found);
+  while (getgrnam_r(group_name.c_str(), &entry, buffer.data(), buffer.size(), &found) == ERANGE &&
+         buffer.size() < kMaxGroupBytes) {
+    buffer.resize(buffer.size() * 4);
+  }
   const std::optional<std::int64_t> wanted = found != nullptr ? entry.gr_gid : parse_integer(group_name);
   result.in_group = peer.gid == wanted || std::ranges::count(peer.groups, wanted) > 0;
   return result;
@@ -89,11 +95,13 @@ void ControlServer::answer(Session& session, const Result<Fields>& result) {
 void ControlServer::identify(Session& session, Fields request) {
   session.caller->on_message = nullptr;
   session.timer = {};
+  if (request.text("command") == "status") return on_status(session, request.flag("fresh"));
+  if (session.caller->identity.uid != 0 && lookups_.use_count() > kMaxCallerLookups)
+    return answer(session, fail("too many callers are waiting for their accounts to be looked up"));
   session.lookup = loop::in_background(
       services_.loop,
-      [peer = session.caller->identity, group = services_.node.settings.daemon.local_job_group] {
-        return look_up_caller(peer, group);
-      },
+      [running = lookups_, peer = session.caller->identity,
+       group = services_.node.settings.daemon.local_job_group] { return look_up_caller(peer, group); },
       [this, &session, asked = std::move(request)](Membership membership) {
         session.caller->user = std::move(membership.user);
         const bool in_pool = !table_.status().address.empty();
@@ -104,12 +112,19 @@ void ControlServer::identify(Session& session, Fields request) {
 
 void ControlServer::on_request(Session& session, const Fields& request) {
   const std::string command = request.text("command");
-  if (command == "status") return on_status(session, request.flag("fresh"));
   const Result<> outcome = command == "run" ? on_run(session, request) : on_order(session, command, request);
   if (!outcome) answer(session, outcome.error());
 }
 
 void ControlServer::on_status(Session& session, bool fresh) {
+  const uid_t uid = session.caller->identity.uid;
+  const auto is_like_it = [&](const Session& other) {
+    return other.asks_status && other.caller->identity.uid == uid;
+  };
+  if (uid != 0 && std::ranges::count_if(sessions_, is_like_it) >= kMaxStatusRequestsPerUser)
+    return answer(session,
+                  fail("you have {} requests for the status open already", kMaxStatusRequestsPerUser));
+  session.asks_status = true;
   for (auto& [name, slot] : table_.slots()) {
     if (fresh && slot.tenant) slot.tenant->sample();
   }

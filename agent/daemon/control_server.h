@@ -29,6 +29,7 @@ class ControlServer {
     loop::Timer timer;
     loop::Background lookup;
     bool may_run = false;
+    bool asks_status = false;
     std::optional<node::RunRequest> run;  // set while it waits for a slot
     bool told_to_wait = false;
     loop::Lifetime lifetime;
@@ -52,6 +53,8 @@ class ControlServer {
   bool can_adopt_;
   Links links_;
   std::list<Session> sessions_;  // in order of arrival
+  // Each running look-up holds a copy, even after its caller has gone.
+  std::shared_ptr<char> lookups_ = std::make_shared<char>();
   loop::IoWatch accepting_;
 };
 
