@@ -72,6 +72,7 @@ void ControlServer::accept() {
         Fields().add("error", fmt::format("you have {} requests waiting already", kMaxSessionsPerUser)));
   }
   socket.limit_incoming(Caller::kMaxMessageBytes);
+  socket.refuse_descriptors();
   Session& session = sessions_.emplace_back();
   session.caller = std::make_unique<Caller>(services_.loop, std::move(socket), *peer);
   session.caller->on_closed = [this, &session] { close(session); };

@@ -117,7 +117,8 @@ Result<bool> Channel::read_up_to(std::size_t size) {
         incoming_fds_.emplace_back(descriptor);
       }
     }
-    if ((header.msg_flags & MSG_CTRUNC) != 0 || incoming_fds_.size() > kMaxDescriptors) {
+    if ((header.msg_flags & MSG_CTRUNC) != 0 || incoming_fds_.size() > descriptor_limit_) {
+      incoming_fds_.clear();
       return fail("a message came with more descriptors than can be taken");
     }
   }

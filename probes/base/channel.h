@@ -39,8 +39,9 @@ class Channel {
   int fd() const { return socket_.get(); }
   // Who made the other end, as the kernel tells it.
   Result<PeerCredentials> peer() const;
-  // Lowers the size limit for a peer that is not trusted.
+  // These lower the limits for a peer that is not trusted.
   void limit_incoming(std::size_t bytes) { incoming_limit_ = bytes; }
+  void refuse_descriptors() { descriptor_limit_ = 0; }
 
   // Queues the message and writes as much as the socket takes.
   Result<> send(const Fields& fields, std::vector<Fd> fds = {});
@@ -65,6 +66,7 @@ class Channel {
 
   Fd socket_;
   std::size_t incoming_limit_ = kMaxMessageBytes;
+  std::size_t descriptor_limit_ = kMaxDescriptors;
   std::vector<Unsent> unsent_;
   std::string incoming_;
   std::vector<Fd> incoming_fds_;

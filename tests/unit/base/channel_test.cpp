@@ -66,6 +66,13 @@ TEST_CASE("a channel names its peer, refuses a message over its limit, and repor
     test::must(client->send(Fields().add("text", std::string(100, 'x'))));
     CHECK(test::error_of(server.receive()).find("over the limit") != std::string::npos);
   }
+  SECTION("unwanted descriptors") {
+    server.refuse_descriptors();
+    std::vector<Fd> fds;
+    fds.push_back(test::must(make_socket_pair()).first);
+    test::must(client->send(Fields(), std::move(fds)));
+    CHECK(test::error_of(server.receive()).find("descriptors") != std::string::npos);
+  }
   SECTION("closed") {
     client.reset();
     CHECK(server.receive().error().code == EPIPE);
