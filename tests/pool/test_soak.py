@@ -22,6 +22,7 @@ CLUSTER_SIZE = 50 if IS_LONG else 20
 LEASE = 30
 STALL_LIMIT = 10 * LEASE
 MEMORY_SLACK_KIB = 1024
+JOB_ID = 'strcat(ClusterId, ".", ProcId)'
 DATA = random.Random(0).randbytes(200_000)
 
 # It waits for room, since its disk may be full.
@@ -85,7 +86,7 @@ class Soak:
 
     def queued(self, constraint="true"):
         ours = f'SubmittedBy == "{self.pool.name}" && {constraint}'
-        query = ("condor_q", "-allusers", "-constraint", ours, "-af", 'strcat(ClusterId, ".", ProcId)')
+        query = ("condor_q", "-allusers", "-constraint", ours, "-af", JOB_ID)
         return self.pool.tool(*query).stdout.split()
 
     @contextlib.contextmanager
@@ -194,6 +195,8 @@ class Soak:
                 self.restart_collector: 1, self.restart_schedd: 1, self.hide_execute: 1,
                 self.damage_record: 1, self.reboot: 0.5, self.cut_network_past_the_lease: 0.5,
             }  # fmt: skip
+        untried = {fault: weight for fault, weight in weights.items() if not self.injected[fault.__name__]}
+        weights = untried or weights
         return self.random.choices(list(weights), list(weights.values()))[0]
 
     def run(self):
@@ -233,8 +236,11 @@ class Soak:
             assert starts[job.id] == len(ends[job.id]) == 1 or job.id in self.may_run_again, job.events()
         wait_until(lambda: not self.queued(), "an empty queue")
         ours = f'SubmittedBy == "{self.pool.name}" && JobStatus == 4'
-        history = self.pool.tool("condor_history", "-constraint", ours, "-af", "GlobalJobId").stdout.split()
-        assert len(history) == len(set(history)) == JOBS
+        history = self.pool.tool("condor_history", "-constraint", ours, "-af", JOB_ID).stdout.split()
+        entries = collections.Counter(history)
+        assert len(entries) == JOBS
+        # A schedd that is killed between its history and its queue writes the entry again.
+        assert {job for job, count in entries.items() if count > 1} <= self.may_run_again
         repeated = sum(count > 1 for count in starts.values())
         print(f"{repeated} jobs ran again; {len(self.may_run_again)} might have")
 
