@@ -81,7 +81,9 @@ void Administration::end_drain() {
 
 Result<> Administration::vacate(const pool::VacateRequest& request) {
   const Slot* named = table_.find(request.slot);
-  if (!request.slot.empty() && named == nullptr) return fail("there is no slot {}", request.slot);
+  const bool names_the_node =
+      request.slot.empty() || equals_nocase("@" + request.slot, table_.builder().full_name(""));
+  if (!names_the_node && named == nullptr) return fail("there is no slot {}", request.slot);
   log::info("vacating {} for {}", named != nullptr ? named->name : "every slot", request.requester);
   for (auto& [name, slot] : table_.slots()) {
     const slots::SlotSpec* parent = table_.manager().spec_of(name);

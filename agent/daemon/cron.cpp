@@ -1,7 +1,6 @@
 #include "agent/daemon/cron.h"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -11,52 +10,24 @@
 #include "agent/daemon/job_report.h"
 #include "agent/daemon/job_setup.h"
 #include "agent/loop/background.h"
+#include "probes/base/files.h"
 #include "probes/base/log.h"
+#include "probes/base/program.h"
 
 namespace startd::daemon {
 namespace {
 
 using Mode = config::CronJob::Mode;
 
-std::vector<char*> pointers_to(std::vector<std::string>& words) {
-  std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (std::string& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
-// In a process group of its own, so that all of it can be ended.
 Result<pid_t> spawn_script(const config::CronJob& job, int output) {
-  std::vector<std::string> arguments = job.arguments;
-  arguments.insert(arguments.begin(), job.executable);
-  Environment variables = inheritable_environment();
-  variables["STARTD_CRON_NAME"] = "startd";
-  add_assignments(variables, job.environment);
-  std::vector<std::string> environment = to_assignments(variables);
-
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
-  posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-  posix_spawn_file_actions_addchdir_np(&files, job.working_folder.empty() ? "/" : job.working_folder.c_str());
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t signals;
-  sigemptyset(&signals);
-  posix_spawnattr_setsigmask(&attributes, &signals);
-  sigfillset(&signals);
-  posix_spawnattr_setsigdefault(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes,
-                           POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-  pid_t pid = 0;
-  const int code = posix_spawn(&pid, job.executable.c_str(), &files, &attributes,
-                               pointers_to(arguments).data(), pointers_to(environment).data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&files);
-  if (code != 0) return system_error(code, "cannot run " + job.executable);
-  return pid;
+  Program script{.arguments = job.arguments,
+                 .environment = inheritable_environment(),
+                 .working_folder = job.working_folder.empty() ? "/" : job.working_folder,
+                 .errors = Program::Errors::dropped};
+  script.arguments.insert(script.arguments.begin(), job.executable);
+  script.environment["STARTD_CRON_NAME"] = "startd";
+  add_assignments(script.environment, job.environment);
+  return spawn_program(script, TRY(open_at(AT_FDCWD, "/dev/null", O_RDONLY)).get(), output);
 }
 
 }  // namespace

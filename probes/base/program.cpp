@@ -52,39 +52,6 @@ Result<Fd> file_holding(std::string_view content) {
   return file;
 }
 
-Result<pid_t> spawn(const Program& program, int input, int output) {
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-  if (program.errors == Program::Errors::with_output) {
-    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-  } else if (program.errors == Program::Errors::dropped) {
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-  }
-  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t signals;
-  sigemptyset(&signals);
-  posix_spawnattr_setsigmask(&attributes, &signals);
-  sigfillset(&signals);
-  posix_spawnattr_setsigdefault(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes,
-                           POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-
-  const std::vector<std::string> environment = to_assignments(program.environment);
-  pid_t pid = 0;
-  const auto start = program.search_path ? posix_spawnp : posix_spawn;
-  const int error = start(&pid, program.arguments[0].c_str(), &actions, &attributes,
-                          pointers_to(program.arguments).data(), pointers_to(environment).data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) return system_error(error, "cannot run " + printable(program.arguments[0]));
-  return pid;
-}
-
 // Leaves the child unreaped, so that the id of its group stays ours.
 bool has_ended(pid_t pid) {
   siginfo_t info{};
@@ -122,6 +89,41 @@ void watch(const Program& program, pid_t pid, Fd& pipe, ProgramEnd& end) {
 
 }  // namespace
 
+Result<pid_t> spawn_program(const Program& program, int input, int output) {
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+  if (program.errors == Program::Errors::with_output) {
+    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  } else if (program.errors == Program::Errors::dropped) {
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+  }
+  if (!program.working_folder.empty())
+    posix_spawn_file_actions_addchdir_np(&actions, program.working_folder.c_str());
+  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t signals;
+  sigemptyset(&signals);
+  posix_spawnattr_setsigmask(&attributes, &signals);
+  sigfillset(&signals);
+  posix_spawnattr_setsigdefault(&attributes, &signals);
+  posix_spawnattr_setflags(&attributes,
+                           POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+
+  const std::vector<std::string> environment = to_assignments(program.environment);
+  pid_t pid = 0;
+  const auto start = program.search_path ? posix_spawnp : posix_spawn;
+  const int error = start(&pid, program.arguments[0].c_str(), &actions, &attributes,
+                          pointers_to(program.arguments).data(), pointers_to(environment).data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) return system_error(error, "cannot run " + printable(program.arguments[0]));
+  return pid;
+}
+
 std::string ProgramEnd::describe() const {
   if (timed_out) return "ran past its time limit";
   if (WIFSIGNALED(wait_status)) return fmt::format("was killed by signal {}", WTERMSIG(wait_status));
@@ -137,7 +139,7 @@ Result<ProgramEnd> run_program(const Program& program) {
   fcntl(reading.get(), F_SETFL, O_NONBLOCK);
 
   const DeferredSigio deferred;
-  const pid_t pid = TRY(spawn(program, input.get(), writing.get()));
+  const pid_t pid = TRY(spawn_program(program, input.get(), writing.get()));
   writing.reset();
   ProgramEnd end;
   watch(program, pid, reading, end);

@@ -1,6 +1,8 @@
 // Runs a helper program, such as a plugin, to its end. There is no shell.
 #pragma once
 
+#include <sys/types.h>
+
 #include <chrono>
 #include <cstddef>
 #include <string>
@@ -17,6 +19,7 @@ struct Program {
   std::vector<std::string> arguments;  // the first is the program
   bool search_path = false;            // for a name without a slash, in our own PATH
   Environment environment;
+  std::string working_folder;  // empty for ours
   std::chrono::milliseconds time_limit{};
   std::string input;
   Errors errors = Errors::with_output;
@@ -35,6 +38,9 @@ struct ProgramEnd {
   bool passed_output_limit = false;
   std::string output;
 };
+
+// Only starts it, in a process group of its own, with these descriptors as its standard input and output.
+Result<pid_t> spawn_program(const Program& program, int input, int output);
 
 // Fails if the program could not be started. Whatever is left of its process group is killed.
 Result<ProgramEnd> run_program(const Program& program);

@@ -118,3 +118,12 @@ def test_the_network_is_read_by_an_unprivileged_process(pool):
     with open(f"/proc/{daemon}/status") as status:
         (ids,) = [line.split()[1:] for line in status if line.startswith("Uid:")]
     assert "0" not in ids
+
+
+def test_condor_status_reads_the_ads_of_dump_ad(pool):
+    node = pool.add_agent(NUM_SLOTS=2, MACHINE_RESOURCE_GPUs="CUDA0 CUDA1")
+    (pool.folder / "ads").write_text(node("--dump-ad", "--topology", "pack:2 core:8 pu:2").stdout)
+    shown = pool.tool(
+        "condor_status", "-ads", pool.folder / "ads", "-af", "SlotID", "Cpus", "AvailableGPUs[0].Id"
+    )
+    assert shown.stdout == "1 16 CUDA0\n2 16 CUDA1\n"

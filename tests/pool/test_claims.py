@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 
 import pytest
@@ -69,11 +70,15 @@ def test_a_node_of_256_cpus_fills_from_one_match(pool):
         256, executable="/bin/sleep", arguments=600, transfer_executable=False, output=None, error=None,
         should_transfer_files="NO",
     )  # fmt: skip
-    wait_until(lambda: node.log.read_text().count("started as") == 256, "256 jobs", timeout=240, interval=0.5)
-    # The rest came from leftovers, which the negotiator never sees.
-    matches = (pool.folder.parent.parent / "log/NegotiatorLog").read_text()
-    assert claims_in(node) == 256
-    assert len(re.findall(rf"Matched {jobs[0].id.split('.')[0]}\.\d+ .*{node.name}@", matches)) < 32
+    node.wait_for_log("claimed by")
+    negotiator = pool.daemon_pid("negotiator")
+    os.kill(negotiator, signal.SIGSTOP)
+    try:
+        wait_until(
+            lambda: node.log.read_text().count("started as") == len(jobs), "256 jobs", 300, interval=0.5
+        )
+    finally:
+        os.kill(negotiator, signal.SIGCONT)
     (parent,) = wait_until(lambda: node.slots("NumDynamicSlots == 256"), "the parent", interval=0.5)
     assert parent["Cpus"] == 0
 
@@ -198,3 +203,40 @@ def test_only_root_and_the_local_job_group_may_run_on_a_pool_node(pool):
     assert node("run", "--", "id", "-un", **member).stdout == "submitter\n"
     refusal = node("run", "--", "true", status=125, **member | {"extra_groups": []})
     assert "LOCAL_JOB_GROUP" in refusal.stderr
+
+
+@two_cpus
+def test_a_job_borrows_idle_cpus_until_they_are_wanted(pool):
+    allowed = sorted(os.sched_getaffinity(0))
+    node = pool.start_agent(LEND_IDLE_CPUS=True, RESERVED_CPU_LIST=",".join(map(str, allowed[2:])))
+    shown = pool.new_folder() / "cpus"
+    pool.submit(script=f"while :; do {SHOW_CPUS} >{shown}.new; mv {shown}.new {shown}; sleep 0.1; done")
+
+    def wait_for_cpus(count):
+        wait_until(lambda: shown.exists() and len(cpu_list(shown.read_text())) == count, f"{count} CPUs")
+
+    wait_for_cpus(2)
+    with node.start("run", "--", "cat", stdin=subprocess.PIPE):
+        wait_for_cpus(1)
+    wait_for_cpus(2)
+
+
+def test_a_job_gets_the_gpu_that_it_requires(pool):
+    report = [
+        'DetectedGPUs = "GPU-0a, GPU-0b"',
+        'GPU_0a = [ id = "GPU-0a"; Capability = 7.0 ]',
+        'GPU_0b = [ id = "GPU-0b"; Capability = 9.0 ]',
+    ]
+    folder = pool.new_folder({"inventory": "\n".join(["#!/bin/sh", "cat <<END", *report, "END", ""])})
+    pool.start_agent(MACHINE_RESOURCE_INVENTORY_GPUs=folder / "inventory")
+    script = "echo $CUDA_VISIBLE_DEVICES"
+    fast = pool.submit(script=script, request_gpus=1, require_gpus="Capability > 8")
+    assert fast.succeeds() == "GPU-0b\n"
+    assert fast.history()["AssignedGPUs"] == "GPU-0b"
+    assert "GPU-0" not in pool.submit(script=script).succeeds()
+
+
+def test_a_consumption_policy_decides_what_a_job_takes(pool):
+    node = pool.start_agent(NUM_CPUS=4, MEMORY=4000, CONSUMPTION_POLICY=True, CONSUMPTION_MEMORY=1000)
+    pool.submit_many(3, script="sleep 600")
+    wait_until(lambda: len(node.slots('Activity == "Busy" && Memory == 1000')) == 3, "three jobs")

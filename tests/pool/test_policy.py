@@ -31,10 +31,12 @@ def wait_for_slot(node, state, activity):
 
 
 def local_tools(pool):
-    """The knob that lets the tools, which have a /tmp of their own here, authenticate by FS."""
+    """The knobs that let the tools, which have a /tmp of their own here, authenticate by FS."""
     folder = pool.new_folder(user="root")
     folder.chmod(0o1777)
-    return {"FS_LOCAL_DIR": folder}
+    # Started by root, a tool takes on the pool's condor account.
+    account = (condor.pool_folder() / "log").stat()
+    return {"FS_LOCAL_DIR": folder, "CONDOR_IDS": f"{account.st_uid}.{account.st_gid}"}
 
 
 def administer(pool, node, tool, *args, **options):

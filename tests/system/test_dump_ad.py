@@ -1,10 +1,6 @@
 """`agent --dump-ad`: its forms and options, and this host's ad."""
 
 import os
-import shutil
-import subprocess
-
-import pytest
 
 MACHINE = ("--topology", "pack:2 numa:1 l3:2 core:4 pu:2")
 
@@ -46,13 +42,3 @@ def test_attributes_are_chosen_in_any_letter_case(agent):
     options = ["--dump-ad", *MACHINE, "-D", "NUM_SLOTS=2", "--attributes", "slotid, CPUS,Absent"]
     assert agent(*options).stdout == "Cpus = 16\nSlotID = 1\n\nCpus = 16\nSlotID = 2\n\n"
     assert agent("--dump-ad", "--attributes", ",", status=2).stdout == ""
-
-
-def test_condor_status_reads_the_long_form(agent, tmp_path):
-    if not shutil.which("condor_status"):
-        pytest.skip("condor_status is not on PATH")
-    agent.config.write_text("NUM_SLOTS = 2\nMACHINE_RESOURCE_GPUs = CUDA0 CUDA1\n")
-    (tmp_path / "ads").write_text(agent("--dump-ad", *MACHINE).stdout)
-    command = ["condor_status", "-ads", tmp_path / "ads", "-af", "SlotID", "Cpus", "AvailableGPUs[0].Id"]
-    environment = os.environ | {"CONDOR_CONFIG": "ONLY_ENV"}
-    assert subprocess.check_output(command, env=environment, text=True) == "1 16 CUDA0\n2 16 CUDA1\n"
