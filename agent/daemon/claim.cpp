@@ -61,7 +61,7 @@ Result<> Claim::begin(ClaimContext& context, Slot& slot, const wire::ClaimId& id
   }
 
   slot.state.begin_claim(now().uptime, context.table.status().drain.has_value());
-  if (const Result<> saved = claim->save(); !saved) {
+  if (Result<> saved = claim->save(); !saved) {
     slot.state.end_claim(now().uptime);
     context.table.report_fault(saved.error().message);
     return saved;
