@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # For shell scripts that run under `condor-pool run`, where the Python harness cannot be used.
 
-# start_node AGENT [KNOB=VALUE...]: starts the daemon. Its jobs run as nobody. `node` runs its other commands.
+# start_node AGENT [KNOB=VALUE...]: starts the daemon, whose jobs run as nobody, and enters the submit folder.
 start_node() {
   node_program=$1
   mkdir "$POOL_DIR/node"
@@ -9,14 +9,15 @@ start_node() {
     "SEC_TOKEN_SYSTEM_DIRECTORY=$POOL_DIR/tokens.d" UID_DOMAIN=elsewhere.example \
     "EXECUTE=$POOL_DIR/node/execute" "LOG=$POOL_DIR/node/log" "SPOOL=$POOL_DIR/node/spool" "RUN=$POOL_DIR/node/run" \
     SHARED_PORT_PORT=9700 "${@:2}" >"$POOL_DIR/node/agent.conf"
+  cd "$POOL_DIR/work" || return
   node serve >&2 &
 }
 
+# node COMMAND [ARG...]: runs a command of the agent with that configuration.
 node() { env -u _CONDOR_RUN "$node_program" "$1" --config "$POOL_DIR/node/agent.conf" "${@:2}"; }
 
-# submit COUNT [COMMAND=VALUE...]: submits the script on standard input. Its outputs go to work/out.N.
+# submit COUNT [COMMAND=VALUE...]: submits the script on standard input. Its outputs go to out.N.
 submit() {
-  cd "$POOL_DIR/work" || return
   { echo '#!/bin/sh'; cat; } >job.sh
   chmod 755 job.sh
   # shellcheck disable=SC2016 # condor_submit expands it
