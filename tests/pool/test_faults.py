@@ -176,7 +176,7 @@ def daemon_killed_with_a_call_unanswered(pool):
 
 @scenario
 def record_of_version_1(pool):
-    node = faults.start(pool)
+    node = faults.start(pool, CLAIM_WORKLIFE=-1)  # the record's times are those of another boot
     with faults.agent_stopped(node, signal.SIGTERM):
         record = Path(shutil.copy(ROOT / "tests/data/records/claim-1", node.run / "claims/slot1_1"))
         shutil.chown(record, "condor")
@@ -304,11 +304,13 @@ def supervisor_killed_unseen_and_its_pid_reused(pool):
 
 @scenario
 def shadows_killed(pool):
-    faults.start(pool)
+    node = faults.start(pool)
     running, output, fetching = jobs = stage(pool, "running", "output", "input")
     for job in jobs:
         faults.kill(job.job.shadow_pid())
     wait_until(lambda: running.count("starts") == 2, "the job to start again")
+    # Until then, the dead shadow's transfer process could still deliver the input.
+    node.wait_for_log(f"job {fetching.job.id}: given up")
     fetching.assert_completes()
     assert_all_complete([running, output], starts=2)
     assert running.count("ends") == 1
