@@ -169,6 +169,7 @@ void LocalRun::follow_state() {
   if (slot_.state.state() != policy::State::preempting || !slot_.state.has_job() || !started_) return;
   const int signal = slot_.state.activity() == policy::Activity::killing ? SIGKILL : SIGTERM;
   if (std::exchange(last_signal_, signal) == signal) return;
+  log::info("{}: ending the local job of {}: {}", slot_.name, user_, slot_.state.eviction().reason);
   send(control::message(control::kSignal)
            .add_integer("number", supervision_ ? 0 : signal)
            .add("reason", slot_.state.eviction().reason));

@@ -51,7 +51,7 @@ def test_jobs_follow_cpus_that_go_offline_and_come_back(guest):
 
         switch 0 ${{after/-/ }}
         eventually test ! -e /proc/$(<mover.pid)
-        grep -c 'Preempting\\|offline' serve.log
+        grep -c 'went offline' serve.log
 
         switch 1 {{1..7}}
         eventually offered 8
