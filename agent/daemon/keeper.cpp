@@ -38,10 +38,7 @@ constexpr double kSecondsBetweenStarts = 1;
 constexpr double kSecondsBetweenSweeps = 600;
 constexpr int kLockAttempts = 100;
 
-struct Configured {
-  probes::Machine machine;
-  config::Settings settings;
-};
+using node::Configured;
 
 Result<Configured> read_configuration(node::NodeSource source) {
   probes::Machine machine = TRY(node::probe(source));

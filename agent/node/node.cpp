@@ -133,9 +133,9 @@ Result<Configured> load_settings(const NodeSource& source) {
 }
 
 Result<Node> load_slots(Configured configured) {
-  auto& [machine, settings] = configured;
-  slots::Inventory inventory = TRY(take_inventory(machine, settings));
-  Node node = TRY(make_node(std::move(machine), std::move(settings), std::move(inventory)));
+  slots::Inventory inventory = TRY(take_inventory(configured.machine, configured.settings));
+  Node node =
+      TRY(make_node(std::move(configured.machine), std::move(configured.settings), std::move(inventory)));
   std::vector<config::Finding> warnings = node.layout->findings;
   std::erase_if(warnings,
                 [](const auto& finding) { return finding.severity == config::Finding::Severity::note; });
