@@ -240,3 +240,27 @@ def test_a_consumption_policy_decides_what_a_job_takes(pool):
     node = pool.start_agent(NUM_CPUS=4, MEMORY=4000, CONSUMPTION_POLICY=True, CONSUMPTION_MEMORY=1000)
     pool.submit_many(3, script="sleep 600")
     wait_until(lambda: len(node.slots('Activity == "Busy" && Memory == 1000')) == 3, "three jobs")
+
+
+@two_cpus
+def test_a_move_reaches_the_job_and_its_ads(pool):
+    allowed = sorted(os.sched_getaffinity(0))
+    node = pool.start_agent(NUM_CPUS=3, RESERVED_CPU_LIST=",".join(map(str, allowed[2:])) or None)
+    gate = pool.new_folder() / "gate"
+    noted = "sed -n 's/^AssignedCpuList = \"\\(.*\\)\"/\\1/p' .machine.ad"
+    script = f'until [ -e {gate} ] && [ "$({SHOW_CPUS})" = "$({noted})" ]; do sleep 0.1; done; {SHOW_CPUS}'
+    jobs = {job.id: job for job in (pool.submit(script=script) for _ in range(3))}
+
+    def cpus_by_job(count):
+        busy = node.slots('Activity == "Busy"')
+        return len(busy) == count and {slot["JobId"]: slot["AssignedCpuList"] for slot in busy}
+
+    # Three jobs on two CPUs: once the one that is alone has gone, the other two part.
+    start = wait_until(lambda: cpus_by_job(3), "three jobs")
+    (alone,) = [job for job, cpu in start.items() if list(start.values()).count(cpu) == 1]
+    jobs.pop(alone).command("condor_rm")
+    wait_until(lambda: len(set((cpus_by_job(2) or {}).values())) == 2, "the move")
+    moved = cpus_by_job(2)
+    gate.touch()
+    for job in jobs.values():
+        assert job.succeeds().strip() == job.history()["AssignedCpuList"] == moved[job.id]
