@@ -150,6 +150,12 @@ void Activation::on_status() {
   const bool is_first = before == launch::Phase::preparing || before == launch::Phase::ready;
   if (is_first) on_running();
   if (current.phase == launch::Phase::exited) {
+    if (before == launch::Phase::suspended && shadow_) {
+      // A schedd never starts a job again whose shadow exits while it is Suspended (check_zombie, 23.9.6).
+      classad::Ad resumed;
+      resumed.set("JobState", "Running");
+      shadow_->update_job(resumed, [](const Result<>&) {});
+    }
     if (before != current.phase) on_exit();
   } else if (std::exchange(update_due_, false) || (before != current.phase && !is_first) || warns) {
     send_update();

@@ -136,6 +136,18 @@ def test_suspend_and_continue(pool):
     assert (folder / "went-on").exists()
 
 
+def test_jobs_that_are_evicted_while_suspended_run_again(pool):
+    node = pool.start_agent(NUM_CPUS=4)
+    jobs = pool.submit_many(4, executable="/bin/sleep", arguments=600, transfer_executable=False)
+    for job in jobs:
+        job.wait_for("Execute")
+        job.command("condor_suspend")
+        job.wait_for("JobSuspended")
+    node("vacate", "--fast", "slot1")
+    for job in jobs:
+        job.wait_for("Execute", count=2)
+
+
 def test_jobs_that_need_what_we_lack_do_not_match(pool):
     pool.start_agent()
     lacking = [
