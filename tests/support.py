@@ -1,14 +1,35 @@
 """Helpers for the tests that drive the real binary."""
 
+import atexit
 import json
 import os
+import shutil
+import stat
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
-BINARY = Path(os.environ.get("AGENT_BINARY", ROOT / "build/bin/agent")).resolve()
+BUILT = Path(os.environ.get("AGENT_BINARY", ROOT / "build/bin/agent")).resolve()
+
+
+def within_reach_of_all(program):
+    """The program, or a copy if it is in a private folder: tests run it as other users too."""
+    if not program.exists() or all(
+        path.stat().st_mode & stat.S_IXOTH for path in [program, *program.parents]
+    ):
+        return program
+    folder = Path(tempfile.mkdtemp(prefix="startd-test-", dir="/var/tmp"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    copy = Path(shutil.copy(program, folder))
+    for path in (folder, copy):
+        path.chmod(0o755)
+    return copy
+
+
+BINARY = within_reach_of_all(BUILT)
 
 
 def wait_until(condition, what, timeout=60, interval=0.05):

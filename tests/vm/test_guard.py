@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support import BINARY, cpu_list
+from tests.support import BUILT, cpu_list
 
 CORES = [{0, 1}, {2, 3}, {4, 5}, {6, 7}]
 NODES = [{0, 1, 2, 3}, {4, 5, 6, 7}]
@@ -196,7 +196,7 @@ def test_under_systemd_a_job_keeps_its_units_limits_and_ends_with_it(systemd_gue
 
 @pytest.mark.parametrize(("kind", "cases"), [("guest", "[kernel]"), ("systemd_guest", "a job outlives*")])
 def test_the_supervisors_unit_tests_pass_on_cgroup_v2(request, kind, cases):
-    program = BINARY.with_name("unit-launch")
+    program = BUILT.with_name("unit-launch")
     if not program.exists():
         pytest.skip("the unit tests are not built")
     guest = request.getfixturevalue(kind)
