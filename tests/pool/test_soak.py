@@ -205,8 +205,7 @@ class Soak:
             if left < fewest:
                 fewest, progress_at = left, time.monotonic()
             assert time.monotonic() < progress_at + STALL_LIMIT, f"{left} jobs make no progress"
-            pids = (self.steady.process.pid, faults.daemon_pid(self.steady))
-            self.memory.append((JOBS - left, *map(memory_kib, pids)))
+            self.sample_memory(JOBS - left)
             fault = self.choose_fault()
             print(
                 f"{time.strftime('%T')} {left} jobs left, {self.memory[-1][2]} KiB: {fault.__name__}",
@@ -244,11 +243,14 @@ class Soak:
         repeated = sum(count > 1 for count in starts.values())
         print(f"{repeated} jobs ran again; {len(self.may_run_again)} might have")
 
+    def sample_memory(self, jobs_done):
+        pids = (self.steady.process.pid, faults.daemon_pid(self.steady))
+        self.memory.append((jobs_done, *map(memory_kib, pids)))
+
     def check_memory(self):
         """The second half must need no more than the first."""
         early = [sample for sample in self.memory if sample[0] <= JOBS / 2]
-        pids = (self.steady.process.pid, faults.daemon_pid(self.steady))
-        self.memory.append((JOBS, *map(memory_kib, pids)))
+        self.sample_memory(JOBS)
         for column, name in ((1, "keeper"), (2, "daemon")):
             first, overall = (max(sample[column] for sample in part) for part in (early, self.memory))
             print(f"{name}: at most {first} KiB in the first half, {overall} KiB in all")
@@ -259,6 +261,7 @@ def test_soak(pool):
     faults.allow_network_cuts()
     soak = Soak(pool)
     first_daemon = faults.daemon_pid(soak.steady)
+    soak.sample_memory(0)  # half of a short run can be over before its first fault
     soak.submit()
     soak.run()
     print(f"seed {SEED}, {JOBS} jobs, {soak.injected.total()} faults: {dict(soak.injected)}")
