@@ -1,5 +1,6 @@
 """Helpers for the tests of `agent run` and its guard."""
 
+import fcntl
 import json
 import os
 import subprocess
@@ -97,15 +98,19 @@ class Runner(Agent):
         for run in self.started:
             with run:
                 run.kill()
-        wait_until(lambda: not any(map(has_reader, self.folder.glob("run/*/*.fifo"))), "the jobs to end")
+        wait_until(lambda: not any(map(is_in_use, self.folder.glob("run/local-*/"))), "the jobs to end")
 
 
-def has_reader(fifo):
+def is_in_use(ledger):
+    """Every process that may still write to a ledger holds a shared lock on its folder."""
+    folder = os.open(ledger, os.O_RDONLY)
     try:
-        os.close(os.open(fifo, os.O_WRONLY | os.O_NONBLOCK))
-    except OSError:
-        return False
-    return True
+        fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(folder)
+    return False
 
 
 def skip_unless_usable(mode):
