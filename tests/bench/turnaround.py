@@ -1,0 +1,53 @@
+"""Tiny jobs, one after another on one claim."""
+
+import statistics
+import time
+from itertools import pairwise
+
+from tests.bench import processes
+from tests.bench.cluster import Cluster
+from tests.bench.figures import OURS, Measure
+from tests.bench.nodes import KINDS
+from tests.pool import condor
+
+DEFAULT_RATE = Measure("Jobs on one claim, default file transfer, mean rate", "jobs/s", at_least=20)
+LISTED_RATE = Measure("Jobs on one claim, outputs listed, median rate", "jobs/s", at_least=1.4)
+NODE_CPU = Measure("Execute-side CPU time per job", "ms", at_most=0.2)
+CENTRAL_CPU = Measure("Schedd and collector CPU time per job", "ms", at_most=1)
+SCHEDD_CPU = Measure("Of that, the schedd's", "ms")
+SHADOW_CPU = Measure("Shadow CPU time per job", "ms")
+
+SCRIPT = "echo $1 > result.$1"
+JOBS = 200
+JOBS_OF_A_SECOND = 12
+
+
+def pool_cpu_seconds(node):
+    schedd = condor.daemon_pid("schedd")
+    own = processes.own_cpu_seconds(schedd)
+    return {
+        NODE_CPU: node.cpu_seconds(),
+        CENTRAL_CPU: own + processes.own_cpu_seconds(condor.daemon_pid("collector")),
+        SCHEDD_CPU: own,
+        SHADOW_CPU: processes.cpu_seconds(processes.family_of(schedd)) - own,
+    }
+
+
+def run_jobs(node, count, **commands):
+    """Returns when each job ended, and the CPU time used from the submission to the end of the claim."""
+    before = pool_cpu_seconds(node)
+    ends = Cluster(count, SCRIPT, arguments="$(Process)", **commands).wait_for_all()
+    time.sleep(1.5)  # the last ads are on their way
+    return ends, {measure: after - before[measure] for measure, after in pool_cpu_seconds(node).items()}
+
+
+def run(results):
+    for kind in KINDS:
+        with kind(NUM_CPUS=1) as node:
+            ends, _ = run_jobs(node, JOBS if node.side == OURS else JOBS_OF_A_SECOND)
+            results.add(DEFAULT_RATE, node.side, (len(ends) - 1) / (ends[-1] - ends[0]))
+
+            ends, used = run_jobs(node, JOBS, transfer_output_files="result.$(Process)")
+            results.add(LISTED_RATE, node.side, 1 / statistics.median(b - a for a, b in pairwise(ends)))
+            for measure, seconds in used.items():
+                results.add(measure, node.side, seconds / JOBS * 1000)
