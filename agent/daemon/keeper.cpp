@@ -7,7 +7,6 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
-#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -21,6 +20,7 @@
 #include "agent/launch/launcher.h"
 #include "agent/launch/process.h"
 #include "agent/launch/supervisor_link.h"
+#include "agent/launch/systemd_scope.h"
 #include "agent/node/job_guard.h"
 #include "agent/pool/job/worker.h"
 #include "agent/pool/wire/blocking_stream.h"
@@ -177,7 +177,7 @@ class Keeper {
   std::optional<int> handle_signals() {
     while (const int signal = launch::next_signal(signals_.get())) {
       if (signal == SIGCHLD) continue;
-      if (signal != SIGHUP && !std::exchange(told_to_stop_, true)) sd_notify(0, "STOPPING=1");
+      if (signal != SIGHUP && !std::exchange(told_to_stop_, true)) launch::notify_systemd("STOPPING=1");
       kill(daemon_, signal);
     }
     std::optional<int> daemon_status;
@@ -204,7 +204,7 @@ class Keeper {
     if (kind == protocol::kReady && std::exchange(was_ready_, true)) sweep();
     if (kind == protocol::kAlive && launch::monotonic_seconds() >= last_sweep_ + kSecondsBetweenSweeps)
       sweep();
-    if (kind == protocol::kReady || kind == protocol::kAlive) sd_notify(0, "READY=1\nWATCHDOG=1");
+    if (kind == protocol::kReady || kind == protocol::kAlive) launch::notify_systemd("READY=1\nWATCHDOG=1");
     if (kind == protocol::kAccepted) accept_configuration();
     if (kind == protocol::kSecrets) attach_secrets(current_.settings.security, answer);
     if (kind == protocol::kReload) offer_configuration(answer.fields);
@@ -255,6 +255,7 @@ Result<int> serve(const node::NodeSource& source) {
   umask(022);
   Fd signals = TRY(launch::watch_signals({SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM}));
   (void)std::signal(SIGPIPE, SIG_IGN);
+  TRY(launch::load_libsystemd());
   Configured configured = TRY(read_configuration(source));
   const config::Settings& settings = configured.settings;
   const ServiceAccount account = TRY(find_service_account(settings));

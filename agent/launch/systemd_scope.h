@@ -1,4 +1,4 @@
-// Asks systemd for a cgroup of our own.
+// Asks systemd for a cgroup of our own, and tells it how we are.
 #pragma once
 
 #include <sys/types.h>
@@ -8,6 +8,12 @@
 #include "probes/base/result.h"
 
 namespace startd::launch {
+
+// The functions below load it as needed. Loaded before a fork, it is shared with the child.
+Result<> load_libsystemd();
+
+// Such as "READY=1". Does nothing unless systemd started us and listens.
+void notify_systemd(const char* state);
 
 // Moves `pid` into a new delegated scope in `slice` (empty: the root slice) and returns the scope's name.
 // systemd removes it when its last process ends. At shutdown it stops after `own_unit`.

@@ -6,16 +6,43 @@
 
 #include <algorithm>
 #include <csignal>
+#include <stdexcept>
 #include <system_error>
 
+#include "probes/base/shared_library.h"
+
 namespace startd::loop {
+namespace {
+
+struct SdEvent : SharedLibrary {
+  SdEvent() : SharedLibrary("libsystemd.so.0") {}
+  LIBRARY_FUNCTION(sd_event_add_child);
+  LIBRARY_FUNCTION(sd_event_add_io);
+  LIBRARY_FUNCTION(sd_event_add_signal);
+  LIBRARY_FUNCTION(sd_event_add_time);
+  LIBRARY_FUNCTION(sd_event_new);
+  LIBRARY_FUNCTION(sd_event_run);
+  LIBRARY_FUNCTION(sd_event_source_disable_unref);
+  LIBRARY_FUNCTION(sd_event_source_get_enabled);
+  LIBRARY_FUNCTION(sd_event_source_set_enabled);
+  LIBRARY_FUNCTION(sd_event_source_set_io_events);
+  LIBRARY_FUNCTION(sd_event_source_set_time);
+  LIBRARY_FUNCTION(sd_event_unref);
+};
+
+const SdEvent& sd() {
+  static const SdEvent library;
+  return library;
+}
+
+}  // namespace
 
 // A running callback holds its Source, so the callback outlives a watcher that it destroys.
 struct Source : std::enable_shared_from_this<Source> {
   explicit Source(std::function<void(int)> on_event) : callback(std::move(on_event)) {}
   Source(const Source&) = delete;
   Source& operator=(const Source&) = delete;
-  ~Source() { sd_event_source_disable_unref(handle); }
+  ~Source() { sd().sd_event_source_disable_unref(handle); }
 
   std::function<void(int)> callback;
   sd_event_source* handle = nullptr;
@@ -39,8 +66,9 @@ int dispatch(void* source, int detail) noexcept {
 // The watcher's handle. Dropping it ends the watch at once, even while a callback holds the Source.
 std::shared_ptr<Source> make_source(std::function<void(int)> callback) {
   auto source = std::make_shared<Source>(std::move(callback));
-  return {source.get(),
-          [source](Source* dropped) { dropped->handle = sd_event_source_disable_unref(dropped->handle); }};
+  return {source.get(), [source](Source* dropped) {
+            dropped->handle = sd().sd_event_source_disable_unref(dropped->handle);
+          }};
 }
 
 std::shared_ptr<Source> make_plain_source(Callback callback) {
@@ -71,13 +99,16 @@ int wait_status_of(const siginfo_t& info) {
 
 }  // namespace
 
-EventLoop::EventLoop() { check_event_call(sd_event_new(&event_), "cannot create the event loop"); }
+EventLoop::EventLoop() {
+  if (!sd().loaded()) throw std::runtime_error(sd().loaded().error().message);
+  check_event_call(sd().sd_event_new(&event_), "cannot create the event loop");
+}
 
-EventLoop::~EventLoop() { sd_event_unref(event_); }
+EventLoop::~EventLoop() { sd().sd_event_unref(event_); }
 
 Result<> EventLoop::run() {
   while (!std::exchange(stopped_, false)) {
-    const int result = sd_event_run(event_, UINT64_MAX);
+    const int result = sd().sd_event_run(event_, UINT64_MAX);
     if (result < 0) return system_error(-result, "the event loop failed");
   }
   return {};
@@ -87,7 +118,7 @@ bool EventLoop::run_until(const std::function<bool()>& done, Duration limit) {
   const auto deadline = Clock::now() + limit;
   while (!done()) {
     const auto left = std::chrono::duration_cast<Duration>(deadline - Clock::now());
-    if (left <= Duration::zero() || sd_event_run(event_, left.count()) < 0) return false;
+    if (left <= Duration::zero() || sd().sd_event_run(event_, left.count()) < 0) return false;
   }
   return true;
 }
@@ -101,7 +132,7 @@ IoWatch::IoWatch(EventLoop& loop, int fd, Events wanted, std::function<void(Even
     return dispatch(source, static_cast<int>(mask));
   };
   check_event_call(
-      sd_event_add_io(loop.native(), &source_->handle, fd, epoll_mask(wanted), handler, source_.get()),
+      sd().sd_event_add_io(loop.native(), &source_->handle, fd, epoll_mask(wanted), handler, source_.get()),
       "cannot watch a descriptor");
   want(wanted);
 }
@@ -109,30 +140,32 @@ IoWatch::IoWatch(EventLoop& loop, int fd, Events wanted, std::function<void(Even
 void IoWatch::want(Events wanted) {
   if (!source_) return;
   const std::uint32_t mask = epoll_mask(wanted);
-  if (mask != 0) sd_event_source_set_io_events(source_->handle, mask);
-  sd_event_source_set_enabled(source_->handle, mask != 0 ? SD_EVENT_ON : SD_EVENT_OFF);
+  if (mask != 0) sd().sd_event_source_set_io_events(source_->handle, mask);
+  sd().sd_event_source_set_enabled(source_->handle, mask != 0 ? SD_EVENT_ON : SD_EVENT_OFF);
 }
 
 Timer::Timer(EventLoop& loop, Duration delay, Callback on_time)
     : source_(make_plain_source(std::move(on_time))) {
   const auto handler = [](sd_event_source*, std::uint64_t, void* source) { return dispatch(source, 0); };
   check_event_call(
-      sd_event_add_time(loop.native(), &source_->handle, CLOCK_MONOTONIC, microseconds_after_now(delay),
-                        kTimerAccuracyMicroseconds, handler, source_.get()),
+      sd().sd_event_add_time(loop.native(), &source_->handle, CLOCK_MONOTONIC, microseconds_after_now(delay),
+                             kTimerAccuracyMicroseconds, handler, source_.get()),
       "cannot set a timer");
 }
 
 void Timer::restart(Duration delay) {
   if (!source_) return;
-  sd_event_source_set_time(source_->handle, microseconds_after_now(delay));
-  sd_event_source_set_enabled(source_->handle, SD_EVENT_ONESHOT);
+  sd().sd_event_source_set_time(source_->handle, microseconds_after_now(delay));
+  sd().sd_event_source_set_enabled(source_->handle, SD_EVENT_ONESHOT);
 }
 
 void Timer::cancel() {
-  if (source_) sd_event_source_set_enabled(source_->handle, SD_EVENT_OFF);
+  if (source_) sd().sd_event_source_set_enabled(source_->handle, SD_EVENT_OFF);
 }
 
-bool Timer::pending() const { return source_ && sd_event_source_get_enabled(source_->handle, nullptr) > 0; }
+bool Timer::pending() const {
+  return source_ && sd().sd_event_source_get_enabled(source_->handle, nullptr) > 0;
+}
 
 // sd-event ranks a deferred source by when it was made, so one that schedules itself would starve all others.
 // A timer that is already due takes its turn.
@@ -150,7 +183,7 @@ SignalWatch::SignalWatch(EventLoop& loop, int signal, Callback on_signal)
   const auto handler = [](sd_event_source*, const signalfd_siginfo*, void* source) {
     return dispatch(source, 0);
   };
-  check_event_call(sd_event_add_signal(loop.native(), &source_->handle, signal, handler, source_.get()),
+  check_event_call(sd().sd_event_add_signal(loop.native(), &source_->handle, signal, handler, source_.get()),
                    "cannot watch a signal");
 }
 
@@ -164,7 +197,7 @@ ChildWatch::ChildWatch(EventLoop& loop, pid_t child, std::function<void(int)> on
     return dispatch(source, wait_status_of(*info));
   };
   check_event_call(
-      sd_event_add_child(loop.native(), &source_->handle, child, WEXITED, handler, source_.get()),
+      sd().sd_event_add_child(loop.native(), &source_->handle, child, WEXITED, handler, source_.get()),
       "cannot watch a child process");
 }
 

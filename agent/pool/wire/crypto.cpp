@@ -12,6 +12,7 @@
 #include <bit>
 #include <stdexcept>
 
+#include "probes/base/shared_library.h"
 #include "probes/base/text.h"
 
 namespace startd::wire {
@@ -21,32 +22,13 @@ constexpr std::size_t kKeyBytes = 32;
 constexpr std::size_t kPointBytes = 65;
 constexpr std::string_view kCurve = "P-256";
 
-template <typename T, void (*Free)(T*)>
-using Owned = std::unique_ptr<T, std::integral_constant<void (*)(T*), Free>>;
-using KeyContext = Owned<EVP_PKEY_CTX, EVP_PKEY_CTX_free>;
-
 void require(bool succeeded, const char* what) {
   if (!succeeded) throw std::runtime_error(fmt::format("OpenSSL cannot {}", what));
 }
 
-const unsigned char* raw(std::string_view bytes) {
-  return reinterpret_cast<const unsigned char*>(bytes.data());
-}
-
-unsigned char* raw_out(std::string& bytes) { return reinterpret_cast<unsigned char*>(bytes.data()); }
-
-// OpenSSL only reads these, but its parameter type has no const.
-OSSL_PARAM bytes_parameter(const char* name, std::string_view bytes) {
-  return OSSL_PARAM_construct_octet_string(name, const_cast<char*>(bytes.data()), bytes.size());
-}
-
-OSSL_PARAM text_parameter(const char* name, std::string_view text) {
-  return OSSL_PARAM_construct_utf8_string(name, const_cast<char*>(text.data()), text.size());
-}
-
-// Fetching by name is slow, so it is done once, for the life of the process.
-struct Algorithms {
-  Algorithms() {
+struct OpenSsl : SharedLibrary {
+  OpenSsl() : SharedLibrary("libcrypto.so." OPENSSL_MSTR(OPENSSL_SHLIB_VERSION)) {
+    if (!loaded()) throw std::runtime_error(loaded().error().message);
     OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS | OPENSSL_INIT_NO_ADD_ALL_CIPHERS |
                             OPENSSL_INIT_NO_ADD_ALL_DIGESTS | OPENSSL_INIT_NO_ATEXIT,
                         nullptr);
@@ -57,25 +39,98 @@ struct Algorithms {
     require(aes_gcm && sha256 && hmac && hkdf, "provide AES-256-GCM, SHA-256, HMAC and HKDF");
   }
 
+  LIBRARY_FUNCTION(CRYPTO_memcmp);
+  LIBRARY_FUNCTION(ERR_clear_error);
+  LIBRARY_FUNCTION(EVP_CIPHER_CTX_ctrl);
+  LIBRARY_FUNCTION(EVP_CIPHER_CTX_free);
+  LIBRARY_FUNCTION(EVP_CIPHER_CTX_new);
+  LIBRARY_FUNCTION(EVP_CIPHER_CTX_set_params);
+  LIBRARY_FUNCTION(EVP_CIPHER_fetch);
+  LIBRARY_FUNCTION(EVP_CipherFinal_ex);
+  LIBRARY_FUNCTION(EVP_CipherInit_ex2);
+  LIBRARY_FUNCTION(EVP_CipherUpdate);
+  LIBRARY_FUNCTION(EVP_DecodeBlock);
+  LIBRARY_FUNCTION(EVP_DigestFinal_ex);
+  LIBRARY_FUNCTION(EVP_DigestInit_ex2);
+  LIBRARY_FUNCTION(EVP_DigestUpdate);
+  LIBRARY_FUNCTION(EVP_EncodeBlock);
+  LIBRARY_FUNCTION(EVP_KDF_CTX_free);
+  LIBRARY_FUNCTION(EVP_KDF_CTX_new);
+  LIBRARY_FUNCTION(EVP_KDF_derive);
+  LIBRARY_FUNCTION(EVP_KDF_fetch);
+  LIBRARY_FUNCTION(EVP_MAC_CTX_free);
+  LIBRARY_FUNCTION(EVP_MAC_CTX_new);
+  LIBRARY_FUNCTION(EVP_MAC_fetch);
+  LIBRARY_FUNCTION(EVP_MAC_final);
+  LIBRARY_FUNCTION(EVP_MAC_init);
+  LIBRARY_FUNCTION(EVP_MAC_update);
+  LIBRARY_FUNCTION(EVP_MD_CTX_free);
+  LIBRARY_FUNCTION(EVP_MD_CTX_new);
+  LIBRARY_FUNCTION(EVP_MD_fetch);
+  LIBRARY_FUNCTION(EVP_PKEY_CTX_free);
+  LIBRARY_FUNCTION(EVP_PKEY_CTX_new_from_name);
+  LIBRARY_FUNCTION(EVP_PKEY_CTX_new_from_pkey);
+  LIBRARY_FUNCTION(EVP_PKEY_derive);
+  LIBRARY_FUNCTION(EVP_PKEY_derive_init);
+  LIBRARY_FUNCTION(EVP_PKEY_derive_set_peer);
+  LIBRARY_FUNCTION(EVP_PKEY_free);
+  LIBRARY_FUNCTION(EVP_PKEY_fromdata);
+  LIBRARY_FUNCTION(EVP_PKEY_fromdata_init);
+  LIBRARY_FUNCTION(EVP_PKEY_get_octet_string_param);
+  LIBRARY_FUNCTION(EVP_PKEY_Q_keygen);
+  LIBRARY_FUNCTION(OPENSSL_init_crypto);
+  LIBRARY_FUNCTION(OSSL_PARAM_construct_BN);
+  LIBRARY_FUNCTION(OSSL_PARAM_construct_end);
+  LIBRARY_FUNCTION(OSSL_PARAM_construct_octet_string);
+  LIBRARY_FUNCTION(OSSL_PARAM_construct_size_t);
+  LIBRARY_FUNCTION(OSSL_PARAM_construct_utf8_string);
+  LIBRARY_FUNCTION(RAND_bytes);
+
+  // Fetching by name is slow, so it is done once, for the life of the process.
   EVP_CIPHER* aes_gcm;
   EVP_MD* sha256;
   EVP_MAC* hmac;
   EVP_KDF* hkdf;
 };
 
-const Algorithms& algorithms() {
-  static const Algorithms fetched;
-  return fetched;
+const OpenSsl& openssl() {
+  static const OpenSsl library;
+  return library;
+}
+
+struct ContextFree {
+  void operator()(EVP_KDF_CTX* context) const { openssl().EVP_KDF_CTX_free(context); }
+  void operator()(EVP_MAC_CTX* context) const { openssl().EVP_MAC_CTX_free(context); }
+  void operator()(EVP_PKEY_CTX* context) const { openssl().EVP_PKEY_CTX_free(context); }
+};
+
+template <typename Context>
+using Owned = std::unique_ptr<Context, ContextFree>;
+
+const unsigned char* raw(std::string_view bytes) {
+  return reinterpret_cast<const unsigned char*>(bytes.data());
+}
+
+unsigned char* raw_out(std::string& bytes) { return reinterpret_cast<unsigned char*>(bytes.data()); }
+
+// OpenSSL only reads these, but its parameter type has no const.
+OSSL_PARAM bytes_parameter(const char* name, std::string_view bytes) {
+  return openssl().OSSL_PARAM_construct_octet_string(name, const_cast<char*>(bytes.data()), bytes.size());
+}
+
+OSSL_PARAM text_parameter(const char* name, std::string_view text) {
+  return openssl().OSSL_PARAM_construct_utf8_string(name, const_cast<char*>(text.data()), text.size());
 }
 
 std::string hmac_with(std::string_view digest, std::string_view key, std::string_view data) {
-  const Owned<EVP_MAC_CTX, EVP_MAC_CTX_free> context(EVP_MAC_CTX_new(algorithms().hmac));
-  const std::array parameters{text_parameter(OSSL_MAC_PARAM_DIGEST, digest), OSSL_PARAM_construct_end()};
+  const Owned<EVP_MAC_CTX> context(openssl().EVP_MAC_CTX_new(openssl().hmac));
+  const std::array parameters{text_parameter(OSSL_MAC_PARAM_DIGEST, digest),
+                              openssl().OSSL_PARAM_construct_end()};
   std::string mac(EVP_MAX_MD_SIZE, '\0');
   std::size_t size = 0;
-  require(context && EVP_MAC_init(context.get(), raw(key), key.size(), parameters.data()) == 1 &&
-              EVP_MAC_update(context.get(), raw(data), data.size()) == 1 &&
-              EVP_MAC_final(context.get(), raw_out(mac), &size, mac.size()) == 1,
+  require(context && openssl().EVP_MAC_init(context.get(), raw(key), key.size(), parameters.data()) == 1 &&
+              openssl().EVP_MAC_update(context.get(), raw(data), data.size()) == 1 &&
+              openssl().EVP_MAC_final(context.get(), raw_out(mac), &size, mac.size()) == 1,
           "compute an HMAC");
   mac.resize(size);
   return mac;
@@ -83,25 +138,25 @@ std::string hmac_with(std::string_view digest, std::string_view key, std::string
 
 // Null if the parameter is not a key on our curve.
 std::unique_ptr<EVP_PKEY, OpenSslFree> curve_key_from(const OSSL_PARAM& part, int selection) {
-  algorithms();
-  const KeyContext context(EVP_PKEY_CTX_new_from_name(nullptr, "EC", nullptr));
-  std::array parameters{text_parameter(OSSL_PKEY_PARAM_GROUP_NAME, kCurve), part, OSSL_PARAM_construct_end()};
-  require(context && EVP_PKEY_fromdata_init(context.get()) == 1, "provide elliptic curves");
+  const Owned<EVP_PKEY_CTX> context(openssl().EVP_PKEY_CTX_new_from_name(nullptr, "EC", nullptr));
+  std::array parameters{text_parameter(OSSL_PKEY_PARAM_GROUP_NAME, kCurve), part,
+                        openssl().OSSL_PARAM_construct_end()};
+  require(context && openssl().EVP_PKEY_fromdata_init(context.get()) == 1, "provide elliptic curves");
   EVP_PKEY* key = nullptr;
-  if (EVP_PKEY_fromdata(context.get(), &key, selection, parameters.data()) != 1) ERR_clear_error();
+  if (openssl().EVP_PKEY_fromdata(context.get(), &key, selection, parameters.data()) != 1)
+    openssl().ERR_clear_error();
   return std::unique_ptr<EVP_PKEY, OpenSslFree>(key);
 }
 
 }  // namespace
 
-void OpenSslFree::operator()(EVP_CIPHER_CTX* context) const { EVP_CIPHER_CTX_free(context); }
-void OpenSslFree::operator()(EVP_MD_CTX* context) const { EVP_MD_CTX_free(context); }
-void OpenSslFree::operator()(EVP_PKEY* key) const { EVP_PKEY_free(key); }
+void OpenSslFree::operator()(EVP_CIPHER_CTX* context) const { openssl().EVP_CIPHER_CTX_free(context); }
+void OpenSslFree::operator()(EVP_MD_CTX* context) const { openssl().EVP_MD_CTX_free(context); }
+void OpenSslFree::operator()(EVP_PKEY* key) const { openssl().EVP_PKEY_free(key); }
 
 std::string random_bytes(std::size_t count) {
-  algorithms();
   std::string bytes(count, '\0');
-  require(RAND_bytes(raw_out(bytes), static_cast<int>(count)) == 1, "make random numbers");
+  require(openssl().RAND_bytes(raw_out(bytes), static_cast<int>(count)) == 1, "make random numbers");
   return bytes;
 }
 
@@ -114,7 +169,7 @@ std::string to_hex(std::string_view bytes) {
 
 std::string to_base64(std::string_view bytes) {
   std::string text((bytes.size() + 2) / 3 * 4 + 1, '\0');
-  text.resize(EVP_EncodeBlock(raw_out(text), raw(bytes), static_cast<int>(bytes.size())));
+  text.resize(openssl().EVP_EncodeBlock(raw_out(text), raw(bytes), static_cast<int>(bytes.size())));
   return text;
 }
 
@@ -137,24 +192,26 @@ std::optional<std::string> from_base64(std::string_view text) {
   }
   padded.append((4 - text.size() % 4) % 4, 'A');
   std::string bytes(padded.size() / 4 * 3, '\0');
-  if (EVP_DecodeBlock(raw_out(bytes), raw(padded), static_cast<int>(padded.size())) < 0) return std::nullopt;
+  if (openssl().EVP_DecodeBlock(raw_out(bytes), raw(padded), static_cast<int>(padded.size())) < 0)
+    return std::nullopt;
   bytes.resize(text.size() * 3 / 4);
   return bytes;
 }
 
 bool same_secret(std::string_view a, std::string_view b) {
-  return a.size() == b.size() && CRYPTO_memcmp(a.data(), b.data(), a.size()) == 0;
+  return a.size() == b.size() && openssl().CRYPTO_memcmp(a.data(), b.data(), a.size()) == 0;
 }
 
 std::string hkdf(std::string_view secret, std::string_view salt, std::string_view info) {
-  const Owned<EVP_KDF_CTX, EVP_KDF_CTX_free> context(EVP_KDF_CTX_new(algorithms().hkdf));
-  const std::array parameters{text_parameter(OSSL_KDF_PARAM_DIGEST, "SHA256"),
-                              bytes_parameter(OSSL_KDF_PARAM_KEY, secret),
-                              bytes_parameter(OSSL_KDF_PARAM_SALT, salt),
-                              bytes_parameter(OSSL_KDF_PARAM_INFO, info), OSSL_PARAM_construct_end()};
+  const Owned<EVP_KDF_CTX> context(openssl().EVP_KDF_CTX_new(openssl().hkdf));
+  const std::array parameters{
+      text_parameter(OSSL_KDF_PARAM_DIGEST, "SHA256"), bytes_parameter(OSSL_KDF_PARAM_KEY, secret),
+      bytes_parameter(OSSL_KDF_PARAM_SALT, salt), bytes_parameter(OSSL_KDF_PARAM_INFO, info),
+      openssl().OSSL_PARAM_construct_end()};
   std::string key(kKeyBytes, '\0');
-  require(context && EVP_KDF_derive(context.get(), raw_out(key), key.size(), parameters.data()) == 1,
-          "derive a key");
+  require(
+      context && openssl().EVP_KDF_derive(context.get(), raw_out(key), key.size(), parameters.data()) == 1,
+      "derive a key");
   return key;
 }
 
@@ -168,37 +225,37 @@ std::string session_key(std::string_view secret) { return hkdf(secret, "htcondor
 
 void Sha256::add(std::string_view bytes) {
   if (!context_) {
-    context_.reset(EVP_MD_CTX_new());
-    require(context_ && EVP_DigestInit_ex2(context_.get(), algorithms().sha256, nullptr) == 1, "hash");
+    context_.reset(openssl().EVP_MD_CTX_new());
+    require(context_ && openssl().EVP_DigestInit_ex2(context_.get(), openssl().sha256, nullptr) == 1, "hash");
   }
-  require(EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()) == 1, "hash");
+  require(openssl().EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()) == 1, "hash");
 }
 
 std::string Sha256::finish() {
   std::string digest(kBytes, '\0');
-  if (context_) require(EVP_DigestFinal_ex(context_.get(), raw_out(digest), nullptr) == 1, "hash");
+  if (context_) require(openssl().EVP_DigestFinal_ex(context_.get(), raw_out(digest), nullptr) == 1, "hash");
   context_.reset();
   return digest;
 }
 
 KeyExchange::KeyExchange() {
-  algorithms();
-  key_.reset(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", kCurve.data()));
+  key_.reset(openssl().EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", kCurve.data()));
   require(key_ != nullptr, "make a P-256 key");
 }
 
 KeyExchange::KeyExchange(std::string_view scalar) {
   std::string native(scalar);
   if (std::endian::native == std::endian::little) std::reverse(native.begin(), native.end());
-  key_ = curve_key_from(OSSL_PARAM_construct_BN(OSSL_PKEY_PARAM_PRIV_KEY, raw_out(native), native.size()),
-                        EVP_PKEY_KEYPAIR);
+  key_ = curve_key_from(
+      openssl().OSSL_PARAM_construct_BN(OSSL_PKEY_PARAM_PRIV_KEY, raw_out(native), native.size()),
+      EVP_PKEY_KEYPAIR);
   require(key_ != nullptr, "load a P-256 key");
 }
 
 std::string KeyExchange::public_key() const {
   std::string point(kPointBytes, '\0');
-  require(EVP_PKEY_get_octet_string_param(key_.get(), OSSL_PKEY_PARAM_ENCODED_PUBLIC_KEY, raw_out(point),
-                                          point.size(), nullptr) == 1,
+  require(openssl().EVP_PKEY_get_octet_string_param(key_.get(), OSSL_PKEY_PARAM_ENCODED_PUBLIC_KEY,
+                                                    raw_out(point), point.size(), nullptr) == 1,
           "encode a public key");
   return to_base64(point);
 }
@@ -207,26 +264,27 @@ Result<std::string> KeyExchange::finish(std::string_view peer_public_key) const 
   const std::string point = from_base64(trim(peer_public_key)).value_or("");
   if (point.size() != kPointBytes) return fail("the peer sent no P-256 public key");
   const auto peer = curve_key_from(bytes_parameter(OSSL_PKEY_PARAM_PUB_KEY, point), EVP_PKEY_PUBLIC_KEY);
-  const KeyContext context(EVP_PKEY_CTX_new_from_pkey(nullptr, key_.get(), nullptr));
+  const Owned<EVP_PKEY_CTX> context(openssl().EVP_PKEY_CTX_new_from_pkey(nullptr, key_.get(), nullptr));
   std::string shared(kKeyBytes, '\0');
   std::size_t size = shared.size();
-  if (!peer || !context || EVP_PKEY_derive_init(context.get()) != 1 ||
-      EVP_PKEY_derive_set_peer(context.get(), peer.get()) != 1 ||
-      EVP_PKEY_derive(context.get(), raw_out(shared), &size) != 1) {
-    ERR_clear_error();
+  if (!peer || !context || openssl().EVP_PKEY_derive_init(context.get()) != 1 ||
+      openssl().EVP_PKEY_derive_set_peer(context.get(), peer.get()) != 1 ||
+      openssl().EVP_PKEY_derive(context.get(), raw_out(shared), &size) != 1) {
+    openssl().ERR_clear_error();
     return fail("the peer's public key is not a point on P-256");
   }
   return session_key(shared);
 }
 
 PacketCipher::PacketCipher(std::string_view key, std::string base_iv, std::uint32_t packets)
-    : context_(EVP_CIPHER_CTX_new()), base_iv_(std::move(base_iv)), packets_(packets) {
+    : context_(openssl().EVP_CIPHER_CTX_new()), base_iv_(std::move(base_iv)), packets_(packets) {
   std::size_t iv_bytes = kIvBytes;
-  const std::array parameters{OSSL_PARAM_construct_size_t(OSSL_CIPHER_PARAM_AEAD_IVLEN, &iv_bytes),
-                              OSSL_PARAM_construct_end()};
+  const std::array parameters{openssl().OSSL_PARAM_construct_size_t(OSSL_CIPHER_PARAM_AEAD_IVLEN, &iv_bytes),
+                              openssl().OSSL_PARAM_construct_end()};
   require(context_ && key.size() == kKeyBytes && base_iv_.size() == kIvBytes &&
-              EVP_CipherInit_ex2(context_.get(), algorithms().aes_gcm, raw(key), nullptr, 1, nullptr) == 1 &&
-              EVP_CIPHER_CTX_set_params(context_.get(), parameters.data()) == 1,
+              openssl().EVP_CipherInit_ex2(context_.get(), openssl().aes_gcm, raw(key), nullptr, 1,
+                                           nullptr) == 1 &&
+              openssl().EVP_CIPHER_CTX_set_params(context_.get(), parameters.data()) == 1,
           "set up AES-256-GCM");
 }
 
@@ -246,11 +304,11 @@ Result<> PacketCipher::transform(bool encrypt, std::string_view authenticated, s
   out.resize(start + in.size());
   EVP_CIPHER_CTX* const context = context_.get();
   int written = 0;
-  require(EVP_CipherInit_ex2(context, nullptr, nullptr, iv.data(), encrypt ? 1 : 0, nullptr) == 1 &&
-              EVP_CipherUpdate(context, nullptr, &written, raw(authenticated),
-                               static_cast<int>(authenticated.size())) == 1 &&
-              EVP_CipherUpdate(context, raw_out(out) + start, &written, raw(in),
-                               static_cast<int>(in.size())) == 1,
+  require(openssl().EVP_CipherInit_ex2(context, nullptr, nullptr, iv.data(), encrypt ? 1 : 0, nullptr) == 1 &&
+              openssl().EVP_CipherUpdate(context, nullptr, &written, raw(authenticated),
+                                         static_cast<int>(authenticated.size())) == 1 &&
+              openssl().EVP_CipherUpdate(context, raw_out(out) + start, &written, raw(in),
+                                         static_cast<int>(in.size())) == 1,
           "run AES-256-GCM");
   return {};
 }
@@ -259,9 +317,10 @@ Result<> PacketCipher::seal(std::string_view authenticated, std::string_view pla
   TRY(transform(true, authenticated, plain, out));
   std::array<unsigned char, kTagBytes> tag{};
   int written = 0;
-  require(EVP_CipherFinal_ex(context_.get(), tag.data(), &written) == 1 &&
-              EVP_CIPHER_CTX_ctrl(context_.get(), EVP_CTRL_AEAD_GET_TAG, kTagBytes, tag.data()) == 1,
-          "run AES-256-GCM");
+  require(
+      openssl().EVP_CipherFinal_ex(context_.get(), tag.data(), &written) == 1 &&
+          openssl().EVP_CIPHER_CTX_ctrl(context_.get(), EVP_CTRL_AEAD_GET_TAG, kTagBytes, tag.data()) == 1,
+      "run AES-256-GCM");
   out.append(reinterpret_cast<const char*>(tag.data()), tag.size());
   return {};
 }
@@ -272,8 +331,8 @@ Result<> PacketCipher::open(std::string_view authenticated, std::string_view sea
   std::array<unsigned char, kTagBytes> tag{};
   std::copy(sealed.end() - kTagBytes, sealed.end(), tag.begin());
   int written = 0;
-  if (EVP_CIPHER_CTX_ctrl(context_.get(), EVP_CTRL_AEAD_SET_TAG, kTagBytes, tag.data()) != 1 ||
-      EVP_CipherFinal_ex(context_.get(), tag.data(), &written) != 1) {
+  if (openssl().EVP_CIPHER_CTX_ctrl(context_.get(), EVP_CTRL_AEAD_SET_TAG, kTagBytes, tag.data()) != 1 ||
+      openssl().EVP_CipherFinal_ex(context_.get(), tag.data(), &written) != 1) {
     return fail("a packet does not decrypt: it was altered, replayed or made with another key");
   }
   return {};
