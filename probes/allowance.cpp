@@ -15,6 +15,7 @@ void tighten(std::optional<T>& limit, std::optional<T> other) {
 }
 
 bool lists_word(std::string_view list, std::string_view word) {
+  if (list.find(word) == std::string_view::npos) return false;
   const std::vector<std::string> words = split(list, ",");
   return std::find(words.begin(), words.end(), word) != words.end();
 }
@@ -54,8 +55,9 @@ std::vector<std::string> group_folders(std::string_view mounts, std::string_view
   if (!group || group->starts_with("/..")) return folders;
   for (const std::string_view line : split_lines(mounts)) {
     if (line.find(controller.empty() ? " - cgroup2 " : " - cgroup ") == std::string_view::npos) continue;
+    if (!controller.empty() && !lists_word(line.substr(line.rfind(' ')), controller)) continue;
     const std::vector<std::string> fields = split(line, " ");
-    if (fields.size() < 5 || (!controller.empty() && !lists_word(fields.back(), controller))) continue;
+    if (fields.size() < 5) continue;
     const std::string top = fields[3] == "/" ? "" : unescape_mount_path(fields[3]);
     if (!(*group + "/").starts_with(top + "/")) continue;
     folders.push_back(unescape_mount_path(fields[4]));
@@ -99,10 +101,13 @@ void add_cgroup_limits(const std::string& root, Allowance& allowance) {
                                           read_limit(root + folder + "/cpu.cfs_period_us")));
   }
   std::optional<std::int64_t> memory_and_swap;
-  for (const std::string& folder : group_folders(mounts, memberships, "memory")) {
+  const std::vector<std::string> memory_folders = group_folders(mounts, memberships, "memory");
+  if (!memory_folders.empty()) {
     // This one also covers the ancestors that are not mounted.
-    const std::string statistics = read_file(root + folder + "/memory.stat").value_or("");
+    const std::string statistics = read_file(root + memory_folders.back() + "/memory.stat").value_or("");
     tighten(allowance.memory_bytes, limit_in(value_after(statistics, "hierarchical_memory_limit ")));
+  }
+  for (const std::string& folder : memory_folders) {
     tighten(allowance.memory_bytes, read_limit(root + folder + "/memory.limit_in_bytes"));
     tighten(memory_and_swap, read_limit(root + folder + "/memory.memsw.limit_in_bytes"));
   }

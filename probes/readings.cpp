@@ -1,9 +1,11 @@
 #include "probes/readings.h"
 
+#include <dirent.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
 #include <algorithm>
+#include <memory>
 
 #include "probes/base/files.h"
 #include "probes/base/text.h"
@@ -12,21 +14,25 @@ namespace startd::probes {
 namespace {
 
 // A terminal's access time is that of its last input.
-std::time_t last_input_of(const std::string& device) {
+std::time_t last_input_of(int folder, const char* device) {
   struct stat status {};
-  return stat(device.c_str(), &status) == 0 ? status.st_atime : 0;
+  return fstatat(folder, device, &status, 0) == 0 ? status.st_atime : 0;
+}
+
+std::time_t last_input_in(const std::string& path, bool (*is_terminal)(std::string_view name)) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(path.c_str()), closedir);
+  std::time_t last = 0;
+  while (const dirent* entry = folder ? readdir(folder.get()) : nullptr) {
+    if (is_terminal(entry->d_name)) last = std::max(last, last_input_of(dirfd(folder.get()), entry->d_name));
+  }
+  return last;
 }
 
 std::time_t last_terminal_input(const std::string& dev) {
-  std::time_t last = 0;
-  for (const std::string& name : list_folder(dev + "pts").value_or({})) {
-    if (is_digit(name.front())) last = std::max(last, last_input_of(fmt::format("{}pts/{}", dev, name)));
-  }
-  for (const std::string& name : list_folder(dev).value_or({})) {
-    // /dev/tty itself stands for the terminal of whoever opens it.
-    if (name.starts_with("tty") && name != "tty") last = std::max(last, last_input_of(dev + name));
-  }
-  return last;
+  const auto is_number = [](std::string_view name) { return is_digit(name.front()); };
+  // /dev/tty itself stands for the terminal of whoever opens it.
+  const auto is_tty = [](std::string_view name) { return name.starts_with("tty") && name != "tty"; };
+  return std::max(last_input_in(dev + "pts", is_number), last_input_in(dev, is_tty));
 }
 
 // The interrupts so far of keyboards and mice that have a line of their own.
@@ -88,7 +94,8 @@ IdleSeconds IdleWatch::read(std::time_t now) {
   const std::time_t boot = now - parse_integer(uptime.substr(0, uptime.find('.'))).value_or(now);
   std::time_t console = std::max(boot, last_input_interrupt_);
   for (const std::string& device : console_devices_) {
-    console = std::max(console, last_input_of(root_ + (device.starts_with("/dev/") ? "" : "/dev/") + device));
+    const std::string path = root_ + (device.starts_with("/dev/") ? "" : "/dev/") + device;
+    console = std::max(console, last_input_of(AT_FDCWD, path.c_str()));
   }
   const std::time_t keyboard = std::max(console, last_terminal_input(root_ + "/dev/"));
   return {std::max<std::int64_t>(0, now - keyboard), std::max<std::int64_t>(0, now - console)};

@@ -77,12 +77,20 @@ bool is_option(const std::string& word, const Command& command) {
 }
 
 struct Invocation {
-  const Command* command = nullptr;
+  std::optional<Command> command;
   std::vector<std::string> for_parser;
 };
 
-// Finds the subcommand among the words and hands it its word list.
-Result<Invocation> find_command(const CLI::App& app, const std::vector<Command>& commands,
+Result<Command> command_named(const std::string& name) {
+  for (Command& command : all_commands()) {
+    if (command.name == name) return std::move(command);
+  }
+  return fail("there is no command '{}'; see 'agent --help'", name);
+}
+
+// Finds the subcommand among the words, tells the parser of it and hands it its word list. Telling the parser
+// of all of them would take a tenth of a short command's time.
+Result<Invocation> find_command(CLI::App& app, node::NodeSource& source,
                                 const std::vector<std::string>& words) {
   Invocation invocation;
   const CLI::App* scope = &app;
@@ -102,15 +110,20 @@ Result<Invocation> find_command(const CLI::App& app, const std::vector<Command>&
     invocation.for_parser.push_back(word);
     if (takes_value(*scope, word) && i + 1 < words.size()) {
       invocation.for_parser.push_back(words[++i]);
-    } else if (invocation.command == nullptr && !word.starts_with('-')) {
-      const auto found = std::ranges::find(commands, word, &Command::name);
-      if (found == commands.end()) return fail("there is no command '{}'; see 'agent --help'", word);
-      invocation.command = &*found;
-      scope = app.get_subcommand(word);
-      list = word_list(*found);
+    } else if (!invocation.command && !word.starts_with('-')) {
+      const Command& command = invocation.command.emplace(TRY(command_named(word)));
+      CLI::App* subcommand = app.add_subcommand(word, command.summary)->excludes(app.get_option("--dump-ad"));
+      describe(*subcommand, command, source);
+      scope = subcommand;
+      list = word_list(command);
     }
   }
   return invocation;
+}
+
+// For the program's own help.
+void list_commands(CLI::App& app) {
+  for (const Command& command : all_commands()) app.add_subcommand(command.name, command.summary);
 }
 
 Result<> check_usage(const Command& command, const node::NodeSource& source) {
@@ -143,7 +156,6 @@ int execute(const Command& command, const node::NodeSource& source) {
 int parse_and_execute(const std::vector<std::string>& words) {
   node::NodeSource source;
   const Command dump_ad = dump_ad_command();
-  const std::vector<Command> commands = all_commands();
 
   CLI::App app("An execute node for HTCondor pools that knows its hardware.", "agent");
   app.set_version_flag("--version", fmt::format("startd-agent {}", version()));
@@ -151,23 +163,22 @@ int parse_and_execute(const std::vector<std::string>& words) {
   CLI::Option* dump_flag = app.add_flag("--dump-ad", dump_ad.summary);
   describe(app, dump_ad, source);
   for (const Argument& argument : dump_ad.arguments) app.get_option(argument.name)->needs(dump_flag);
-  for (const Command& command : commands) {
-    describe(*app.add_subcommand(command.name, command.summary)->excludes(dump_flag), command, source);
-  }
 
-  Result<Invocation> invocation = find_command(app, commands, words);
+  Result<Invocation> invocation = find_command(app, source, words);
   if (!invocation) return usage_error(invocation.error());
-  const Command* command = invocation->command;
+  const std::optional<Command>& command = invocation->command;
   try {
     std::ranges::reverse(invocation->for_parser);  // as CLI11 wants them
     app.parse(invocation->for_parser);
   } catch (const CLI::Success& request) {
+    if (!command) list_commands(app);
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
     return usage_error(fail("{}; see 'agent {}--help'", error.what(), command ? command->name + " " : ""));
   }
-  if (command != nullptr) return execute(*command, source);
+  if (command) return execute(*command, source);
   if (dump_flag->count() > 0) return execute(dump_ad, source);
+  list_commands(app);
   std::fputs(app.help().c_str(), stderr);
   return kExitUsage;
 }

@@ -26,6 +26,7 @@ struct OwnGroup {
 };
 
 bool has_word(std::string_view list, std::string_view word) {
+  if (list.find(word) == std::string_view::npos) return false;
   const std::vector<std::string> words = split(list);
   return std::find(words.begin(), words.end(), word) != words.end();
 }
@@ -54,8 +55,9 @@ std::optional<OwnGroup> find_own_group(const CgroupHost& host, std::string_view 
   if (!path || path->starts_with("/..")) return std::nullopt;
   for (const std::string_view line : split_lines(host.mountinfo)) {
     if (line.find(controller.empty() ? " - cgroup2 " : " - cgroup ") == std::string_view::npos) continue;
+    if (!controller.empty() && !has_word(line.substr(line.rfind(' ')), controller)) continue;
     const std::vector<std::string> fields = split(line, " ");
-    if (fields.size() < 5 || (!controller.empty() && !has_word(fields.back(), controller))) continue;
+    if (fields.size() < 5) continue;
     // A container may see only its own part of the tree.
     const std::string top = fields[3] == "/" ? "" : fields[3];
     if (!(*path + "/").starts_with(top + "/")) continue;

@@ -26,8 +26,14 @@ void add_account_facts(config::HostFacts& facts) {
   facts.gid = getgid();
   facts.pid = getpid();
   facts.parent_pid = getppid();
-  if (const passwd* user = getpwuid(geteuid())) facts.user = user->pw_name;
-  if (const passwd* condor = getpwnam("condor")) facts.condor_home = condor->pw_dir;
+  facts.user = [uid = geteuid()] {
+    const passwd* user = getpwuid(uid);
+    return user != nullptr ? user->pw_name : "";
+  };
+  facts.condor_home = [] {
+    const passwd* condor = getpwnam("condor");
+    return condor != nullptr ? condor->pw_dir : "";
+  };
 }
 
 config::HostFacts facts_of(const probes::Machine& machine) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bitset>
 #include <charconv>
 #include <cmath>
 
@@ -62,6 +63,7 @@ std::string to_upper(std::string_view text) {
 int compare_nocase(std::string_view a, std::string_view b) {
   const std::size_t common = std::min(a.size(), b.size());
   for (std::size_t i = 0; i < common; ++i) {
+    if (a[i] == b[i]) continue;
     const int difference =
         static_cast<unsigned char>(to_lower(a[i])) - static_cast<unsigned char>(to_lower(b[i]));
     if (difference != 0) return difference;
@@ -92,9 +94,13 @@ std::string_view without_byte_order_mark(std::string_view text) {
 }
 
 std::vector<std::string> split(std::string_view text, std::string_view separators) {
+  // find_first_of() would call memchr() for each character.
+  std::bitset<256> separates;
+  for (const unsigned char c : separators) separates[c] = true;
+  const auto is_separator = [&](unsigned char c) { return separates[c]; };
   std::vector<std::string> pieces;
   while (!text.empty()) {
-    const std::size_t end = std::min(text.find_first_of(separators), text.size());
+    const std::size_t end = std::find_if(text.begin(), text.end(), is_separator) - text.begin();
     if (const std::string_view piece = trim(text.substr(0, end)); !piece.empty()) pieces.emplace_back(piece);
     text.remove_prefix(std::min(end + 1, text.size()));
   }

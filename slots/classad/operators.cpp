@@ -190,7 +190,7 @@ std::optional<Operator> leading_operator(std::string_view text) {
   std::size_t length = 0;
   for (std::size_t i = 0; i < kOperators.size(); ++i) {
     const std::string_view candidate = kOperators[i].spelling;
-    if (candidate.size() > length && text.starts_with(candidate)) {
+    if (candidate.size() > length && text.starts_with(candidate.front()) && text.starts_with(candidate)) {
       found = static_cast<Operator>(i);
       length = candidate.size();
     }

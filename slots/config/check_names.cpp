@@ -179,6 +179,7 @@ class NameChecker {
     if (!may_suggest()) return std::nullopt;
     Speller speller(name);
     for (const auto& [defined, macro] : config_.macros()) speller.consider(defined);
+    for (const LateMacro& late : config_.late_macros()) speller.consider(late.name());
     return speller.best();
   }
 

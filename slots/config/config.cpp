@@ -52,10 +52,19 @@ std::string Finding::describe() const {
   return fmt::format("{}{}: {}", origin.is_set() ? origin.describe() + ": " : "", label, message);
 }
 
+const Macro* LateMacro::get() const {
+  if (find_text_) macro_.raw = std::exchange(find_text_, nullptr)();
+  return macro_.raw.empty() ? nullptr : &macro_;
+}
+
 const Macro* Config::find_defined(std::string_view name) const {
   auto found = macros_.find(std::string(kStartdPrefix).append(name));
   if (found == macros_.end()) found = macros_.find(name);
-  return found == macros_.end() ? nullptr : &found->second;
+  if (found != macros_.end()) return &found->second;
+  for (const LateMacro& late : late_macros_) {
+    if (equals_nocase(late.name(), name)) return late.get();
+  }
+  return nullptr;
 }
 
 std::optional<Macro> Config::find(std::string_view name) const {
@@ -87,6 +96,9 @@ bool Config::is_set(std::string_view name) const {
 std::vector<std::string> Config::names() const {
   NameSet all;
   for (const auto& [name, macro] : macros_) all.insert(name);
+  for (const LateMacro& late : late_macros_) {
+    if (late.get() != nullptr) all.insert(late.name());
+  }
   for (const std::string_view name : default_macro_names()) all.emplace(name);
   return {all.begin(), all.end()};
 }
@@ -96,8 +108,12 @@ std::string Config::encode() const {
   fields.add_integer("version", kEncodingVersion)
       .add_integer("seed", static_cast<std::int64_t>(random_seed_));
   fields.add_list("file", files_).add_list("referenced", {referenced_.begin(), referenced_.end()});
-  for (const auto& [name, macro] : macros_) {
+  const auto add_macro = [&](const std::string& name, const Macro& macro) {
     fields.add("macro", origin_fields(macro.origin).add("name", name).add("raw", macro.raw).encode());
+  };
+  for (const auto& [name, macro] : macros_) add_macro(name, macro);
+  for (const LateMacro& late : late_macros_) {
+    if (!macros_.contains(late.name()) && late.get() != nullptr) add_macro(late.name(), *late.get());
   }
   for (const Finding& warning : warnings_) {
     fields.add("warning", origin_fields(warning.origin).add("message", warning.message).encode());

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -61,6 +62,21 @@ struct Finding {
 
 using NameSet = std::set<std::string, LessNocase>;
 
+// A detected macro whose text is slow to find, and so is asked for only once it is used.
+class LateMacro {
+ public:
+  LateMacro(std::string name, std::function<std::string()> find_text)
+      : macro_{std::move(name), {}, {Origin::Kind::detected}}, find_text_(std::move(find_text)) {}
+
+  const std::string& name() const { return macro_.name; }
+  // Null if the text is empty.
+  const Macro* get() const;
+
+ private:
+  mutable Macro macro_;
+  mutable std::function<std::string()> find_text_;  // empty once it has answered
+};
+
 class Config {
  public:
   // The definition in force, which may be a default.
@@ -77,8 +93,9 @@ class Config {
   // Every name that find() knows, sorted.
   std::vector<std::string> names() const;
 
-  // What files, the environment and detection defined; no defaults.
+  // What files, the environment and detection defined; no defaults and no late macros.
   const std::map<std::string, Macro, LessNocase>& macros() const { return macros_; }
+  const std::vector<LateMacro>& late_macros() const { return late_macros_; }
   // The files and commands that were read, in order.
   const std::vector<std::string>& files() const { return files_; }
   // Whether a macro, a condition or an include refers to the name.
@@ -94,6 +111,7 @@ class Config {
   friend class Reader;
 
   std::map<std::string, Macro, LessNocase> macros_;
+  std::vector<LateMacro> late_macros_;
   std::vector<std::string> files_;
   NameSet referenced_;
   std::vector<Finding> warnings_;

@@ -65,7 +65,8 @@ std::optional<Macro> default_macro(std::string_view name) {
     return Macro{std::string(knob->name), std::string(knob->initial.text)};
   }
   for (const auto& [known, text] : kPredefinedMacros) {
-    if (equals_nocase(known, name)) return Macro{std::string(known), std::string(text)};
+    if (known.size() == name.size() && equals_nocase(known, name))
+      return Macro{std::string(known), std::string(text)};
   }
   return std::nullopt;
 }

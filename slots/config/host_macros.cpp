@@ -115,12 +115,12 @@ Result<> define_host_macros(Reader& reader, const HostFacts& host, const Environ
                                {"SUBSYSTEM", "STARTD"},
                                {"LOCALNAME", "STARTD"},
                                {"CondorIsAdmin", host.is_root ? "true" : "false"},
-                               {"USERNAME", host.user},
-                               {"TILDE", host.condor_home},
                                {"REAL_UID", std::to_string(host.uid)},
                                {"REAL_GID", std::to_string(host.gid)},
                                {"PID", std::to_string(host.pid)},
                                {"PPID", std::to_string(host.parent_pid)}}));
+  reader.define_late({"USERNAME", host.user});
+  reader.define_late({"TILDE", host.condor_home});
   return update_host_macros(reader, host, environment);
 }
 

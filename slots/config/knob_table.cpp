@@ -1,4 +1,7 @@
 // Every knob that the agent honours. compile(), check() and docs/knobs.md all come from this table.
+#include <algorithm>
+#include <array>
+
 #include "slots/config/knob.h"
 
 namespace startd::config {
@@ -406,15 +409,31 @@ constexpr KnobSection kSections[] = {
     {"Configuration files", Scope::machine, "", kSourceKnobs},
 };
 
+constexpr std::size_t count_knobs() {
+  std::size_t count = 0;
+  for (const KnobSection& section : kSections) count += section.knobs.size();
+  return count;
+}
+
+constexpr std::size_t name_length(const Knob* knob) { return knob->name.size(); }
+
+constexpr auto kKnobsByLength = [] {
+  std::array<const Knob*, count_knobs()> knobs{};
+  std::size_t next = 0;
+  for (const KnobSection& section : kSections) {
+    for (const Knob& knob : section.knobs) knobs[next++] = &knob;
+  }
+  std::ranges::sort(knobs, {}, name_length);
+  return knobs;
+}();
+
 }  // namespace
 
 std::span<const KnobSection> knob_sections() { return kSections; }
 
 const Knob* find_knob(std::string_view name) {
-  for (const KnobSection& section : kSections) {
-    for (const Knob& knob : section.knobs) {
-      if (knob.name.size() == name.size() && equals_nocase(knob.name, name)) return &knob;
-    }
+  for (const Knob* knob : std::ranges::equal_range(kKnobsByLength, name.size(), {}, name_length)) {
+    if (equals_nocase(knob->name, name)) return knob;
   }
   return nullptr;
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -42,8 +43,9 @@ struct HostFacts {
   std::string ipv6_address;
 
   bool is_root = false;
-  std::string user;         // USERNAME
-  std::string condor_home;  // TILDE
+  // These ask a name service, which may be across the network, and so are called only if they are used.
+  std::function<std::string()> user;         // USERNAME
+  std::function<std::string()> condor_home;  // TILDE
   std::int64_t uid = 0;
   std::int64_t gid = 0;
   std::int64_t pid = 0;

@@ -29,6 +29,7 @@ Vocabulary::Vocabulary(const Config& config) {
     if (const auto resource = declared_resource(name)) resources_.emplace_back(*resource);
     if (macro.origin.kind == Origin::Kind::detected) names_.insert(name);
   }
+  for (const LateMacro& late : config.late_macros()) names_.insert(late.name());
   for (const KnobSection& section : knob_sections()) {
     for (const Knob& knob : section.knobs) add_knob(knob, section.scope, config);
   }
