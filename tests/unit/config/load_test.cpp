@@ -118,4 +118,23 @@ TEST_CASE_METHOD(Site, "an encoded configuration carries the variables that it r
   CHECK(!Config::decode(""));
 }
 
+TEST_CASE_METHOD(Site, "the name service is asked once, and only for a macro that is used") {
+  int questions = 0;
+  host.user = [&] { return ++questions == 1 ? "ann" : "changed"; };
+  host.condor_home = [&] {
+    ++questions;
+    return "";
+  };
+  (void)settings("NUM_CPUS = 2");
+  CHECK(value("USERNAME = bob\nX = $(USERNAME)") == "bob");
+  CHECK(questions == 0);
+
+  const Config loaded = config("X = $(username) $(USER$(Y))\nY = NAME");
+  CHECK(test::must(loaded.value("X")) == "ann ann");
+  CHECK(questions == 1);
+  CHECK(!loaded.find("TILDE"));
+  CHECK(test::must(test::must(Config::decode(loaded.encode())).value("USERNAME")) == "ann");
+  CHECK(questions == 2);
+}
+
 }  // namespace startd::config
