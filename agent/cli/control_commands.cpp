@@ -2,11 +2,14 @@
 #include <memory>
 
 #include "agent/cli/command.h"
+#include "agent/cli/slot_summary.h"
 #include "agent/daemon/control_client.h"
 #include "probes/base/log.h"
 
 namespace startd::cli {
 namespace {
+
+constexpr int kStopPollMs = 2000;
 
 struct OrderOptions {
   bool fast = false;
@@ -29,6 +32,21 @@ struct OrderOptions {
   }
 };
 
+Result<int> running_jobs(const node::NodeSource& source) {
+  Channel channel = TRY(daemon::require_daemon(source));
+  return held_total(summarize_slots(TRY(daemon::ask_status(channel, false)).slots)).jobs;
+}
+
+// The daemon closes `order` as it exits.
+void count_down_to_stop(Channel& order, std::int64_t jobs, const node::NodeSource& source) {
+  for (std::int64_t told = 0;; jobs = running_jobs(source).value_or(0)) {
+    if (jobs > 0 && std::exchange(told, jobs) != jobs)
+      log::info("waiting for {} to end", count_of(jobs, "job"));
+    const Result<ChannelMessage> end = order.receive_blocking(kStopPollMs);
+    if (end || end.error().code != ETIMEDOUT) return;
+  }
+}
+
 Result<int> give_order(const std::string& command, const OrderOptions& options,
                        const node::NodeSource& source) {
   if (options.fast && (options.quick || options.peaceful)) {
@@ -46,8 +64,7 @@ Result<int> give_order(const std::string& command, const OrderOptions& options,
               claims == 1 ? "its job has" : fmt::format("its {} jobs have", claims));
     return kExitSuccess;
   }
-  if (claims > 0) log::info("waiting for {} to end", count_of(claims, "job"));
-  (void)daemon.receive_blocking();
+  count_down_to_stop(daemon, claims, source);
   return kExitSuccess;
 }
 

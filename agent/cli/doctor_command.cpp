@@ -43,7 +43,8 @@ Diagnosis examine_configuration(const probes::Machine& machine, const Result<con
 RunningDaemon examine_daemon(const node::NodeSource& source, Diagnoses& out) {
   Result<Channel> channel = daemon::require_daemon(source);
   if (!channel) {
-    out.push_back({Diagnosis::Verdict::warning, "daemon", "not running", "Start it with 'agent serve'."});
+    out.push_back({Diagnosis::Verdict::warning, "daemon", "not running",
+                   "Start it with 'systemctl start startd-agent', or in the foreground with 'agent serve'."});
     return std::nullopt;
   }
   Result<daemon::DaemonStatus> status = daemon::ask_status(*channel, false);

@@ -15,6 +15,8 @@ namespace startd::cli {
 namespace {
 
 constexpr std::chrono::seconds kCollectorPatience{10};
+constexpr int kHtcondorPort = 9618;
+constexpr const char* kHtcondorStartsAtBoot = "/etc/systemd/system/multi-user.target.wants/condor.service";
 constexpr std::int64_t kTokenNoticeSeconds = std::int64_t{7} * 24 * 3600;
 
 std::string token_remedy(const config::SecuritySettings& settings) {
@@ -105,16 +107,24 @@ void examine_pool(const config::Settings& settings, const RunningDaemon& running
   }
   if (running && running->links.empty()) {
     out.push_back({Diagnosis::Verdict::fault, "pool", "the daemon was started without a pool",
-                   "Stop it with SIGTERM, which keeps its jobs, and start it again."});
+                   "Run 'systemctl restart startd-agent', or send it SIGTERM and start it again. Its jobs "
+                   "keep running."});
   }
   const pool::PoolOptions options = daemon::pool_options(settings, geteuid());
   out.push_back(examine_port(options.network, running));
+  if (options.network.port == kHtcondorPort && access(kHtcondorStartsAtBoot, F_OK) == 0) {
+    out.push_back({Diagnosis::Verdict::warning, "port",
+                   fmt::format("HTCondor starts at boot, and by default wants port {} too", kHtcondorPort),
+                   "Run 'systemctl disable --now condor', or set SHARED_PORT_PORT to another port."});
+  }
   // Only the daemon's own user can read its tokens.
   const bool can_probe = !running || geteuid() == 0;
   if (can_probe) {
     const pool::Credentials credentials = read_credentials(settings.security, out);
     examine_tokens(settings.security, credentials, out);
     for (const std::string& collector : options.collectors) {
+      if (isatty(STDERR_FILENO) != 0)
+        log::info("asking {}, for up to {} seconds", collector, kCollectorPatience.count());
       const pool::LinkStatus link =
           pool::probe_collector(options, collector, credentials, kCollectorPatience);
       out.push_back(link_diagnosis(

@@ -6,6 +6,7 @@
 
 #include "agent/cli/command.h"
 #include "agent/daemon/control_client.h"
+#include "agent/launch/process.h"
 #include "agent/node/ledger_slots.h"
 #include "agent/node/run_report.h"
 #include "probes/base/files.h"
@@ -16,6 +17,7 @@ namespace startd::cli {
 namespace {
 
 constexpr int kExitRunFailed = 125;
+constexpr double kSecondsBetweenWaitNotices = 2;
 
 struct RunOptions {
   std::optional<std::string> cpus;
@@ -97,14 +99,22 @@ Result<int> run_in_slot(const RunOptions& options, const node::RunRequest& reque
   return node::shell_status(status);
 }
 
+// On a busy machine the reason changes with every job that ends, so not each change gets a line.
+node::WaitNotice wait_notice() {
+  return [told_at = std::optional<double>()](const std::string& reason) mutable {
+    const double now = launch::monotonic_seconds();
+    if (told_at && now < *told_at + kSecondsBetweenWaitNotices) return;
+    log::info("{}waiting for a slot: the job {}", told_at ? "still " : "", reason);
+    told_at = now;
+  };
+}
+
 Result<int> run_local_command(const RunOptions& options, const node::NodeSource& source) {
   const Result<node::RunRequest> request = parse_run_request(options);
   if (!request) return usage_error(request.error());
   if (options.report) TRY(check_report_file(*options.report));
   exit_on_signals();
-  const node::WaitNotice notice = [](const std::string& reason) {
-    log::info("waiting for a slot: the job {}", reason);
-  };
+  const node::WaitNotice notice = wait_notice();
   node::Configured configured = TRY(node::load_settings(source));
   // A run inside a job divides that job's CPUs.
   const bool is_nested = std::getenv("AGENT_CPU_LIST") != nullptr;

@@ -233,7 +233,7 @@ bool ControlServer::try_to_run(Session& session, bool is_first) {
            slots::fits_later(slot.error()) ? fail("the job {}", slot.error().message) : slot.error());
     return true;
   }
-  if (!std::exchange(session.told_to_wait, true)) {
+  if (std::exchange(session.told_obstacle, slot.error().message) != slot.error().message) {
     session.caller->channel.send(control::message(control::kWaiting).add("reason", slot.error().message));
   }
   return false;

@@ -31,7 +31,7 @@ class ControlServer {
     bool may_run = false;
     bool asks_status = false;
     std::optional<node::RunRequest> run;  // set while it waits for a slot
-    bool told_to_wait = false;
+    std::string told_obstacle;
     loop::Lifetime lifetime;
   };
 

@@ -1,12 +1,15 @@
 #include "agent/daemon/worker_call.h"
 
+#include <algorithm>
+
 #include "probes/base/log.h"
 #include "probes/base/text.h"
 
 namespace startd::daemon {
 namespace {
 
-constexpr std::chrono::seconds kProgressInterval{10};
+constexpr std::chrono::seconds kFirstProgressAfter{10};
+constexpr std::chrono::seconds kLongestProgressInterval{300};
 
 }  // namespace
 
@@ -24,6 +27,7 @@ WorkerCall::WorkerCall(loop::EventLoop& loop, Supervision& supervision, const jo
       [this](const Error& why) { give_up(why); });
   channel_->send(task.to_fields());
   supervision.command().start_worker(std::move(ends->second));
+  progress_due_ = loop::Timer(loop, kFirstProgressAfter, [this] { log_progress(); });
 }
 
 void WorkerCall::on_message(const Fields& fields) {
@@ -31,14 +35,16 @@ void WorkerCall::on_message(const Fields& fields) {
   if (!message) return give_up(message.error());
   if (auto* report = std::get_if<job::WorkerReport>(&*message)) return complete(std::move(*report));
 
-  const auto& progress = std::get<job::WorkerProgress>(*message);
-  if (progress.queued) {
-    if (!std::exchange(logged_queue_, true))
-      log::info("{}: waiting in the submit host's transfer queue", label_);
-  } else if (loop::Clock::now() - last_logged_ >= kProgressInterval) {
-    last_logged_ = loop::Clock::now();
-    log::info("{}: {} in {} so far", label_, format_size(progress.bytes), count_of(progress.files, "file"));
-  }
+  progress_ = std::get<job::WorkerProgress>(*message);
+}
+
+// By the clock, since a transfer that is queued, stalled or left to a plugin sends no messages.
+void WorkerCall::log_progress() {
+  const auto taken = std::chrono::floor<std::chrono::seconds>(loop::Clock::now() - began_);
+  log::info("{}: still {} after {} s; {} in {} so far", label_,
+            progress_.queued ? "in the submit host's transfer queue" : "transferring", taken.count(),
+            format_size(progress_.bytes), count_of(progress_.files, "file"));
+  progress_due_.restart(std::clamp(taken, kFirstProgressAfter, kLongestProgressInterval));
 }
 
 void WorkerCall::give_up(const Error& why) {
@@ -49,6 +55,7 @@ void WorkerCall::give_up(const Error& why) {
 void WorkerCall::complete(job::WorkerReport report) {
   for (const std::string& note : report.notes) log::info("{}: {}", label_, note);
   channel_.reset();
+  progress_due_.cancel();
   std::exchange(done_, nullptr)(std::move(report));
 }
 

@@ -22,13 +22,15 @@ class WorkerCall {
 
  private:
   void on_message(const Fields& fields);
+  void log_progress();
   void give_up(const Error& why);
   void complete(job::WorkerReport report);
 
   std::string label_;
   Done done_;
-  loop::Clock::time_point last_logged_ = loop::Clock::now();
-  bool logged_queue_ = false;
+  loop::Clock::time_point began_ = loop::Clock::now();
+  job::WorkerProgress progress_;
+  loop::Timer progress_due_;
   std::unique_ptr<loop::AsyncChannel> channel_;
   loop::Timer failed_to_start_;
 };

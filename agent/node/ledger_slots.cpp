@@ -309,9 +309,9 @@ Result<SlotGrant> acquire_from_ledger(const Node& node, const RunRequest& reques
                   .layout = describe_layout(*node.layout),
                   .borrows = may_borrow(node.settings, local_job_ad(request), request.can_be_movable)});
   SlotGrant grant;
-  for (bool told = false; const std::optional<Obstacle> obstacle = TRY(hold->try_to_take(request, grant));) {
+  for (std::string told; const std::optional<Obstacle> obstacle = TRY(hold->try_to_take(request, grant));) {
     if (!request.wait) return Error{obstacle->reason, EAGAIN};
-    if (!std::exchange(told, true)) notice(obstacle->reason);
+    if (std::exchange(told, obstacle->reason) != obstacle->reason) notice(obstacle->reason);
     hold->wait_for(*obstacle);
   }
   hold->wait_for_moves();

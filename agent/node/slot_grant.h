@@ -35,7 +35,7 @@ struct SlotGrant {
   std::unique_ptr<launch::SlotHold> hold;
 };
 
-// Told why the request has to wait, such as "needs 2 CPUs, 1 is free".
+// Told why the request has to wait, such as "needs 2 CPUs, 1 is free", and again when that changes.
 using WaitNotice = std::function<void(const std::string& reason)>;
 
 // A source of slots is a function of this shape, which blocks until the slot is granted:
