@@ -13,12 +13,12 @@ end_jobs() {
   wait
 }
 
-# Repeats a command until it succeeds.
+# Repeats a command until it succeeds, pausing for PAUSE seconds.
 eventually() {
   local deadline=$((SECONDS + 120))
   until "$@"; do
     ((SECONDS < deadline)) || { echo "gave up waiting for: $*" >&2 && return 1; }
-    read -rt 0.1 <>/run/tests/never || true
+    read -rt "${PAUSE:-0.1}" <>/run/tests/never || true
   done
 }
 
