@@ -1,0 +1,29 @@
+# shellcheck shell=bash
+# Bash completion for agent(1). Commands and options come from --help, so they are never out of date.
+
+_agent() {
+  local program=$1 word=$2 previous=$3 command='' words i
+  for ((i = 1; i < COMP_CWORD; i++)); do
+    if [[ ${COMP_WORDS[i]} == -- ]]; then
+      if declare -F _command_offset >/dev/null; then _command_offset $((i + 1)); fi
+      return
+    fi
+    [[ -n $command ]] || ! _agent_commands "$program" | grep -qxF -- "${COMP_WORDS[i]}" || command=${COMP_WORDS[i]}
+  done
+  if [[ $word == -* ]]; then
+    words=$("$program" ${command:+"$command"} --help | grep -E '^ +-' | grep -oE -- '--[a-z-]+|-D' | sort -u)
+  elif [[ $previous =~ ^--(config|topology|cpuid|cpuinfo)$ ]]; then
+    return # file names
+  elif [[ -z $command ]]; then
+    words=$(_agent_commands "$program")
+  elif [[ $command == vacate ]]; then
+    words=$("$program" status --all 2>/dev/null | sed -nE '/^  SLOT /,$ s/^. ([a-z][[:alnum:]_]*) .*/\1/p')
+  fi
+  mapfile -t COMPREPLY < <(compgen -W "${words:-}" -- "$word")
+}
+
+_agent_commands() {
+  "$1" --help | sed -nE '/^(Subcommands|SUBCOMMANDS)/,/^Examples/ s/^  ([a-z]+)  +[A-Z].*/\1/p'
+}
+
+complete -o default -F _agent agent

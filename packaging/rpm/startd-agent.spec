@@ -1,0 +1,99 @@
+Name:           startd-agent
+Version:        0.1.0
+Release:        1%{?dist}
+Summary:        Execute node for HTCondor pools that knows its hardware
+License:        Apache-2.0
+Source0:        %{name}-%{version}.tar.gz
+%if ! 0%{?fedora}%{?rhel}
+Group:          System/Daemons
+%endif
+
+BuildRequires:  cmake >= 3.20
+BuildRequires:  gcc-c++
+%if 0%{?rhel} == 9
+BuildRequires:  gcc-toolset-14
+%endif
+BuildRequires:  cli11-devel
+BuildRequires:  cmake(fmt) >= 8
+BuildRequires:  cmake(nlohmann_json)
+BuildRequires:  pkgconfig(hwloc) >= 2.4
+BuildRequires:  pkgconfig(libcrypto) >= 3
+BuildRequires:  pkgconfig(libpcre2-8)
+BuildRequires:  pkgconfig(libsystemd)
+BuildRequires:  systemd-rpm-macros
+%ifarch x86_64
+%if 0%{?fedora}
+BuildRequires:  pkgconfig(libcpuid)
+%endif
+%endif
+# These two are loaded at run time, so rpm does not find them by itself.
+Requires:       libcrypto.so.3()(64bit)
+Requires:       libsystemd.so.0()(64bit)
+Recommends:     /usr/bin/curl
+Requires(pre):  shadow-utils
+%{?systemd_ordering}
+
+%description
+The agent takes the place of condor_master, condor_startd and condor_starter
+on a worker. It advertises the processor and its topology, gives each job
+CPUs that share caches and memory, and holds the job to them. Running jobs
+outlive a restart or an upgrade.
+
+It can be installed beside HTCondor, and reads its configuration language.
+
+%prep
+%autosetup
+
+%build
+%if 0%{?rhel} == 9
+. /opt/rh/gcc-toolset-14/enable
+%endif
+%cmake -DBUILD_TESTING=OFF
+%cmake_build
+
+%install
+%cmake_install
+install -D -p -m 0644 packaging/agent.conf %{buildroot}%{_sysconfdir}/%{name}/agent.conf
+
+%check
+%{buildroot}%{_bindir}/agent --dump-ad --config packaging/agent.conf --topology 'core:2 pu:2' | grep -x 'Cpus = 4'
+
+%pre
+# HTCondor's package uses the same account. Before 4.19, rpm does not read sysusers files.
+getent group condor >/dev/null || groupadd --system condor
+getent passwd condor >/dev/null ||
+  useradd --system --gid condor --home-dir /var/lib/condor --shell /sbin/nologin \
+    --comment "HTCondor daemons" condor
+
+%post
+%systemd_post %{name}.service
+
+%preun
+%systemd_preun %{name}.service
+
+%postun
+%systemd_postun_with_restart %{name}.service
+
+%files
+%license LICENSE
+%doc %{_docdir}/%{name}/
+%dir %{_sysconfdir}/%{name}
+%config(noreplace) %{_sysconfdir}/%{name}/agent.conf
+%{_bindir}/agent
+%{_unitdir}/%{name}.service
+%{_sysusersdir}/%{name}.conf
+%{_mandir}/man1/agent.1*
+%{_mandir}/man5/agent.conf.5*
+%{_datadir}/bash-completion/
+%{_datadir}/zsh/
+# The daemon makes these. Naming them lets an erase remove them.
+%ghost %dir %attr(0755,root,root) %{_sharedstatedir}/%{name}
+%ghost %dir %attr(0755,root,root) %{_sharedstatedir}/%{name}/execute
+%ghost %dir %attr(0755,condor,condor) %{_sharedstatedir}/%{name}/spool
+%ghost %attr(0644,condor,condor) %{_sharedstatedir}/%{name}/spool/agent-history
+%ghost %attr(0644,condor,condor) %{_sharedstatedir}/%{name}/spool/agent-history.old
+%ghost %dir %attr(0755,condor,condor) %{_localstatedir}/log/%{name}
+
+%changelog
+* Fri Dec 25 2026 startd-agent maintainers <maintainers@startd-agent.example> - 0.1.0-1
+- First release
