@@ -5,12 +5,18 @@ import json
 import sys
 from pathlib import Path
 
-from tests.bench import full_node, large_file, turnaround
+from tests.bench import commands, full_node, guard, large_file, turnaround
 from tests.bench.figures import Results
 from tests.pool import condor
 
 # Each has run(results), which measures one round.
-BENCHMARKS = {"turnaround": turnaround, "full-node": full_node, "large-file": large_file}
+BENCHMARKS = {
+    "turnaround": turnaround,
+    "full-node": full_node,
+    "large-file": large_file,
+    "commands": commands,
+    "guard": guard,
+}
 
 
 def parse_arguments():

@@ -79,7 +79,7 @@ void print_times() {
     for (const Shape& shape :
          {Shape{384, 2, 24}, Shape{3840, 2, 240}, Shape{384, 24, 24}, Shape{3840, 240, 240}}) {
       const std::vector<double> times = time_placements(shape, only_one_cpu_jobs);
-      fmt::print("| {} | {} | {} | {} | {:.0f} | {:.0f} |\n", only_one_cpu_jobs ? "one CPU" : "mixed",
+      fmt::print("| {} | {} | {} | {} | {:.1f} | {:.0f} |\n", only_one_cpu_jobs ? "one CPU" : "mixed",
                  shape.threads, shape.nodes, shape.l3_groups, times[times.size() / 2],
                  times[times.size() * 99 / 100]);
     }
