@@ -51,7 +51,8 @@ void Activation::make_sandbox(const job::SubmitHost& host) {
                                       .account = account.name,
                                       .shared_account = account.kind != job::Account::Kind::owner,
                                       .execute_folder = owner_.table.settings_of(owner_.slot).execute,
-                                      .lease_seconds = static_cast<int>(owner_.lease)};
+                                      .lease_seconds = static_cast<int>(owner_.lease),
+                                      .series = owner_.claim + " " + owner_.job.string("User").value_or("")};
   Result<std::unique_ptr<Supervision>> started = Supervision::start(services, request, supervisor_events());
   if (!started) return blame_node(started.error().message);
   supervision_ = *std::move(started);

@@ -30,6 +30,7 @@ class Activation {
     Slot& slot;
     classad::Ad& job;  // kept up to date with the shadow's ad and the job's usage
     policy::Seconds lease;
+    std::string claim;                      // its public name
     std::function<Result<>()> save;         // stores to_fields()
     std::function<void()> shadow_answered;  // the submit host is alive
     std::function<void()> ended;            // called last; must not destroy the activation from inside

@@ -108,6 +108,7 @@ Activation::Owner Claim::owner() {
           .slot = slot_,
           .job = job_,
           .lease = lease(),
+          .claim = id_.public_text(),
           .save = [this] { return save(); },
           .shadow_answered = [this] { extend_lease(); },
           .ended = [this] { on_activation_ended(); }};

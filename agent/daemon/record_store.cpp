@@ -18,6 +18,23 @@ std::string checksum_of(std::string_view bytes) {
   return fmt::format("{:016x}", hash);
 }
 
+std::string draft_of(const std::string& name) { return name + ".tmp"; }
+
+// The draft and the record change places, and the old record is the next draft. Making a file each time costs
+// more, and ext4 writes it to the disk if a rename replaces another.
+Result<> swap_in(int folder, const std::string& name, std::string_view content) {
+  const std::string draft = draft_of(name);
+  const Fd file(openat(folder, draft.c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
+  if (!file) return fail_errno("cannot write {}", name);
+  TRY(in_context(name, write_all(file.get(), content)));
+  if (ftruncate(file.get(), std::ssize(content)) != 0) return fail_errno("cannot write {}", name);
+  if (renameat2(folder, draft.c_str(), folder, name.c_str(), RENAME_EXCHANGE) != 0 &&
+      renameat(folder, draft.c_str(), folder, name.c_str()) != 0) {
+    return fail_errno("cannot replace {}", name);
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<RecordStore> RecordStore::open(const std::string& folder) {
@@ -61,10 +78,15 @@ Result<> RecordStore::save(const std::string& name, const Fields& fields) {
   envelope.add_integer("startd-agent-record", kRecordVersion).add("boot", boot_);
   envelope.add("checksum", checksum_of(body));
   envelope.add("body", std::move(body));
-  return in_context(path_, replace_file_at(folder_.get(), name, envelope.encode(), 0600));
+  Result<> saved = in_context(path_, swap_in(folder_.get(), name, envelope.encode()));
+  if (!saved) unlinkat(folder_.get(), draft_of(name).c_str(), 0);
+  return saved;
 }
 
-void RecordStore::remove(const std::string& name) { unlinkat(folder_.get(), name.c_str(), 0); }
+void RecordStore::remove(const std::string& name) {
+  unlinkat(folder_.get(), name.c_str(), 0);
+  unlinkat(folder_.get(), draft_of(name).c_str(), 0);
+}
 
 void RecordStore::set_aside(const std::string& name, const Error& why) {
   log::error("cannot use the record {0}/{1}: {2}; kept it as {1}.damaged", path_, name, why.message);

@@ -16,6 +16,8 @@ struct Account {
   gid_t gid = 0;
   std::vector<gid_t> groups;
   std::string home;
+
+  bool operator==(const Account&) const = default;
 };
 
 // Refuses root's and the daemon's user and group. Without root, the answer is always our own account.

@@ -78,9 +78,13 @@ Result<CpuView> CpuView::mount(const CpuSet& cpus, std::string_view cached_cpuin
   }();
   umount2(kStagingFolder, MNT_DETACH);
   if (covered) return view;
-  if (view.online_) umount2(kOnlinePath, MNT_DETACH);
-  if (view.cpuinfo_) umount2(kCpuinfoPath, MNT_DETACH);
+  view.unmount();
   return covered.error();
+}
+
+void CpuView::unmount() const {
+  if (online_) umount2(kOnlinePath, MNT_DETACH);
+  if (cpuinfo_) umount2(kCpuinfoPath, MNT_DETACH);
 }
 
 Result<> CpuView::show(const CpuSet& cpus) const {

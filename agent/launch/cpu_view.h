@@ -23,6 +23,7 @@ class CpuView {
   static Result<CpuView> mount(const CpuSet& cpus, std::string_view cached_cpuinfo);
 
   Result<> show(const CpuSet& cpus) const;
+  void unmount() const;
 
  private:
   Fd online_;

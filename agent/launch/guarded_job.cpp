@@ -26,11 +26,6 @@ double to_seconds(const timeval& time) {
   return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_usec) / 1e6;
 }
 
-bool has_children() {
-  siginfo_t info{};
-  return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
-}
-
 }  // namespace
 
 std::vector<char*> exec_array(const std::vector<std::string>& strings) {
@@ -68,10 +63,14 @@ Result<> GuardedJob::make_cgroup(const CgroupBase& base, const std::string& tag)
   return {};
 }
 
-void GuardedJob::hide_other_cpus(std::string_view cached_cpuinfo) {
-  Result<CpuView> view = CpuView::mount(guard_.cpus.own, cached_cpuinfo);
-  if (!view) return add_note(status_, "the job sees all CPUs: " + view.error().message);
-  view_ = *std::move(view);
+void GuardedJob::hide_other_cpus(std::optional<CpuView>& view, std::string_view cached_cpuinfo) {
+  if (view && !view->show(guard_.cpus.own)) std::exchange(view, std::nullopt)->unmount();
+  if (!view) {
+    Result<CpuView> mounted = CpuView::mount(guard_.cpus.own, cached_cpuinfo);
+    if (!mounted) return add_note(status_, "the job sees all CPUs: " + mounted.error().message);
+    view = *std::move(mounted);
+  }
+  view_ = &*view;
 }
 
 Result<pid_t> GuardedJob::fork_paused(const BecomeJob& become) {
@@ -96,7 +95,7 @@ void GuardedJob::run_child(Channel parent, const BecomeJob& become) const {
     if (!parent.receive_blocking()) _exit(EXIT_FAILURE);
   }
   const StartFailure failure =
-      become(cgroup_ ? Environment() : Environment{fmt::format("{}={}", kTagVariable, tag_)});
+      become(cgroup_ ? Environment() : Environment{fmt::format("{}={}", kTagVariable, tag_)}, parent.fd());
   Fields report;
   report.add_integer("step", static_cast<int>(failure.step)).add("message", failure.error.message);
   (void)parent.send_blocking(report.add_integer("errno", failure.error.code));
@@ -192,7 +191,7 @@ void GuardedJob::set_cpus(const CpuAssignment& cpus) {
   const bool moved = cpus.own != guard_.cpus.own;
   guard_.cpus = cpus;
   Result<> applied = apply_cpus();
-  if (applied && moved && view_) applied = view_->show(cpus.own);
+  if (applied && moved && view_ != nullptr) applied = view_->show(cpus.own);
   if (!applied) add_note(status_, applied.error().message);
 }
 

@@ -25,21 +25,22 @@ struct StartFailure {
   Error error;
 };
 
-// Runs in the confined child and execs the job, with `variables` added to its environment.
-using BecomeJob = std::function<StartFailure(const Environment& variables)>;
+// Runs in the confined child and execs the job, with `variables` added to its environment. It leaves
+// `report_socket` open.
+using BecomeJob = std::function<StartFailure(const Environment& variables, int report_socket)>;
 
 // The null-terminated array that exec takes. It points into `strings`.
 std::vector<char*> exec_array(const std::vector<std::string>& strings);
 
 class GuardedJob {
  public:
-  // Keeps `status` up to date, apart from what concerns account, sandbox and worker.
+  // Keeps `status` up to date, apart from what concerns account and sandbox.
   GuardedJob(Guard guard, JobStatus& status);
 
   // The steps of a start, in this order. After a failure, call fail().
   Result<> make_cgroup(const CgroupBase& base, const std::string& tag);
-  // Needs a mount namespace. A failure is only noted.
-  void hide_other_cpus(std::string_view cached_cpuinfo);
+  // Needs a mount namespace. Mounts `view` if it is empty, and uses it from then on. A failure is only noted.
+  void hide_other_cpus(std::optional<CpuView>& view, std::string_view cached_cpuinfo);
   bool wants_hidden_cpus() const { return guard_.pin && guard_.hide_other_cpus; }
   Result<pid_t> fork_paused(const BecomeJob& become);
   Result<> pin();
@@ -88,7 +89,7 @@ class GuardedJob {
   JobStatus& status_;
   std::string tag_;
   std::optional<Cgroup> cgroup_;
-  std::optional<CpuView> view_;
+  const CpuView* view_ = nullptr;
   std::optional<Channel> starting_;  // to the child, until it execs
   std::optional<StartFailure> failure_;
   Fd adopted_;

@@ -78,9 +78,6 @@ struct JobStatus {
   CpuSet cpus;           // where it may run now, borrowed CPUs included; empty if it is not pinned
   Usage usage;
 
-  bool worker_running = false;
-  int worker_wait_status = 0;  // of the last one that ended
-
   // What was asked for and could not be done here, for the log. The list only grows.
   std::vector<std::string> notes;
 };

@@ -8,7 +8,7 @@
 
 #include <algorithm>
 #include <csignal>
-#include <set>
+#include <map>
 
 #include "agent/launch/cpu_view.h"
 #include "agent/launch/job_record.h"
@@ -24,7 +24,7 @@
 namespace startd::launch {
 namespace {
 
-constexpr std::uint64_t kPrivateNamespaces = CLONE_NEWPID | CLONE_NEWIPC;
+constexpr std::size_t kMaxVacancyKeyBytes = 1024;
 
 // The daemon may list it and connect to its sockets; others may not even enter.
 Result<Fd> open_jobs_folder(const LaunchPolicy& policy) {
@@ -44,7 +44,7 @@ Result<Fd> open_jobs_folder(const LaunchPolicy& policy) {
 
 // Containers often forbid one of these steps, and a supervisor could not go back from halfway.
 bool pid_namespaces_work() {
-  const Result<pid_t> pid = fork_into(kPrivateNamespaces);
+  const Result<pid_t> pid = fork_into(CLONE_NEWPID | CLONE_NEWIPC);
   if (pid && *pid == 0) _exit(enter_mount_namespace() && mount_own_proc() ? EXIT_SUCCESS : EXIT_FAILURE);
   return pid && wait_for_child(*pid) == 0;
 }
@@ -63,6 +63,7 @@ Result<> check_request(const LaunchRequest& request, const LaunchPolicy& policy)
 }  // namespace
 
 struct Launcher::State {
+  Vacancies vacancies;
   LaunchPolicy policy;
   Worker worker;
   Fd jobs_folder;
@@ -70,14 +71,17 @@ struct Launcher::State {
   std::string cpuinfo;
   bool has_pid_namespaces = false;
   pid_t owner = getpid();
-  std::set<pid_t> supervisors;
+  std::map<pid_t, std::string> supervisors;  // with their vacancy keys
+  int policy_number = 0;
   pid_t anchor = 0;
   pid_t sweeper = 0;
   bool sweep_again = false;
 
   void find_cgroups();
   Result<> start_anchor();
-  Result<> start_supervisor(const Fields& fields, Fd& link);
+  std::string vacancy_key(const LaunchRequest& request) const;
+  Result<> assign(const Fields& fields, Fd& link);
+  Result<> find_supervisor(Assignment& job);
 };
 
 // systemd removes a scope that has no process, so this one waits in it for as long as we live.
@@ -101,40 +105,56 @@ void Launcher::State::find_cgroups() {
   cgroups = found.value_or({});
 }
 
-Result<> Launcher::State::start_supervisor(const Fields& fields, Fd& link) {
-  SupervisorSetup setup{TRY(decode_request(fields)), policy, cgroups, worker, cpuinfo};
-  const LaunchRequest& request = setup.request;
+// Equal for jobs that may use the same user, namespaces and policy.
+std::string Launcher::State::vacancy_key(const LaunchRequest& request) const {
+  if (request.series.empty() || request.adoption) return "";
+  Fields parts;
+  parts.add("series", request.series).add("account", request.account);
+  std::string key =
+      parts.add_flag("shared", request.shared_account).add_integer("policy", policy_number).encode();
+  return key.size() <= kMaxVacancyKeyBytes ? key : "";
+}
+
+Result<> Launcher::State::assign(const Fields& fields, Fd& link) {
+  Assignment job{TRY(decode_request(fields))};
+  const LaunchRequest& request = job.request;
   TRY(check_request(request, policy));
+  job.tag = tag_prefix(policy.jobs_folder) + request.id;
+  Fields traces = job_traces(cgroups, job.tag);
+  if (!request.adoption) traces.add("execute_folder", request.execute_folder);
+  job.record = TRY(create_job_record(jobs_folder.get(), request.id, std::move(traces)));
+
+  job.link = std::move(link);
+  Result<> found = find_supervisor(job);
+  if (!found) remove_job_record(jobs_folder.get(), request.id);
+  link = std::move(job.link);
+  return found;
+}
+
+Result<> Launcher::State::find_supervisor(Assignment& job) {
+  const LaunchRequest& request = job.request;
+  job.listener = TRY(listen_unix(jobs_folder.get(), socket_name(request.id), 0666));
+  const std::string key = vacancy_key(request);
+  if (std::optional<Channel> idle = vacancies.take(key); idle && hand_over(*idle, job)) return {};
+
+  SupervisorSetup setup{policy, cgroups, worker, cpuinfo};
   const bool wants_namespace = !request.adoption && (request.shared_account || policy.use_pid_namespaces);
   setup.has_pid_namespace = wants_namespace && has_pid_namespaces;
   if (wants_namespace && !has_pid_namespaces) {
     setup.note = "the job can see and signal other jobs of its account: PID namespaces are not available";
   }
-  setup.tag = tag_prefix(policy.jobs_folder) + request.id;
   setup.jobs_folder = jobs_folder.get();
-  Fields traces = job_traces(cgroups, setup.tag);
-  if (!request.adoption) traces.add("execute_folder", request.execute_folder);
-  setup.record = TRY(create_job_record(jobs_folder.get(), request.id, std::move(traces)));
-
-  const Result<pid_t> pid = [&]() -> Result<pid_t> {
-    setup.listener = TRY(listen_unix(jobs_folder.get(), socket_name(request.id), 0666));
-    const Fd scope = cgroups.scope_leaf.empty() ? Fd() : TRY(open_at(AT_FDCWD, cgroups.scope_leaf, O_RDONLY));
-    return fork_into(setup.has_pid_namespace ? kPrivateNamespaces : 0, scope.get());
-  }();
-  if (!pid) {
-    remove_job_record(jobs_folder.get(), request.id);
-    return pid.error();
-  }
-  if (*pid == 0) {
-    setup.link = std::move(link);
-    supervise(std::move(setup));
-  }
-  supervisors.insert(*pid);
+  setup.vacancies = vacancies.entrance();
+  setup.vacancy_key = key;
+  const Fd scope = cgroups.scope_leaf.empty() ? Fd() : TRY(open_at(AT_FDCWD, cgroups.scope_leaf, O_RDONLY));
+  const pid_t pid = TRY(fork_into(setup.has_pid_namespace ? CLONE_NEWPID : 0, scope.get()));
+  if (pid == 0) supervise(setup, std::move(job));
+  supervisors[pid] = key;
   return {};
 }
 
 Result<Launcher> Launcher::create(LaunchPolicy policy, Worker worker) {
-  auto state = std::make_unique<State>();
+  auto state = std::make_unique<State>(State{TRY(Vacancies::create())});
   state->jobs_folder = TRY(open_jobs_folder(policy));
   state->policy = std::move(policy);
   state->worker = std::move(worker);
@@ -163,6 +183,7 @@ void Launcher::set_policy(LaunchPolicy policy) {
   policy.jobs_folder = state_->policy.jobs_folder;
   policy.cgroups = state_->policy.cgroups;
   state_->policy = std::move(policy);
+  ++state_->policy_number;
 }
 
 Enforcement Launcher::enforcement() const { return state_->cgroups.kind; }
@@ -177,7 +198,7 @@ Result<> Launcher::handle(ChannelMessage message) {
   }
   if (kind != "supervise" || message.fds.size() != 1)
     return fail("the daemon sent a malformed launch request");
-  Result<> started = state_->start_supervisor(message.fields, message.fds[0]);
+  Result<> started = state_->assign(message.fields, message.fds[0]);
   if (!started) {
     (void)Channel(std::move(message.fds[0]))
         .send(encode(JobStatus{.phase = Phase::failed, .failure = started.error()}));
@@ -186,7 +207,10 @@ Result<> Launcher::handle(ChannelMessage message) {
 }
 
 void Launcher::child_ended(pid_t pid, int wait_status) {
-  if (state_->supervisors.erase(pid) > 0 && wait_status != 0) sweep();
+  if (const auto supervisor = state_->supervisors.extract(pid)) {
+    state_->vacancies.forget_if_gone(supervisor.mapped());
+    if (wait_status != 0) sweep();
+  }
   if (pid == state_->sweeper) {
     state_->sweeper = 0;
     const bool killed = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL;
@@ -195,6 +219,7 @@ void Launcher::child_ended(pid_t pid, int wait_status) {
   if (pid == state_->anchor) {
     state_->anchor = 0;
     state_->find_cgroups();
+    ++state_->policy_number;
   }
 }
 

@@ -1,4 +1,4 @@
-// The root side of pool jobs: checks each request of the daemon and forks a supervisor for it.
+// The root side of pool jobs: checks each request of the daemon and finds or forks a supervisor for it.
 //
 // Use it from a single-threaded process, and make it before forking the daemon: it may move that process
 // to another cgroup. Supervisors are its children and outlive it. Without root, jobs run as the caller.
@@ -29,7 +29,8 @@ struct LaunchPolicy {
   bool no_new_privileges = false;   // DISABLE_SETUID
 };
 
-// Runs in a new process as the job's user, in the sandbox, and returns that process's exit status.
+// Runs in a child of the supervisor as the job's user, in the sandbox. Any result but 0 is that process's
+// exit status. After 0 it may be called again, also for the next job of the series.
 using Worker = std::function<int(Fd)>;
 
 class Launcher {

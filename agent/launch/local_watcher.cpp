@@ -52,10 +52,11 @@ class Watcher {
       TRY(use_cgroups({.own_leaf = cgroups_.own_leaf}));
     }
     // Containers often forbid namespaces. That is no more worth a warning than not being root.
-    if (geteuid() == 0 && job_.wants_hidden_cpus() && enter_mount_namespace()) job_.hide_other_cpus({});
+    if (geteuid() == 0 && job_.wants_hidden_cpus() && enter_mount_namespace())
+      job_.hide_other_cpus(view_, {});
     // The job is born into the caller's process group and with its settings, so ours change only afterwards.
-    const pid_t pid =
-        TRY(job_.fork_paused([&](const Environment& more) { return exec_local_job(spec_, more, signals); }));
+    const pid_t pid = TRY(
+        job_.fork_paused([&](const Environment& more, int) { return exec_local_job(spec_, more, signals); }));
     setsid();
     set_process_title("startd-job", spec_.command.front());
     if (geteuid() == 0) set_oom_score(-1000);
@@ -127,6 +128,7 @@ class Watcher {
   SlotHold& hold_;
   std::optional<Channel> caller_;
   JobStatus status_;
+  std::optional<CpuView> view_;
   GuardedJob job_;
   CgroupBase cgroups_;
   Fields traces_;

@@ -1,8 +1,8 @@
 #include "agent/launch/pool_process.h"
 
+#include <sched.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,14 +14,6 @@
 
 namespace startd::launch {
 namespace {
-
-Result<> leave_supervisor(const Account& account, const LaunchPolicy& policy) {
-  setsid();
-  set_oom_score(0);
-  reset_signals();
-  umask(022);
-  return become_account(account, policy.no_new_privileges);
-}
 
 Result<> enter_folder(const std::string& path) {
   if (!path.empty() && chdir(path.c_str()) != 0) return fail_errno("cannot enter {}", printable(path));
@@ -56,22 +48,20 @@ std::optional<StartFailure> open_streams(const JobSpec& spec) {
   return std::nullopt;
 }
 
-// Otherwise a path such as /proc/self/fd/5 would reach the supervisor's folders. The socket to it stays.
-void close_files_of_supervisor() {
-  for (const std::string& name : list_folder("/proc/self/fd").value_or({})) {
-    const int fd = static_cast<int>(parse_integer(name).value_or(0));
-    struct stat info {};
-    if (fd > STDERR_FILENO && fstat(fd, &info) == 0 && !S_ISSOCK(info.st_mode)) close(fd);
-  }
-}
-
 }  // namespace
 
-StartFailure exec_pool_job(const JobSpec& spec, const Environment& more_variables, const Account& account,
-                           const std::string& sandbox, const LaunchPolicy& policy) {
-  close_files_of_supervisor();
-  if (const Result<> left = leave_supervisor(account, policy); !left)
-    return {StartStep::account, left.error()};
+Result<> leave_supervisor(const PoolUser& user) {
+  setsid();
+  set_oom_score(0);
+  reset_signals();
+  umask(022);
+  if (user.own_ipc && unshare(CLONE_NEWIPC) != 0) return fail_errno("cannot make an IPC namespace");
+  return become_account(user.account, user.no_new_privileges);
+}
+
+StartFailure exec_pool_job(const JobSpec& spec, const Environment& more_variables, const PoolUser& user,
+                           const std::string& sandbox) {
+  if (const Result<> left = leave_supervisor(user); !left) return {StartStep::account, left.error()};
   if (spec.nice > 0) setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + std::min(spec.nice, 40));
   lower_limit(RLIMIT_CORE, spec.core_limit_bytes);
   lower_limit(RLIMIT_STACK, spec.stack_limit_bytes);
@@ -87,14 +77,6 @@ StartFailure exec_pool_job(const JobSpec& spec, const Environment& more_variable
   execve(spec.executable.c_str(), exec_array(arguments).data(), exec_array(environment).data());
   const int code = errno;
   return {StartStep::exec, system_error(code, "cannot run " + printable(spec.executable))};
-}
-
-void run_worker_process(const Worker& worker, Fd socket, const Account& account, const std::string& sandbox,
-                        const LaunchPolicy& policy) {
-  leave_descriptors_behind({socket.get()});
-  set_process_title("startd-worker", "");
-  if (!leave_supervisor(account, policy) || !enter_folder(sandbox)) _exit(EXIT_FAILURE);
-  _exit(worker(std::move(socket)));
 }
 
 }  // namespace startd::launch

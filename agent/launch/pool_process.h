@@ -1,4 +1,4 @@
-// The last steps of the two children of a supervisor, from root to the job's user.
+// The last steps of a supervisor's children, from root to the job's user.
 #pragma once
 
 #include "agent/launch/guarded_job.h"
@@ -6,11 +6,16 @@
 
 namespace startd::launch {
 
-// Returns only if the job cannot start.
-StartFailure exec_pool_job(const JobSpec& spec, const Environment& more_variables, const Account& account,
-                           const std::string& sandbox, const LaunchPolicy& policy);
+struct PoolUser {
+  Account account;
+  bool no_new_privileges = false;
+  bool own_ipc = false;  // a namespace, which ends with the last process that it was made for
+};
 
-[[noreturn]] void run_worker_process(const Worker& worker, Fd socket, const Account& account,
-                                     const std::string& sandbox, const LaunchPolicy& policy);
+Result<> leave_supervisor(const PoolUser& user);
+
+// Returns only if the job cannot start.
+StartFailure exec_pool_job(const JobSpec& spec, const Environment& more_variables, const PoolUser& user,
+                           const std::string& sandbox);
 
 }  // namespace startd::launch

@@ -83,6 +83,11 @@ int wait_for_child(pid_t pid) {
   return status;
 }
 
+bool has_children() {
+  siginfo_t info{};
+  return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+}
+
 std::optional<EndedChild> reap_child() {
   EndedChild child;
   child.pid = wait4(-1, &child.wait_status, WNOHANG | __WALL, &child.usage);

@@ -28,7 +28,8 @@ struct EndedChild {
   rusage usage{};
 };
 
-// Does not wait.
+// Neither of these waits.
+bool has_children();
 std::optional<EndedChild> reap_child();
 
 Result<Fd> open_pidfd(pid_t pid);

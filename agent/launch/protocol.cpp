@@ -130,8 +130,6 @@ constexpr auto kStatusFields = [](auto& status, auto& field) {
   field("movable", status.movable);
   field("cpus", status.cpus);
   kUsageFields(status.usage, field);
-  field("worker_running", status.worker_running);
-  field("worker_wait_status", status.worker_wait_status);
   field("note", status.notes);
 };
 
@@ -141,6 +139,7 @@ constexpr auto kRequestFields = [](auto& request, auto& field) {
   field("shared_account", request.shared_account);
   field("execute_folder", request.execute_folder);
   field("lease", request.lease_seconds);
+  field("series", request.series);
 };
 
 constexpr auto kAdoptionFields = [](auto& adoption, auto& field) {

@@ -56,20 +56,23 @@ Result<Fd> make_scratch_folder(const Sandbox& sandbox, const std::string& path, 
   return folder;
 }
 
-Result<> hide_other_sandboxes(const Sandbox& sandbox, const LaunchPolicy& policy, bool shared_account) {
-  const std::string own = real_path(sandbox.path());
+// `own` is the sandbox's real path.
+Result<> hide_other_sandboxes(const Sandbox& sandbox, const std::string& own, const LaunchPolicy& policy,
+                              bool shared_account, Isolation& isolation) {
   bool covered = false;
   for (const std::string& folder : policy.execute_folders) {
     struct stat info {};
     if (stat(folder.c_str(), &info) != 0) continue;
     // A folder such as /tmp has other uses, and file modes keep different accounts apart.
     if ((info.st_mode & S_ISVTX) != 0 && !shared_account) continue;
-    covered = covered || is_within(own, real_path(folder));
+    const std::string target = real_path(folder);
+    covered = covered || is_within(own, target);
     TRY(mount_tmpfs(folder, "mode=755,size=64k"));
+    isolation.mount_points.push_back(target);
   }
   if (!covered) return {};
   TRY(make_folder(own, 0755));
-  return bind_folder(sandbox.folder, own);
+  return bind_folder(sandbox.folder, own);  // it goes with the tmpfs that it is on
 }
 
 }  // namespace
@@ -111,27 +114,38 @@ Result<> give_sandbox(const Sandbox& sandbox, const Account& account) {
   return {};
 }
 
-Result<std::vector<std::string>> isolate_sandbox(const Sandbox& sandbox, const Account& account,
-                                                 const LaunchPolicy& policy, bool shared_account) {
+Result<Isolation> isolate_sandbox(const Sandbox& sandbox, const Account& account, const LaunchPolicy& policy,
+                                  bool shared_account) {
   const std::string own = real_path(sandbox.path());
-  TRY(hide_other_sandboxes(sandbox, policy, shared_account));
-  std::vector<std::string> notes;
+  Isolation isolation;
+  TRY(hide_other_sandboxes(sandbox, own, policy, shared_account, isolation));
   bool covered_shm = false;
   for (const std::string& path : policy.mount_under_scratch) {
     const std::string target = real_path(path);
     if (target.empty()) continue;
     if (is_within(own, target) || is_within(sandbox.execute_folder, path)) {
-      notes.push_back(fmt::format("{} is not private to the job, because EXECUTE is inside it", path));
+      isolation.notes.push_back(
+          fmt::format("{} is not private to the job, because EXECUTE is inside it", path));
       continue;
     }
     TRY(bind_folder(TRY(make_scratch_folder(sandbox, path, account)), target));
+    isolation.mount_points.push_back(target);
     covered_shm = covered_shm || target == "/dev/shm";
   }
   if (policy.private_dev_shm && !covered_shm && !is_within(own, "/dev/shm") &&
       access("/dev/shm", F_OK) == 0) {
     TRY(mount_tmpfs("/dev/shm", "mode=1777"));
+    isolation.mount_points.push_back(real_path("/dev/shm"));
   }
-  return notes;
+  return isolation;
+}
+
+Result<> unmount_all(const std::vector<std::string>& mount_points) {
+  for (auto point = mount_points.rbegin(); point != mount_points.rend(); ++point) {
+    if (umount2(point->c_str(), MNT_DETACH | UMOUNT_NOFOLLOW) != 0)
+      return fail_errno("cannot unmount {}", *point);
+  }
+  return {};
 }
 
 Result<> mount_own_proc() {

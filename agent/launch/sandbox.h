@@ -26,10 +26,15 @@ struct Sandbox {
 Result<Sandbox> make_sandbox(const std::string& execute_folder, const std::string& tag);
 Result<> give_sandbox(const Sandbox& sandbox, const Account& account);
 
+struct Isolation {
+  std::vector<std::string> mount_points;  // in the order of mounting
+  std::vector<std::string> notes;         // on what was left out
+};
+
 // Needs a mount namespace. Hides other sandboxes and gives the job temporary folders of its own.
-// Returns notes on what was left out.
-Result<std::vector<std::string>> isolate_sandbox(const Sandbox& sandbox, const Account& account,
-                                                 const LaunchPolicy& policy, bool shared_account);
+Result<Isolation> isolate_sandbox(const Sandbox& sandbox, const Account& account, const LaunchPolicy& policy,
+                                  bool shared_account);
+Result<> unmount_all(const std::vector<std::string>& mount_points);
 
 // For the first process of a PID namespace, in a mount namespace of its own.
 Result<> mount_own_proc();

@@ -51,8 +51,6 @@ void SupervisorLink::start_worker(Fd socket) {
   send("start_worker", {}, std::move(fds));
 }
 
-void SupervisorLink::stop_worker() { send("stop_worker"); }
-
 void SupervisorLink::start_job(const JobSpec& spec) { send("start_job", encode(spec)); }
 
 void SupervisorLink::signal(int number) { send("signal", Fields().add_integer("number", number)); }

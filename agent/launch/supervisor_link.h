@@ -31,6 +31,9 @@ struct LaunchRequest {
   bool shared_account = false;  // jobs of other owners run under it too
   std::string execute_folder;
   int lease_seconds = 2400;  // how long the job goes on while no daemon is connected
+  // Jobs with the same series, if it is not empty, have one owner and may follow each other in one
+  // supervisor.
+  std::string series;
   std::optional<Adoption> adoption;
 };
 
@@ -50,7 +53,7 @@ class SupervisorLink {
 
   int fd() const { return channel_.fd(); }
   bool wants_write() const { return channel_.has_unsent(); }
-  // True if a status arrived. Fails once the supervisor is gone, which after finish() means that all is
+  // True if a status arrived. Fails once the link is closed, which after finish() means that all is
   // cleaned up. Its last status is delivered by an earlier call.
   Result<bool> pump();
   const JobStatus& status() const { return status_; }
@@ -59,7 +62,6 @@ class SupervisorLink {
 
   // Ends any earlier worker first.
   void start_worker(Fd socket);
-  void stop_worker();
   void start_job(const JobSpec& spec);
   // To the job's main process.
   void signal(int number);
@@ -76,7 +78,7 @@ class SupervisorLink {
   std::vector<Fd> take_kept() { return std::exchange(kept_, {}); }
   // Asks for fresh usage. Unasked, a status comes only when something else in it changes.
   void sample();
-  // Ends job and worker, removes the sandbox and exits. Keep the link until !wants_write().
+  // Ends job and worker, removes the sandbox and closes the link. Keep the link until !wants_write().
   void finish();
 
  private:

@@ -5,6 +5,7 @@
 #include "agent/pool/bookmark.h"
 #include "agent/pool/connection.h"
 #include "probes/base/version.h"
+#include "slots/classad/ad_text.h"
 
 namespace startd::pool {
 namespace {
@@ -25,13 +26,15 @@ constexpr int kRemoteErrorEvent = 21;
 // A shadow may wait long for a busy schedd. One that is still alive after this will reconnect.
 constexpr std::chrono::seconds kShadowAnswerTime{1200};
 
-constexpr std::chrono::microseconds kFirstTransferPause{250};
+constexpr std::chrono::microseconds kFirstTransferPause{500};
+constexpr std::string_view kTransferringInput = "TransferringInput";
+constexpr std::string_view kTransferringOutput = "TransferringOutput";
 
 // The shadow sets these attributes to true when its child moves the first file, and to false when it reaps
 // the child. One that transfers without a child never sets them.
 loop::Duration longest_transfer_pause(const classad::Ad& job, LastTransfer last) {
-  const std::optional<bool> input = job.boolean("TransferringInput");
-  const std::optional<bool> output = job.boolean("TransferringOutput");
+  const std::optional<bool> input = job.boolean(kTransferringInput);
+  const std::optional<bool> output = job.boolean(kTransferringOutput);
   if (input.value_or(false) || output.value_or(false)) return std::chrono::seconds(20);
   const bool has_ended = last == LastTransfer::unknown || (last == LastTransfer::input ? input : output);
   return std::chrono::seconds(has_ended ? 0 : 1);
@@ -40,6 +43,20 @@ loop::Duration longest_transfer_pause(const classad::Ad& job, LastTransfer last)
 MessageWriter call_of(int number) { return MessageWriter().integer(number); }
 
 Result<classad::Ad> read_job(Result<MessageReader> answer) { return TRY(std::move(answer)).ad(); }
+
+// Parsing the rest of the job's ad would be most of the cost of asking.
+Result<classad::Ad> read_transfer_flags(Result<MessageReader> answer) {
+  MessageReader values = TRY(std::move(answer));
+  classad::Ad flags;
+  for (std::int64_t left = TRY(values.integer()); left > 0; --left) {
+    const std::string_view line = TRY(values.ad_line());
+    if (!line.starts_with("Transferring")) continue;
+    classad::Attribute flag = TRY(classad::parse_attribute(line));
+    if (flag.name == kTransferringInput || flag.name == kTransferringOutput)
+      flags.set(flag.name, std::move(flag.expr));
+  }
+  return flags;
+}
 
 Result<wire::SharedSession> read_transfer_session(Result<MessageReader> answer) {
   MessageReader values = TRY(std::move(answer));
@@ -130,11 +147,13 @@ void ShadowLink::await_transfer_end(LastTransfer last, std::function<void()> don
 
 // Only jobs with chirp may ask for single attributes, so this fetches the whole ad again.
 void ShadowLink::ask_about_transfer(LastTransfer last, std::function<void()> done, loop::Duration pause) {
-  get_job_info([this, last, then = std::move(done), pause](const Result<classad::Ad>& job) {
-    if (!job || pause > longest_transfer_pause(*job, last)) return then();
+  const auto on_answer = [this, last, then = std::move(done), pause](Result<MessageReader> answer) {
+    const Result<classad::Ad> flags = read_transfer_flags(std::move(answer));
+    if (!flags || pause > longest_transfer_pause(*flags, last)) return then();
     ask_again_ = loop::Timer(connection_->loop(), pause,
                              [this, last, then, pause] { ask_about_transfer(last, then, 2 * pause); });
-  });
+  };
+  enqueue({.number = kGetJobInfo, .request = call_of(kGetJobInfo), .done = on_answer});
 }
 
 void ShadowLink::job_exit(int wait_status, ExitReason reason, const classad::Ad& update, Done<> done) {

@@ -95,6 +95,11 @@ Result<std::string_view> MessageReader::string_view() {
 
 Result<std::string> MessageReader::string() { return std::string(TRY(string_view())); }
 
+Result<std::string_view> MessageReader::ad_line() {
+  const std::string_view line = TRY(string_view());
+  return line == kSecretMarker ? string_view() : line;
+}
+
 Result<classad::Ad> MessageReader::ad(std::int64_t max_attributes) {
   const std::int64_t count = TRY(integer());
   if (count < 0 || count > max_attributes) {
@@ -103,8 +108,7 @@ Result<classad::Ad> MessageReader::ad(std::int64_t max_attributes) {
   const std::size_t start = position_;
   std::vector<classad::Attribute> attributes;
   for (std::int64_t i = 0; i < count; ++i) {
-    std::string_view line = TRY(string_view());
-    if (line == kSecretMarker) line = TRY(string_view());
+    const std::string_view line = TRY(ad_line());
     if (position_ - start > kMaxAdBytes)
       return fail("an ad is larger than the limit of {}", format_size(kMaxAdBytes));
     auto attribute = classad::parse_attribute(line);

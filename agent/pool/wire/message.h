@@ -52,6 +52,8 @@ class MessageReader {
   Result<std::string> string();
   // The view lasts as long as the reader stays where it is.
   Result<std::string_view> bytes(std::size_t count);
+  // One `name = value` of an ad, which begins with their number. Valid for as long as the reader is.
+  Result<std::string_view> ad_line();
   Result<classad::Ad> ad(std::int64_t max_attributes = kMaxAdAttributes);
 
   // Optional trailing fields are told by this.

@@ -15,6 +15,7 @@
 #include "agent/launch/process_tree.h"
 #include "agent/launch/supervisor_link.h"
 #include "probes/base/files.h"
+#include "probes/base/text.h"
 #include "tests/unit/support.h"
 
 namespace startd::launch {
@@ -62,10 +63,8 @@ class Keeper {
     launcher.reset();
     launcher = must(Launcher::create(policy, [](Fd socket) {
       const std::string title = must(read_file("/proc/self/comm"));
-      return write_all(socket.get(), fmt::format("{} {}", getuid(), title)) &&
-                     replace_file("from-worker", "x", 0600)
-                 ? 7
-                 : 1;
+      const std::string answer = fmt::format("{} {} {}", getpid(), getuid(), title);
+      return replace_file("from-worker", "x", 0600) && write_all(socket.get(), answer) ? 0 : 1;
     }));
   }
 
@@ -107,6 +106,19 @@ class Keeper {
         &link);
     if (link.status().phase != phase) throw std::runtime_error(link.status().failure.message);
     return link.status();
+  }
+
+  // What the worker of restart() says: its process id, user and name. Nothing if it gave up.
+  std::vector<std::string> ask_worker(SupervisorLink& link) {
+    auto [ours, theirs] = must(make_socket_pair());
+    link.start_worker(std::move(theirs));
+    until(
+        [&, fd = ours.get()] {
+          pollfd closed{fd, POLLRDHUP, 0};
+          return link.caught_up() && poll(&closed, 1, 0) > 0;
+        },
+        &link);
+    return split(must(read_all(ours.get())), kWhitespace);
   }
 
   void until_output(const std::string& id, const std::string& text) {

@@ -118,11 +118,10 @@ TEST_CASE("a missing EXECUTE folder fails the sandbox step") {
 TEST_CASE("the worker runs as the job's user in the sandbox") {
   Keeper keeper;
   SupervisorLink link = keeper.open(keeper.request("a"));
-  auto [ours, theirs] = must(make_socket_pair());
-  link.start_worker(std::move(theirs));
-  keeper.until([&] { return link.caught_up() && !link.status().worker_running; }, &link);
-  CHECK(WEXITSTATUS(link.status().worker_wait_status) == 7);
-  CHECK(must(read_all(ours.get())) == fmt::format("{} startd-worker\n", link.status().uid));
+  const std::vector<std::string> worker = keeper.ask_worker(link);
+  REQUIRE(worker.size() == 3);
+  CHECK(worker[1] == std::to_string(link.status().uid));
+  CHECK(worker[2] == "startd-worker");
   CHECK(exists(keeper.sandbox("a") + "/from-worker"));
 }
 

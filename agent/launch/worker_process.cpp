@@ -1,0 +1,86 @@
+#include "agent/launch/worker_process.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+
+#include "agent/launch/process.h"
+#include "agent/launch/standby.h"
+
+namespace startd::launch {
+namespace {
+
+// What a plugin leaves running is found only once the worker has gone.
+bool has_run_a_program() {
+  rusage children{};
+  return getrusage(RUSAGE_CHILDREN, &children) != 0 || children.ru_minflt > 0 || has_children();
+}
+
+using Limits = std::array<rlim_t, RLIM_NLIMITS>;
+
+Limits resource_limits() {
+  Limits limits{};
+  for (int resource = 0; resource < RLIM_NLIMITS; ++resource) {
+    if (rlimit limit{}; getrlimit(resource, &limit) == 0) limits[resource] = limit.rlim_cur;
+  }
+  return limits;
+}
+
+}  // namespace
+
+Result<> WorkerProcess::start(Fd socket, const PoolUser& user, const std::string& sandbox) {
+  if (is_idle() && hand_over_work(*channel_, Fields().add("sandbox", sandbox), {socket.get()})) {
+    idle_ = false;
+    kill(pid_, SIGCONT);  // a job can stop any process of its user
+    return {};
+  }
+  stop();
+  auto [ours, theirs] = TRY(make_socket_pair());
+  pid_ = TRY(fork_into(0));
+  if (pid_ == 0) serve(Channel(std::move(theirs)), std::move(socket), user, sandbox);
+  channel_.emplace(std::move(ours));
+  return {};
+}
+
+void WorkerProcess::serve(Channel supervisor, Fd socket, const PoolUser& user, std::string sandbox) const {
+  leave_descriptors_behind({supervisor.fd(), socket.get()});
+  set_process_title("startd-worker", "");
+  const Limits limits = resource_limits();
+  if (!leave_supervisor(user)) _exit(EXIT_FAILURE);
+  while (chdir(sandbox.c_str()) == 0) {
+    const int status = worker_(std::move(socket));
+    if (status != 0 || !may_stand_by_ || has_run_a_program() || chdir("/") != 0) _exit(status);
+    std::optional<ChannelMessage> task = supervisor.send({}) ? await_more_work(supervisor) : std::nullopt;
+    // A job can lower the limits of its user's processes, and a failed write would be blamed on the node.
+    if (!task || task->fds.size() != 1 || resource_limits() != limits) _exit(EXIT_SUCCESS);
+    sandbox = task->fields.text("sandbox");
+    socket = std::move(task->fds[0]);
+  }
+  _exit(EXIT_FAILURE);
+}
+
+bool WorkerProcess::is_idle() {
+  if (channel_ && !idle_) idle_ = channel_->receive().value_or(std::nullopt).has_value();
+  return idle_;
+}
+
+void WorkerProcess::stop() {
+  if (pid_ == 0) return;
+  kill(-pid_, SIGKILL);
+  kill(pid_, SIGKILL);  // it may have no group of its own yet
+  dying_.push_back(std::exchange(pid_, 0));
+  channel_.reset();
+  idle_ = false;
+}
+
+bool WorkerProcess::reaped(pid_t child) {
+  if (child != pid_) return std::erase(dying_, child) > 0;
+  kill(-std::exchange(pid_, 0), SIGKILL);
+  channel_.reset();
+  idle_ = false;
+  return true;
+}
+
+}  // namespace startd::launch

@@ -1,0 +1,142 @@
+// Jobs that follow each other in one supervisor. The VM tests run the cases tagged [kernel] again.
+#include <pwd.h>
+
+#include "agent/launch/standby.h"
+#include "tests/unit/launch/keeper_fixture.h"
+
+namespace startd::launch {
+namespace {
+
+struct Turn {
+  pid_t supervisor = 0;
+  std::string output;
+};
+
+// The job waits until its supervisor has been noted.
+Turn take_turn(Keeper& keeper, const LaunchRequest& request, const std::string& script = "true",
+               const Guard& guard = shell_job("").guard) {
+  JobSpec spec = shell_job("until [ -e go ]; do sleep 0.01; done; " + script);
+  spec.guard = guard;
+  SupervisorLink link = keeper.open(request);
+  link.start_job(spec);
+  Turn turn{parent_of(keeper.until(link, Phase::running).pid)};
+  must(replace_file(keeper.sandbox(request.id) + "/go", "", 0644));
+  keeper.until(link, Phase::exited);
+  turn.output = keeper.output(request.id);
+  keeper.finish(link);
+  return turn;
+}
+
+LaunchRequest in_series(const Keeper& keeper, const std::string& id, const std::string& series = "claim") {
+  LaunchRequest request = keeper.request(id);
+  request.series = series;
+  return request;
+}
+
+// A stalled machine can make a supervisor stop waiting, so a pair of jobs may take several tries.
+std::pair<Turn, Turn> two_in_one_supervisor(const std::function<Turn(const std::string& id)>& first,
+                                            const std::function<Turn(const std::string& id)>& second) {
+  for (int attempt = 0; attempt < 5; ++attempt) {
+    Turn earlier = first(fmt::format("a{}", attempt));
+    Turn later = second(fmt::format("b{}", attempt));
+    if (earlier.supervisor == later.supervisor) return {std::move(earlier), std::move(later)};
+  }
+  throw std::runtime_error("no supervisor took a second job");
+}
+
+}  // namespace
+
+TEST_CASE("the next job of a series finds nothing of the last one", "[kernel]") {
+  if (!runs_if(geteuid() == 0, "root")) return;
+  const bool shared_account = GENERATE(true, false);
+  Keeper keeper([](LaunchPolicy& policy) { policy.mount_under_scratch = {"/var/tmp"}; });
+  if (!runs_if(!keeper.execute.starts_with("/var/tmp"), "a TMPDIR outside /var/tmp")) return;
+  const auto run = [&](const std::string& script) {
+    return [&, script](const std::string& id) {
+      LaunchRequest request = in_series(keeper, id);
+      request.shared_account = shared_account;
+      return take_turn(keeper, request, "echo $$ $(wc -l < /proc/self/mountinfo); " + script);
+    };
+  };
+  const std::string leave_segment = shared_account ? "ipcmk -M 1 >/dev/null" : "true";
+  const std::string list_segments = shared_account ? "tail -n +2 /proc/sysvipc/shm" : "true";
+  const auto [earlier, later] =
+      two_in_one_supervisor(run("touch /var/tmp/left /dev/shm/left; " + leave_segment),
+                            run("ls -A /var/tmp; ls -A /dev/shm; ls .. | grep -v -- -b; " + list_segments));
+
+  const std::vector<std::string> before = split(earlier.output, kWhitespace);
+  const std::vector<std::string> after = split(later.output, kWhitespace);
+  INFO(earlier.output << later.output);
+  REQUIRE(before.size() == 2);
+  REQUIRE(after.size() == 2);
+  CHECK(before[0] != after[0]);
+  CHECK(before[1] == after[1]);
+  CHECK(must(list_folder(keeper.execute)).empty());
+  CHECK(must(list_folder(keeper.policy.jobs_folder)).empty());
+}
+
+TEST_CASE("each job of a series sees its own CPUs", "[kernel]") {
+  const CpuSet cpus = must(affinity_of(0));
+  if (!runs_if(geteuid() == 0 && cpus.size() > 1, "root and two CPUs")) return;
+  Keeper keeper;
+  const auto run = [&](int cpu, bool hidden) {
+    return [&, cpu, hidden](const std::string& id) {
+      Guard guard{.cpus = {.own = {cpu}}};
+      guard.hide_other_cpus = hidden;
+      return take_turn(keeper, in_series(keeper, id), "cat /sys/devices/system/cpu/online", guard);
+    };
+  };
+  CHECK(two_in_one_supervisor(run(cpus.first(), true), run(cpus.last(), true)).second.output ==
+        fmt::format("{}\n", cpus.last()));
+  CHECK(two_in_one_supervisor(run(cpus.first(), true), run(cpus.last(), false)).second.output ==
+        must(read_file("/sys/devices/system/cpu/online")));
+}
+
+TEST_CASE("another series, user or policy gets another supervisor") {
+  Keeper keeper;
+  const pid_t first = take_turn(keeper, in_series(keeper, "a")).supervisor;
+  LaunchRequest next = in_series(keeper, "b");
+  SECTION("series") { next.series = "other"; }
+  SECTION("no series") { next.series = ""; }
+  SECTION("account") { next.account = "games"; }
+  SECTION("sharing") { next.shared_account = true; }
+  SECTION("policy") { keeper.launcher->set_policy(keeper.policy); }
+  if (!runs_if(getpwnam(next.account.c_str()) != nullptr, "the account games")) return;
+  CHECK(take_turn(keeper, next).supervisor != first);
+}
+
+TEST_CASE("an idle supervisor goes by itself, and the series goes on without it") {
+  Keeper keeper;
+  const pid_t first = take_turn(keeper, in_series(keeper, "a")).supervisor;
+  SECTION("it has waited long enough") {}
+  SECTION("it is killed") { kill(first, SIGKILL); }
+  keeper.until([&] { return kill(first, 0) != 0; });
+  CHECK(take_turn(keeper, in_series(keeper, "b"), "echo ran").output == "ran\n");
+}
+
+TEST_CASE("a job cannot turn its idle worker against the next transfer", "[kernel]") {
+  Keeper keeper;
+  SupervisorLink link = keeper.open(in_series(keeper, "a"));
+  const std::string worker = keeper.ask_worker(link).at(0);
+  const std::string harm = GENERATE("kill -STOP ", "kill -KILL ", "prlimit --fsize=0:0 --pid ");
+  // The worker may have gone by itself, and its id may be another's by then.
+  link.start_job(shell_job(fmt::format("grep -qx startd-worker /proc/{0}/comm && {1}{0}", worker, harm)));
+  keeper.until(link, Phase::exited);
+  unlink((keeper.sandbox("a") + "/from-worker").c_str());
+
+  // One that refuses the task says nothing, and the daemon asks again.
+  if (keeper.ask_worker(link).empty()) CHECK(keeper.ask_worker(link).size() == 3);
+  CHECK(must(read_file(keeper.sandbox("a") + "/from-worker")) == "x");
+}
+
+TEST_CASE("work is refused by a process that has stopped waiting") {
+  auto [ours, theirs] = must(make_socket_pair());
+  Channel employer(std::move(ours));
+  Channel idle(std::move(theirs));
+  REQUIRE(hand_over_work(employer, Fields().add("task", "first"), {STDIN_FILENO}));
+  CHECK(await_more_work(idle).value_or(ChannelMessage()).fields.text("task") == "first");
+  CHECK_FALSE(await_more_work(idle));
+  CHECK_FALSE(hand_over_work(employer, Fields().add("task", "second"), {STDIN_FILENO}));
+}
+
+}  // namespace startd::launch
