@@ -39,7 +39,7 @@ if(STARTD_WERROR)
   add_compile_options(-Werror)
 endif()
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
-add_link_options(LINKER:--as-needed LINKER:-z,relro)
+add_link_options(LINKER:--as-needed LINKER:-z,relro LINKER:-z,now)
 include_directories(${PROJECT_SOURCE_DIR})
 
 # Makes a library of one folder's sources. They may include only their own headers and those of the

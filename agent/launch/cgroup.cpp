@@ -115,6 +115,13 @@ Result<Cgroup> Cgroup::create(const CgroupBase& base, const std::string& tag, co
   Cgroup group;
   group.v2_ = base.kind == Enforcement::cgroup2;
   group.folders_ = job_group_folders(base, tag);
+  if (const auto pids = base.v1_folders.find("pids");
+      pids != base.v1_folders.end() && guard.process_limit <= 0) {
+    // A hierarchy that only counts processes is not worth its cost without a limit.
+    const auto shares_it = [&](const auto& entry) { return entry.second == pids->second; };
+    if (std::ranges::count_if(base.v1_folders, shares_it) == 1)
+      std::erase(group.folders_, job_folder(pids->second, tag));
+  }
   for (const std::string& folder : group.folders_) TRY(make_job_group(base, folder));
   if (group.v2_) {
     const std::string& folder = group.cpuset_ = group.freezer_ = group.cpu_time_ = group.folders_.front();
@@ -132,9 +139,13 @@ Result<Cgroup> Cgroup::create(const CgroupBase& base, const std::string& tag, co
     group.pids_ = folder_of("pids");
     group.cpu_time_ = folder_of("cpuacct");
     // A new v1 cpuset is empty and admits no process.
-    for (const char* file : {"cpuset.cpus", "cpuset.mems"}) {
-      TRY(put(group.cpuset_, file, get(base.v1_folders.at("cpuset"), file)));
-    }
+    const auto inherit = [&](const char* file) {
+      return put(group.cpuset_, file, get(base.v1_folders.at("cpuset"), file));
+    };
+    // Each change of the CPUs makes the kernel rebuild its scheduling domains.
+    if (!guard.pin || !put(group.cpuset_, "cpuset.cpus", guard.cpus.own.to_string()))
+      TRY(inherit("cpuset.cpus"));
+    TRY(inherit("cpuset.mems"));
   }
   if (group.has_memory()) TRY(group.v2_ ? group.limit_memory_v2(guard) : group.limit_memory_v1(guard));
   TRY(group.limit_the_rest(guard));

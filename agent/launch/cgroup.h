@@ -34,7 +34,7 @@ class Cgroup {
   Result<CpuSet> set_cpus(const CpuSet& cpus) const;
   // False if there is no freezer.
   bool freeze(bool frozen) const;
-  bool kill() const { return kill_groups(folders_); }
+  bool kill() const { return !processes().empty() && kill_groups(folders_); }
 
   std::vector<pid_t> processes() const;
   std::vector<pid_t> threads() const;

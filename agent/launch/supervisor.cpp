@@ -26,6 +26,8 @@ namespace {
 
 // Commands wait for at most this many entries of a sandbox being measured.
 constexpr int kEntriesPerTurn = 1000;
+// A start mostly takes less. Then one status tells of the command and of its outcome.
+constexpr double kQuietStartSeconds = 0.02;
 constexpr std::size_t kMaxCommandBytes = std::size_t{16} << 20;
 
 class Supervisor {
@@ -86,6 +88,9 @@ class Supervisor {
   double lease_end() const {
     return link_ || finishing_ ? HUGE_VAL : disconnected_at_ + assignment_.request.lease_seconds;
   }
+  bool is_starting_quietly() const {
+    return status_.phase == Phase::ready && monotonic_seconds() < quiet_until_;
+  }
   bool job_is_alive() const { return job_ && !job_->over(); }
 
   void wait() {
@@ -95,7 +100,9 @@ class Supervisor {
     if (!finishing_) fds.push_back({adoptee_.parent.get(), POLLIN, 0});
     fds.push_back({signals_, POLLIN, 0});
     fds.push_back({assignment_.listener.get(), POLLIN, 0});
-    const double deadline = disk_walk_ ? 0 : std::min(lease_end(), job_ ? job_->deadline() : HUGE_VAL);
+    const double report_due = holds_report_ ? quiet_until_ : HUGE_VAL;
+    const double deadline =
+        disk_walk_ ? 0 : std::min({lease_end(), report_due, job_ ? job_->deadline() : HUGE_VAL});
     poll(fds.data(), fds.size(), milliseconds_until(deadline));
     listener_ready_ = fds.back().revents != 0;
   }
@@ -121,8 +128,10 @@ class Supervisor {
       }
       if (!message || !*message) return;
       obey(**message);
-      acknowledged_ = (*message)->fields.integer("sequence").value_or(acknowledged_);
-      changed_ = true;
+      if (const std::optional<std::int64_t> sequence = (*message)->fields.integer("sequence")) {
+        acknowledged_ = *sequence;
+        changed_ = true;
+      }
     }
   }
 
@@ -153,8 +162,10 @@ class Supervisor {
     const Sandbox* sandbox = premises_.sandbox();
     if (sandbox == nullptr) return;
     const Result<> started = premises_.worker().start(std::move(socket), premises_.user(), sandbox->path());
-    if (!started) add_note(status_, "cannot transfer files: " + started.error().message);
     spare_worker();
+    if (started) return;
+    add_note(status_, "cannot transfer files: " + started.error().message);
+    changed_ = true;
   }
 
   void stop_worker() {
@@ -176,6 +187,7 @@ class Supervisor {
     spare_worker();
     if (!spec) return job_->fail({StartStep::request, spec.error()});
     status_.attempt = spec->attempt;
+    quiet_until_ = monotonic_seconds() + kQuietStartSeconds;
     if (const Result<> started = launch(*spec); !started) job_->fail({StartStep::confine, started.error()});
   }
 
@@ -215,7 +227,9 @@ class Supervisor {
 
   // A daemon that does not read gets only the newest status, once it does.
   void report() {
-    if (!link_ || finishing_ || !link_->flush() || link_->has_unsent() || !std::exchange(changed_, false))
+    holds_report_ = is_starting_quietly();
+    if (holds_report_ || !link_ || finishing_ || !link_->flush() || link_->has_unsent() ||
+        !std::exchange(changed_, false))
       return;
     std::vector<Fd> copies;
     if (std::exchange(owes_kept_, false)) {
@@ -257,6 +271,8 @@ class Supervisor {
   double disconnected_at_ = 0;
   bool listener_ready_ = false;
   bool changed_ = true;
+  double quiet_until_ = 0;
+  bool holds_report_ = false;
   bool finishing_ = false;
   bool released_ = false;  // by the daemon's command
   std::vector<Fd> kept_;

@@ -48,7 +48,8 @@ void SupervisorLink::send(std::string_view command, Fields fields, std::vector<F
 void SupervisorLink::start_worker(Fd socket) {
   std::vector<Fd> fds;
   fds.push_back(std::move(socket));
-  send("start_worker", {}, std::move(fds));
+  // Without a sequence number it needs no answer. The worker's own socket tells how it went.
+  (void)channel_.send(Fields().add("command", "start_worker"), std::move(fds));
 }
 
 void SupervisorLink::start_job(const JobSpec& spec) { send("start_job", encode(spec)); }

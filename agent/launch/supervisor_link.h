@@ -57,7 +57,7 @@ class SupervisorLink {
   // cleaned up. Its last status is delivered by an earlier call.
   Result<bool> pump();
   const JobStatus& status() const { return status_; }
-  // status() reflects every command so far: after set_cpus(), the job has left its old CPUs.
+  // status() reflects every command but start_worker(): after set_cpus(), the job has left its old CPUs.
   bool caught_up() const { return status_.phase != Phase::preparing && acknowledged_ == sent_; }
 
   // Ends any earlier worker first.

@@ -70,7 +70,7 @@ Result<> remove_traced_groups(const Fields& traces) {
       return fail_errno("cannot remove the cgroup {}", folder);
   }
   // This fails, as it should, while other jobs are in it.
-  if (traces.has("ceiling")) rmdir(traces.text("ceiling").c_str());
+  if (const std::string ceiling = traces.text("ceiling"); !ceiling.empty()) rmdir(ceiling.c_str());
   return {};
 }
 

@@ -46,10 +46,12 @@ struct Source : std::enable_shared_from_this<Source> {
 
   std::function<void(int)> callback;
   sd_event_source* handle = nullptr;
+  bool is_queued = false;  // for Soon
 };
 
 namespace {
 
+constexpr int kMostTurnsBeforeSoon = 16;
 constexpr std::uint64_t kTimerAccuracyMicroseconds = 100;
 
 void check_event_call(int result, const char* what) {
@@ -106,9 +108,23 @@ EventLoop::EventLoop() {
 
 EventLoop::~EventLoop() { sd().sd_event_unref(event_); }
 
+// What is scheduled for soon runs once no event is ready, or has let a few go first.
+int EventLoop::take_turn(std::uint64_t timeout_microseconds) {
+  const int dispatched = sd().sd_event_run(event_, soon_.empty() ? timeout_microseconds : 0);
+  if (soon_.empty() || (dispatched != 0 && ++turns_before_soon_ < kMostTurnsBeforeSoon)) return dispatched;
+  turns_before_soon_ = 0;
+  for (const std::weak_ptr<Source>& queued : std::exchange(soon_, {})) {
+    if (const std::shared_ptr<Source> source = queued.lock()) {
+      source->is_queued = false;
+      source->callback(0);
+    }
+  }
+  return dispatched;
+}
+
 Result<> EventLoop::run() {
   while (!std::exchange(stopped_, false)) {
-    const int result = sd().sd_event_run(event_, UINT64_MAX);
+    const int result = take_turn(UINT64_MAX);
     if (result < 0) return system_error(-result, "the event loop failed");
   }
   return {};
@@ -118,7 +134,7 @@ bool EventLoop::run_until(const std::function<bool()>& done, Duration limit) {
   const auto deadline = Clock::now() + limit;
   while (!done()) {
     const auto left = std::chrono::duration_cast<Duration>(deadline - Clock::now());
-    if (left <= Duration::zero() || sd().sd_event_run(event_, left.count()) < 0) return false;
+    if (left <= Duration::zero() || take_turn(left.count()) < 0) return false;
   }
   return true;
 }
@@ -168,13 +184,11 @@ bool Timer::pending() const {
 }
 
 // sd-event ranks a deferred source by when it was made, so one that schedules itself would starve all others.
-// A timer that is already due takes its turn.
-Soon::Soon(EventLoop& loop, Callback run) : timer_(loop, Duration::zero(), std::move(run)) {
-  timer_.cancel();
-}
+// A timer that is already due costs four system calls.
+Soon::Soon(EventLoop& loop, Callback run) : loop_(&loop), source_(make_plain_source(std::move(run))) {}
 
 void Soon::schedule() {
-  if (!timer_.pending()) timer_.restart(Duration::zero());
+  if (source_ && !std::exchange(source_->is_queued, true)) loop_->soon_.push_back(source_);
 }
 
 SignalWatch::SignalWatch(EventLoop& loop, int signal, Callback on_signal)

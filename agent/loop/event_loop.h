@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <vector>
 
 #include "probes/base/result.h"
 
@@ -20,6 +21,8 @@ namespace startd::loop {
 using Duration = std::chrono::microseconds;
 using Clock = std::chrono::steady_clock;
 using Callback = std::function<void()>;
+
+struct Source;
 
 class EventLoop {
  public:
@@ -38,11 +41,16 @@ class EventLoop {
   sd_event* native() const { return event_; }
 
  private:
+  friend class Soon;
+
+  // Negative errno on failure.
+  int take_turn(std::uint64_t timeout_microseconds);
+
   sd_event* event_ = nullptr;
   bool stopped_ = false;
+  std::vector<std::weak_ptr<Source>> soon_;
+  int turns_before_soon_ = 0;
 };
-
-struct Source;
 
 // Level-triggered readiness of a descriptor, which must stay open for as long as it is watched.
 class IoWatch {
@@ -92,7 +100,8 @@ class Soon {
   void schedule();
 
  private:
-  Timer timer_;
+  EventLoop* loop_ = nullptr;
+  std::shared_ptr<Source> source_;
 };
 
 // Blocks the signal in this thread, for good, and reports each delivery. Children inherit the blocked mask.
