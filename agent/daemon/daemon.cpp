@@ -17,6 +17,7 @@
 #include "agent/daemon/secrets.h"
 #include "agent/daemon/setup.h"
 #include "agent/launch/enforcement.h"
+#include "agent/launch/systemd_scope.h"
 #include "probes/base/log.h"
 #include "probes/base/version.h"
 
@@ -249,6 +250,7 @@ class Daemon {
 
 Result<int> run_daemon(Start start) {
   direct_log(start.settings.daemon, start.folders.log);
+  TRY(launch::load_libsystemd());  // for the event loop
   TRY(start.keeper.send_blocking(keeper_request(keeper_protocol::kSecrets)));
   const pool::Credentials credentials = read_secrets(TRY(start.keeper.receive_blocking()));
   Setup setup = TRY(prepare(std::move(start.machine), std::move(start.settings)));

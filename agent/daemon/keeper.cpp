@@ -255,7 +255,6 @@ Result<int> serve(const node::NodeSource& source) {
   umask(022);
   Fd signals = TRY(launch::watch_signals({SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM}));
   (void)std::signal(SIGPIPE, SIG_IGN);
-  TRY(launch::load_libsystemd());
   Configured configured = TRY(read_configuration(source));
   const config::Settings& settings = configured.settings;
   const ServiceAccount account = TRY(find_service_account(settings));

@@ -4,6 +4,7 @@
 #include <systemd/sd-daemon.h>
 
 #include <cstdint>
+#include <cstdlib>
 #include <memory>
 #include <optional>
 
@@ -105,7 +106,7 @@ Result<> request_scope(sd_bus* bus, const std::string& unit, pid_t pid, const st
 Result<> load_libsystemd() { return libsystemd().loaded(); }
 
 void notify_systemd(const char* state) {
-  if (libsystemd().loaded()) libsystemd().sd_notify(0, state);
+  if (std::getenv("NOTIFY_SOCKET") != nullptr && libsystemd().loaded()) libsystemd().sd_notify(0, state);
 }
 
 Result<std::string> start_scope(pid_t pid, const std::string& slice, const std::string& own_unit) {

@@ -9,7 +9,7 @@
 
 namespace startd::launch {
 
-// The functions below load it as needed. Loaded before a fork, it is shared with the child.
+// The functions below load it as needed. It brings six more libraries, which make every fork dearer.
 Result<> load_libsystemd();
 
 // Such as "READY=1". Does nothing unless systemd started us and listens.

@@ -16,7 +16,9 @@ SessionTable::Timed* SessionTable::find_timed(std::deque<Timed>& sessions, std::
 std::optional<Session> SessionTable::resume(const std::string& id) {
   forget_old_claims();
   if (const auto claim = claims_.find(id); claim != claims_.end()) {
-    return Session{.key = wire::session_key(claim->second.id.session().secret),
+    std::string& key = claim->second.key;
+    if (key.empty()) key = wire::session_key(claim->second.id.session().secret);
+    return Session{.key = key,
                    .principal = {.user = "submit-side@matchsession", .is_invited = true},
                    .claim = claim->second.id};
   }

@@ -15,6 +15,7 @@ FILL_TIME = Measure("Filling a 256-CPU slot with one-CPU jobs", "s", at_most=1)
 FILL_NODE_CPU = Measure("CPU time of the node while it fills", "s")
 FILL_SUBMIT_CPU = Measure("CPU time of the schedd and its shadows while the node fills", "s")
 FILL_CENTRAL_CPU = Measure("Schedd and collector CPU time per new claim", "ms", at_most=1)
+FILL_COLLECTOR_CPU = Measure("Of that, the collector's", "ms")
 JOB_MEMORY = Measure("Private memory per running job", "MB", at_most=0.25)
 FULL_LOAD = Measure("CPU use with 256 sleeping jobs", "%", below=1)
 
@@ -37,6 +38,7 @@ def cpu_seconds(node):
         FILL_NODE_CPU: node.cpu_seconds(),
         FILL_SUBMIT_CPU: processes.cpu_seconds(processes.family_of(schedd)),
         FILL_CENTRAL_CPU: central / CPUS * 1000,
+        FILL_COLLECTOR_CPU: processes.own_cpu_seconds(collector) / CPUS * 1000,
     }
 
 

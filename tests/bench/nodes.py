@@ -7,6 +7,7 @@ for kind in KINDS:
         results.add(MEASURE, node.side, value)
 """
 
+import functools
 import itertools
 import os
 import shutil
@@ -23,6 +24,16 @@ from tests.support import BINARY, wait_until
 _numbers = itertools.count(1)
 
 
+@functools.cache
+def volatile_folder():
+    """A tmpfs for RUN and LOCK, which the packages of both keep in /run. Mounted in the pool's namespace."""
+    folder = condor.pool_folder() / "volatile"
+    folder.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", folder], check=True)
+    subprocess.run(["mount", "--bind", folder, f"{os.environ['POOL_ROOT']}{folder}"], check=True)
+    return folder
+
+
 class ExecuteNode:
     """Runs from `with` to its end. Keywords are knobs. `seconds_to_first_ad` is known once it is entered."""
 
@@ -32,17 +43,20 @@ class ExecuteNode:
         number = next(_numbers)
         self.name = f"node{number}"
         self.folder = condor.pool_folder() / self.name
+        self.volatile = volatile_folder() / self.name
         self.config = self.folder / "config"
         self.knobs = {
             "STARTD_NAME": self.name,
             "SHARED_PORT_PORT": 10000 + number,
-            **{name: self.folder / name.lower() for name in ("EXECUTE", "LOCK", "LOG", "RUN", "SPOOL")},
+            **{name: self.folder / name.lower() for name in ("EXECUTE", "LOG", "SPOOL")},
+            **{name: self.volatile / name.lower() for name in ("LOCK", "RUN")},
             **knobs,
         }
         self.env = os.environ | {"CONDOR_CONFIG": str(self.config)}
 
     def __enter__(self):
         self.folder.mkdir(mode=0o755)
+        self.volatile.mkdir(mode=0o755)
         command, first_lines = self.prepare()
         lines = [f"{name} = {knob_text(value)}" for name, value in self.knobs.items()]
         self.config.write_text("\n".join([*first_lines, *lines, ""]))

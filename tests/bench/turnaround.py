@@ -17,9 +17,15 @@ CENTRAL_CPU = Measure("Schedd and collector CPU time per job", "ms", at_most=1)
 SCHEDD_CPU = Measure("Of that, the schedd's", "ms")
 SHADOW_CPU = Measure("Shadow CPU time per job", "ms")
 
+LONGER_NODE_CPU = Measure("Execute-side CPU time per job of 3 seconds, 8 at a time", "ms")
+LONGER_GAP = Measure("Time that a slot stands empty between those jobs, median", "ms")
+
 SCRIPT = "echo $1 > result.$1"
 JOBS = 200
 JOBS_OF_A_SECOND = 12
+LONGER_JOBS = 48
+LONGER_SLOTS = 8
+LONGER_SECONDS = 3
 
 
 def pool_cpu_seconds(node):
@@ -33,12 +39,21 @@ def pool_cpu_seconds(node):
     }
 
 
-def run_jobs(node, count, **commands):
+def run_jobs(node, count, script=SCRIPT, **commands):
     """Returns when each job ended, and the CPU time used from the submission to the end of the claim."""
     before = pool_cpu_seconds(node)
-    ends = Cluster(count, SCRIPT, arguments="$(Process)", **commands).wait_for_all()
-    time.sleep(1.5)  # the last ads are on their way
+    ends = Cluster(count, script, arguments="$(Process)", **commands).wait_for_all()
+    time.sleep(3)  # the last ads are on their way, and idle processes end
     return ends, {measure: after - before[measure] for measure, after in pool_cpu_seconds(node).items()}
+
+
+def run_longer_jobs(node, results):
+    """These outlast the agent's idle transfer process, as most real jobs do."""
+    script = f"{SCRIPT}; exec sleep {LONGER_SECONDS}"
+    ends, used = run_jobs(node, LONGER_JOBS, script, transfer_output_files="result.$(Process)")
+    results.add(LONGER_NODE_CPU, node.side, used[NODE_CPU] / LONGER_JOBS * 1000)
+    turns = [b - a for a, b in zip(ends, ends[LONGER_SLOTS:], strict=False)]
+    results.add(LONGER_GAP, node.side, (statistics.median(turns) - LONGER_SECONDS) * 1000)
 
 
 def run(results):
@@ -51,3 +66,5 @@ def run(results):
             results.add(LISTED_RATE, node.side, 1 / statistics.median(b - a for a, b in pairwise(ends)))
             for measure, seconds in used.items():
                 results.add(measure, node.side, seconds / JOBS * 1000)
+        with kind(NUM_CPUS=LONGER_SLOTS) as node:
+            run_longer_jobs(node, results)
