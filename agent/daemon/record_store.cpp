@@ -18,7 +18,7 @@ std::string checksum_of(std::string_view bytes) {
   return fmt::format("{:016x}", hash);
 }
 
-std::string draft_of(const std::string& name) { return name + ".tmp"; }
+std::string draft_of(const std::string& name) { return "." + name + ".tmp"; }
 
 // The draft and the record change places, and the old record is the next draft. Making a file each time costs
 // more, and ext4 writes it to the disk if a rename replaces another.
@@ -91,6 +91,7 @@ void RecordStore::remove(const std::string& name) {
 void RecordStore::set_aside(const std::string& name, const Error& why) {
   log::error("cannot use the record {0}/{1}: {2}; kept it as {1}.damaged", path_, name, why.message);
   renameat(folder_.get(), name.c_str(), folder_.get(), (name + ".damaged").c_str());
+  unlinkat(folder_.get(), draft_of(name).c_str(), 0);
 }
 
 }  // namespace startd::daemon

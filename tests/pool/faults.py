@@ -80,6 +80,7 @@ def footprint(node):
     found = {
         "sandboxes": node.sandboxes(),
         "records": [*(node.run / "jobs").iterdir(), *(node.run / "claims").glob("slot*[0-9]")],
+        "drafts": list((node.run / "claims").glob(".slot*")),
         "processes": job_processes(node),
         "mounts": [
             line for line in read_proc("self", "mountinfo").splitlines() if f"{node.execute}/" in line

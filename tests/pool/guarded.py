@@ -44,7 +44,7 @@ def processes_of(node):
 def claim_ids(node):
     """From the daemon's records."""
     ids = []
-    for record in (node.run / "claims").iterdir():
+    for record in (node.run / "claims").glob("slot*"):
         ids += re.findall(r"^claim \d+\n(.*)$", record.read_text(errors="replace"), re.MULTILINE)
     return ids
 

@@ -120,7 +120,9 @@ def records_unusable(pool):
     node = faults.start(pool)
     spared, *lost = stage(pool, "running", "running", "running", "running", job_lease_duration=20)
     record_of = lambda job: next(  # noqa: E731
-        path for path in (node.run / "claims").iterdir() if bytes(job.job.folder) + b'"' in path.read_bytes()
+        path
+        for path in (node.run / "claims").glob("slot*")
+        if bytes(job.job.folder) + b'"' in path.read_bytes()
     )
     with faults.daemon_killed(node):
         altered, cut_short, newer = map(record_of, lost)

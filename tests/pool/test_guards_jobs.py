@@ -42,7 +42,7 @@ def test_no_secret_reaches_a_job_a_log_an_ad_or_a_public_file(module_pool, node)
     look_around = f"env; cat .job.ad .machine.ad /proc/*/cmdline /proc/*/environ; grep -rs '' . {node.folder}"
     job = start_waiting_job(module_pool, node, f"({look_around}) >/dev/shm/seen; cat /dev/shm/seen")
     (claim,) = claim_ids(node)
-    record = next((node.run / "claims").iterdir()).read_text(errors="replace")
+    record = next((node.run / "claims").glob("slot*")).read_text(errors="replace")
     secrets = {
         "the claim's key": claim.rpartition("]")[2],
         "the claim's session": claim.split("#")[2],
