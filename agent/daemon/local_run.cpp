@@ -6,9 +6,9 @@
 #include "agent/daemon/control_protocol.h"
 #include "agent/daemon/job_report.h"
 #include "agent/launch/process.h"
+#include "agent/launch/process_stat.h"
 #include "agent/launch/protocol.h"
 #include "agent/node/job_guard.h"
-#include "probes/base/files.h"
 #include "probes/base/log.h"
 
 namespace startd::daemon {
@@ -17,12 +17,10 @@ namespace {
 // An adopted job depends on its `agent run`, not on the daemon.
 constexpr int kEndlessLease = INT32_MAX;
 
-// When the process started, from /proc/PID/stat. Empty if it cannot be seen.
+// When the process started. Empty if it cannot be seen.
 std::string stamp_of_process(pid_t pid) {
-  constexpr std::size_t kStartTimeAfterName = 19;
-  const std::string stat = read_file(fmt::format("/proc/{}/stat", pid)).value_or("");
-  const std::vector<std::string> fields = split(std::string_view(stat).substr(stat.rfind(')') + 1), " ");
-  return fields.size() > kStartTimeAfterName ? fields[kStartTimeAfterName] : "";
+  const launch::ProcessStat stat = launch::ProcessStat::of_process(pid);
+  return stat.state() != '\0' ? std::to_string(stat.number(launch::ProcessStat::Field::start_time)) : "";
 }
 
 }  // namespace

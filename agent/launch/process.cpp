@@ -16,6 +16,7 @@
 #include <cstring>
 #include <ctime>
 
+#include "agent/launch/process_stat.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
 
@@ -150,12 +151,10 @@ int next_signal(int signals) {
 
 void set_process_title(const std::string& name, const std::string& detail) {
   prctl(PR_SET_NAME, name.c_str());
-  // The kernel shows the memory of the original arguments, whose bounds are fields 48 and 49.
-  const std::string stat = read_file("/proc/self/stat").value_or("");
-  const std::vector<std::string> fields = split(stat.substr(stat.rfind(')') + 1), " ");
-  if (fields.size() < 47) return;
-  const std::int64_t start = parse_integer(fields[45]).value_or(0);
-  const std::int64_t room = parse_integer(fields[46]).value_or(0) - start;
+  // The kernel shows the memory of the original arguments.
+  const ProcessStat stat = ProcessStat::of_self();
+  const std::int64_t start = stat.number(ProcessStat::Field::arguments_start);
+  const std::int64_t room = stat.number(ProcessStat::Field::arguments_end) - start;
   if (start <= 0 || room <= 0) return;
   const std::string title = std::ssize(name) + 1 + std::ssize(detail) < room ? name + " " + detail : name;
   char* arguments = reinterpret_cast<char*>(start);

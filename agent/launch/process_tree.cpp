@@ -9,6 +9,7 @@
 #include <set>
 
 #include "agent/launch/process.h"
+#include "agent/launch/process_stat.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
 
@@ -23,12 +24,6 @@ std::string read_proc(pid_t pid, std::string_view file) {
 
 std::vector<pid_t> pids_in(const std::string& folder) {
   return parse_pids(join(list_folder(folder).value_or({}), " "));
-}
-
-// What follows the command name, which may itself hold spaces and brackets. It begins with the state.
-std::string_view after_name(std::string_view stat) {
-  const std::size_t end = stat.rfind(") ");
-  return end == std::string_view::npos ? std::string_view() : stat.substr(end + 2);
 }
 
 std::vector<pid_t> children_of(pid_t pid) {
@@ -85,11 +80,7 @@ std::vector<pid_t> threads_of(const std::vector<pid_t>& processes) {
   return threads;
 }
 
-char state_of(pid_t thread) {
-  // /proc/TID/stat would add up all threads of the process, for each of them.
-  const std::string stat = read_proc(thread, fmt::format("task/{}/stat", thread));
-  return after_name(stat).empty() ? '\0' : after_name(stat).front();
-}
+char state_of(pid_t thread) { return ProcessStat::of_thread(thread).state(); }
 
 int count_runnable(const std::vector<pid_t>& threads) {
   return static_cast<int>(
@@ -97,17 +88,16 @@ int count_runnable(const std::vector<pid_t>& threads) {
 }
 
 CpuTime cpu_time_of(const std::vector<pid_t>& processes) {
-  enum : std::size_t { user = 11, system, children_user, children_system };
+  using Field = ProcessStat::Field;
   const auto ticks_per_second = static_cast<double>(sysconf(_SC_CLK_TCK));
   CpuTime time;
   for (const pid_t pid : processes) {
-    const std::vector<std::string> fields = split(after_name(read_proc(pid, "stat")), " ");
-    if (fields.size() <= children_system) continue;
-    const auto seconds = [&](std::size_t field) {
-      return parse_real(fields[field]).value_or(0) / ticks_per_second;
+    const ProcessStat stat = ProcessStat::of_process(pid);
+    const auto seconds = [&](Field field) {
+      return static_cast<double>(stat.number(field)) / ticks_per_second;
     };
-    time.user += seconds(user) + seconds(children_user);
-    time.system += seconds(system) + seconds(children_system);
+    time.user += seconds(Field::user_ticks) + seconds(Field::children_user_ticks);
+    time.system += seconds(Field::system_ticks) + seconds(Field::children_system_ticks);
   }
   return time;
 }
