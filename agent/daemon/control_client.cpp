@@ -36,13 +36,21 @@ class DaemonHold final : public launch::SlotHold {
   Result<bool> adopt(pid_t job, bool movable) override {
     Fields step = control::message(control::kAdopt);
     step.add_integer("pid", job).add_integer("parent", getpid()).add_flag("movable", movable);
-    return TRY(exchange(step, control::kAdopted)).flag("done");
+    adopted_ = TRY(exchange(step, control::kAdopted)).flag("done");
+    return adopted_;
   }
 
   void started(const launch::JobStatus& status) override {
     job_ = status.pid;
     if (daemon_)
       (void)daemon_->send_blocking(control::with_status(control::message(control::kStarted), status));
+  }
+
+  void sampled(const launch::JobStatus& status) override {
+    if (!daemon_ || adopted_ || !daemon_->flush()) return;
+    // A daemon that hangs misses samples.
+    if (!daemon_->has_unsent())
+      (void)daemon_->send(control::with_status(control::message(control::kSampled), status));
   }
 
   int fd() const override { return daemon_ ? daemon_->fd() : -1; }
@@ -87,6 +95,7 @@ class DaemonHold final : public launch::SlotHold {
 
   std::optional<Channel> daemon_;
   bool offers_adoption_;
+  bool adopted_ = false;
   pid_t job_ = 0;
 };
 

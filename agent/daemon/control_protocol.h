@@ -19,6 +19,7 @@ inline constexpr std::string_view kReleased = "released";  // for an adopted job
 // Steps.
 inline constexpr std::string_view kAdopt = "adopt";      // "pid", "movable"
 inline constexpr std::string_view kStarted = "started";  // "status"
+inline constexpr std::string_view kSampled = "sampled";  // "status"; not for an adopted job
 inline constexpr std::string_view kMoved = "moved";      // answers kCpus
 inline constexpr std::string_view kRelease = "release";  // "status"
 

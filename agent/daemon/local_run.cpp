@@ -74,6 +74,10 @@ void LocalRun::on_step(const Fields& step) {
   const Result<launch::JobStatus> status = control::status_in(step);
   if (kind == control::kAdopt) adopt(step);
   if (kind == control::kStarted && status && !started_) on_started(*status);
+  if (kind == control::kSampled && status && started_ && !supervision_) {
+    status_ = *status;
+    table_.touch(slot_, Change::unadvertised);
+  }
   if (kind == control::kMoved && unanswered_moves_ > 0) --unanswered_moves_;
   table_.check_settled();
   if (kind != control::kRelease) return;
@@ -142,7 +146,8 @@ void LocalRun::end() {
   if (!slot_.state.has_job()) return;
   const Fields released = control::message(control::kReleased);
   send(supervision_ && status_ ? control::with_status(released, *status_) : released);
-  if (status_) services_.job_ended(history_entry(table_.ad(slot_), *status_, job_));
+  const bool is_only_a_sample = !supervision_ && !releasing_;
+  if (status_ && !is_only_a_sample) services_.job_ended(history_entry(table_.ad(slot_), *status_, job_));
   if (started_) log::info("{}: local job of {} ended", slot_.name, user_);
   process_watch_ = {};
   slot_.state.kill(now().uptime, "the job has ended");
@@ -197,10 +202,7 @@ void LocalRun::sample() {
   if (supervision_ && supervision_->job_is_alive()) supervision_->command().sample();
 }
 
-double LocalRun::load() const {
-  // Without a supervisor nothing is measured while it runs.
-  return status_ ? load_of(*status_) : request_.cpus;
-}
+double LocalRun::load() const { return status_ ? load_of(*status_) : request_.cpus; }
 
 void LocalRun::leave() {
   if (supervision_) supervision_->finish();

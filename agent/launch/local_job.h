@@ -31,6 +31,8 @@ class SlotHold {
   virtual void keep_traces(const Fields& /*traces*/) {}
   // Called once it runs. Only now is it certain whether it is movable.
   virtual void started(const JobStatus& status) = 0;
+  // Called after each sample of its usage. Must not block.
+  virtual void sampled(const JobStatus& /*status*/) {}
 
   // When fd() is readable, read_update() is called. It passes any new CPUs to `apply`, and may then
   // acknowledge them. After a failure fd() is asked for again; -1 means that there is nothing to watch.

@@ -94,11 +94,13 @@ class Watcher {
     }
     while (const std::optional<EndedChild> child = reap_child()) job_.child_ended(*child);
     read_caller();
+    const double sampled_at = status_.usage.wall_seconds;
     job_.advance();
     if (status_.phase == Phase::running && !std::exchange(announced_, true)) {
       tell_caller(Fields().add_integer("started", status_.pid));
       hold_.started(status_);
     }
+    if (status_.phase == Phase::running && status_.usage.wall_seconds != sampled_at) hold_.sampled(status_);
   }
 
   void read_caller() {

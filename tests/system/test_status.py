@@ -50,6 +50,13 @@ def test_status_shows_a_job_with_its_owner_cpus_and_use(runner):
         assert "DRAINING: new kernel" in runner("status").stdout
 
 
+def test_status_measures_a_running_job_that_the_daemon_does_not_supervise(runner):
+    with serving(runner):
+        runner.hold("--memory", "64M")
+        measured = re.compile(r"^A slot1_1 +Busy .* \d\.\d/1 +\d+M/64M", re.M)
+        wait_until(lambda: measured.search(runner("status").stdout), "the job's use")
+
+
 def test_status_measures_another_users_running_job(runner):
     skip_unless_usable("nobody")
     with serving(runner):
