@@ -77,10 +77,11 @@ class Daemon {
                .unused = [this] { stop(pool::PowerRequest::Speed::graceful, "STARTD_NOCLAIM_SHUTDOWN"); }}),
         cron_(services_, table_) {}
 
-  Result<int> run(const pool::Credentials& credentials) {
+  Result<int> run(const pool::Credentials& credentials, const Start& start) {
     const std::vector<Record> stored = records_.load();
     if (!services_.node.settings.pool.collectors.empty()) TRY(join_pool(credentials, stored));
     restore(stored);
+    make_room_for(start.earlier_runs, start.has_root_keeper ? 0 : geteuid());
     const std::array signals = {
         loop::SignalWatch(loop_, SIGHUP, [this] { administration_.reconfigure("SIGHUP", {}); }),
         loop::SignalWatch(loop_, SIGINT, [this] { stop(pool::PowerRequest::Speed::fast, "SIGINT"); }),
@@ -138,6 +139,14 @@ class Daemon {
       if (known.contains(id)) continue;
       Result<launch::SupervisorLink> orphan = launch::SupervisorLink::reconnect(services_.jobs_folder, id);
       if (orphan) orphan->finish();
+    }
+  }
+
+  void make_room_for(const std::vector<node::RunningJob>& runs, uid_t owner) {
+    for (const node::RunningJob& run : runs) {
+      if (const Result<> held = LocalRun::hold_for(services_, table_, run, owner); !held)
+        log::warning("cannot keep CPUs {} for the 'agent run' with pid {}: {}", run.cpus.to_string(), run.pid,
+                     held.error().message);
     }
   }
 
@@ -256,7 +265,7 @@ Result<int> run_daemon(Start start) {
   Setup setup = TRY(prepare(std::move(start.machine), std::move(start.settings)));
   log_findings(setup);
   RecordStore records = TRY(RecordStore::open(start.folders.records));
-  return std::make_unique<Daemon>(start, std::move(setup), std::move(records))->run(credentials);
+  return std::make_unique<Daemon>(start, std::move(setup), std::move(records))->run(credentials, start);
 }
 
 }  // namespace startd::daemon

@@ -3,6 +3,7 @@
 
 #include "agent/daemon/folders.h"
 #include "agent/launch/job_status.h"
+#include "agent/node/running_jobs.h"
 #include "probes/base/channel.h"
 #include "probes/machine.h"
 
@@ -17,7 +18,8 @@ struct Start {
   launch::Enforcement enforcement = launch::Enforcement::affinity;
   bool has_root_keeper = false;
   Channel keeper;
-  Fd control;  // listening
+  Fd control;                                  // listening
+  std::vector<node::RunningJob> earlier_runs;  // the keeper's user started these while no daemon ran
 };
 
 // Restores the claims of an earlier daemon before it answers anyone. Returns the exit status.

@@ -85,6 +85,18 @@ void raise_descriptor_limit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+// Only our own user's: any user can write anything into a ledger of theirs.
+std::vector<node::RunningJob> runs_without_daemon(const config::Settings& settings) {
+  const config::Folder& run = settings.daemon.run;
+  auto runs = node::running_jobs(run.is_set ? std::optional(run.path) : std::nullopt);
+  // Without root, we may have set RUN ourselves.
+  const bool is_personal =
+      geteuid() != 0 && settings.origin_of("RUN").kind == config::Origin::Kind::command_line;
+  if (is_personal && runs && runs->empty()) runs = node::running_jobs(std::nullopt);
+  if (!runs) log::warning("{}", runs.error().message);
+  return std::move(runs).value_or({});
+}
+
 // From the path that we were started by, where an upgrade has put the new program.
 Error start_afresh() {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
@@ -140,6 +152,7 @@ class Keeper {
     launch::close_all_except(
         {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, theirs.get(), lock_.get(), control_.get()});
     raise_descriptor_limit();
+    std::vector<node::RunningJob> earlier_runs = runs_without_daemon(current_.settings);
     Result<int> status = 1;
     if (const Result<> dropped = become(account_); !dropped) {
       status = dropped.error();
@@ -151,7 +164,8 @@ class Keeper {
                            .enforcement = launcher_.enforcement(),
                            .has_root_keeper = is_root_,
                            .keeper = Channel(std::move(theirs)),
-                           .control = std::move(control_)});
+                           .control = std::move(control_),
+                           .earlier_runs = std::move(earlier_runs)});
     }
     if (!status) log::error("{}", status.error().message);
     _exit(status.value_or(1));

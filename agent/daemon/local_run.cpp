@@ -241,6 +241,37 @@ Result<> LocalRun::restore(Services& services, SlotTable& table, const Fields& r
   return {};
 }
 
+Result<> LocalRun::hold_for(Services& services, SlotTable& table, const node::RunningJob& job, uid_t owner) {
+  slots::Allocation held = job.slot;
+  held.movable = false;
+  while (held.is_dynamic() && table.manager().find(held.name) != nullptr)
+    held.name = fmt::format("slot{}_{}", held.slot_id, ++held.dynamic_id);
+  const slots::SlotSpec* spec = table.manager().spec_of(fmt::format("slot{}", held.slot_id));
+  if (spec == nullptr || spec->partitionable != held.is_dynamic() || !spec->cpus.includes(held.cpus))
+    return fail("it has other slots than the daemon");
+  const policy::SlotState state(now().uptime);
+  Slot& slot = *TRY(table.restore(
+      Fields().add("allocation", held.to_fields().encode()).add("state", state.to_fields().encode())));
+
+  node::RunRequest request{.cpus = static_cast<int>(held.resources.cpus),
+                           .command = job.command,
+                           .uid = owner,
+                           .can_be_movable = false};
+  std::string user = node::local_job_ad(request).string("Owner").value_or(std::to_string(owner));
+  auto owned =
+      std::make_unique<LocalRun>(services, table, slot, std::move(request), std::move(user), job.pid);
+  LocalRun& run = *owned;
+  slot.tenant = std::move(owned);
+  slot.state.begin_claim(now().uptime, false);
+  slot.state.begin_job(table.situation(slot));
+  table.touch_all(Change::urgent);
+  log::info("{}: keeps CPUs {} for a local job that started without the daemon", slot.name,
+            held.cpus.to_string());
+  run.watch_process();
+  if (!run.process_) run.end();
+  return {};
+}
+
 void LocalRun::watch_process() {
   process_ = launch::open_pidfd(pid_).value_or({});
   if (process_)

@@ -10,6 +10,7 @@
 #include "agent/daemon/caller.h"
 #include "agent/daemon/slot_table.h"
 #include "agent/daemon/supervision.h"
+#include "agent/node/running_jobs.h"
 #include "agent/node/slot_grant.h"
 
 namespace startd::daemon {
@@ -20,6 +21,8 @@ class LocalRun final : public Tenant {
   static void begin(Services& services, SlotTable& table, Slot& slot, std::unique_ptr<Caller> caller,
                     node::RunRequest request, bool can_adopt);
   static Result<> restore(Services& services, SlotTable& table, const Fields& record);
+  // For a run that has its CPUs from a ledger. It is not recorded, since the next daemon finds it there too.
+  static Result<> hold_for(Services& services, SlotTable& table, const node::RunningJob& job, uid_t owner);
   LocalRun(Services& services, SlotTable& table, Slot& slot, node::RunRequest request, std::string user,
            pid_t pid);
 

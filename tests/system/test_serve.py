@@ -122,6 +122,23 @@ def test_a_local_job_keeps_its_cpus_across_a_restart(node, user):
     wait_until(node.is_empty, "the CPUs to be free")
 
 
+@two_cpus
+def test_a_run_from_before_the_daemon_keeps_its_cpus(node):
+    early, early_cpus = node.hold()
+    node.serve()
+    for _ in "started", "restarted":
+        _, slot = json.loads(node("status", "--json").stdout)
+        assert (cpu_list(slot["AssignedCpuList"]), slot["LocalJobPid"]) == (early_cpus, early.pid)
+        node.process.terminate()
+        node.process.wait()
+        node.serve()
+    late, late_cpus = node.hold()
+    assert not early_cpus & late_cpus
+    for job in early, late:
+        job.stdin.close()
+    wait_until(node.is_empty, "the CPUs to be free")
+
+
 def test_a_drain_lets_jobs_finish_and_holds_new_ones_back(node):
     node.serve()
     job, _ = node.hold()
