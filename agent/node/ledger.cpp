@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cstdio>
+
 #include "agent/launch/traces.h"
 #include "agent/node/running_jobs.h"
 #include "probes/base/files.h"
@@ -74,6 +76,22 @@ Result<LedgerEntries> decode_ledger(std::string_view bytes) {
   return entries;
 }
 
+// Not replace_file_at(): ext4 writes a file to the disk before it lets a rename replace another, which takes
+// milliseconds, and a ledger means nothing after a reboot. Readers take no lock, so no file is ever
+// rewritten.
+Result<> exchange_ledger(int folder, std::string_view content) {
+  constexpr const char* kDraft = "ledger.draft";
+  unlinkat(folder, kDraft, 0);
+  Result<> outcome =
+      write_all(TRY(open_at(folder, kDraft, O_WRONLY | O_CREAT | O_EXCL, 0600)).get(), content);
+  if (outcome && renameat2(folder, kDraft, folder, kLedgerFile, RENAME_EXCHANGE) != 0 &&
+      renameat(folder, kDraft, folder, kLedgerFile) != 0) {
+    outcome = fail_errno("cannot replace {}", kLedgerFile);
+  }
+  unlinkat(folder, kDraft, 0);
+  return outcome;
+}
+
 }  // namespace
 
 Ledger::Lock::Lock(const Ledger& ledger) : file_(ledger.lock_file_.get()) {
@@ -140,7 +158,7 @@ Result<> Ledger::save(const LedgerEntries& entries) const {
   Fields fields;
   fields.add_integer("version", kLedgerVersion);
   for (const LedgerEntry& entry : entries) fields.add("run", encode_entry(entry).encode());
-  return in_context(path_, replace_file_at(folder_.get(), kLedgerFile, fields.encode(), 0600));
+  return in_context(path_, exchange_ledger(folder_.get(), fields.encode()));
 }
 
 Result<Fd> Ledger::create_fifo(const std::string& id) const {
