@@ -67,7 +67,7 @@ function(add_layer name folder)
 endfunction()
 
 add_layer(base probes/base LINKS ${CMAKE_DL_LIBS})
-add_layer(probes probes USES base LINKS PkgConfig::hwloc ${CMAKE_DL_LIBS})
+add_layer(probes probes USES base LINKS PkgConfig::hwloc Threads::Threads ${CMAKE_DL_LIBS})
 add_layer(classad slots/classad USES base LINKS PkgConfig::pcre2 nlohmann_json::nlohmann_json)
 add_layer(config slots/config USES classad)
 add_layer(placement slots/placement USES probes)

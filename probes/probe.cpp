@@ -2,6 +2,9 @@
 
 #include <unistd.h>
 
+#include <future>
+#include <tuple>
+
 #include "probes/allowance.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
@@ -34,27 +37,46 @@ std::string read_host_cpuinfo() {
 
 // The kernel's list lacks what it has switched off, and CPUID lacks what an emulator hides. A job has what
 // both show.
-Processor host_processor(const Layout& layout) {
-  const auto cpuinfo = parse_cpuinfo(read_host_cpuinfo());
-  Processor processor = cpuinfo ? cpuinfo->processor : processor_of_notes(layout.notes);
+std::optional<CpuIdentity> identify_host_cpu() {
+  Result<Cpuinfo> cpuinfo = parse_cpuinfo(read_host_cpuinfo());
+  if (!cpuinfo) return std::nullopt;
+  Processor& processor = cpuinfo->processor;
   if (const auto leaves = read_host_cpuid(); leaves && processor.features) {
     const FeatureSet executable = *decode_cpuid(*leaves).features;
     std::erase_if(*processor.features, [&](const std::string& name) { return !executable.contains(name); });
   }
-  return processor;
+  return identify(processor);
 }
 
-Result<> add_host_cpus(Machine& machine) {
+Machine machine_without_cpus() {
+  const MemorySizes memory = read_memory_sizes();
+  Machine machine = {.memory_bytes = memory.ram_bytes,
+                     .swap_bytes = memory.swap_bytes,
+                     .os = read_operating_system(),
+                     .utsname = read_utsname()};
+  machine.host = host_names(machine.utsname.nodename, read_interface_addresses());
+  return machine;
+}
+
+Result<Machine> probe_host(Threads threads) {
+  // Given both, async() does the work here if it cannot have a thread.
+  const std::launch policy =
+      threads == Threads::two ? std::launch::async | std::launch::deferred : std::launch::deferred;
+  auto rest = std::async(
+      policy, [] { return std::tuple(machine_without_cpus(), identify_host_cpu(), read_allowance()); });
   Layout layout = TRY(read_host_layout());
-  machine.cpu = identify(host_processor(layout));
+  auto [machine, cpu, allowance] = rest.get();
+  machine.cpu = cpu ? *std::move(cpu) : identify(processor_of_notes(layout.notes));
   machine.topology = std::move(layout.topology);
-  apply_allowance(read_allowance(), machine);
+  apply_allowance(allowance, machine);
   if (machine.topology.cpus.empty()) return fail("none of the CPUs that the agent may use is online");
-  return {};
+  return std::move(machine);
 }
 
 // Reads the weakest source first, so that each of the others replaces what it knows better.
-Result<> add_described_cpus(const MachineSource& source, Machine& machine) {
+Result<Machine> probe_described(const MachineSource& source) {
+  Machine machine = machine_without_cpus();
+  machine.described = true;
   std::optional<Processor> processor;
   if (source.cpuinfo) {
     const std::string text = TRY(read_file(*source.cpuinfo, kMaxDescriptionBytes));
@@ -79,21 +101,15 @@ Result<> add_described_cpus(const MachineSource& source, Machine& machine) {
   std::int64_t memory_bytes = 0;
   for (const NumaNode& node : machine.topology.numa_nodes) memory_bytes += node.memory_bytes;
   if (memory_bytes > 0) machine.memory_bytes = memory_bytes;
-  return {};
+  return machine;
 }
 
 }  // namespace
 
-Result<Machine> probe_machine(const MachineSource& source) {
-  const MemorySizes memory = read_memory_sizes();
-  Machine machine = {.described = source.topology || source.cpuid || source.cpuinfo,
-                     .memory_bytes = memory.ram_bytes,
-                     .swap_bytes = memory.swap_bytes,
-                     .os = read_operating_system(),
-                     .utsname = read_utsname()};
-  TRY(machine.described ? add_described_cpus(source, machine) : add_host_cpus(machine));
+Result<Machine> probe_machine(const MachineSource& source, Threads threads) {
+  const bool is_described = source.topology || source.cpuid || source.cpuinfo;
+  Machine machine = TRY(is_described ? probe_described(source) : probe_host(threads));
   machine.arch = condor_arch(machine.utsname.machine);
-  machine.host = host_names(machine.utsname.nodename, read_interface_addresses());
   return machine;
 }
 

@@ -20,6 +20,10 @@
 namespace startd::node {
 namespace {
 
+probes::MachineSource machine_source(const NodeSource& source) {
+  return {.topology = source.topology, .cpuid = source.cpuid, .cpuinfo = source.cpuinfo};
+}
+
 void add_account_facts(config::HostFacts& facts) {
   facts.is_root = geteuid() == 0;
   facts.uid = getuid();
@@ -131,11 +135,12 @@ std::optional<std::int64_t> free_disk_kib(const std::string& folder) {
 Result<Node> load_node(const NodeSource& source) { return load_slots(TRY(load_settings(source))); }
 
 Result<Configured> load_settings(const NodeSource& source) {
-  probes::Machine machine = TRY(probe(source));
-  config::Config config = TRY(load_config(source, machine));
-  log_warnings(config::startup_warnings(config));
-  config::Settings settings = TRY(config::compile(std::move(config)));
-  return Configured{std::move(machine), std::move(settings)};
+  probes::Machine machine = TRY(probes::probe_machine(machine_source(source), probes::Threads::two));
+  std::vector<config::Finding> warnings;
+  Result<config::Settings> settings =
+      config::compile_with_warnings(TRY(load_config(source, machine)), warnings);
+  log_warnings(warnings);
+  return Configured{std::move(machine), TRY(std::move(settings))};
 }
 
 Result<Node> load_slots(Configured configured) {
@@ -150,8 +155,7 @@ Result<Node> load_slots(Configured configured) {
 }
 
 Result<probes::Machine> probe(const NodeSource& source) {
-  return probes::probe_machine(
-      {.topology = source.topology, .cpuid = source.cpuid, .cpuinfo = source.cpuinfo});
+  return probes::probe_machine(machine_source(source));
 }
 
 Result<config::Config> load_config(const NodeSource& source, const probes::Machine& machine) {

@@ -14,6 +14,24 @@ void append_findings(std::vector<Finding>& findings, const std::vector<Finding>&
   findings.insert(findings.end(), more.begin(), more.end());
 }
 
+std::vector<Finding> warnings_after_reading(const KnobReader& reader) {
+  const Config& config = reader.config();
+  std::vector<Finding> findings = config.warnings();
+  const auto is_set = [](const auto& entry) { return entry.second.origin.is_set(); };
+  if (std::none_of(config.macros().begin(), config.macros().end(), is_set)) return findings;
+
+  for (Finding& finding : check_names(config)) {
+    if (finding.kind == Finding::Kind::typo || finding.kind == Finding::Kind::old_name)
+      findings.push_back(std::move(finding));
+  }
+  for (const auto& [finding, fatal] : reader.problems()) {
+    if (!fatal)
+      findings.push_back({Finding::Severity::warning, finding.kind, finding.origin, finding.message});
+  }
+  sort_findings(config, findings);
+  return findings;
+}
+
 }  // namespace
 
 std::string spelling_hint(const Config& config, std::string_view name) {
@@ -47,22 +65,14 @@ std::vector<Finding> check(const Config& config) {
 }
 
 std::vector<Finding> startup_warnings(const Config& config) {
-  std::vector<Finding> findings = config.warnings();
-  const auto is_set = [](const auto& entry) { return entry.second.origin.is_set(); };
-  if (std::none_of(config.macros().begin(), config.macros().end(), is_set)) return findings;
-
-  for (Finding& finding : check_names(config)) {
-    if (finding.kind == Finding::Kind::typo || finding.kind == Finding::Kind::old_name)
-      findings.push_back(std::move(finding));
-  }
   KnobReader reader(config);
   read_settings(reader);
-  for (const auto& [finding, fatal] : reader.problems()) {
-    if (!fatal)
-      findings.push_back({Finding::Severity::warning, finding.kind, finding.origin, finding.message});
-  }
-  sort_findings(config, findings);
-  return findings;
+  return warnings_after_reading(reader);
+}
+
+Result<Settings> compile_with_warnings(Config config, std::vector<Finding>& warnings) {
+  return compile(std::move(config),
+                 [&](const KnobReader& reader) { warnings = warnings_after_reading(reader); });
 }
 
 Result<> require_safe_to_serve(const Config& config) {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "probes/base/result.h"
-#include "slots/config/config.h"
+#include "slots/config/settings.h"
 
 namespace startd::config {
 
@@ -18,6 +18,9 @@ std::vector<Finding> check(const Config& config);
 // The part that any command should mention: `warning :` lines, likely typos, old names, and the attributes
 // and cron jobs that compile() leaves out.
 std::vector<Finding> startup_warnings(const Config& config);
+
+// compile(), with the startup_warnings() that it meets on its way, so the knobs are read once for both.
+Result<Settings> compile_with_warnings(Config config, std::vector<Finding>& warnings);
 
 // "; did you mean X?" for a name that is nearly a knob, or nothing.
 std::string spelling_hint(const Config& config, std::string_view name);

@@ -96,9 +96,14 @@ Settings read_settings(KnobReader& reader) {
 }
 
 Result<Settings> compile(Config config) {
+  return compile(std::move(config), [](const KnobReader&) {});
+}
+
+Result<Settings> compile(Config config, const std::function<void(const KnobReader&)>& review) {
   auto shared = std::make_shared<const Config>(std::move(config));
   KnobReader reader(*shared);
   Settings settings = read_settings(reader);
+  review(reader);
   for (const auto& [finding, fatal] : reader.problems()) {
     if (!fatal) continue;
     return finding.origin.is_set() ? fail("{}: {}", finding.origin.describe(), finding.message)

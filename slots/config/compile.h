@@ -8,6 +8,9 @@
 
 namespace startd::config {
 
+// Shows `review` the reader once it has read every knob, also if one was bad.
+Result<Settings> compile(Config config, const std::function<void(const KnobReader&)>& review);
+
 // Everything but Settings::config.
 Settings read_settings(KnobReader& reader);
 

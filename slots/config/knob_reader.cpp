@@ -39,6 +39,8 @@ std::string starter_name(const Config& config, std::string_view name) {
 std::optional<Setting> KnobReader::find(std::string_view name) {
   std::optional<Macro> macro = config_.find(name);
   if (!macro) return std::nullopt;
+  if (macro->raw.find('$') == std::string::npos)
+    return Setting{std::move(macro->name), std::string(trim(macro->raw)), std::move(macro->origin)};
   macro->origin = responsible_origin(config_, *macro);
   const bool was_exhausted = expander_.is_exhausted();
   Result<std::optional<std::string>> value = expander_.value_of(name);
