@@ -36,26 +36,37 @@ def milliseconds_of(command, env):
     return (time.perf_counter() - started) * 1000
 
 
-def time_in_turn(commands, env):
+def time_in_turn(commands):
     """The median of each. They alternate, so that a change in the machine's speed meets them all."""
-    turns = [[milliseconds_of(command, env) for command in commands] for _ in range(WARM_UP + TIMED)]
-    return [statistics.median(times) for times in zip(*turns[WARM_UP:], strict=True)]
+    turns = [[milliseconds_of(*command) for command in commands.values()] for _ in range(WARM_UP + TIMED)]
+    return dict(zip(commands, map(statistics.median, zip(*turns[WARM_UP:], strict=True)), strict=True))
+
+
+def hwloc_has_plugins():
+    env = {"PATH": os.defpath, "HWLOC_PLUGINS_VERBOSE": "1"}
+    return (
+        "Plugin descriptor" in subprocess.run(LSTOPO.split(), env=env, capture_output=True, text=True).stderr
+    )
 
 
 def compare(results, measure, arguments, env, user=0):
     peer, *peer_arguments = measure.peer.split()
     assert shutil.which(peer), f"{peer} is missing: install hwloc"
-    commands = [[BINARY, *arguments], [shutil.which(peer), *peer_arguments]]
+    theirs = [shutil.which(peer), *peer_arguments]
+    # Loading its plugins can double hwloc's time. The target is held against the quicker case.
+    commands = {measure.peer: (theirs, env | {"HWLOC_PLUGINS_PATH": ""}), OURS: ([BINARY, *arguments], env)}
+    if hwloc_has_plugins():
+        commands[f"{peer}, with plugins"] = (theirs, env)
     # Root is only put aside here. The commands lose it for good, since exec overwrites the saved id.
     os.setresgid(user, user, 0)
     os.setresuid(user, user, 0)
     try:
-        ours, theirs = time_in_turn(commands, env)
+        medians = time_in_turn(commands)
     finally:
         os.setresuid(0, 0, 0)
         os.setresgid(0, 0, 0)
-    results.add(measure, measure.peer, theirs)
-    results.add(measure, OURS, ours)
+    for side, milliseconds in medians.items():
+        results.add(measure, side, milliseconds)
 
 
 def time_commands(results):
