@@ -42,3 +42,9 @@ def test_attributes_are_chosen_in_any_letter_case(agent):
     options = ["--dump-ad", *MACHINE, "-D", "NUM_SLOTS=2", "--attributes", "slotid, CPUS,Absent"]
     assert agent(*options).stdout == "Cpus = 16\nSlotID = 1\n\nCpus = 16\nSlotID = 2\n\n"
     assert agent("--dump-ad", "--attributes", ",", status=2).stdout == ""
+
+
+def test_the_libraries_of_the_daemon_are_not_loaded(agent):
+    loaded = agent("--dump-ad", env={"LD_DEBUG": "files"}).stderr
+    assert "file=libhwloc" in loaded
+    assert "file=libcrypto" not in loaded and "file=libsystemd" not in loaded
