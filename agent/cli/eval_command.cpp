@@ -2,8 +2,10 @@
 #include <cstdio>
 #include <memory>
 
+#include "agent/cli/ad_file.h"
 #include "agent/cli/command.h"
 #include "agent/node/node.h"
+#include "probes/base/files.h"
 #include "probes/base/text.h"
 #include "slots/classad/ad_text.h"
 #include "slots/classad/user_maps.h"
@@ -23,7 +25,7 @@ struct EvalArguments {
 
 Result<std::optional<classad::Ad>> read_optional_ad(const std::optional<std::string>& path) {
   if (!path) return std::optional<classad::Ad>();
-  return std::optional(TRY(classad::read_ad_file(*path)));
+  return std::optional(TRY(read_ad_file(*path)));
 }
 
 // Nothing at the end of the input. Of a line over the limit, only enough is kept to show that.
@@ -39,7 +41,8 @@ std::optional<std::string> read_expression_line() {
 struct EvalSession {
   Result<> configure(const node::NodeSource& source) {
     const config::Config knobs = TRY(node::load_config(source, TRY(node::probe(source))));
-    user_maps = TRY(classad::UserMaps::load([&](const std::string& name) { return knobs.value(name); }));
+    user_maps = TRY(classad::UserMaps::load([&](const std::string& name) { return knobs.value(name); },
+                                            [](const std::string& path) { return read_file(path); }));
     enable_user_home = config::to_boolean(TRY(knobs.value("CLASSAD_ENABLE_USER_HOME"))).value_or(false);
     return {};
   }

@@ -3,6 +3,7 @@
 #include <memory>
 #include <tuple>
 
+#include "agent/cli/ad_file.h"
 #include "agent/cli/command.h"
 #include "agent/cli/idle_ads.h"
 #include "probes/base/log.h"
@@ -165,7 +166,7 @@ void print_refusals(std::vector<Refusers> groups) {
 }
 
 Result<int> match_job(const std::string& path, const node::NodeSource& source) {
-  classad::Ad job = TRY(classad::read_ad_file(path));
+  classad::Ad job = TRY(read_ad_file(path));
   if (job.empty()) return fail("{}: there is no ad in it", path == "-" ? "standard input" : path);
   const node::Node node = TRY(node::load_node(source));
   restore_expressions(job);

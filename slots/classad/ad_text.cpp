@@ -1,11 +1,7 @@
 #include "slots/classad/ad_text.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
-#include "probes/base/files.h"
-#include "probes/base/log.h"
 #include "probes/base/text.h"
 #include "slots/classad/json.h"
 #include "slots/classad/parser.h"
@@ -100,17 +96,6 @@ Result<std::vector<Ad>> parse_any_form(std::string_view text, BlankLines blank_l
   return is_json ? parse_json_ads(text, from) : Parser(text, Syntax::new_style, from).whole_ads();
 }
 
-void warn_of_likely_damage(const Ad& ad, std::string_view origin) {
-  if (ad.empty()) log::warning("{}: the ad has no attributes", origin);
-  for (const auto& [name, expr] : ad) {
-    const Value value = expr.literal().value_or(Value());
-    if (value.text() && value.text()->starts_with("/Expr(")) {
-      log::warning(R"({}: {} is read as a string; an expression needs its backslashes: "\/Expr(...)\/")",
-                   origin, name);
-    }
-  }
-}
-
 }  // namespace
 
 Result<std::vector<Ad>> parse_ads(std::string_view text) {
@@ -121,14 +106,6 @@ Result<Ad> parse_ad(std::string_view text) {
   std::vector<Ad> ads = TRY(parse_any_form(text, BlankLines::part_repeats));
   if (ads.size() > 1) return fail("expected one ad, found {}", ads.size());
   return ads.empty() ? Ad() : std::move(ads[0]);
-}
-
-Result<Ad> read_ad_file(const std::string& path) {
-  const std::string origin = path == "-" ? "standard input" : path;
-  const std::string text = TRY(path == "-" ? in_context(origin, read_all(STDIN_FILENO)) : read_file(path));
-  Ad ad = TRY(in_context(origin, parse_ad(text)));
-  warn_of_likely_damage(ad, origin);
-  return ad;
 }
 
 Result<Attribute> parse_attribute(std::string_view line) {

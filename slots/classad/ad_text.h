@@ -16,9 +16,6 @@ Result<std::vector<Ad>> parse_ads(std::string_view text);
 // Exactly one ad; a text with nothing in it is an empty ad. In the long form, blank lines are skipped, unless
 // what follows one repeats the first attribute and so must be a second ad.
 Result<Ad> parse_ad(std::string_view text);
-// parse_ad() of a file, or of standard input for "-". A failure names the path.
-// Logs a warning for an empty ad, and for JSON whose expressions a tool has turned into strings.
-Result<Ad> read_ad_file(const std::string& path);
 
 // One `Name = expression` in old syntax, as on the wire.
 Result<Attribute> parse_attribute(std::string_view line);

@@ -1,5 +1,6 @@
 #include "slots/classad/evaluator.h"
 
+#include <chrono>
 #include <ctime>
 
 #include "probes/base/text.h"
@@ -48,6 +49,15 @@ bool Evaluator::spend(std::size_t steps) {
 std::int64_t Evaluator::now() {
   if (!options_.now) options_.now = std::time(nullptr);
   return *options_.now;
+}
+
+// SplitMix64, from the clock's nanoseconds.
+std::uint64_t Evaluator::draw_random() {
+  if (!random_state_) random_state_ = std::chrono::system_clock::now().time_since_epoch().count();
+  std::uint64_t noise = *random_state_ += 0x9e3779b97f4a7c15;
+  noise = (noise ^ (noise >> 30)) * 0xbf58476d1ce4e5b9;
+  noise = (noise ^ (noise >> 27)) * 0x94d049bb133111eb;
+  return noise ^ (noise >> 31);
 }
 
 Value Evaluator::evaluate(const Expr& expr, Context context) {

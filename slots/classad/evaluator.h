@@ -76,6 +76,8 @@ class Evaluator {
   const EvalOptions& options() const { return options_; }
   // The same throughout the evaluation.
   std::int64_t now();
+  // Differs between evaluations. Not for secrets.
+  std::uint64_t draw_random();
 
  private:
   Value evaluate_node(const Expr& expr, Context context);
@@ -98,6 +100,7 @@ class Evaluator {
   std::forward_list<Scope> nested_;
   EvalOptions options_;
   std::size_t steps_left_ = kMaxEvaluationSteps;
+  std::optional<std::uint64_t> random_state_;
   int depth_ = 0;
   bool gave_up_ = false;
 };

@@ -1,6 +1,4 @@
 // Type tests, conversions and arithmetic.
-#include <sys/random.h>
-
 #include <cmath>
 
 #include "probes/base/text.h"
@@ -76,13 +74,9 @@ Value quantize(const Call& call) {
 }
 
 Value random_below(const Call& call) {
-  constexpr std::size_t kStepsPerSystemCall = 20;
   const Value bound = call.size() == 0 ? Value(1.0) : call[0];
-  std::uint64_t noise = 0;
-  if (!bound.is_number() || !(*bound.real() > 0) || !call.evaluator.spend(kStepsPerSystemCall) ||
-      getrandom(&noise, sizeof noise, 0) != sizeof noise) {
-    return Value::error();
-  }
+  if (!bound.is_number() || !(*bound.real() > 0)) return Value::error();
+  const std::uint64_t noise = call.evaluator.draw_random();
   if (bound.type() == Value::Type::integer) return static_cast<std::int64_t>(noise >> 1) % *bound.integer();
   return static_cast<double>(noise >> 11) * 0x1p-53 * *bound.real();
 }

@@ -1,6 +1,5 @@
 #include "slots/classad/user_maps.h"
 
-#include "probes/base/files.h"
 #include "slots/classad/evaluator.h"
 #include "slots/classad/regex.h"
 
@@ -37,14 +36,14 @@ Result<std::string> take_map_field(std::string_view& line) {
 
 }  // namespace
 
-Result<UserMaps> UserMaps::load(const KnobSource& knob) {
+Result<UserMaps> UserMaps::load(const TextSource& knob, const TextSource& file) {
   std::string names = TRY(knob("STARTD_CLASSAD_USER_MAP_NAMES"));
   if (names.empty()) names = TRY(knob("CLASSAD_USER_MAP_NAMES"));
   UserMaps maps;
   for (const std::string& name : split(names)) {
     const std::string data_knob = "CLASSAD_USER_MAPDATA_" + name;
     const std::string path = TRY(knob("CLASSAD_USER_MAPFILE_" + name));
-    const std::string text = TRY(path.empty() ? knob(data_knob) : read_file(path));
+    const std::string text = TRY(path.empty() ? knob(data_knob) : file(path));
     TRY(in_context(path.empty() ? data_knob : path, maps.add(name, text)));
   }
   return maps;

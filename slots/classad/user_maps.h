@@ -17,11 +17,11 @@ class Evaluator;
 
 class UserMaps {
  public:
-  // Gives the expanded value of a knob, which is empty if it is not set.
-  using KnobSource = std::function<Result<std::string>(const std::string& name)>;
+  using TextSource = std::function<Result<std::string>(const std::string& name)>;
 
-  // The maps in CLASSAD_USER_MAP_NAMES. Reads their files.
-  static Result<UserMaps> load(const KnobSource& knob);
+  // The maps in CLASSAD_USER_MAP_NAMES. `knob` gives an expanded value, which is empty if it is not set, and
+  // `file` the content at a path.
+  static Result<UserMaps> load(const TextSource& knob, const TextSource& file);
 
   // Each line is `* KEY RESULT`. A key is a word, a "quoted string" or a /pattern/, perhaps followed by `i`;
   // the result of a pattern may use \1 to \9. A failure starts with "line N: ".

@@ -50,6 +50,7 @@ TEST_CASE("random numbers cover their range and stay inside it") {
   for (int i = 0; i < 200; ++i) seen.insert(answer("random(3)"));
   CHECK(seen == std::set<std::string>{"0", "1", "2"});
   CHECK(answer("isReal(random()) && random() < 1 && random(2.5) >= 0") == "true");
+  CHECK(answer("random() == random()") == "false");
 }
 
 TEST_CASE("userHome asks the user database only when allowed") {

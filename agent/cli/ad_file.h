@@ -1,0 +1,15 @@
+// The ads that commands take as files.
+#pragma once
+
+#include <string>
+
+#include "probes/base/result.h"
+#include "slots/classad/ad.h"
+
+namespace startd::cli {
+
+// The one ad in a file, or in standard input for "-". A failure names the path.
+// Logs a warning for an empty ad, and for JSON whose expressions a tool has turned into strings.
+Result<classad::Ad> read_ad_file(const std::string& path);
+
+}  // namespace startd::cli
