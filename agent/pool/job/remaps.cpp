@@ -1,6 +1,7 @@
 #include "agent/pool/job/remaps.h"
 
 #include "agent/pool/job/names.h"
+#include "agent/pool/job/sandbox.h"
 #include "probes/base/text.h"
 
 namespace startd::job {
@@ -36,6 +37,8 @@ std::optional<std::string> Remaps::find(std::string_view name) const {
 }
 
 std::optional<std::string> Remaps::find(std::string_view name, int& steps_left) const {
+  // No file has such a name, and trying each of its folders would take quadratic time.
+  if (name.size() > kMaxPathBytes) return std::nullopt;
   // The whole name first, then each folder above it.
   for (std::size_t end = name.size(); end != 0 && end != std::string_view::npos;
        end = name.rfind('/', end - 1)) {

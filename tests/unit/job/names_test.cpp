@@ -27,6 +27,7 @@ TEST_CASE("remaps") {
   CHECK(!remaps.find("/dir"));
   CHECK(!remaps.find("p"));
   CHECK(!Remaps("a = a/b").find("a"));
+  CHECK(!remaps.find("dir/" + std::string(4096, 'f')));
 }
 
 }  // namespace startd::job

@@ -1,6 +1,7 @@
 #include <fcntl.h>
 
 #include "agent/pool/job/receive_input.h"
+#include "probes/base/text.h"
 #include "tests/unit/job/fake_shadow.h"
 
 namespace startd::job {
@@ -124,6 +125,32 @@ TEST_CASE_METHOD(SendingShadow, "a write that fails leaves no half file") {
   CHECK(full.outcome == WorkerReport::Outcome::node_fault);
   CHECK(full.hold ==
         Hold{0, ENOSPC, "this node cannot write to its EXECUTE folder: big: No space left on device"});
+}
+
+TEST_CASE_METHOD(SendingShadow, "a shadow past a limit is refused by a worker that has little memory") {
+  begin("", [] {
+#ifndef __SANITIZE_ADDRESS__  // which reserves terabytes
+    const rlimit cap{256 * kMiB, 256 * kMiB};
+    setrlimit(RLIMIT_DATA, &cap);
+#endif
+  });
+  SECTION("URLs") {
+    for (int i = 0; i < 300; ++i) {
+      item(5, "name");
+      send("http://" + std::string(kMiB, 'x'));
+    }
+    finish();
+    CHECK(report().failure.reason.find("take more than 64") != std::string::npos);
+  }
+  SECTION("a name") {
+    file(std::string(15 * kMiB, '/'), "content");
+    finish();
+    CHECK(report().failure.subcode == ENAMETOOLONG);
+  }
+  SECTION("a message") {
+    (void)stream->send_bytes(std::string(17 * kMiB, 'x'));
+    CHECK(report().failure.reason.find("larger than the limit of 16") != std::string::npos);
+  }
 }
 
 TEST_CASE_METHOD(SendingShadow, "the transfer queue") {
