@@ -38,9 +38,11 @@ Result<> swap_in(int folder, const std::string& name, std::string_view content) 
 }  // namespace
 
 Result<RecordStore> RecordStore::open(const std::string& folder) {
-  Fd opened = TRY(open_at(AT_FDCWD, folder, O_RDONLY | O_DIRECTORY));
-  const std::string boot = read_file("/proc/sys/kernel/random/boot_id").value_or("");
-  return RecordStore(folder, std::move(opened), std::string(trim(boot)));
+  return open(folder, trim(read_file("/proc/sys/kernel/random/boot_id").value_or("")));
+}
+
+Result<RecordStore> RecordStore::open(const std::string& folder, std::string_view boot) {
+  return RecordStore(folder, TRY(open_at(AT_FDCWD, folder, O_RDONLY | O_DIRECTORY)), std::string(boot));
 }
 
 Result<std::optional<Fields>> RecordStore::read(const std::string& name) const {

@@ -22,6 +22,8 @@ struct Record {
 class RecordStore {
  public:
   static Result<RecordStore> open(const std::string& folder);
+  // As if this were the id of the present boot.
+  static Result<RecordStore> open(const std::string& folder, std::string_view boot);
 
   // Names in the log each record that cannot be read, and sets it aside as NAME.damaged.
   std::vector<Record> load();

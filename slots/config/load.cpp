@@ -119,6 +119,7 @@ Result<> read_user_file(Reader& reader, const Environment& environment) {
 }
 
 Result<> read_files(Reader& reader, const HostFacts& host, const Sources& sources) {
+  if (sources.sealed_text) return reader.read_sealed(*sources.sealed_text);
   const std::string root = choose_root_file(sources);
   if (root.empty())
     return sources.root_file ? fail("the name of the configuration file is empty") : Result<>();

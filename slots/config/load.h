@@ -60,6 +60,8 @@ struct Sources {
   std::vector<std::string> default_root_files = {"/etc/startd-agent/agent.conf", "/etc/condor/condor_config"};
   // Decides $RANDOM_CHOICE and $RANDOM_INTEGER. By default, a fresh one.
   std::optional<std::uint64_t> random_seed;
+  // Stands for all files. With it, load() opens no file and runs no command: `include` fails.
+  std::optional<std::string> sealed_text;
 };
 
 // This process's environment.

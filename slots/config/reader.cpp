@@ -173,6 +173,7 @@ Result<> Reader::run_use(const Statement& statement, const Origin& origin) {
 Result<> Reader::run_include(const Statement& statement, const Origin& origin) {
   const IncludeOptions options = TRY(at(origin, parse_include_options(statement.words)));
   std::string source(trim(TRY(at(origin, expander_.expand(statement.value)))));
+  if (is_sealed_) return at<void>(origin, fail("this text may not include {}", excerpt(source)));
   if (options.is_command && !source.ends_with('|')) source += '|';
   if (options.cache.empty()) return read_source(source, options.required, origin);
   const std::string cache = TRY(at(origin, expander_.expand(options.cache)));
@@ -183,6 +184,11 @@ Result<> Reader::read_source(std::string_view source, bool required, const Origi
   const std::string name(source);
   return read_text(name, name.ends_with('|') ? run_command(name) : read_file(name, kMaxSourceBytes), required,
                    cause);
+}
+
+Result<> Reader::read_sealed(const std::string& text) {
+  is_sealed_ = true;
+  return read_text("text", text, true, {});
 }
 
 Result<> Reader::read_text(const std::string& name, const Result<std::string>& text, bool required,

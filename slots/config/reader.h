@@ -22,6 +22,8 @@ class Reader {
 
   // A file, or a command if it ends in `|`. `cause` is the line or knob that names it.
   Result<> read_source(std::string_view source, bool required, const Origin& cause);
+  // A file's text, from which on no `include` is followed.
+  Result<> read_sealed(const std::string& text);
   // Statements that stand for one line at `origin`.
   Result<> read_generated(std::string_view text, const Origin& origin);
   // Replaces references to the name itself by its present text.
@@ -52,6 +54,7 @@ class Reader {
   Config config_;
   Usage usage_;
   Expander expander_{config_, &usage_};
+  bool is_sealed_ = false;
   int depth_ = 0;
   std::size_t bytes_read_ = 0;
 };

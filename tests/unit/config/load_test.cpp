@@ -102,6 +102,18 @@ TEST_CASE_METHOD(Site, "host names follow the network knobs, and cannot be set d
   CHECK(forced.warnings().size() == 1);
 }
 
+TEST_CASE_METHOD(Site, "a sealed text opens no file and runs no command") {
+  const std::string other = folder.write("other.conf", "X = 2");
+  sources.sealed_text =
+      fmt::format("X = 1\nLOCAL_CONFIG_FILE = {}\nLOCAL_CONFIG_DIR = {}", other, folder.path());
+  CHECK(value("X = 3") == "1");
+  for (const std::string& line : {"include : " + other, std::string("include command : /bin/true"),
+                                  "include command into " + other + " : /bin/true"}) {
+    sources.sealed_text = line;
+    CHECK(mentions(load_error(""), "may not include"));
+  }
+}
+
 TEST_CASE_METHOD(Site, "AUTO_USE applies a template if its condition holds") {
   CHECK(value("AUTO_USE_FEATURE_StaticSlots = $(DETECTED_CPUS) > 8", "NUM_SLOTS_TYPE_1") == "16");
   CHECK(value("AUTO_USE_FEATURE_StaticSlots = $(DETECTED_CPUS) > 80", "NUM_SLOTS_TYPE_1").empty());

@@ -1,0 +1,27 @@
+option(STARTD_FUZZ "Build the libFuzzer programs, as tests/fuzz/run does" OFF)
+
+# This one file spares the build of the whole daemon.
+set(record_store ${PROJECT_SOURCE_DIR}/agent/daemon/record_store.cpp)
+
+# Keeps the targets compiled, linted and true to their seeds. `ctest -C seeds` adds it to the unit tests.
+add_executable(fuzz-replay EXCLUDE_FROM_ALL replay.cpp classad.cpp config.cpp framing.cpp handshake.cpp
+                                            records.cpp transfer.cpp ${record_store})
+target_link_libraries(fuzz-replay PRIVATE policy job)
+add_test(NAME fuzz-seeds CONFIGURATIONS seeds COMMAND fuzz-replay ${CMAKE_CURRENT_SOURCE_DIR}/seeds)
+
+function(add_fuzzer name)
+  add_executable(fuzz-${name} EXCLUDE_FROM_ALL entry.cpp ${name}.cpp)
+  target_compile_definitions(fuzz-${name} PRIVATE FUZZ_TARGET=fuzz_${name})
+  target_link_libraries(fuzz-${name} PRIVATE ${ARGN})
+  target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
+endfunction()
+
+if(STARTD_FUZZ)
+  add_fuzzer(classad classad)
+  add_fuzzer(config config)
+  add_fuzzer(framing wire)
+  add_fuzzer(handshake wire)
+  add_fuzzer(transfer job)
+  add_fuzzer(records policy job)
+  target_sources(fuzz-records PRIVATE ${record_store})
+endif()

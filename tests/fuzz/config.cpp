@@ -1,0 +1,33 @@
+// Loads the input as a sealed configuration, which can name no file and no command, and then uses it.
+#include "slots/config/check.h"
+#include "slots/config/disclosure.h"
+#include "slots/config/load.h"
+#include "slots/config/settings.h"
+#include "tests/fuzz/target.h"
+
+namespace startd::fuzz {
+
+void fuzz_config(std::string_view input) {
+  (void)config::Config::decode(input);
+  const config::HostFacts host{
+      .threads = 16, .cores = 8, .memory_mib = 64000, .full_hostname = "node.example.org", .is_root = true};
+  const Result<config::Config> loaded =
+      config::load(host, {.environment = {{"V", "1"}}, .random_seed = 1, .sealed_text = std::string(input)});
+  if (!loaded) return;
+  require(loaded->files().size() == 1, "a sealed text reads nothing else");
+
+  // Each expansion may use up its whole allowance.
+  int left = 8;
+  for (const auto& [name, macro] : loaded->macros()) {
+    if (macro.origin.is_set() && left-- > 0)
+      (void)config::check_disclosure(*loaded, name, config::Audience::authenticated);
+  }
+
+  const std::string encoded = loaded->encode();
+  require(must(config::Config::decode(encoded)).encode() == encoded, "the daemon gets what the keeper read");
+  // These take many times as long as loading, so most inputs go without.
+  if (input.starts_with("#check")) config::check(*loaded);
+  if (input.starts_with("#compile")) (void)config::compile(*loaded);
+}
+
+}  // namespace startd::fuzz

@@ -1,0 +1,100 @@
+// Claim records: the input as a record's file, and as the fields of a record whose checksum is right.
+//
+// For the latter each line is `part name value`. The parts are restored as a restarted daemon restores them.
+// The part "worker" is a transfer worker's report, from which a record gets its manifest and its failure.
+#include <map>
+
+#include "agent/daemon/record_store.h"
+#include "agent/pool/job/manifest.h"
+#include "agent/pool/job/worker_task.h"
+#include "agent/pool/wire/claim_id.h"
+#include "probes/base/files.h"
+#include "probes/probe.h"
+#include "slots/config/load.h"
+#include "slots/inventory.h"
+#include "slots/policy/slot_state.h"
+#include "slots/slot_ad.h"
+#include "tests/fuzz/scratch.h"
+
+namespace startd::fuzz {
+namespace {
+
+// A partitionable slot and a static one.
+struct Node {
+  Node() {
+    machine.topology = must(probes::load_topology("pack:2 numa:1 l3:1 core:2 pu:2"));
+    const config::Sources sources{.sealed_text =
+                                      "SLOT_TYPE_1 = cpus=6, GPUs=2\nSLOT_TYPE_1_PARTITIONABLE = true\n"
+                                      "NUM_SLOTS_TYPE_1 = 1\nSLOT_TYPE_2 = cpus=2\nNUM_SLOTS_TYPE_2 = 1\n"
+                                      "MACHINE_RESOURCE_GPUs = a, b\n"};
+    settings =
+        must(config::compile(must(config::load({.threads = 8, .cores = 4, .memory_mib = 8000}, sources))));
+    slots::Hardware hardware{.topology = machine.topology,
+                             .memory_mib = 8000,
+                             .volumes = {{settings.any_slot.execute, {"disk", 8'000'000}}}};
+    must(slots::add_listed_resource(hardware.inventory, settings.layout.resources.at(0)));
+    layout = std::make_shared<const slots::Layout>(must(slots::size_slots(hardware, settings)));
+    ads.emplace(machine, settings, *layout, slots::Abilities(), slots::Readings());
+  }
+
+  probes::Machine machine;
+  config::Settings settings;
+  std::shared_ptr<const slots::Layout> layout;
+  std::optional<slots::AdBuilder> ads;
+};
+
+void load_as_file(std::string_view input) {
+  const Scratch folder;
+  daemon::RecordStore store = must(daemon::RecordStore::open(folder.path(), "x"));
+  must(replace_file(folder.path() + "/other", input, 0600));
+  must(store.save("good", Fields().add("text", std::string(input))));
+  const std::vector<daemon::Record> records = store.load();
+  require(!records.empty() && records[0].fields.text("text") == input, "a bad record costs no good one");
+}
+
+void restore_slots(const std::map<std::string_view, Fields>& parts) {
+  static const Node node;
+  slots::SlotManager manager(node.layout);
+  for (const auto& [part, fields] : parts) {
+    if (auto allocation = slots::Allocation::from_fields(fields))
+      (void)manager.restore(*std::move(allocation));
+  }
+  manager.repair();
+  (void)manager.take({.amounts = {.cpus = 1}});
+  node.ads->all_ads(manager);
+  while (!manager.allocations().empty()) manager.release(std::string(manager.allocations().front().name));
+  require(static_cast<bool>(manager.take({.amounts = {.cpus = 6}})), "no CPU stays taken");
+}
+
+void restore_claim(const Fields& fields) {
+  if (const auto id = wire::ClaimId::parse(fields.text("claim"))) id->public_text();
+  (void)job::Manifest::decode(fields.text("manifest"));
+  Result<policy::SlotState> state = policy::SlotState::from_fields(fields);
+  if (!state) return;
+  classad::Ad ad;
+  state->publish(ad, {});
+  state->end_job(1000);
+  must(policy::SlotState::from_fields(state->to_fields()));
+}
+
+}  // namespace
+
+void fuzz_records(std::string_view input) {
+  if (input.starts_with("startd")) return load_as_file(input);
+  std::map<std::string_view, Fields> parts;
+  std::map<std::string_view, Fields> resources;
+  while (!input.empty()) {
+    std::string_view line = take_until(input, '\n');
+    const std::string_view part = take_until(line, ' ');
+    const std::string_view name = take_until(line, ' ');
+    if (name.empty()) continue;
+    const bool is_of_resource = name.starts_with('.');
+    (is_of_resource ? resources : parts)[part].add(name.substr(is_of_resource ? 1 : 0), std::string(line));
+  }
+  for (const auto& [part, fields] : resources) parts[part].add("resource", fields.encode());
+  restore_slots(parts);
+  restore_claim(parts["claim"]);
+  (void)job::parse_worker_message(parts["worker"]);
+}
+
+}  // namespace startd::fuzz
