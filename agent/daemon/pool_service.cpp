@@ -4,6 +4,7 @@
 
 #include "agent/daemon/pool_options.h"
 #include "probes/base/log.h"
+#include "slots/config/disclosure.h"
 
 namespace startd::daemon {
 namespace {
@@ -123,6 +124,12 @@ std::optional<classad::Ad> PoolService::startd_ad() {
 void PoolService::vacate(const pool::VacateRequest& request) {
   if (const Result<> done = administration_.vacate(request); !done)
     log::warning("cannot vacate for {}: {}", request.requester, done.error().message);
+}
+
+Result<> PoolService::may_tell_knob(const std::string& name, bool is_anonymous) {
+  return config::check_disclosure(
+      *services_.node.settings.config, name,
+      is_anonymous ? config::Audience::anonymous : config::Audience::authenticated);
 }
 
 std::optional<pool::ConfigValue> PoolService::config_value(const std::string& name) {

@@ -38,6 +38,7 @@ class PoolService final : public ClaimDesk, public pool::AdSource {
   void vacate(const pool::VacateRequest& request) override;
   void reconfigure(const std::string& requester) override { administration_.reconfigure(requester, {}); }
   void power(const pool::PowerRequest& request) override { administration_.power(request); }
+  Result<> may_tell_knob(const std::string& name, bool is_anonymous) override;
   std::optional<pool::ConfigValue> config_value(const std::string& name) override;
   std::vector<std::string> config_names() override { return services_.node.settings.config->names(); }
 

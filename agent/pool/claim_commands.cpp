@@ -3,6 +3,7 @@
 
 #include "agent/pool/command_table.h"
 #include "agent/pool/wire/commands.h"
+#include "agent/pool/wire/handshake_ad.h"
 #include "probes/base/text.h"
 
 namespace startd::pool {
@@ -159,7 +160,8 @@ Result<> serve_claim_notice(CommandCall& call) {
 }
 
 Result<> serve_reconnect(CommandCall& call) {
-  classad::Ad request = TRY(call.payload.ad());
+  // Anyone with WRITE gets this far, so nothing of theirs is evaluated.
+  classad::Ad request = wire::literals_of(TRY(call.payload.ad()));
   const std::string verb = request.string("Command").value_or("");
   if (verb == "CA_LOCATE_STARTER") return serve_locate(call, request);
 

@@ -16,7 +16,11 @@ constexpr int kLoggedRefusalsPerMinute = 20;
 
 CommandServer::CommandServer(loop::EventLoop& loop, Services services, Gatekeeper& gatekeeper,
                              const ServerLimits& limits)
-    : loop_(loop), services_(services), gatekeeper_(gatekeeper), limits_(limits) {
+    : loop_(loop),
+      services_(services),
+      gatekeeper_(gatekeeper),
+      limits_(limits),
+      queries_(loop, limits.query_time) {
   // Jobs need descriptors too.
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     limits_.strangers = std::min<std::size_t>(limits_.strangers, files.rlim_cur / 4);

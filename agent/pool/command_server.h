@@ -12,6 +12,7 @@
 #include "agent/pool/command_table.h"
 #include "agent/pool/connection.h"
 #include "agent/pool/gatekeeper.h"
+#include "agent/pool/query_desk.h"
 
 namespace startd::pool {
 
@@ -33,6 +34,7 @@ class CommandServer {
   // The rest is for exchanges.
   Services& services() { return services_; }
   Gatekeeper& gatekeeper() { return gatekeeper_; }
+  QueryDesk& queries() { return queries_; }
   const ServerLimits& limits() const { return limits_; }
   void trust(std::uint64_t id) { strangers_.erase(id); }
   // It has an answer in memory that its peer has yet to read.
@@ -46,6 +48,7 @@ class CommandServer {
   Services services_;
   Gatekeeper& gatekeeper_;
   ServerLimits limits_;
+  QueryDesk queries_;
   std::uint64_t last_id_ = 0;
   std::set<std::uint64_t> strangers_;
   std::set<std::uint64_t> slow_readers_;

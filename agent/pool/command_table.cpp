@@ -35,8 +35,8 @@ std::span<const CommandSpec> all_commands() {
 
       {kQueryStartdAds, "QUERY_STARTD_ADS", Level::read, kPayload | kToStartd, serve_query},
       {kQueryMultipleAds, "QUERY_MULTIPLE_ADS", Level::read, kPayload | kToStartd, serve_query},
-      {kConfigVal, "CONFIG_VAL", Level::read, kPayload | kToEither, serve_config_value},
-      {kDcConfigVal, "DC_CONFIG_VAL", Level::read, kPayload | kToEither, serve_config_value},
+      {kConfigVal, "CONFIG_VAL", Level::read, kPayload | kToEither | kAsksWho, serve_config_value},
+      {kDcConfigVal, "DC_CONFIG_VAL", Level::read, kPayload | kToEither | kAsksWho, serve_config_value},
 
       {kDrainJobs, "DRAIN_JOBS", kAdmin, kPayload | kToStartd, serve_drain},
       {kCancelDrainJobs, "CANCEL_DRAIN_JOBS", kAdmin, kPayload | kToStartd, serve_cancel_drain},

@@ -12,6 +12,8 @@
 
 namespace startd::pool {
 
+class QueryDesk;
+
 // What commands act on.
 struct Services {
   CommandHandler& handler;
@@ -26,9 +28,11 @@ struct CommandCall {
   std::string requester;
   wire::Ip peer;
   bool peer_is_local;
+  bool is_anonymous;
   std::optional<wire::ClaimId> session_claim;
   Daemon addressee;
   Services& services;
+  QueryDesk& queries;
   // For a reply that the handler may keep. Taking it with std::move() tells the exchange to wait.
   std::weak_ptr<Exchange> exchange;
   // Otherwise this is the reply; it may stay empty.
@@ -41,6 +45,7 @@ struct CommandSpec {
     kOnClaim = 2,   // a claim's session admits it
     kToStartd = 4,  // the startd's capability admits it
     kToMaster = 8,  // the master's does
+    kAsksWho = 16,  // an anonymous peer is told less
   };
 
   bool has_payload() const { return (traits & kPayload) != 0; }

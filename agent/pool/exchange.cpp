@@ -52,8 +52,9 @@ Result<> Exchange::shake_hands(wire::MessageReader message) {
     command_ = find_command(hello.authorized_as);
     if (hello.session_id) return resume(*hello.session_id);
     if (!command_) return fail("command {} is not supported", hello.authorized_as);
-    step = TRY(handshake_.negotiate(connection_->framer(),
-                                    server_.gatekeeper().offer(command_->level, own_end(), principal_.ip)));
+    wire::Offer offer = server_.gatekeeper().offer(command_->level, own_end(), principal_.ip);
+    offer.authentication_preferred = (command_->traits & CommandSpec::kAsksWho) != 0;
+    step = TRY(handshake_.negotiate(connection_->framer(), std::move(offer)));
   }
   if (step == Step::identified) {
     const auto& [token, uid] = handshake_.identity();
@@ -154,9 +155,11 @@ Result<> Exchange::run(wire::MessageReader payload) {
                    .requester = requester(),
                    .peer = principal_.ip,
                    .peer_is_local = is_same_host(own_end().ip, principal_.ip),
+                   .is_anonymous = principal_.user == kAnonymousUser,
                    .session_claim = session_ ? session_->claim : std::nullopt,
                    .addressee = to_master ? Daemon::master : Daemon::startd,
                    .services = server_.services(),
+                   .queries = server_.queries(),
                    .exchange = weak_from_this()};
   log::debug("{} from {}", command_->name, call.requester);
   TRY(command_->run(call));

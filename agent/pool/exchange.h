@@ -19,6 +19,8 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
 
   // Sends the answer, if it is not empty, and closes.
   void finish(const wire::MessageWriter& answer);
+  // Logs why, and closes.
+  void refuse(const Error& why) { settle(why); }
   // Sends the answer and gives the connection away. Null if the exchange has ended.
   std::unique_ptr<Connection> hand_over(const wire::MessageWriter& answer);
   const Publisher& publisher() const;

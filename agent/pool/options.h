@@ -56,9 +56,10 @@ struct SecurityOptions {
 
 // No knob sets these. They take effect at the start.
 struct ServerLimits {
-  std::size_t strangers = 1024;           // connections that have proved nothing
-  std::chrono::seconds request_time{60};  // from a connection's start to the end of its request
-  std::chrono::seconds answer_time{120};  // from there until its answer has been taken
+  std::size_t strangers = 1024;                // connections that have proved nothing
+  std::chrono::seconds request_time{60};       // from a connection's start to the end of its request
+  std::chrono::seconds answer_time{120};       // from there until its answer has been taken
+  std::chrono::milliseconds query_time{1000};  // of the CPU, for one query
 };
 
 struct PoolOptions {

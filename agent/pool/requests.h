@@ -193,6 +193,8 @@ class CommandHandler {
   virtual void vacate(const VacateRequest& request) = 0;
   virtual void reconfigure(const std::string& requester) = 0;
   virtual void power(const PowerRequest& request) = 0;
+  // A failure says why the knob is withheld.
+  virtual Result<> may_tell_knob(const std::string& name, bool is_anonymous) = 0;
   virtual std::optional<ConfigValue> config_value(const std::string& name) = 0;
   // Every knob that is set, for condor_config_val -dump.
   virtual std::vector<std::string> config_names() = 0;

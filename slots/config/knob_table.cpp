@@ -388,15 +388,18 @@ constexpr std::string_view kPerSlot =
     "Each may be set for one type as `SLOT_TYPE_<N>_<knob>`. `SLOT<N>_<knob>` sets it for one slot, but only "
     "`STARTD_ATTRS` and the names that it lists, other than `START`.";
 
+constexpr bool kPublic = true;
+
 constexpr KnobSection kSections[] = {
-    {"Hardware", Scope::machine, "", kHardwareKnobs},
-    {"Pinning", Scope::starter, "The expressions are evaluated in the job's ad.", kCpuKnobs},
-    {"Slots", Scope::machine, "", kLayoutKnobs},
-    {"Slot types", Scope::slot_type, "Type 0 is that of the slots made by `NUM_SLOTS`.", kSlotTypeKnobs},
+    {"Hardware", Scope::machine, "", kHardwareKnobs, kPublic},
+    {"Pinning", Scope::starter, "The expressions are evaluated in the job's ad.", kCpuKnobs, kPublic},
+    {"Slots", Scope::machine, "", kLayoutKnobs, kPublic},
+    {"Slot types", Scope::slot_type, "Type 0 is that of the slots made by `NUM_SLOTS`.", kSlotTypeKnobs,
+     kPublic},
     {"Custom resources", Scope::resource, "", kResourceKnobs},
-    {"Slot ads and requests", Scope::slot, kPerSlot, kSlotKnobs},
-    {"Policy", Scope::slot, kPerSlot, kPolicyKnobs},
-    {"Timing and idleness", Scope::starter, "", kTimingKnobs},
+    {"Slot ads and requests", Scope::slot, kPerSlot, kSlotKnobs, kPublic},
+    {"Policy", Scope::slot, kPerSlot, kPolicyKnobs, kPublic},
+    {"Timing and idleness", Scope::starter, "", kTimingKnobs, kPublic},
     {"Cron jobs", Scope::cron_job, "`<job>` is a name in `STARTD_CRON_JOBLIST`.", kCronKnobs},
     {"Jobs", Scope::starter, "", kJobKnobs},
     {"Pool", Scope::machine, "", kPoolKnobs},

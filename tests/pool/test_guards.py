@@ -2,11 +2,12 @@
 
 import contextlib
 import os
+import re
 import shutil
 
 import pytest
 
-from tests.pool import cedar
+from tests.pool import cedar, sealed
 from tests.pool.guarded import (
     claim_ids,
     connect_as_user,
@@ -33,6 +34,9 @@ def busy(module_pool):
     """A node with a signing key, and one job that has to come through all of these tests."""
     node = module_pool.add_agent(
         STARTD_DEBUG="D_FULLDEBUG",
+        SiteMacro="ours",
+        S3_SECRET="hush",
+        STARTER_JOB_ENVIRONMENT="KEY=$(S3_SECRET)",
         MAXJOBRETIREMENTTIME=3600,
         ALLOW_ADMINISTRATOR="condor@* colleague@*",
         SEC_ENABLE_REMOTE_ADMINISTRATION=False,
@@ -73,6 +77,39 @@ def test_an_anonymous_peer_can_only_read_and_only_encrypted(node):
     } == OPEN_COMMANDS
     for wish in ({"Encryption": '"NEVER"'}, {"CryptoMethods": '"BLOWFISH,3DES"'}, {"ECDHPublicKey": '""'}):
         assert cedar.say(node, cedar.anonymous_hello(5, **wish)) == b""
+
+
+def test_knobs_are_told_by_who_asks_and_secrets_to_nobody(module_pool, node):
+    def ask(*words, **knobs):
+        env = {f"_condor_SEC_CLIENT_{name}": value for name, value in knobs.items()}
+        tool = ("condor_config_val", "-address", node.address, "-startd")
+        return module_pool.tool(*tool, *words, user="submitter", env=env, check=False).stdout
+
+    # HTCondor's recommended configuration leaves it to the node whether a reader authenticates.
+    known = {"AUTHENTICATION": "OPTIONAL"}
+    anonymous = known | {"AUTHENTICATION_METHODS": "CLAIMTOBE"}
+    without_token = known | {"AUTHENTICATION_METHODS": "IDTOKENS"}
+    assert ask("MAXJOBRETIREMENTTIME", **without_token) == "3600\n"
+    assert ask("SiteMacro", **known) == "ours\n"
+    assert ask("MAXJOBRETIREMENTTIME", **anonymous) == "3600\n"
+    assert "ours" not in ask("SiteMacro", **anonymous)
+    node.wait_for_log("SiteMacro is told only to a peer that has authenticated")
+    for name in ("S3_SECRET", "STARTER_JOB_ENVIRONMENT", "SEC_PASSWORD_DIRECTORY"):
+        assert sealed.ask(node, 457, sealed.string(name)) == b""
+        assert not re.search("hush|passwords.d", ask(name, **known))
+
+    everything, public = ask("-dump", "-verbose", **known), ask("-dump", "-verbose", **anonymous)
+    assert "ours" in everything
+    assert not re.search("hush|passwords.d|tokens.d", everything)
+    assert "3600" in public
+    assert not re.search(f"ours|colleague|{node.folder}", public)
+
+
+def test_a_reader_whose_authentication_fails_goes_on_without(module_pool):
+    node = module_pool.start_agent(MAXJOBRETIREMENTTIME=7, FS_LOCAL_DIR="/nonexistent")
+    tool = ("condor_config_val", "-address", f"<127.0.0.1:{node.port}>", "-startd", "MAXJOBRETIREMENTTIME")
+    env = {"_condor_SEC_CLIENT_AUTHENTICATION": "OPTIONAL"}
+    assert module_pool.tool(*tool, user="submitter", env=env).stdout == "7\n"
 
 
 def test_a_claims_session_is_for_claim_commands_and_nothing_without_its_key(node):

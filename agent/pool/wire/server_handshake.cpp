@@ -131,7 +131,8 @@ Result<ServerHandshake::Step> ServerHandshake::negotiate(Framer& framer, Offer o
         "only with a signing key here",
         request_.string("AuthMethods").value_or("").substr(0, 100));
   }
-  const bool authenticate = !methods_.empty() && !(may_stay_anonymous_ && wish == "OPTIONAL");
+  const bool authenticate =
+      !methods_.empty() && (!may_stay_anonymous_ || offer_.authentication_preferred || wish != "OPTIONAL");
 
   classad::Ad answer = policy(authenticate);
   answer.set("ECDHPublicKey", exchange.public_key());

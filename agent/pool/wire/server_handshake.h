@@ -30,6 +30,7 @@ struct Hello {
 // What we offer to a peer that wants a new session.
 struct Offer {
   bool authentication_required = true;
+  bool authentication_preferred = false;  // also where the peer leaves it to us
 
   std::shared_ptr<const Keyring> keyring;  // null, or without signing keys: no IDTOKENS
   std::string trust_domain;

@@ -110,6 +110,11 @@ TEST_CASE("knobs are told in both of condor_config_val's dialects") {
   CHECK(ask(60007, "START") == Lines{"true", "START = $(X)", "file, line 1", "", "0"});
   CHECK(ask(60007, "OTHER") == Lines{""});
   CHECK(ask(60007, "?names:^num") == Lines{"NUM_CPUS"});
+
+  const auto line = must(rig.call_with_token(60007, admin_token()));
+  line->send(MessageWriter().string("NUM_SECRET"));
+  CHECK(line->closes());
+  CHECK(mentions(rig.log_lines.back(), "NUM_SECRET is withheld"));
 }
 
 TEST_CASE("an administrative command needs an identity, a token and a host that allow it") {

@@ -187,6 +187,10 @@ void Rig::power(const PowerRequest& request) {
                                kSpeeds.at(static_cast<std::size_t>(request.speed))));
 }
 
+Result<> Rig::may_tell_knob(const std::string& name, bool is_anonymous) {
+  return is_anonymous || name == "NUM_SECRET" ? fail("{} is withheld", name) : Result<>();
+}
+
 std::optional<ConfigValue> Rig::config_value(const std::string& name) {
   if (name != "START") return std::nullopt;
   return ConfigValue{name, "true", "$(X)", "file, line 1"};

@@ -232,6 +232,13 @@ TEST_CASE("a peer may stay anonymous only where we allow it, and never unencrypt
     CHECK(policy.string("Authentication") == "NO");
     CHECK(policy.string("Encryption") == "YES");
   }
+  SECTION("we would like to know") {
+    talk.offer.authentication_required = false;
+    talk.offer.authentication_preferred = true;
+    CHECK(must(talk.greet(R"(AuthenticationNew = "OPTIONAL")")).string("Authentication") == "YES");
+    CHECK(talk.say(talk.client_end.writer().integer(0)));
+    CHECK(!talk.server.identity().uid);
+  }
   SECTION("we insist") {
     const auto policy = must(talk.greet(R"(AuthenticationNew = "OPTIONAL")"));
     CHECK(policy.string("Authentication") == "YES");

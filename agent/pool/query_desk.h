@@ -1,0 +1,51 @@
+// Works on queries in short turns, with rests in between, so that they never hold up the loop.
+//
+// Anyone may ask, and the asker chooses what a query costs. All of them together get a quarter of the time.
+#pragma once
+
+#include <chrono>
+#include <deque>
+#include <functional>
+#include <memory>
+
+#include "agent/loop/event_loop.h"
+#include "agent/pool/wire/message.h"
+
+namespace startd::pool {
+
+class Exchange;
+
+class QueryDesk {
+ public:
+  // Adds to the answer, with at most one evaluation of the peer's choosing. True once the answer is whole.
+  using Step = std::function<Result<bool>(wire::MessageWriter& answer)>;
+
+  static constexpr std::size_t kMaxWaiting = 256;
+
+  // `allowance` is the CPU time of one query.
+  QueryDesk(loop::EventLoop& loop, std::chrono::milliseconds allowance);
+  QueryDesk(const QueryDesk&) = delete;
+  QueryDesk& operator=(const QueryDesk&) = delete;
+
+  // Later finishes or refuses the exchange, unless that has ended.
+  Result<> add(std::weak_ptr<Exchange> exchange, Step step);
+
+ private:
+  struct Query {
+    std::weak_ptr<Exchange> exchange;
+    Step step;
+    wire::MessageWriter answer{};
+    std::chrono::nanoseconds spent{};
+  };
+
+  void forget_abandoned();
+  void take_turn();
+  // True if the query is over.
+  bool work_on(Query& query) const;
+
+  std::chrono::milliseconds allowance_;
+  std::deque<Query> queries_;
+  loop::Timer next_turn_;
+};
+
+}  // namespace startd::pool
