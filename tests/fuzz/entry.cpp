@@ -1,12 +1,22 @@
 // Hands libFuzzer's inputs to the target that the build names.
+#include <sys/resource.h>
+
 #include <csignal>
 #include <cstdint>
+#include <ctime>
 
 #include "tests/fuzz/target.h"
 
 // libFuzzer counts only wall-clock time. This lets `ulimit -t` end a run in good order.
 extern "C" int LLVMFuzzerInitialize(int*, char***) {
-  std::signal(SIGXCPU, [](int) { std::raise(SIGUSR1); });
+  static rlimit allowed;
+  getrlimit(RLIMIT_CPU, &allowed);
+  // The kernel estimates from its ticks, and may warn early. It warns again each second.
+  std::signal(SIGXCPU, [](int) {
+    timespec used{};
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    if (static_cast<rlim_t>(used.tv_sec) >= allowed.rlim_cur) std::raise(SIGUSR1);
+  });
   return 0;
 }
 
