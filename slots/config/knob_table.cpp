@@ -435,8 +435,9 @@ constexpr auto kKnobsByLength = [] {
 std::span<const KnobSection> knob_sections() { return kSections; }
 
 const Knob* find_knob(std::string_view name) {
-  for (const Knob* knob : std::ranges::equal_range(kKnobsByLength, name.size(), {}, name_length)) {
-    if (equals_nocase(knob->name, name)) return knob;
+  const auto* knob = std::ranges::lower_bound(kKnobsByLength, name.size(), {}, name_length);
+  for (; knob != kKnobsByLength.end() && name_length(*knob) == name.size(); ++knob) {
+    if (equals_nocase((*knob)->name, name)) return *knob;
   }
   return nullptr;
 }
