@@ -104,11 +104,17 @@ class Simulation {
 
   void start_only_one_cpu_jobs() { only_one_cpu_jobs_ = true; }
 
-  // Fills the machine and lets it settle, then measures over this many starts.
+  void start_jobs(int count) {
+    for (int job = 0; job < count; ++job) start_next();
+  }
+
+  void fill_and_settle() { start_jobs(limit_); }
+
+  // Measures over this many starts, once the machine has settled.
   Figures run(int starts) {
-    for (int job = 0; job < limit_; ++job) start_next();
+    fill_and_settle();
     tally_ = {};
-    for (int job = 0; job < starts; ++job) start_next();
+    start_jobs(starts);
     const auto percent = [](int part, int whole) { return 100.0 * part / std::max(whole, 1); };
     return {percent(tally_.extra_nodes, tally_.wide_jobs), percent(tally_.extra_l3_groups, tally_.wide_jobs),
             percent(tally_.shared_core, tally_.wide_jobs), percent(tally_.needless_sharing, tally_.steps),

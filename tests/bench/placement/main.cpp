@@ -51,38 +51,67 @@ void print_quality(int load) {
   fmt::print("\n");
 }
 
-// The time of each place() call of a simulation at 90% load, in microseconds, ascending.
-std::vector<double> time_placements(const Shape& shape, bool only_one_cpu_jobs) {
-  const probes::Topology topology = topology_of(shape);
-  const Rule ours = our_rule(topology);
-  std::vector<double> times;
-  const auto timed_start = [&](std::span<const placement::Holding> holdings, int count) {
-    const auto before = std::chrono::steady_clock::now();
-    placement::Placement placed = ours.start(holdings, count);
-    times.push_back(
-        std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - before).count());
-    return placed;
-  };
-  constexpr int kTimed = 2000;
-  Simulation simulation(topology, {timed_start, ours.after_stop}, 90, 1);
-  if (only_one_cpu_jobs) simulation.start_only_one_cpu_jobs();
-  simulation.run(kTimed);
-  times.erase(times.begin(), times.end() - kTimed);
-  std::sort(times.begin(), times.end());
-  return times;
+// A settled simulation at 90% load that keeps the time of each further place() call.
+class TimedMachine {
+ public:
+  TimedMachine(const Shape& shape, bool only_one_cpu_jobs)
+      : shape_(shape), only_one_cpu_jobs_(only_one_cpu_jobs) {
+    if (only_one_cpu_jobs) simulation_.start_only_one_cpu_jobs();
+    simulation_.fill_and_settle();
+    microseconds_.clear();
+  }
+  TimedMachine(const TimedMachine&) = delete;
+  TimedMachine& operator=(const TimedMachine&) = delete;
+
+  void start_jobs(int count) { simulation_.start_jobs(count); }
+
+  void print_row() {
+    std::sort(microseconds_.begin(), microseconds_.end());
+    fmt::print("| {} | {} | {} | {} | {:.1f} | {:.0f} |\n", only_one_cpu_jobs_ ? "one CPU" : "mixed",
+               shape_.threads, shape_.nodes, shape_.l3_groups, microseconds_[microseconds_.size() / 2],
+               microseconds_[microseconds_.size() * 99 / 100]);
+  }
+
+ private:
+  Rule timed_rule() {
+    const Rule ours = our_rule(topology_);
+    const auto timed_start = [this, ours](std::span<const placement::Holding> holdings, int count) {
+      const auto before = std::chrono::steady_clock::now();
+      placement::Placement placed = ours.start(holdings, count);
+      microseconds_.push_back(
+          std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - before).count());
+      return placed;
+    };
+    return {timed_start, ours.after_stop};
+  }
+
+  Shape shape_;
+  bool only_one_cpu_jobs_;
+  std::vector<double> microseconds_;
+  probes::Topology topology_ = topology_of(shape_);
+  Simulation simulation_{topology_, timed_rule(), 90, 1};
+};
+
+// The two take turns, since a virtual CPU's speed drifts by the second.
+void print_times_of(const Shape& small_shape, const Shape& large_shape, bool only_one_cpu_jobs) {
+  constexpr int kTurns = 20;
+  constexpr int kStartsPerTurn = 100;
+  TimedMachine small(small_shape, only_one_cpu_jobs);
+  TimedMachine large(large_shape, only_one_cpu_jobs);
+  for (int turn = 0; turn < kTurns; ++turn) {
+    small.start_jobs(kStartsPerTurn);
+    large.start_jobs(kStartsPerTurn);
+  }
+  small.print_row();
+  large.print_row();
 }
 
 void print_times() {
   fmt::print("| Jobs | Threads | NUMA nodes | L3 groups | Median, µs | 99th percentile, µs |\n");
   fmt::print("|---|---|---|---|---|---|\n");
   for (const bool only_one_cpu_jobs : {false, true}) {
-    for (const Shape& shape :
-         {Shape{384, 2, 24}, Shape{3840, 2, 240}, Shape{384, 24, 24}, Shape{3840, 240, 240}}) {
-      const std::vector<double> times = time_placements(shape, only_one_cpu_jobs);
-      fmt::print("| {} | {} | {} | {} | {:.1f} | {:.0f} |\n", only_one_cpu_jobs ? "one CPU" : "mixed",
-                 shape.threads, shape.nodes, shape.l3_groups, times[times.size() / 2],
-                 times[times.size() * 99 / 100]);
-    }
+    print_times_of({384, 2, 24}, {3840, 2, 240}, only_one_cpu_jobs);
+    print_times_of({384, 24, 24}, {3840, 240, 240}, only_one_cpu_jobs);
   }
 }
 
