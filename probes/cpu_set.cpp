@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <span>
 
 #include "probes/base/text.h"
 
@@ -12,6 +13,11 @@ constexpr int kWordBits = 64;
 
 std::size_t word_of(int cpu) { return static_cast<std::size_t>(cpu) / kWordBits; }
 std::uint64_t bit_of(int cpu) { return std::uint64_t{1} << (static_cast<unsigned>(cpu) % kWordBits); }
+
+// Each word equals the next: memcmp() takes many at a time.
+bool are_zero(std::span<const std::uint64_t> words) {
+  return words.empty() || (words.front() == 0 && std::equal(words.begin() + 1, words.end(), words.begin()));
+}
 
 }  // namespace
 
@@ -107,12 +113,19 @@ CpuSet& CpuSet::operator-=(const CpuSet& other) {
 }
 
 int CpuSet::next_from(int cpu) const {
-  std::uint64_t wanted = ~(bit_of(cpu) - 1);
-  for (std::size_t i = word_of(cpu); i < words_.size(); ++i, wanted = ~std::uint64_t{0}) {
-    if ((words_[i] & wanted) != 0)
-      return static_cast<int>(i) * kWordBits + std::countr_zero(words_[i] & wanted);
+  const std::span<const std::uint64_t> words = words_;
+  std::size_t i = word_of(cpu);
+  if (i >= words.size()) return -1;
+  std::uint64_t word = words[i] & ~(bit_of(cpu) - 1);
+  if (word == 0) {
+    // Most jobs' sets have one word that is not zero, which is the last. Finding it is most of a placement.
+    const std::size_t last = words.size() - 1;
+    if (i++ == last) return -1;
+    if (are_zero(words.subspan(i, last - i))) i = last;
+    while (words[i] == 0) ++i;
+    word = words[i];
   }
-  return -1;
+  return static_cast<int>(i) * kWordBits + std::countr_zero(word);
 }
 
 void CpuSet::drop_empty_words() {
