@@ -51,12 +51,13 @@ def node(deb, libraries, module_pool, tmp_path_factory):
 
     try:
         sh(MACHINE)
+        sh("dpkg -i /exchange/libraries/*.deb /exchange/first.deb")
         sh(f"""
-            dpkg -i /exchange/libraries/*.deb /exchange/first.deb
             [[ $(systemctl is-active startd-agent) == inactive ]]
             echo 'CONDOR_HOST = 192.0.2.1' >>/etc/startd-agent/agent.conf
             printf '%s\\n' 'TestName = "{module_pool.name}"' 'STARTD_ATTRS = TestName' \\
-              'RUNBENCHMARKS = false' >>/etc/startd-agent/agent.conf
+              'RUNBENCHMARKS = false' 'MODIFY_REQUEST_EXPR_REQUESTMEMORY = RequestMemory' \\
+              >>/etc/startd-agent/agent.conf
             install -D -m 600 /exchange/node.token /etc/condor/tokens.d/pool
             systemctl enable --now startd-agent
         """)
@@ -97,7 +98,7 @@ def test_a_pool_job_is_pinned_and_hardened(node, module_pool):
 
 
 def test_a_pool_job_is_held_to_its_memory(node, module_pool):
-    job = module_pool.submit(script="head -c 400M /dev/zero | tail", request_memory=32)
+    job = module_pool.submit(script="dd if=/dev/zero of=/dev/null bs=200M count=1", request_memory=16)
     assert job.wait(PATIENCE).get("HoldReasonCode") == 34
 
 
