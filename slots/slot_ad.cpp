@@ -44,6 +44,13 @@ bool same_attribute(const classad::Ad& ad, const classad::Attribute& attribute) 
   return found != nullptr && *found == attribute.expr;
 }
 
+// By their text, since a name may also be put together for eval().
+bool mentions_children(const classad::Ad& ad) {
+  return std::any_of(ad.begin(), ad.end(), [](const classad::Attribute& attribute) {
+    return to_lower(attribute.expr.to_string()).find("child") != std::string::npos;
+  });
+}
+
 // Static slots have no consumption policy, and no use for WithinResourceLimits.
 classad::Ad attributes_of(const SlotSpec& slot, const Inventory& inventory) {
   config::SlotSettings settings = slot.settings;
@@ -244,6 +251,12 @@ void AdBuilder::roll_up(classad::Ad& parent, std::span<const classad::Ad* const>
       values.emplace_back(child->evaluate(name, nullptr, {readings_.now}));
     parent.set("Child" + name, classad::Expr(std::move(values)));
   }
+}
+
+classad::Ad AdBuilder::leftovers_ad(const classad::Ad& parent, const classad::Ad& job) const {
+  classad::Ad ad = parent;
+  for (const std::string& name : rolled_up_) ad.erase("Child" + name);
+  return mentions_children(ad) || mentions_children(job) ? parent : ad;
 }
 
 void AdBuilder::share_attributes(std::string_view name, const classad::Ad& ad, classad::Ad& shared) const {

@@ -65,6 +65,9 @@ class AdBuilder {
 
   // Sets NumDynamicSlots and the Child* lists of a partitionable slot from the finished ads of its children.
   void roll_up(classad::Ad& parent, std::span<const classad::Ad* const> children) const;
+  // The parent as a schedd needs it for further claims. The lists are most of the ad and of the schedd's time
+  // to read it, so they are left out unless the slot or the job may refer to one.
+  classad::Ad leftovers_ad(const classad::Ad& parent, const classad::Ad& job) const;
   // Adds this slot's STARTD_SLOT_ATTRS to `shared`, as slot1_State and so on. Collect them from every
   // finished ad, then update() each ad with the result.
   void share_attributes(std::string_view name, const classad::Ad& ad, classad::Ad& shared) const;

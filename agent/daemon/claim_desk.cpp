@@ -184,7 +184,7 @@ Result<> ClaimDesk::grant_parts(Slot& parent, Applicant& applicant) {
   }
   std::optional<pool::ClaimedSlot> leftovers;
   if (request.wants_leftovers && !table_.settings_of(parent).consumption_policy) {
-    leftovers = {offers_of(parent).front(), table_.ad(parent)};
+    leftovers = {offers_of(parent).front(), table_.builder().leftovers_ad(table_.ad(parent), request.job)};
   }
   applicant.reply.accept(parts, leftovers);
   return {};

@@ -5,7 +5,7 @@ import json
 import sys
 from pathlib import Path
 
-from tests.bench import commands, full_node, guard, large_file, turnaround
+from tests.bench import commands, full_node, guard, large_file, plot, turnaround
 from tests.bench.figures import Results
 from tests.pool import condor
 
@@ -24,6 +24,7 @@ def parse_arguments():
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}; default: all")
     parser.add_argument("--rounds", type=int, default=3, help="how often each is measured; default: 3")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every value to this file")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="also draw the ratios, as SVG or PNG")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in BENCHMARKS]:
         parser.error(f"there is no benchmark '{unknown[0]}'")
@@ -43,6 +44,8 @@ def main():
     print("Medians, with the lowest and highest value:", *results.lines(), sep="\n")
     if arguments.json:
         arguments.json.write_text(json.dumps(results.as_json(), indent=1) + "\n")
+    if arguments.plot:
+        plot.draw(results, arguments.plot)
 
 
 main()

@@ -59,7 +59,13 @@ def supervisors(node):
 
 
 def workers(node):
-    return job_processes(node, "startd-worker")
+    """Those in a transfer. One that stands by has left the sandbox."""
+
+    def is_busy(pid):
+        with contextlib.suppress(OSError):
+            return os.readlink(f"/proc/{pid}/cwd") != "/"
+
+    return list(filter(is_busy, job_processes(node, "startd-worker")))
 
 
 def cgroups(node):

@@ -36,6 +36,21 @@ TEST_CASE("a partitionable slot and its child add up") {
   CHECK(ads[0].base() == ads[1].base());
 }
 
+TEST_CASE("leftovers list their children only if the slot or the job asks about them") {
+  const auto lists_children = [](const std::string& start, const std::string& job) {
+    const TestNode node(kTwoNodes, {"START=" + start});
+    SlotManager manager = node.manager();
+    test::must(manager.carve("slot1", {.amounts = {.cpus = 1, .memory_mib = 128, .disk_kib = 1024}}));
+    const AdBuilder builder = node.builder();
+    const classad::Ad ad = builder.leftovers_ad(builder.all_ads(manager).front(), ad_from(job));
+    CHECK(ad.integer("NumDynamicSlots") == 1);
+    return ad.contains("ChildCpus");
+  };
+  CHECK_FALSE(lists_children("true", "[Requirements = TARGET.Cpus > 0]"));
+  CHECK(lists_children("true", "[Requirements = Alone; Alone = size(TARGET.childname) == 0]"));
+  CHECK(lists_children("sum(ChildCpus) < 8", "[Requirements = true]"));
+}
+
 TEST_CASE("condor_submit's GPU clause counts the devices that are still free") {
   const TestNode node(kTwoNodes, {}, three_gpus());
   const classad::Ad job =
