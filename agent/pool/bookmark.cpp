@@ -66,6 +66,12 @@ Result<Fields> bookmark_fields(const Fd& bookmark) {
   return fields;
 }
 
+void write_bookmark(const Fd& bookmark, const Fields& fields) {
+  std::string page = fields.encode();
+  page.resize(kBookmarkBytes);
+  [[maybe_unused]] const ssize_t written = pwrite(bookmark.get(), page.data(), page.size(), 0);
+}
+
 }  // namespace
 
 Result<Fd> make_bookmark() {
@@ -87,9 +93,13 @@ void place_bookmark(const Fd& bookmark, Connection& connection, int call, std::s
       .add_integer("received_packets", cipher->receiving.packets);
   fields.add_integer("written", traffic->written).add_integer("read", traffic->read);
   fields.add_integer("call", call).add_integer("call_bytes", static_cast<std::int64_t>(on_wire));
-  std::string page = fields.encode();
-  page.resize(kBookmarkBytes);
-  [[maybe_unused]] const ssize_t written = pwrite(bookmark.get(), page.data(), page.size(), 0);
+  write_bookmark(bookmark, fields);
+}
+
+void note_answer(const Fd& bookmark, wire::MessageExtent answer) {
+  Result<Fields> fields = bookmark_fields(bookmark);
+  if (!fields || fields->has("answer_packets")) return;  // an earlier process got this far
+  write_bookmark(bookmark, fields->add_integer("answer_packets", answer.packets));
 }
 
 Result<Resumption> read_bookmark(const Fd& bookmark, const Fd& socket) {
@@ -100,20 +110,21 @@ Result<Resumption> read_bookmark(const Fd& bookmark, const Fd& socket) {
   if (was_sent && traffic.written != number("written") + number("call_bytes"))
     return fail("the connection was left in the middle of a call");
   const bool was_answered = was_sent && traffic.read != number("read");
+  const std::optional<std::int64_t> answer_packets = fields.integer("answer_packets");
 
-  const auto position = [&](std::string_view iv, std::string_view packets, bool one_more) {
-    return wire::PacketCipher::Position{fields.text(iv),
-                                        static_cast<std::uint32_t>(number(packets) + (one_more ? 1 : 0))};
+  const auto position = [&](std::string_view iv, std::string_view packets, std::int64_t more) {
+    return wire::PacketCipher::Position{fields.text(iv), static_cast<std::uint32_t>(number(packets) + more)};
   };
-  wire::CipherState cipher{fields.text("key"), position("sending_iv", "sent_packets", was_sent),
-                           position("receiving_iv", "received_packets", was_answered)};
+  wire::CipherState cipher{
+      fields.text("key"), position("sending_iv", "sent_packets", was_sent ? 1 : 0),
+      position("receiving_iv", "received_packets", was_answered ? answer_packets.value_or(1) : 0)};
   if (cipher.key.size() != kBookmarkKeyBytes ||
       cipher.sending.base_iv.size() != wire::PacketCipher::kIvBytes ||
       cipher.receiving.base_iv.size() != wire::PacketCipher::kIvBytes) {
     return fail("the connection's bookmark is damaged");
   }
   return Resumption{std::move(cipher), was_sent ? static_cast<int>(number("call")) : 0,
-                    was_sent && !was_answered};
+                    was_sent && !was_answered, was_answered && !answer_packets};
 }
 
 }  // namespace startd::pool

@@ -2,8 +2,8 @@
 // over.
 //
 // It is placed before each call. The kernel's byte counts then tell whether that call was sent and whether
-// its answer was read, at whichever instant the process died. Each counts as one packet, so place
-// it again after an answer that may have had more.
+// its answer was read, at whichever instant the process died. Each counts as one packet that is read in one
+// step. A longer answer needs note_answer().
 #pragma once
 
 #include "agent/pool/connection.h"
@@ -14,11 +14,14 @@ struct Resumption {
   wire::CipherState cipher;
   int last_call = 0;  // 0 if the bookmark's call was not sent
   bool awaits_answer = false;
+  bool assumes_short_answer = false;  // some of it was read, without note_answer()
 };
 
 Result<Fd> make_bookmark();
 // Just before `bytes` of a call are sent; 0 for none. If this fails, read_bookmark() does after that call.
 void place_bookmark(const Fd& bookmark, Connection& connection, int call, std::size_t bytes);
+// Just before an answer is read in one step.
+void note_answer(const Fd& bookmark, wire::MessageExtent answer);
 // Fails unless the bookmark accounts for every byte sent.
 Result<Resumption> read_bookmark(const Fd& bookmark, const Fd& socket);
 

@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
 
 namespace startd::pool {
@@ -76,8 +77,35 @@ void Connection::on_ready(loop::IoWatch::Events events) {
   if (write_error_) close(Error(*write_error_));
 }
 
+void Connection::read_next_whole(std::function<void(wire::MessageExtent)> before_reading) {
+  before_reading_ = std::move(before_reading);
+}
+
+void Connection::wake_at(std::size_t bytes) {
+  const auto low_water = static_cast<int>(bytes);
+  setsockopt(socket_.get(), SOL_SOCKET, SO_RCVLOWAT, &low_water, sizeof low_water);
+}
+
+bool Connection::awaits_whole_message(std::span<char> buffer) {
+  const ssize_t count = recv(socket_.get(), buffer.data(), buffer.size(), MSG_PEEK);
+  if (count < 0 && (errno == EAGAIN || errno == EINTR)) return true;
+  const std::string_view seen(buffer.data(), std::max<ssize_t>(count, 0));
+  const std::optional<wire::MessageExtent> extent = wire::extent_of_message(seen);
+  // Being woken without more bytes means that none will come until these are read.
+  if (!extent && seen.size() > peeked_ && seen.size() < buffer.size()) {
+    peeked_ = seen.size();
+    wake_at(peeked_ + 1);
+    return true;
+  }
+  if (std::exchange(peeked_, 0) > 0) wake_at(1);
+  const auto report = std::exchange(before_reading_, {});
+  if (extent) report(*extent);
+  return false;
+}
+
 void Connection::receive() {
   std::array<char, kBytesPerTurn> buffer;
+  if (before_reading_ && awaits_whole_message(buffer)) return;
   const ssize_t count = recv(socket_.get(), buffer.data(), buffer.size(), 0);
   if (count == 0) return close({"the peer closed the connection", EPIPE});
   if (count < 0 && errno != EAGAIN && errno != EINTR) return close(fail_errno("cannot receive"));

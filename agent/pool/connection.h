@@ -6,6 +6,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "agent/loop/event_loop.h"
@@ -37,6 +38,10 @@ class Connection {
   // Calls back once, as soon as nothing is unsent.
   void when_sent(loop::Callback callback);
 
+  // Leaves the next message in the socket until all of it has come, calls back, and reads it in one step. So
+  // a process that dies never leaves half of it. One of over 64 KiB is read as usual, without the call.
+  void read_next_whole(std::function<void(wire::MessageExtent)> before_reading);
+
   // Closes the connection, with ETIMEDOUT, unless it is set anew or cleared in time.
   void set_deadline(std::chrono::seconds delay);
   void clear_deadline() { deadline_.cancel(); }
@@ -44,6 +49,8 @@ class Connection {
  private:
   void on_ready(loop::IoWatch::Events events);
   void receive();
+  bool awaits_whole_message(std::span<char> buffer);
+  void wake_at(std::size_t bytes);
   void deliver();
   void watch();
   void close(const Error& why);
@@ -53,6 +60,8 @@ class Connection {
   wire::Framer framer_;
   std::string input_;  // less than a packet
   std::optional<Error> write_error_;
+  std::function<void(wire::MessageExtent)> before_reading_;
+  std::size_t peeked_ = 0;
   OnMessage on_message_;
   OnClosed on_closed_;
   loop::Callback on_sent_;

@@ -1,6 +1,7 @@
 #include "agent/pool/shadow_link.h"
 
 #include <fcntl.h>
+#include <sys/socket.h>
 
 #include "agent/pool/bookmark.h"
 #include "agent/pool/connection.h"
@@ -97,12 +98,18 @@ Result<std::unique_ptr<ShadowLink>> ShadowLink::resume(loop::EventLoop& loop, st
   if (shared.size() != 2) return fail("no connection was kept");
   const Resumption at = TRY(read_bookmark(shared[1], shared[0]));
   if (at.last_call == kJobExit || at.last_call == kUserLog) return Error{"the job is reported", EALREADY};
+  if (at.last_call == kGetJobInfo && at.assumes_short_answer)
+    return fail("the connection was left in the middle of a long answer");
+  // The last process may have been waiting for more than will come.
+  const int one_byte = 1;
+  setsockopt(shared[0].get(), SOL_SOCKET, SO_RCVLOWAT, &one_byte, sizeof one_byte);
   auto link = std::make_unique<ShadowLink>(std::make_unique<Connection>(loop, std::move(shared[0])));
   link->connection_->framer().resume(at.cipher);
   link->bookmark_ = std::move(shared[1]);
   if (at.awaits_answer) {
     link->calls_.push_back({at.last_call, MessageWriter(), Answer::bare_result});
     link->connection_->set_deadline(kShadowAnswerTime);
+    if (at.last_call == kGetJobInfo) link->expect_long_answer();
   }
   return link;
 }
@@ -195,8 +202,16 @@ void ShadowLink::start_next() {
   connection_->set_deadline(kShadowAnswerTime);
   if (bookmark_)
     place_bookmark(bookmark_, *connection_, calls_.front().number, calls_.front().request.data().size());
+  if (bookmark_ && calls_.front().number == kGetJobInfo) expect_long_answer();
   connection_->send(std::exchange(calls_.front().request, MessageWriter()));
   if (calls_.front().answer == Answer::none) connection_->when_sent([this] { complete(MessageReader("")); });
+}
+
+void ShadowLink::expect_long_answer() {
+  connection_->read_next_whole([this](wire::MessageExtent answer) {
+    note_answer(bookmark_, answer);
+    answer_is_noted_ = true;
+  });
 }
 
 void ShadowLink::on_answer(MessageReader answer) {
@@ -211,9 +226,9 @@ void ShadowLink::on_answer(MessageReader answer) {
 
 void ShadowLink::complete(Result<MessageReader> answer) {
   const auto done = std::move(calls_.front().done);
-  const bool was_long = calls_.front().number == kGetJobInfo;
+  const bool was_too_long = calls_.front().number == kGetJobInfo && !std::exchange(answer_is_noted_, false);
   calls_.pop_front();
-  if (bookmark_ && was_long) place_bookmark(bookmark_, *connection_, 0, 0);
+  if (bookmark_ && was_too_long) place_bookmark(bookmark_, *connection_, 0, 0);
   start_next();
   if (done) done(std::move(answer));
 }

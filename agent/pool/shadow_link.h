@@ -85,12 +85,14 @@ class ShadowLink {
   void enqueue(Call call);
   void ask_about_transfer(LastTransfer last, std::function<void()> done, loop::Duration pause);
   void start_next();
+  void expect_long_answer();
   void on_answer(wire::MessageReader answer);
   void complete(Result<wire::MessageReader> answer);
   void close(const Error& why);
 
   std::unique_ptr<Connection> connection_;
-  Fd bookmark_;            // once shared
+  Fd bookmark_;  // once shared
+  bool answer_is_noted_ = false;
   std::list<Call> calls_;  // the first has been sent
   std::function<void(const Error&)> on_closed_;
   loop::Timer ask_again_;

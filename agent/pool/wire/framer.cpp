@@ -30,6 +30,17 @@ std::string taken(std::string& text) {
 
 }  // namespace
 
+std::optional<MessageExtent> extent_of_message(std::string_view input) {
+  MessageExtent extent;
+  while (extent.bytes + kPacketHeaderBytes <= input.size()) {
+    const std::string_view header = input.substr(extent.bytes, kPacketHeaderBytes);
+    extent.bytes += kPacketHeaderBytes + length_in_header(header);
+    ++extent.packets;
+    if (header[0] != 0 && extent.bytes <= input.size()) return extent;
+  }
+  return std::nullopt;
+}
+
 Result<> Framer::send(std::string_view message) {
   while (!message.empty()) {
     const std::string_view body = message.substr(0, kLargestSentBody);

@@ -25,6 +25,14 @@ struct CipherState {
   PacketCipher::Position receiving;
 };
 
+struct MessageExtent {
+  std::size_t bytes = 0;
+  std::uint32_t packets = 0;
+};
+
+// Of the message that `input` begins with, by its packets' headers. Nothing unless all of it is there.
+std::optional<MessageExtent> extent_of_message(std::string_view input);
+
 class Framer {
  public:
   Encoding encoding() const { return sealer_ ? Encoding::encrypted : Encoding::clear; }
