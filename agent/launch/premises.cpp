@@ -1,8 +1,10 @@
 #include "agent/launch/premises.h"
 
+#include <poll.h>
 #include <unistd.h>
 
 #include "agent/launch/process.h"
+#include "agent/launch/process_tree.h"
 #include "agent/launch/tree_walk.h"
 #include "probes/base/files.h"
 
@@ -28,7 +30,10 @@ Result<> Premises::prepare(const Assignment& job, JobStatus& status) {
   status.home = account.home;
 
   status.failed_step = StartStep::sandbox;
-  if (!std::exchange(entered_, true)) TRY(enter_namespaces());
+  if (!std::exchange(entered_, true)) {
+    TRY(enter_namespaces());
+    if (has_mounts_) mount_table_ = TRY(open_at(AT_FDCWD, "/proc/self/mountinfo", O_RDONLY));
+  }
   if (no_mounts_)
     add_note(status, "the job shares /tmp and sees all CPUs and sandboxes: " + no_mounts_->message);
   sandbox_ = TRY(make_sandbox(job.request.execute_folder, job.tag));
@@ -38,6 +43,7 @@ Result<> Premises::prepare(const Assignment& job, JobStatus& status) {
     for (std::string& note : isolation.notes) add_note(status, std::move(note));
   }
   TRY(give_sandbox(*sandbox_, account));
+  mounts_have_changed();
   ready_ = true;
   return {};
 }
@@ -63,14 +69,23 @@ Result<> Premises::enter_namespaces() {
   return mount_own_proc();
 }
 
+bool Premises::mounts_have_changed() const {
+  pollfd table{mount_table_.get(), POLLPRI, 0};
+  return poll(&table, 1, 0) != 0;
+}
+
 void Premises::set_cpu_view(GuardedJob& job) {
-  if (has_mounts_ && job.wants_hidden_cpus()) return job.hide_other_cpus(view_, setup_.cpuinfo);
-  if (view_) view_->unmount();
-  view_.reset();
+  if (mounts_have_changed()) has_foreign_mounts_ = true;
+  if (has_mounts_ && job.wants_hidden_cpus()) {
+    job.hide_other_cpus(view_, setup_.cpuinfo);
+  } else if (view_) {
+    std::exchange(view_, std::nullopt)->unmount();
+  }
+  mounts_have_changed();
 }
 
 Result<pid_t> Premises::fork_job(GuardedJob& job, const JobSpec& spec) {
-  // Scripts name files after $$. So the job gets an outer id of ours that no other job has had.
+  // Scripts name files after $$. So the job gets an outer id of ours, which no recent job has had.
   if (outer_proc_)
     (void)write_file_at(AT_FDCWD, "/proc/sys/kernel/ns_last_pid", std::to_string(unused_pid_ - 1));
   const pid_t pid = TRY(job.fork_paused([&](const Environment& variables, int report_socket) {
@@ -92,7 +107,7 @@ pid_t Premises::outer_pid(pid_t pid) const {
 
 Result<> Premises::clear(bool keep_worker) {
   ready_ = false;
-  if (!keep_worker || !worker_.is_idle()) {
+  if (!keep_worker || !worker_.is_idle() || !descendants(worker_.pid()).empty()) {
     worker_.stop();
     end_descendants();
     worker_.forget_the_dying();
@@ -101,6 +116,9 @@ Result<> Premises::clear(bool keep_worker) {
   return sandbox ? remove_tree(sandbox->parent.get(), sandbox->name) : Result<>();
 }
 
-Result<> Premises::renew() { return unmount_all(std::exchange(mount_points_, {})); }
+Result<> Premises::renew() {
+  if (has_foreign_mounts_ || mounts_have_changed()) return fail("the namespace has mounts that are not ours");
+  return unmount_all(std::exchange(mount_points_, {}));
+}
 
 }  // namespace startd::launch

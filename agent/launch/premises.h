@@ -21,7 +21,8 @@ class Premises {
   Result<> prepare(const Assignment& job, JobStatus& status);
   // Ends what still runs and removes the sandbox. An idle worker may stay if another job may follow.
   Result<> clear(bool keep_worker);
-  // After clear(): undoes the job's mounts, so that prepare() may be called again.
+  // After clear(): undoes the job's mounts, so that prepare() may be called again. Fails if others have
+  // been made meanwhile, as a job can with fusermount.
   Result<> renew();
 
   // Null until it is ready for the job.
@@ -38,6 +39,8 @@ class Premises {
   Result<> find_user(const LaunchRequest& request);
   Result<> enter_namespaces();
   pid_t outer_pid(pid_t pid) const;
+  // Since the last call.
+  bool mounts_have_changed() const;
 
   const SupervisorSetup& setup_;
   PoolUser user_;
@@ -47,6 +50,8 @@ class Premises {
   bool entered_ = false;
   std::optional<Error> no_mounts_;  // why there is no mount namespace
   bool has_mounts_ = false;
+  Fd mount_table_;
+  bool has_foreign_mounts_ = false;
   Fd outer_proc_;
   pid_t unused_pid_ = 0;
   std::optional<CpuView> view_;

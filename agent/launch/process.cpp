@@ -151,8 +151,8 @@ int next_signal(int signals) {
 
 void set_process_title(const std::string& name, const std::string& detail) {
   prctl(PR_SET_NAME, name.c_str());
-  // The kernel shows the memory of the original arguments.
-  const ProcessStat stat = ProcessStat::of_self();
+  // The kernel shows the memory of the original arguments, which stays in its place, also in a fork.
+  static const ProcessStat stat = ProcessStat::of_self();
   const std::int64_t start = stat.number(ProcessStat::Field::arguments_start);
   const std::int64_t room = stat.number(ProcessStat::Field::arguments_end) - start;
   if (start <= 0 || room <= 0) return;

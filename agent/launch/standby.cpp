@@ -8,6 +8,9 @@
 namespace startd::launch {
 namespace {
 
+// Well within the 1,024 descriptors that the keeper may have.
+constexpr std::size_t kMostVacancies = 512;
+
 Fd copy_of_descriptor(int fd) { return Fd(fcntl(fd, F_DUPFD_CLOEXEC, 0)); }
 
 }  // namespace
@@ -35,7 +38,7 @@ Result<Vacancies> Vacancies::create() {
 
 void Vacancies::read_reports() {
   while (std::optional<ChannelMessage> report = reports_.receive().value_or(std::nullopt)) {
-    if (report->fds.size() == 1)
+    if (report->fds.size() == 1 && idle_.size() < kMostVacancies)
       idle_.insert_or_assign(report->fields.text("key"), Channel(std::move(report->fds[0])));
   }
 }

@@ -161,6 +161,7 @@ class Supervisor {
   void start_worker(Fd socket) {
     const Sandbox* sandbox = premises_.sandbox();
     if (sandbox == nullptr) return;
+    worker_has_outlived_job_ = job_ && job_->over();
     const Result<> started = premises_.worker().start(std::move(socket), premises_.user(), sandbox->path());
     spare_worker();
     if (started) return;
@@ -254,7 +255,8 @@ class Supervisor {
   Result<> clean_up() {
     remove_cgroup();
     disk_walk_.reset();
-    TRY(premises_.clear(may_take_another()));
+    // One that has done no task since may have been stopped or harmed by the job.
+    TRY(premises_.clear(may_take_another() && worker_has_outlived_job_));
     if (has_cgroup_) return fail("cannot remove the job's cgroup");
     remove_job_record(setup_.jobs_folder, assignment_.request.id);
     return {};
@@ -280,6 +282,7 @@ class Supervisor {
 
   Adoptee adoptee_;
   bool has_cgroup_ = false;
+  bool worker_has_outlived_job_ = false;
   std::optional<GuardedJob> job_;
   std::optional<TreeWalk> disk_walk_;
 };
@@ -312,6 +315,9 @@ Result<> supervise_series(const SupervisorSetup& setup, std::optional<Assignment
   while (job) {
     std::optional<Channel> keeper = TRY(supervise_one(setup, premises, signals.get(), *std::move(job)));
     job = keeper ? await_assignment(*keeper) : std::nullopt;
+    // A signal from before a job came is not meant for it.
+    while (next_signal(signals.get()) != 0) {
+    }
   }
   return premises.clear(false);
 }

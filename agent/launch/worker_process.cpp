@@ -1,10 +1,13 @@
 #include "agent/launch/worker_process.h"
 
+#include <sched.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
 #include <csignal>
+#include <tuple>
 
 #include "agent/launch/process.h"
 #include "agent/launch/standby.h"
@@ -28,6 +31,13 @@ Limits resource_limits() {
   return limits;
 }
 
+// Like the limits, these are open to every process of the user.
+auto scheduling() {
+  constexpr int kIoPriorityOfProcess = 1;
+  return std::tuple(getpriority(PRIO_PROCESS, 0), sched_getscheduler(0),
+                    syscall(SYS_ioprio_get, kIoPriorityOfProcess, 0), affinity_of(0).value_or({}));
+}
+
 }  // namespace
 
 Result<> WorkerProcess::start(Fd socket, const PoolUser& user, const std::string& sandbox) {
@@ -48,10 +58,12 @@ void WorkerProcess::serve(Channel supervisor, Fd socket, const PoolUser& user, s
   leave_descriptors_behind({supervisor.fd(), socket.get()});
   set_process_title("startd-worker", "");
   const Limits limits = resource_limits();
+  const auto first_scheduling = scheduling();
   if (!leave_supervisor(user)) _exit(EXIT_FAILURE);
   while (chdir(sandbox.c_str()) == 0) {
     const int status = worker_(std::move(socket));
-    if (status != 0 || !may_stand_by_ || has_run_a_program() || chdir("/") != 0) _exit(status);
+    const bool is_as_new = status == 0 && !has_run_a_program() && scheduling() == first_scheduling;
+    if (!may_stand_by_ || !is_as_new || chdir("/") != 0) _exit(status);
     std::optional<ChannelMessage> task = supervisor.send({}) ? await_more_work(supervisor) : std::nullopt;
     // A job can lower the limits of its user's processes, and a failed write would be blamed on the node.
     if (!task || task->fds.size() != 1 || resource_limits() != limits) _exit(EXIT_SUCCESS);

@@ -1,5 +1,7 @@
 // Jobs that follow each other in one supervisor. The VM tests run the cases tagged [kernel] again.
 #include <pwd.h>
+#include <sched.h>
+#include <sys/mount.h>
 
 #include "agent/launch/standby.h"
 #include "tests/unit/launch/keeper_fixture.h"
@@ -114,6 +116,46 @@ TEST_CASE("an idle supervisor goes by itself, and the series goes on without it"
   CHECK(take_turn(keeper, in_series(keeper, "b"), "echo ran").output == "ran\n");
 }
 
+TEST_CASE("SIGTERM to an idle supervisor does not end the next job") {
+  Keeper keeper;
+  kill(take_turn(keeper, in_series(keeper, "a")).supervisor, SIGTERM);
+  CHECK(take_turn(keeper, in_series(keeper, "b"), "echo ran").output == "ran\n");
+}
+
+TEST_CASE("a mount that is made during a job does not reach the next one", "[kernel]") {
+  if (!runs_if(geteuid() == 0, "root")) return;
+  Keeper keeper;
+  const std::string point = keeper.folder.path() + "/point";
+  must(make_folder(point, 0755));
+  SupervisorLink link = keeper.open(in_series(keeper, "a"));
+  link.start_job(shell_job("sleep 600"));
+  const std::string space = fmt::format("/proc/{}/ns/mnt", keeper.until(link, Phase::running).pid);
+  // As a setuid program such as fusermount would.
+  REQUIRE(holds_in_child([&] {
+    return setns(must(open_at(AT_FDCWD, space, O_RDONLY)).get(), CLONE_NEWNS) == 0 &&
+           mount("left-behind", point.c_str(), "tmpfs", 0, nullptr) == 0;
+  }));
+  link.kill();
+  keeper.until(link, Phase::exited);
+  keeper.finish(link);
+  CHECK(take_turn(keeper, in_series(keeper, "b"), "grep -c left-behind /proc/self/mountinfo").output ==
+        "0\n");
+}
+
+TEST_CASE("the next job gets no worker that the last one could have changed", "[kernel]") {
+  Keeper keeper;
+  SupervisorLink link = keeper.open(in_series(keeper, "a"));
+  const std::string worker = keeper.ask_worker(link).at(0);
+  link.start_job(shell_job(fmt::format("grep -qx startd-worker /proc/{0}/comm && renice 19 -p {0}", worker)));
+  keeper.until(link, Phase::exited);
+  if (GENERATE(true, false)) keeper.ask_worker(link);
+  keeper.finish(link);
+
+  SupervisorLink next = keeper.open(in_series(keeper, "b"));
+  const std::string fresh = keeper.ask_worker(next).at(0);
+  CHECK((fresh != worker || nice(0) == 19));
+}
+
 TEST_CASE("a job cannot turn its idle worker against the next transfer", "[kernel]") {
   Keeper keeper;
   SupervisorLink link = keeper.open(in_series(keeper, "a"));
@@ -124,7 +166,7 @@ TEST_CASE("a job cannot turn its idle worker against the next transfer", "[kerne
   keeper.until(link, Phase::exited);
   unlink((keeper.sandbox("a") + "/from-worker").c_str());
 
-  // One that refuses the task says nothing, and the daemon asks again.
+  // One that refuses the task says nothing, and the daemon asks again for the output.
   if (keeper.ask_worker(link).empty()) CHECK(keeper.ask_worker(link).size() == 3);
   CHECK(must(read_file(keeper.sandbox("a") + "/from-worker")) == "x");
 }
