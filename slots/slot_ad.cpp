@@ -62,8 +62,6 @@ classad::Ad attributes_of(const SlotSpec& slot, const Inventory& inventory) {
   return ad;
 }
 
-double to_hundredths(double load) { return std::round(load * 100) / 100; }
-
 // Load from outside falls to the slots in turn, up to 1 for each CPU; the last one takes what is left.
 double outside_load_of(const Layout& layout, const SlotSpec& slot, double load) {
   for (int i = 0; i + 1 < slot.id && load > 0; ++i)
@@ -73,6 +71,8 @@ double outside_load_of(const Layout& layout, const SlotSpec& slot, double load) 
 }
 
 }  // namespace
+
+double rounded_load(double load) { return std::round(load * 100) / 100; }
 
 AdBuilder::AdBuilder(const probes::Machine& machine, const config::Settings& settings, const Layout& layout,
                      const Abilities& abilities, const Readings& readings)
@@ -113,8 +113,8 @@ void AdBuilder::set_readings(const Readings& readings) {
   for (const std::string_view name : {"DaemonStartTime", "EnteredCurrentState", "EnteredCurrentActivity"}) {
     ad.set(name, readings.start_time);
   }
-  if (readings.load) ad.set("TotalLoadAvg", to_hundredths(*readings.load));
-  ad.set("TotalCondorLoadAvg", to_hundredths(readings.job_load));
+  if (readings.load) ad.set("TotalLoadAvg", rounded_load(*readings.load));
+  ad.set("TotalCondorLoadAvg", rounded_load(readings.job_load));
   ad.set("CondorLoadAvg", 0.0);
   ad.set("LoadAvg", 0.0);
   if (readings.kflops) ad.set("KFlops", *readings.kflops);
@@ -161,7 +161,7 @@ void AdBuilder::add_vacant_slot(classad::Ad& ad, const SlotManager& manager, con
   ad.set("SlotCpuList", slot.cpus.to_string());
   if (slot.backfill) ad.set("BackfillSlot", true);
   if (readings_.load) {
-    ad.set("LoadAvg", to_hundredths(outside_load_of(layout, slot, *readings_.load - readings_.job_load)));
+    ad.set("LoadAvg", rounded_load(outside_load_of(layout, slot, *readings_.load - readings_.job_load)));
   }
   ad.set("SlotType", slot.partitionable ? "Partitionable" : "Static");
   if (!slot.partitionable) return ad.set("Requirements", static_requirements_);

@@ -45,6 +45,9 @@ struct Readings {
   std::map<std::string, std::int64_t> free_disk_kib;
 };
 
+// To the hundredths that ads show.
+double rounded_load(double load);
+
 class AdBuilder {
  public:
   // Keeps no reference to its arguments. Serves managers of this layout only.

@@ -112,7 +112,7 @@ void examine_host(const config::Settings& settings, const RunningDaemon& running
   out.push_back(examine_account(settings, account));
   // The folders of a daemon that runs may be another user's.
   if (running && geteuid() != 0) return;
-  for (const std::string& folder : daemon::execute_folders_of(settings))
+  for (const std::string& folder : node::execute_folders(settings))
     out.push_back(examine_folder("EXECUTE", folder));
   out.push_back(examine_folder("LOG", settings.daemon.log.path));
   out.push_back(examine_folder("SPOOL", settings.daemon.spool.path));

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <set>
 
+#include "agent/node/node.h"
 #include "probes/base/files.h"
 
 namespace startd::daemon {
@@ -71,18 +71,8 @@ std::vector<std::string> spool_folders(const config::Settings& settings) {
   return folders;
 }
 
-std::vector<std::string> execute_folders_of(const config::Settings& settings) {
-  std::set<std::string> folders = {settings.any_slot.execute};
-  for (const auto& [name, macro] : settings.config->macros()) {
-    if (!starts_with_nocase(name, "SLOT") || !ends_with_nocase(name, "_EXECUTE")) continue;
-    if (const std::string folder = settings.config->value(name).value_or(""); !folder.empty())
-      folders.insert(folder);
-  }
-  return {folders.begin(), folders.end()};
-}
-
 Result<> make_execute_folders(const config::Settings& settings) {
-  for (const std::string& folder : execute_folders_of(settings))
+  for (const std::string& folder : node::execute_folders(settings))
     TRY(in_context("EXECUTE", make_folder(folder, 0755)));
   return {};
 }

@@ -25,8 +25,6 @@ std::vector<std::string> personal_folder_settings(const config::Settings& settin
 std::vector<std::string> run_folders(const config::Settings& settings);
 std::vector<std::string> spool_folders(const config::Settings& settings);
 
-// EXECUTE and every SLOTn_EXECUTE.
-std::vector<std::string> execute_folders_of(const config::Settings& settings);
 Result<> make_execute_folders(const config::Settings& settings);
 // RUN must exist.
 Result<Folders> make_daemon_folders(const config::Settings& settings, const ServiceAccount& account);

@@ -4,18 +4,16 @@
 #include <sys/wait.h>
 
 #include <algorithm>
-#include <cmath>
+
+#include "agent/node/job_outcome.h"
 
 namespace startd::daemon {
 namespace {
 
-constexpr int kHeldByPolicy = 21;
-constexpr int kOutOfResources = 34;
+using node::thousandths;
+using node::units_of;
+
 constexpr int kOutOfMemorySubcode = 102;
-
-std::int64_t units_of(std::int64_t bytes, std::int64_t unit) { return (bytes + unit - 1) / unit; }
-
-double thousandths(double value) { return std::round(value * 1000) / 1000; }
 
 std::optional<job::StartStep> step_of_job(launch::StartStep step) {
   switch (step) {
@@ -47,13 +45,8 @@ classad::Ad assigned_attributes(const slots::SlotManager& manager, const slots::
 
 classad::Ad usage_attributes(const launch::JobStatus& status) {
   const launch::Usage& usage = status.usage;
-  classad::Ad ad;
-  ad.set("CpusUsage", thousandths(usage.cpus));
-  ad.set("ThreadsUsage", thousandths(usage.threads));
-  ad.set("Oversubscribed", status.oversubscribed);
+  classad::Ad ad = node::use_of_slot(status);
   ad.set("ImageSize", units_of(usage.peak_memory_bytes, kKiB));
-  ad.set("ResidentSetSize", units_of(usage.peak_memory_bytes, kKiB));
-  ad.set("MemoryUsage", units_of(usage.peak_memory_bytes, kMiB));
   ad.set("NumPids", usage.processes);
   if (usage.disk_files > 0) {
     ad.set("DiskUsage", units_of(usage.disk_bytes, kKiB));
@@ -64,8 +57,7 @@ classad::Ad usage_attributes(const launch::JobStatus& status) {
 
 classad::Ad shadow_update(const launch::JobStatus& status) {
   classad::Ad ad = usage_attributes(status);
-  ad.set("RemoteUserCpu", thousandths(status.usage.user_seconds));
-  ad.set("RemoteSysCpu", thousandths(status.usage.system_seconds));
+  node::add_cpu_times(ad, status.usage);
   ad.set("JobPid", status.pid);
   if (status.phase != launch::Phase::exited) {
     ad.set("JobState", status.phase == launch::Phase::suspended ? "Suspended" : "Running");
@@ -114,21 +106,20 @@ double load_of(const launch::JobStatus& status) {
 }
 
 std::optional<job::Hold> hold_for_overrun(const launch::JobStatus& status, const slots::Resources& slot) {
+  const int code = node::hold_code_of(status.overrun);
   switch (status.overrun) {
     case launch::Overrun::none: break;
     case launch::Overrun::memory:
       return job::Hold{
-          kOutOfResources, kOutOfMemorySubcode,
+          code, kOutOfMemorySubcode,
           fmt::format("The job went over its memory limit of {} MB, with a peak of {} MB. Submit it "
                       "with a higher request_memory.",
                       slot.memory_mib, units_of(status.usage.peak_memory_bytes, kMiB))};
     case launch::Overrun::processes:
-      return job::Hold{kOutOfResources, 0,
-                       "The job went over this node's limit of processes and threads per job."};
+      return job::Hold{code, 0, "The job went over this node's limit of processes and threads per job."};
     case launch::Overrun::threads:
       return job::Hold{
-          kHeldByPolicy, 0,
-          "The job " + launch::oversubscription_advice(status.usage, static_cast<int>(slot.cpus))};
+          code, 0, "The job " + launch::oversubscription_advice(status.usage, static_cast<int>(slot.cpus))};
   }
   return std::nullopt;
 }
@@ -153,7 +144,7 @@ std::optional<std::string> fault_of_sandbox(const std::string& sandbox) {
 }
 
 job::Hold hold_by_policy(std::string reason, int subcode) {
-  return {kHeldByPolicy, subcode, std::move(reason)};
+  return {node::kHeldByPolicy, subcode, std::move(reason)};
 }
 
 }  // namespace startd::daemon

@@ -54,7 +54,7 @@ Result<Configured> read_configuration(node::NodeSource source) {
 
 launch::LaunchPolicy launch_policy(const config::Settings& settings, const ServiceAccount& account) {
   return {.jobs_folder = settings.daemon.run.path + "/jobs",
-          .execute_folders = execute_folders_of(settings),
+          .execute_folders = node::execute_folders(settings),
           .daemon_uid = account.uid,
           .daemon_gid = account.gid,
           .cgroups = node::cgroup_options(settings),

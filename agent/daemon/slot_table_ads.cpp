@@ -1,16 +1,10 @@
 // The ads of a SlotTable: what the slot manager describes, with the daemon's state on top.
 #include <algorithm>
-#include <cmath>
 
 #include "agent/daemon/clock.h"
 #include "agent/daemon/slot_table.h"
 
 namespace startd::daemon {
-namespace {
-
-double rounded_load(double load) { return std::round(load * 100) / 100; }
-
-}  // namespace
 
 const classad::Ad& SlotTable::ad(Slot& slot) {
   if (!slot.ad) slot.ad = make_ad(slot);
@@ -55,8 +49,8 @@ classad::Ad SlotTable::make_ad(Slot& slot) {
 
 void SlotTable::add_load(Slot& slot, classad::Ad& ad) const {
   const double own = slot.tenant ? slot.tenant->load() : 0;
-  ad.set("CondorLoadAvg", rounded_load(own));
-  ad.set("LoadAvg", rounded_load(own + slot.outside_load));
+  ad.set("CondorLoadAvg", slots::rounded_load(own));
+  ad.set("LoadAvg", slots::rounded_load(own + slot.outside_load));
   const bool busy = ad.evaluate("CpuBusy").is_true();
   const policy::Seconds uptime = now().uptime;
   slot.cpu_busy_since = busy ? std::optional(slot.cpu_busy_since.value_or(uptime)) : std::nullopt;

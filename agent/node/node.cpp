@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cmath>
 #include <ctime>
+#include <set>
 
 #include "probes/base/arguments.h"
 #include "probes/base/log.h"
@@ -114,17 +115,6 @@ std::string volume_id(std::string path) {
   return std::to_string(status.st_dev);
 }
 
-std::vector<std::string> execute_folders(const config::Settings& settings) {
-  std::vector<std::string> folders = {settings.any_slot.execute};
-  for (const auto& [name, macro] : settings.config->macros()) {
-    if (!ends_with_nocase(name, "_EXECUTE")) continue;
-    if (std::string folder = settings.config->value(name).value_or(""); !folder.empty()) {
-      folders.push_back(std::move(folder));
-    }
-  }
-  return folders;
-}
-
 std::optional<std::int64_t> free_disk_kib(const std::string& folder) {
   const Result<probes::DiskSpace> space = probes::read_disk_space(folder);
   return space ? std::optional(space->free_bytes / kKiB) : std::nullopt;
@@ -182,6 +172,18 @@ Result<slots::Inventory> take_inventory(const probes::Machine& machine, const co
                    add_to_inventory(inventory, resource, machine)));
   }
   return inventory;
+}
+
+std::vector<std::string> execute_folders(const config::Settings& settings) {
+  std::set<std::string> folders = {settings.any_slot.execute};
+  for (const auto& [name, macro] : settings.config->macros()) {
+    if (!ends_with_nocase(name, "_EXECUTE")) continue;
+    const std::string knob = name.substr(name.rfind('.') + 1);
+    if (!starts_with_nocase(knob, "SLOT") && !starts_with_nocase(knob, "VM")) continue;
+    const std::string folder(trim(settings.config->value(knob).value_or("")));
+    if (!folder.empty()) folders.insert(folder);
+  }
+  return {folders.begin(), folders.end()};
 }
 
 slots::Hardware survey(const probes::Machine& machine, const config::Settings& settings,

@@ -2,10 +2,10 @@
 
 #include <sys/wait.h>
 
-#include <cmath>
 #include <csignal>
 
 #include "agent/node/job_guard.h"
+#include "agent/node/job_outcome.h"
 
 namespace startd::node {
 namespace {
@@ -17,19 +17,6 @@ constexpr int kStatusSignalBase = 128;
 constexpr int kJobCompleted = 4;
 constexpr int kJobHeld = 5;
 constexpr int kHoldCannotStart = 6;
-constexpr int kHoldByPolicy = 21;
-constexpr int kHoldOutOfResources = 34;
-
-void add_usage(classad::Ad& ad, const launch::Usage& usage) {
-  const auto rounded = [](double value) { return std::round(value * 1000) / 1000; };
-  ad.set("RemoteWallClockTime", rounded(usage.wall_seconds));
-  ad.set("RemoteUserCpu", rounded(usage.user_seconds));
-  ad.set("RemoteSysCpu", rounded(usage.system_seconds));
-  ad.set("CpusUsage", rounded(usage.cpus));
-  ad.set("ThreadsUsage", rounded(usage.threads));
-  ad.set("ResidentSetSize", (usage.peak_memory_bytes + kKiB - 1) / kKiB);
-  ad.set("MemoryUsage", (usage.peak_memory_bytes + kMiB - 1) / kMiB);
-}
 
 void add_ending(classad::Ad& ad, const launch::JobStatus& status, const launch::Guard& guard) {
   const bool failed = status.phase == launch::Phase::failed;
@@ -41,8 +28,7 @@ void add_ending(classad::Ad& ad, const launch::JobStatus& status, const launch::
   if (!held) return;
   ad.set("HoldReason", failed ? status.failure.message : guard_verdict(status, guard));
   if (failed) ad.set("HoldReasonSubCode", status.failure.code);
-  const int overrun_code = status.overrun == launch::Overrun::threads ? kHoldByPolicy : kHoldOutOfResources;
-  ad.set("HoldReasonCode", failed ? kHoldCannotStart : overrun_code);
+  ad.set("HoldReasonCode", failed ? kHoldCannotStart : hold_code_of(status.overrun));
 }
 
 }  // namespace
@@ -83,8 +69,9 @@ classad::Ad final_job_ad(const RunRequest& request, const SlotGrant& grant,
   ad.set("CpuEnforcement", launch::to_string(status.enforcement));
   ad.set("JobStartDate", static_cast<std::int64_t>(status.start_time));
   ad.set("CompletionDate", static_cast<std::int64_t>(status.exit_time));
-  ad.set("Oversubscribed", status.oversubscribed);
-  add_usage(ad, status.usage);
+  ad.set("RemoteWallClockTime", thousandths(status.usage.wall_seconds));
+  ad.update(use_of_slot(status));
+  add_cpu_times(ad, status.usage);
   add_ending(ad, status, grant.guard);
   return ad;
 }

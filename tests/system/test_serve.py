@@ -192,3 +192,16 @@ def test_without_root_the_daemon_keeps_its_files_in_the_users_home(node):
 def test_a_security_setting_that_cannot_be_honoured_stops_the_daemon(node):
     result = node("serve", "-D", "ENCRYPT_EXECUTE_DIRECTORY=true", status=1)
     assert "ENCRYPT_EXECUTE_DIRECTORY" in result.stderr
+
+
+def test_every_spelling_of_a_slots_execute_folder_is_made(node):
+    knobs = {
+        "SLOT1_EXECUTE": "one",
+        "STARTD.SLOT2_EXECUTE": "two",
+        "VM3_EXECUTE": "three",
+        "MY_EXECUTE": "none",
+    }
+    with node.config.open("a") as config:
+        config.writelines(f"{knob} = {node.folder}/{name}\n" for knob, name in knobs.items())
+    node.serve()
+    assert [name for name in knobs.values() if (node.folder / name).is_dir()] == ["one", "two", "three"]
