@@ -93,7 +93,7 @@ def test_knobs_are_told_by_who_asks_and_secrets_to_nobody(module_pool, node):
     assert ask("SiteMacro", **known) == "ours\n"
     assert ask("MAXJOBRETIREMENTTIME", **anonymous) == "3600\n"
     assert "ours" not in ask("SiteMacro", **anonymous)
-    node.wait_for_log("SiteMacro is told only to a peer that has authenticated")
+    assert sealed.ask(node, 457, sealed.string("SiteMacro")) == b""
     for name in ("S3_SECRET", "STARTER_JOB_ENVIRONMENT", "SEC_PASSWORD_DIRECTORY"):
         assert sealed.ask(node, 457, sealed.string(name)) == b""
         assert not re.search("hush|passwords.d", ask(name, **known))
