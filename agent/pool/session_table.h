@@ -63,7 +63,7 @@ class SessionTable {
   struct Claim {
     wire::ClaimId id;
     std::optional<loop::Clock::time_point> expires;  // once retired
-    std::string key;  // derived at its first use
+    std::string key;                                 // derived at its first use
   };
   struct Timed {
     std::string id;

@@ -1,15 +1,19 @@
-"""Draws what each measure costs with the agent, as a share of what it costs with its peer."""
+"""Draws what each measure costs with the agent, as a share of what it costs with HTCondor."""
 
 import textwrap
 
+from tests.bench.figures import HTCONDOR
+
 
 def costs(results):
-    """(label, our cost, the target's cost), with the peer's as 1. The cost of a rate is its inverse."""
+    """(label, our cost, the target's cost), with HTCondor's as 1. The cost of a rate is its inverse."""
     for measure in results.values:
         ratio = results.ratio(measure)
-        if ratio is not None and measure.at_most is not None:
+        if ratio is None or measure.peer != HTCONDOR:
+            continue
+        if measure.at_most is not None:
             yield measure.title, ratio, measure.at_most
-        elif ratio is not None and measure.at_least is not None:
+        elif measure.at_least is not None:
             yield f"{measure.title} (as time per job)", 1 / ratio, 1 / measure.at_least
 
 
@@ -19,7 +23,7 @@ def draw(results, path):
 
     rows = list(costs(results))
     if not rows:
-        print(f"{path} is not drawn: no measure has a ratio with a target")
+        print(f"{path} is not drawn: nothing was compared with HTCondor")
         return
     labels, ours, targets = zip(*rows, strict=True)
     places = range(len(rows))
@@ -35,7 +39,7 @@ def draw(results, path):
     axes.set_yticks(places, [textwrap.fill(label, 48) for label in labels])
     axes.invert_yaxis()
     axes.set_xlim(0, max(*ours, *targets) + 0.15)
-    axes.set_xlabel("Cost with the agent, where its peer's is 1 (shorter is better)")
+    axes.set_xlabel("Cost with the agent, where HTCondor's is 1 (shorter is better)")
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(loc="upper right", frameon=False)
     figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
