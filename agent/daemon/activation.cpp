@@ -166,7 +166,8 @@ void Activation::on_status() {
 void Activation::on_running() {
   const launch::JobStatus& current = supervision_->status();
   if (command_) {
-    log::info("{}: started as {} on CPUs {}", label(), current.account, allocation().cpus.to_string());
+    log::info("{}: started as {} {}", label(), current.account,
+              current.cpus.empty() ? "without pinning" : "on CPUs " + allocation().cpus.to_string());
     ++owner_.table.status().counters.job_starts;
   } else {
     owner_.table.touch(owner_.slot, Change::routine);  // an eviction may have waited for this status

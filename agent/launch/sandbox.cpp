@@ -140,10 +140,10 @@ Result<Isolation> isolate_sandbox(const Sandbox& sandbox, const Account& account
   return isolation;
 }
 
-Result<> unmount_all(const std::vector<std::string>& mount_points) {
-  for (auto point = mount_points.rbegin(); point != mount_points.rend(); ++point) {
-    if (umount2(point->c_str(), MNT_DETACH | UMOUNT_NOFOLLOW) != 0)
-      return fail_errno("cannot unmount {}", *point);
+Result<> unmount_all(std::vector<std::string> mount_points) {
+  for (; !mount_points.empty(); mount_points.pop_back()) {
+    if (umount2(mount_points.back().c_str(), MNT_DETACH | UMOUNT_NOFOLLOW) != 0)
+      return fail_errno("cannot unmount {}", mount_points.back());
   }
   return {};
 }

@@ -34,7 +34,7 @@ struct Isolation {
 // Needs a mount namespace. Hides other sandboxes and gives the job temporary folders of its own.
 Result<Isolation> isolate_sandbox(const Sandbox& sandbox, const Account& account, const LaunchPolicy& policy,
                                   bool shared_account);
-Result<> unmount_all(const std::vector<std::string>& mount_points);
+Result<> unmount_all(std::vector<std::string> mount_points);
 
 // For the first process of a PID namespace, in a mount namespace of its own.
 Result<> mount_own_proc();

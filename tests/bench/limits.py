@@ -10,9 +10,11 @@ import statistics
 import time
 from pathlib import Path
 
+from tests.bench import processes
 from tests.pool import cedar, sealed
 from tests.pool.guarded import claim_ids, daemon_of, start_waiting_job
 from tests.pool.harness import Pool
+from tests.support import wait_until
 
 QUERY, CLASSAD_COMMAND = 5, 1200
 
@@ -63,6 +65,17 @@ def report_growth(pool, node, claimant):
         with contextlib.closing(crowded):
             return cpu_ms(crowded, lambda: query(crowded), repeats=5)
 
+    def transferring(count):
+        """Of all the node's processes, with the job's."""
+        fresh = pool.start_agent()
+        with contextlib.closing(fresh):
+            before = processes.cpu_seconds(processes.family_of(fresh.process.pid))
+            files = {f"in/{n}": "x" for n in range(count)}
+            lists = {"transfer_input_files": "in", "transfer_output_files": "back"}
+            pool.submit(script="mv in back", files=files, on=fresh, **lists).succeeds(300)
+            wait_until(lambda: not fresh.sandboxes(), "the sandbox to go")
+            return (processes.cpu_seconds(processes.family_of(fresh.process.pid)) - before) * 1000
+
     print("CPU ms of the daemon: usual size, 10 times, 100 times")
     for what, usual, measure in (
         (
@@ -72,6 +85,7 @@ def report_growth(pool, node, claimant):
         ),
         ("query of 20 clauses over 32 slots", 20, lambda n: cpu_ms(node, lambda: query(node, n), repeats=5)),
         ("query over 8 slots", 8, over_slots),
+        ("a job that gets and returns 100 small files", 100, transferring),
     ):
         print(f"  {what}:", *(f"{measure(usual * times):.1f}" for times in (1, 10, 100)), flush=True)
 
