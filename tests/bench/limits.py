@@ -67,7 +67,7 @@ def report_growth(pool, node, claimant):
 
     def transferring(count):
         """Of all the node's processes, with the job's."""
-        fresh = pool.start_agent()
+        fresh = pool.start_agent(RUNBENCHMARKS=False)
         with contextlib.closing(fresh):
             before = processes.cpu_seconds(processes.family_of(fresh.process.pid))
             files = {f"in/{n}": "x" for n in range(count)}
