@@ -41,5 +41,5 @@ def draw(results, path):
     axes.set_xlim(0, max(*ours, *targets) + 0.15)
     axes.set_xlabel("Cost with the agent, where HTCondor's is 1 (shorter is better)")
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(loc="upper right", frameon=False)
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncol=2, frameon=False)
     figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
