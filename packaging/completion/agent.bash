@@ -16,6 +16,8 @@ _agent() {
     return # file names
   elif [[ -z $command ]]; then
     words=$(_agent_commands "$program")
+  elif [[ $command == config ]]; then
+    words=$("$program" config --reference | sed -nE '/^## Not honoured/q; s/^\| .([A-Z][A-Z0-9_]*). \|.*/\1/p')
   elif [[ $command == vacate ]]; then
     words=$("$program" status --all 2>/dev/null | sed -nE '/^  SLOT /,$ s/^. ([a-z][[:alnum:]_]*) .*/\1/p')
   fi

@@ -24,6 +24,10 @@ elif [[ $words[CURRENT-1] == --(config|topology|cpuid|cpuinfo) ]]; then
   _files
 elif ((!$#chosen)); then
   _describe command commands
+elif [[ $chosen[1] == config ]]; then
+  choices=(${(f)"$($program config --reference |
+    sed -nE '/^## Not honoured/q; s/^\| .([A-Z][A-Z0-9_]*). \|.*/\1/p')"})
+  _describe knob choices
 elif [[ $chosen[1] == vacate ]]; then
   choices=(${(f)"$($program status --all 2>/dev/null |
     sed -nE '/^  SLOT /,$ s/^. ([a-z][[:alnum:]_]*) .*/\1/p')"})

@@ -57,11 +57,19 @@ def test_bash_completes_commands_and_options(agent):
     assert complete_in_bash("") == commands(agent)
     assert complete_in_bash("--dump") == ["--dump-ad"]
     assert complete_in_bash("--config", "x", "status", "--w") == ["--watch"]
+    assert complete_in_bash("config", "COUNT_H") == ["COUNT_HYPERTHREAD_CPUS"]
     assert complete_in_bash("run", "--", "ls", "--c") == []
 
 
 @pytest.mark.skipif(not shutil.which("zsh"), reason="needs zsh")
-@pytest.mark.parametrize("typed, completed", [("doc", "doctor"), ("status --w", "status --watch")])
+@pytest.mark.parametrize(
+    "typed, completed",
+    [
+        ("doc", "doctor"),
+        ("status --w", "status --watch"),
+        ("config COUNT_H", "config COUNT_HYPERTHREAD_CPUS"),
+    ],
+)
 def test_zsh_completes_commands_and_options(tmp_path, typed, completed):
     shutil.copy(PACKAGING / "completion/agent.zsh", tmp_path / "_agent")
     script = """
