@@ -53,12 +53,22 @@ def daemon_pid(name):
     return next((pid for pid, parent in found if parent not in dict(found)), None)
 
 
+def read_configuration():
+    return (pool_folder() / "condor_config").read_text()
+
+
+def write_configuration(text):
+    """In one step, since a daemon or a shadow may be reading it."""
+    draft = pool_folder() / "condor_config.new"
+    draft.write_text(text)
+    draft.replace(pool_folder() / "condor_config")
+
+
 def add_daemon(name, configuration=""):
     """Has the master run one more daemon, for the rest of the pool's life."""
-    path = pool_folder() / "condor_config"
     line = f"DAEMON_LIST = $(DAEMON_LIST) {name}\n"
-    if line not in (text := path.read_text()):
-        path.write_text(f"{text}\n{configuration}\n{line}")
+    if line not in (text := read_configuration()):
+        write_configuration(f"{text}\n{configuration}\n{line}")
         os.kill(daemon_pid("master"), signal.SIGHUP)
 
 
@@ -165,6 +175,8 @@ class Job:
 
     def history(self):
         """Waits for its final ad."""
+        # The entry is written in pieces, and before the job leaves the queue.
+        wait_until(lambda: not self.ad(), f"job {self.id} to leave the queue", interval=0.2)
         find = lambda: self.schedd.history(self.id, "-limit", "1")  # noqa: E731
         return wait_until(find, f"job {self.id} in the history", interval=0.2)[0]
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import socket
 import struct
@@ -33,6 +34,12 @@ def descriptors(pid):
     return targets
 
 
+def uids_of(pid):
+    """Empty once the process is gone."""
+    line = re.search(r"^Uid:(.*)", read_proc(pid, "status"), re.MULTILINE)
+    return set(map(int, line[1].split())) if line else set()
+
+
 def kill(pid, how=signal.SIGKILL):
     with contextlib.suppress(ProcessLookupError):
         os.kill(pid, how)
@@ -41,8 +48,7 @@ def kill(pid, how=signal.SIGKILL):
 def daemon_pid(node):
     """The keeper's child that holds the lock with it, or None."""
     lock = str(node.run / "agent.lock")
-    is_root = lambda pid: "\nUid:\t0\t" in read_proc(pid, "status")  # noqa: E731
-    return next((pid for pid in node.children() if lock in descriptors(pid) and not is_root(pid)), None)
+    return next((pid for pid in node.children() if lock in descriptors(pid) and uids_of(pid) - {0}), None)
 
 
 def job_processes(node, title=""):
@@ -274,16 +280,12 @@ def rewrite_record(path, **changes):
     path.write_bytes(encode_fields(change(envelope)))
 
 
-def sleep_as_pid(pid):
-    """Starts a child with a process id that is free in the pool's own namespace."""
-    for _ in range(1000):
-        Path("/proc/sys/kernel/ns_last_pid").write_text(str(pid - 1))
-        child = os.posix_spawnp("sleep", ["sleep", "600"], os.environ)
-        if child == pid:
-            return child
-        kill(child)
-        os.waitpid(child, 0)
-    raise AssertionError(f"the process id {pid} is taken")
+def sleep_as_pid(pid, folder):
+    """Starts a child with this process id, once it is free. The program for that is built in `folder`."""
+    program = folder / "sleep_as_pid"
+    subprocess.run(["cc", "-o", program, Path(__file__).with_name("sleep_as_pid.c")], check=True)
+    wait_until(lambda: subprocess.run([program, str(pid)]).returncode == 0, f"the process id {pid}")
+    return pid
 
 
 def with_descendants(pid):

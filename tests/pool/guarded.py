@@ -7,7 +7,7 @@ import socket
 import struct
 from pathlib import Path
 
-from tests.pool import cedar, condor
+from tests.pool import cedar, condor, faults
 from tests.support import wait_until
 
 
@@ -24,12 +24,8 @@ def start_waiting_job(pool, node, first="", **options):
 
 def daemon_of(node):
     """The pid of the one child that is not root's."""
-    (pid,) = [pid for pid in node.children() if uids_of(pid) != {0}]
+    (pid,) = [pid for pid in node.children() if faults.uids_of(pid) - {0}]
     return pid
-
-
-def uids_of(pid):
-    return set(map(int, re.search(r"Uid:(.*)", Path(f"/proc/{pid}/status").read_text())[1].split()))
 
 
 def processes_of(node):

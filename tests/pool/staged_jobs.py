@@ -20,13 +20,21 @@ class Obstacle:
     def __init__(self, path):
         self.fd = os.open(path, os.O_RDWR)
         fcntl.fcntl(self.fd, fcntl.F_SETSIG, signal.SIGURG)  # which is ignored
-        fcntl.fcntl(self.fd, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        # It is refused while another thread's fork still has the new file open.
+        wait_until(lambda: self.set_lease(fcntl.F_WRLCK), f"a lease on {path}")
+
+    def set_lease(self, kind):
+        try:
+            fcntl.fcntl(self.fd, fcntl.F_SETLEASE, kind)
+        except BlockingIOError:
+            return False
+        return True
 
     def wait_until_hit(self):
         wait_until(lambda: fcntl.fcntl(self.fd, fcntl.F_GETLEASE) != fcntl.F_WRLCK, "a transfer to stall")
 
     def remove(self):
-        fcntl.fcntl(self.fd, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+        self.set_lease(fcntl.F_UNLCK)
         os.close(self.fd)
 
 

@@ -113,7 +113,7 @@ def test_a_missing_condor_account_is_explained(pool, tmp_path):
 def test_the_network_is_read_by_an_unprivileged_process(pool):
     node = pool.start_agent()
     listeners = subprocess.check_output(["ss", "-Hltnp", f"sport = {node.port}"], text=True)
-    (daemon,) = node.children()
+    (daemon,) = wait_until(lambda: len(found := node.children()) == 1 and found, "the first sweep to end")
     assert listeners.count("pid=") == listeners.count(f"pid={daemon},") > 0
     with open(f"/proc/{daemon}/status") as status:
         (ids,) = [line.split()[1:] for line in status if line.startswith("Uid:")]

@@ -204,8 +204,8 @@ def workers_killed(pool):
     held = faults.footprint(node)
     assert len(held["sandboxes"]) == 3 and len(held["processes"]) >= 6
     assert "cgroups" in held or node.slots()[0]["CpuEnforcement"] == "affinity"
-    assert len(workers := faults.workers(node)) == 2
-    for pid in workers:
+    # The running job has one too for a moment, at its start and after a move.
+    for pid in wait_until(lambda: len(found := faults.workers(node)) == 2 and found, "two workers"):
         faults.kill(pid)
     assert_all_complete(jobs)
 
@@ -219,7 +219,8 @@ def binary_replaced(pool):
     program = node.folder / "agent"
 
     def install():
-        shutil.copy(BINARY, node.folder / "agent.new")
+        # A file that this process writes is open in the forks of its other threads, and cannot be executed.
+        subprocess.run(["cp", BINARY, node.folder / "agent.new"], check=True)
         return (node.folder / "agent.new").replace(program).stat().st_ino
 
     def serve(wait=True):
@@ -258,6 +259,7 @@ def daemon_killed_under_suspended_and_vacating_jobs(pool):
     suspended.job.wait_for("JobSuspended")
     node("vacate", vacating.job.ad()["RemoteHost"].split("@")[0])
     node.wait_for_log(f"job {vacating.job.id}: evicted")
+    node("status")  # is answered after the eviction is stored, while the log comes before
     with faults.daemon_killed(node):
         suspended.let_exit()
         vacating.exit_now()
@@ -292,8 +294,7 @@ def supervisor_killed_unseen_and_its_pid_reused(pool):
     with faults.daemon_killed(node):
         (supervisor,) = faults.supervisors(node)
         faults.kill(supervisor)
-        wait_until(lambda: not os.path.exists(f"/proc/{supervisor}"), "the supervisor to be reaped")
-        bystander = faults.sleep_as_pid(supervisor)
+        bystander = faults.sleep_as_pid(supervisor, pool.folder)
     try:
         wait_until(lambda: job.count("starts") == 2, "the job to start again")
         job.assert_completes(starts=2)
@@ -308,12 +309,15 @@ def supervisor_killed_unseen_and_its_pid_reused(pool):
 def shadows_killed(pool):
     node = faults.start(pool)
     running, output, fetching = jobs = stage(pool, "running", "output", "input")
+    _, receiver = faults.with_descendants(output.job.shadow_pid())
     for job in jobs:
         faults.kill(job.job.shadow_pid())
     wait_until(lambda: running.count("starts") == 2, "the job to start again")
     # Until then, the dead shadow's transfer process could still deliver the input.
     node.wait_for_log(f"job {fetching.job.id}: given up")
     fetching.assert_completes()
+    wait_until(lambda: output.count("starts") == 2, "the other job to start again")
+    faults.kill(receiver)  # or it would write into the next run's output
     assert_all_complete([running, output], starts=2)
     assert running.count("ends") == 1
 
@@ -355,7 +359,8 @@ def execute_disk_full(pool):
 
 @scenario
 def disk_too_small_for_the_input(pool):
-    node = pool.add_agent(**faults.ROOMY)
+    # A poll while the input fills the disk would find another fault, which ends with the sandbox.
+    node = pool.add_agent(**faults.ROOMY | {"POLLING_INTERVAL": 3600})
     faults.mount_small_disk(node.execute, "8m")
     faults.serve(node)
     job = pool.submit(script="wc -c <big", files={"big": bytes(9 << 20)}, transfer_input_files="big")

@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from tests.pool import cedar, sealed
+from tests.pool import cedar, faults, sealed
 from tests.pool.guarded import (
     claim_ids,
     connect_as_user,
@@ -17,7 +17,6 @@ from tests.pool.guarded import (
     start_waiting_job,
     states,
     status_of,
-    uids_of,
 )
 from tests.pool.test_policy import local_tools
 from tests.support import wait_until
@@ -189,13 +188,12 @@ def test_an_administrators_command_is_void_if_replayed_or_altered(module_pool, n
 def test_no_root_process_holds_a_network_socket(node):
     with open("/proc/net/unix") as table:
         local = {f"socket:[{line.split()[6]}]" for line in table}
-    roots = []
-    for pid in processes_of(node):
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # the job's short-lived children
-            if 0 in uids_of(pid):
-                held = {os.readlink(entry) for entry in os.scandir(f"/proc/{pid}/fd")}
-                roots.append({name for name in held if name.startswith("socket:")})
-    assert len(roots) >= 2  # the keeper and the supervisor
+    roots = [
+        {name for name in faults.descriptors(pid) if name.startswith("socket:")}
+        for pid in processes_of(node)
+        if 0 in faults.uids_of(pid)
+    ]
+    assert sum(map(bool, roots)) >= 2  # the keeper and the supervisor
     assert all(sockets <= local for sockets in roots)
 
 

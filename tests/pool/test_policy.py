@@ -49,7 +49,7 @@ def test_a_failing_health_check_closes_the_node(pool):
     other = pool.start_agent()
     job = pool.submit(script="echo ran", on=node)
     pool.submit(script="true", on=other).succeeds()  # so the negotiator has had its turn
-    assert node.slots("Healthy == false")
+    wait_until(lambda: node.slots("Healthy == false"), "the check's result")
     assert not job.events("Execute")
     publish(Healthy="true")
     assert job.succeeds() == "ran\n"
@@ -100,7 +100,7 @@ def test_a_job_of_higher_rank_takes_the_slot_after_the_other_has_retired(pool):
     publish(Promise=0)
     assert preferred.succeeds() == "preferred\n"
     first.wait_for("JobEvicted")
-    assert node.slots("JobRankPreemptions == 1")
+    wait_until(lambda: node.slots("JobRankPreemptions == 1"), "the preemption to be counted")
 
 
 def test_condor_drain_lets_the_job_retire_and_can_be_cancelled(pool):

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.pool import condor
 from tests.support import ROOT, wait_until
 
 RECIPES = (ROOT / "docs/recipes.md").read_text()
@@ -36,17 +37,16 @@ def test_a_job_prefers_the_newest_cpus(pool):
 
 def test_the_negotiator_prefers_the_newest_cpus(pool):
     newest = start_generations(pool)
-    config = pool.folder.parent.parent / "condor_config"
-    original = config.read_text()
+    original = condor.read_configuration()
     try:
-        config.write_text(f"{original}\n{recipe('NEGOTIATOR_PRE_JOB_RANK')}\n")
+        condor.write_configuration(f"{original}\n{recipe('NEGOTIATOR_PRE_JOB_RANK')}\n")
         pool.tool("condor_reconfig", "-negotiator")
         ask = ["condor_config_val", "-negotiator", "NEGOTIATOR_PRE_JOB_RANK"]
         wait_until(lambda: "CpuGenerationYear" in pool.tool(*ask).stdout, "the negotiator", interval=0.2)
         job = pool.submit(script="true")
         job.succeeds()
     finally:
-        config.write_text(original)
+        condor.write_configuration(original)
         pool.tool("condor_reconfig", "-negotiator")
     assert f"@{newest.name}@" in job.history()["LastRemoteHost"]
 

@@ -84,17 +84,21 @@ class Soak:
         folder.chmod(0o777)
         return folder
 
-    def queued(self, constraint="true"):
+    def queued(self, constraint="true", shown=JOB_ID):
         ours = f'SubmittedBy == "{self.pool.name}" && {constraint}'
-        query = ("condor_q", "-allusers", "-constraint", ours, "-af", JOB_ID)
+        query = ("condor_q", "-allusers", "-constraint", ours, "-af", shown)
         return self.pool.tool(*query).stdout.split()
 
     @contextlib.contextmanager
     def losing_jobs(self):
         """Only jobs that are under way during such a fault may be started again."""
         before = len(self.starts.read_text().split())
-        self.may_run_again.update(self.queued("JobStatus != 1"))
+        course = f'strcat({JOB_ID}, "/", JobStatus, "/", NumShadowStarts ?: 0)'
+        earlier = self.queued(shown=course)
         yield
+        # A job may get its shadow just before the fault, and note its start only now.
+        untouched = set(self.queued("JobStatus == 1", course))
+        self.may_run_again.update(job.partition("/")[0] for job in earlier if job not in untouched)
         self.may_run_again.update(self.starts.read_text().split()[before:])
 
     def pause(self):

@@ -53,6 +53,7 @@ def test_an_evicted_job_resumes_from_its_files(module_pool, either):
     ]
     wait_until(lambda: len(list(marks.iterdir())) == 2, "both jobs to start")
     for job in jobs:
+        job.wait_for("Execute")
         job.command("condor_vacate_job")
     assert [job.succeeds() for job in jobs] == ["run 2\n", "run 1\nrun 2\n"]
     assert [job.read("runs") for job in jobs] == ["run\nrun\n"] * 2
