@@ -118,6 +118,7 @@ def test_sleeping_threads_do_not_count(runner, workload):
 
 def test_the_hold_policy_ends_an_oversubscribed_job(runner, workload):
     policy = ["-D", "OVERSUBSCRIPTION_POLICY=hold", "-D", "OVERSUBSCRIPTION_GRACE=1"]
+    policy += ["-D", "OVERSUBSCRIPTION_FACTOR=4"]  # or a slow start could use up the grace with fewer threads
     ad = runner.report(*policy, workload, "spin", 5, 100, status=137)
     assert ad["HoldReason"] == "the job was ended because it ran 5 busy threads on 1 CPU; request 5"
 

@@ -61,7 +61,8 @@ def node():
 
 def test_without_a_pool_no_network_port_is_open(node):
     node.serve()
-    (daemon,) = Path(f"/proc/{node.process.pid}/task/{node.process.pid}/children").read_text().split()
+    children = Path(f"/proc/{node.process.pid}/task/{node.process.pid}/children")
+    (daemon,) = wait_until(lambda: len(pids := children.read_text().split()) == 1 and pids, "the first sweep")
     sockets = subprocess.check_output(["ss", "-Hatunp"], text=True)
     assert f"pid={daemon}," not in sockets and f"pid={node.process.pid}," not in sockets
     assert "another 'agent serve'" in node("serve", status=1).stderr

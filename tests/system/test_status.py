@@ -68,9 +68,12 @@ def test_status_measures_another_users_running_job(runner):
 
 def test_256_jobs_fit_one_screen(runner):
     with serving(runner, "NUM_CPUS = 256\n"):
-        for _ in range(256):
-            runner.spawn("--", "cat", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        wait_until(lambda: "256 jobs;" in runner("status").stdout, "the jobs", timeout=300, interval=1)
+        # In batches: all at once, they would starve the daemon and every other test.
+        command = ["sh", "-c", "echo started; exec cat"]
+        for _ in range(256 // 8):
+            for run in [runner.spawn("--", *command, stderr=subprocess.DEVNULL) for _ in range(8)]:
+                assert run.stdout.readline() == "started\n"
+        assert "256 jobs;" in runner("status").stdout
         text = runner("status", env={"LINES": "24", "COLUMNS": "80"}).stdout
         assert len(text.splitlines()) < 24
         assert max(map(len, text.splitlines())) <= 80
