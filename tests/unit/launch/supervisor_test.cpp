@@ -17,6 +17,14 @@ struct MarkedJob {
     spec.environment.push_back(mark);
   }
   std::size_t processes() const { return processes_with_variable(mark).size(); }
+  // In the middle of an exec, a process has its new name but no variables.
+  bool is_asleep_in(int count) const {
+    const std::vector<pid_t> found = processes_with_variable(mark);
+    return count == std::count_if(found.begin(), found.end(), [](pid_t pid) {
+             return read_file(fmt::format("/proc/{}/comm", pid)).value_or("") == "sleep\n" &&
+                    state_of(pid) == 'S';
+           });
+  }
 };
 
 constexpr const char* kEscapingScript = "setsid sh -c 'echo up; exec sleep 600' & exec sleep 600";
@@ -155,7 +163,7 @@ TEST_CASE("no process survives its job, its lease or its supervisor", "[kernel]"
   std::optional<SupervisorLink> link = keeper.start("a", job.spec);
   const pid_t pid = keeper.until(*link, Phase::running).pid;
   keeper.until_output("a", "up");
-  keeper.until([&] { return job.processes() == 2; });
+  keeper.until([&] { return job.is_asleep_in(2); });
 
   SECTION("the main process ends") {
     link->signal(SIGTERM);
@@ -229,10 +237,10 @@ TEST_CASE("a move reaches every process and the job's view of the machine", "[ke
   const CpuSet allowed = must(affinity_of(0));
   if (!runs_if(allowed.size() >= 2 && can_ignore_affinity_calls(), "two CPUs and seccomp")) return;
   Keeper keeper(with_cgroups(GENERATE(true, false)));
-  MarkedJob job(
-      fmt::format("sleep 600 & echo up; until [ -e go ]; do sleep 0.02; done; taskset -c {} cat "
-                  "/sys/devices/system/cpu/online",
-                  allowed.first()));
+  // It waits without forking: with no cgroup, a child that is born during the move keeps the old CPUs.
+  MarkedJob job(fmt::format(
+      "mkfifo go; sleep 600 & echo up; read line <go; taskset -c {} cat /sys/devices/system/cpu/online",
+      allowed.first()));
   job.spec.guard.movable = true;
   SupervisorLink link = keeper.start("a", job.spec);
   CHECK(keeper.until(link, Phase::running).movable);
@@ -242,7 +250,8 @@ TEST_CASE("a move reaches every process and the job's view of the machine", "[ke
   CHECK(keeper.until(link, Phase::running).cpus == CpuSet{allowed.last()});
   for (const pid_t pid : processes_with_variable(job.mark))
     CHECK(affinity_of(pid).value_or({allowed.last()}) == CpuSet{allowed.last()});
-  must(replace_file(keeper.sandbox("a") + "/go", "", 0644));
+  const Fd gate = must(open_at(AT_FDCWD, keeper.sandbox("a") + "/go", O_RDWR));
+  must(write_all(gate.get(), "\n"));
   CHECK(keeper.until(link, Phase::exited).wait_status == 0);
   if (runs_if(geteuid() == 0 && link.status().notes.empty(), "mount namespaces")) {
     CHECK(keeper.output("a") == fmt::format("up\n{}\n", allowed.last()));
@@ -276,8 +285,9 @@ TEST_CASE("an overrun ends the whole job", "[kernel]") {
     CHECK(keeper.until(link, Phase::exited).overrun == Overrun::processes);
   }
   SECTION("threads") {
-    JobSpec spec = shell_job("for i in 1 2 3 4; do yes >/dev/null & done; wait");
-    spec.guard.oversubscription = {.grace_seconds = 0.4, .ends_job = true};
+    // Only all four exceed the factor, however slowly they start.
+    JobSpec spec = shell_job("for i in 1 2 3; do yes >/dev/null & done; exec yes >/dev/null");
+    spec.guard.oversubscription = {.factor = 3, .grace_seconds = 0.4, .ends_job = true};
     SupervisorLink link = keeper.start("a", spec);
     CHECK(keeper.until(link, Phase::exited).overrun == Overrun::threads);
     CHECK(oversubscription_advice(link.status().usage, 1) == "ran 4 busy threads on 1 CPU; request 4");

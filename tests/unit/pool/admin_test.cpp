@@ -208,7 +208,8 @@ TEST_CASE("a thousand idle connections keep no claim out, and the oldest make ro
   files.rlim_cur = files.rlim_max;
   setrlimit(RLIMIT_NOFILE, &files);
   Rig rig;
-  rig.options.limits.strangers = 100;
+  rig.options.limits = {
+      .strangers = 100, .request_time = std::chrono::hours(1), .answer_time = std::chrono::hours(1)};
   const wire::ClaimId claim = rig.start().new_claim();
   const auto waiting = must(rig.call(444, claim));
   waiting->send(MessageWriter().string(claim.secret_text()).integer(2).ad({}));

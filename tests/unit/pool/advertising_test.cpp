@@ -222,7 +222,9 @@ TEST_CASE("behind a broker we connect back, keep the line alive, and keep our id
   classad::Ad request = ad_of(R"([Command = 68; ClaimId = "ticket"; RequestID = "1"])");
   request.set("MyAddress", fmt::format("<127.0.0.1:{}>", schedd->port()));
   line->send(MessageWriter().ad(request));
-  CHECK(must(line->receive().ad()).boolean("Result") == true);
+  classad::Ad report = must(line->receive().ad());
+  if (report.integer("Command") == 441) report = must(line->receive().ad());  // another second has passed
+  CHECK(report.boolean("Result") == true);
   rig.await([&] { return reversed != nullptr; });
   CHECK(must(reversed->receive().integer()) == 69);
 
