@@ -70,6 +70,10 @@ getent passwd condor >/dev/null ||
 
 %preun
 %systemd_preun %{name}.service
+# Jobs outlive their daemon, so there may be some although the service was not running.
+if [ $1 -eq 0 ] && [ -d /run/systemd/system ]; then
+  systemctl stop '%{name}-jobs-*.scope' || :
+fi
 
 %postun
 %systemd_postun_with_restart %{name}.service

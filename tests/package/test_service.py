@@ -149,6 +149,24 @@ def test_a_stop_sends_the_job_back_and_a_taken_port_is_explained(node, module_po
     assert len(job.events("Execute")) == 2
 
 
+def test_a_removal_ends_jobs_that_have_no_daemon_and_keeps_the_settings(node, module_pool):
+    job = start_waiting_job(module_pool)
+    node("""
+        kill -TERM $(main_pid)
+        eventually eval '[[ $(systemctl is-active startd-agent) == inactive ]]'
+        ! no_agent_cgroups || exit 1
+        dpkg --remove startd-agent
+        eventually no_agent_cgroups
+
+        dpkg -i /exchange/later.deb
+        systemctl is-enabled -q startd-agent
+        systemctl start startd-agent
+        echo >/run/gate
+    """)
+    job.succeeds(PATIENCE)
+    assert len(job.events("Execute")) == 2
+
+
 def test_a_purge_ends_the_jobs_and_leaves_nothing(node, module_pool):
     job = start_waiting_job(module_pool)
     left = node("""
