@@ -129,10 +129,12 @@ TEST_CASE("a mount that is made during a job does not reach the next one", "[ker
   must(make_folder(point, 0755));
   SupervisorLink link = keeper.open(in_series(keeper, "a"));
   link.start_job(shell_job("sleep 600"));
-  const std::string space = fmt::format("/proc/{}/ns/mnt", keeper.until(link, Phase::running).pid);
-  // As a setuid program such as fusermount would.
+  const std::string job = fmt::format("/proc/{}", keeper.until(link, Phase::running).pid);
+  const Fd space = must(open_at(AT_FDCWD, job + "/ns/mnt", O_RDONLY));
+  const Fd root = must(open_at(AT_FDCWD, job + "/root", O_RDONLY));
+  // As a setuid program such as fusermount would. setns() leaves a chroot, so go back to the job's root.
   REQUIRE(holds_in_child([&] {
-    return setns(must(open_at(AT_FDCWD, space, O_RDONLY)).get(), CLONE_NEWNS) == 0 &&
+    return setns(space.get(), CLONE_NEWNS) == 0 && fchdir(root.get()) == 0 && chroot(".") == 0 &&
            mount("left-behind", point.c_str(), "tmpfs", 0, nullptr) == 0;
   }));
   link.kill();
