@@ -40,7 +40,8 @@ void Activation::stop(Stop how, const std::string& reason, std::optional<job::Ho
 
 void Activation::expect_no_reconnect() {
   may_reconnect_ = false;
-  if (!shadow_ || reported_) abandon("its shadow has gone");
+  // A report that crossed this on its way is awaited. A shadow that cannot answer it tries to reconnect.
+  if (!shadow_) abandon("its shadow has gone");
 }
 
 void Activation::abandon(const std::string& reason) {

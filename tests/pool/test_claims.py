@@ -9,6 +9,7 @@ import pytest
 
 from tests.support import cpu_list, wait_until
 
+SUSPENDED = 7  # a JobStatus
 SHOW_CPUS = "sed -n 's/^Cpus_allowed_list:\\s*//p' /proc/self/status"
 two_cpus = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
 
@@ -121,6 +122,24 @@ def test_a_job_that_ignores_its_signal_is_killed_after_its_vacate_time(pool):
     wait_until(lambda: not is_alive("sleep 6001") and not node.sandboxes(), "the job to be gone")
 
 
+def test_a_removal_that_crosses_the_report_of_an_end_does_not_strand_the_shadow(pool):
+    node = pool.start_agent()
+    gate = pool.new_folder() / "gate"
+    script = f"until [ -e {gate} ]; do sleep 0.05; done"
+    job = pool.submit(script=script, should_transfer_files="NO", output=None, error=None)
+    job.wait_for("Execute")
+    shadow = wait_until(job.shadow_pid, "the shadow")
+    os.kill(shadow, signal.SIGSTOP)
+    try:
+        gate.touch()
+        node.wait_for_log("ended with")
+        job.command("condor_rm")
+    finally:
+        os.kill(shadow, signal.SIGCONT)
+    job.history()
+    assert not job.events("JobDisconnected")
+
+
 def test_suspend_and_continue(pool):
     node = pool.start_agent()
     folder = pool.new_folder()
@@ -131,6 +150,7 @@ def test_suspend_and_continue(pool):
     (folder / "gate").touch()
     wait_until(lambda: node.slots('Activity == "Suspended"'), "the slot to be suspended")
     assert not (folder / "went-on").exists()
+    wait_until(lambda: job.ad()["JobStatus"] == SUSPENDED, "the schedd to hear of it", interval=0.2)
     job.command("condor_continue")
     job.succeeds()
     assert (folder / "went-on").exists()

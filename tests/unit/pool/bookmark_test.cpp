@@ -1,6 +1,7 @@
 // A daemon dies at some point of a call to its shadow, and the next one goes on with the connection.
 #include <fcntl.h>
 #include <netinet/in.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "agent/pool/shadow_link.h"
@@ -49,10 +50,20 @@ class ScriptedShadow {
     return bytes;
   }
 
-  // Also lets the daemon do all that it can with them.
+  // Also gives the daemon a moment with them. How far it gets is up to the machine's load.
   void deliver(std::string_view bytes) {
     must(write_all(socket_.get(), bytes));
+    delivered_ += std::ssize(bytes);
     loop_.run_until([] { return false; }, std::chrono::milliseconds(20));
+  }
+
+  // Asked in this order, a byte that is on its way counts as unread at least once.
+  bool daemon_has_begun_to_read() const {
+    int unacknowledged = 0;
+    int waiting = 0;
+    REQUIRE(ioctl(socket_.get(), TIOCOUTQ, &unacknowledged) == 0);
+    REQUIRE(ioctl(kept_[0].get(), FIONREAD, &waiting) == 0);
+    return unacknowledged + waiting < delivered_;
   }
 
   Result<> replace_daemon() {
@@ -72,6 +83,7 @@ class ScriptedShadow {
   wire::PacketCipher cipher_{key_, std::string(16, 'r'), 1};
   Fd socket_;
   std::vector<Fd> kept_;
+  std::int64_t delivered_ = 0;
 };
 
 MessageWriter job_answer(std::size_t bytes) {
@@ -111,6 +123,7 @@ TEST_CASE("a link that was left inside a very large ad is not resumed") {
   const std::string answer = shadow.packets_of(job_answer(100000));
   shadow.deliver(answer.substr(0, 40000));
   shadow.deliver(answer.substr(40000, 40000));
+  await(loop, [&] { return shadow.daemon_has_begun_to_read(); });
   SECTION("in the middle") { CHECK(mentions(error_of(shadow.replace_daemon()), "middle of a long answer")); }
   SECTION("after its end") {
     shadow.deliver(answer.substr(80000));
