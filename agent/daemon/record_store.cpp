@@ -20,19 +20,14 @@ std::string checksum_of(std::string_view bytes) {
 
 std::string draft_of(const std::string& name) { return "." + name + ".tmp"; }
 
-// The draft and the record change places, and the old record is the next draft. Making a file each time costs
-// more, and ext4 writes it to the disk if a rename replaces another.
+// The old record is the next draft, since making a file each time costs more.
 Result<> swap_in(int folder, const std::string& name, std::string_view content) {
   const std::string draft = draft_of(name);
   const Fd file(openat(folder, draft.c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
   if (!file) return fail_errno("cannot write {}", name);
   TRY(in_context(name, write_all(file.get(), content)));
   if (ftruncate(file.get(), std::ssize(content)) != 0) return fail_errno("cannot write {}", name);
-  if (renameat2(folder, draft.c_str(), folder, name.c_str(), RENAME_EXCHANGE) != 0 &&
-      renameat(folder, draft.c_str(), folder, name.c_str()) != 0) {
-    return fail_errno("cannot replace {}", name);
-  }
-  return {};
+  return swap_in_at(folder, draft, name);
 }
 
 }  // namespace

@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <csignal>
 
-#include "agent/launch/process.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
 
@@ -59,6 +58,12 @@ Result<> make_job_group(const CgroupBase& base, const std::string& folder) {
   for (int tries = 1; !made && tries < kGroupCreationTries; ++tries)
     made = make_group_under_ceilings(base, folder);
   return made;
+}
+
+bool has_hierarchy_of_its_own(const CgroupBase& base, const std::string& controller) {
+  const auto own = base.v1_folders.find(controller);
+  const auto is_same = [&](const auto& entry) { return entry.second == own->second; };
+  return own != base.v1_folders.end() && std::ranges::count_if(base.v1_folders, is_same) == 1;
 }
 
 // A job that runs as root can make groups below its own.
@@ -115,13 +120,9 @@ Result<Cgroup> Cgroup::create(const CgroupBase& base, const std::string& tag, co
   Cgroup group;
   group.v2_ = base.kind == Enforcement::cgroup2;
   group.folders_ = job_group_folders(base, tag);
-  if (const auto pids = base.v1_folders.find("pids");
-      pids != base.v1_folders.end() && guard.process_limit <= 0) {
-    // A hierarchy that only counts processes is not worth its cost without a limit.
-    const auto shares_it = [&](const auto& entry) { return entry.second == pids->second; };
-    if (std::ranges::count_if(base.v1_folders, shares_it) == 1)
-      std::erase(group.folders_, job_folder(pids->second, tag));
-  }
+  const bool counts_processes = guard.process_limit > 0 || !has_hierarchy_of_its_own(base, "pids");
+  // Without a limit, that hierarchy is not worth its cost.
+  if (!counts_processes) std::erase(group.folders_, job_folder(base.v1_folders.at("pids"), tag));
   for (const std::string& folder : group.folders_) TRY(make_job_group(base, folder));
   if (group.v2_) {
     const std::string& folder = group.cpuset_ = group.freezer_ = group.cpu_time_ = group.folders_.front();
@@ -136,7 +137,7 @@ Result<Cgroup> Cgroup::create(const CgroupBase& base, const std::string& tag, co
     group.cpuset_ = folder_of("cpuset");
     group.memory_ = folder_of("memory");
     group.freezer_ = folder_of("freezer");
-    group.pids_ = folder_of("pids");
+    if (counts_processes) group.pids_ = folder_of("pids");
     group.cpu_time_ = folder_of("cpuacct");
     // A new v1 cpuset is empty and admits no process.
     const auto inherit = [&](const char* file) {
@@ -186,13 +187,13 @@ Result<> Cgroup::limit_the_rest(const Guard& guard) {
   return {};
 }
 
-Result<pid_t> Cgroup::fork_inside() const {
-  if (v2_) return fork_into(0, TRY(open_at(AT_FDCWD, cpuset_, O_RDONLY | O_DIRECTORY)).get());
+Result<pid_t> Cgroup::fork_inside(const LastWords& refused) const {
+  if (v2_) return fork_into(0, TRY(open_at(AT_FDCWD, cpuset_, O_RDONLY | O_DIRECTORY)).get(), refused);
   const pid_t pid = TRY(fork_into(0));
   if (pid != 0) return pid;
   // A thread that moves itself skips a machine-wide lock, which takes tens of milliseconds to get.
   for (const std::string& folder : folders_) {
-    if (!put(folder, "tasks", 0)) _exit(EXIT_FAILURE);
+    if (const Result<> entered = put(folder, "tasks", 0); !entered) exit_with(refused, entered.error());
   }
   return 0;
 }
@@ -203,16 +204,18 @@ Result<> Cgroup::attach(pid_t pid) const {
 }
 
 Result<CpuSet> Cgroup::set_cpus(const CpuSet& cpus) const {
+  const std::string wanted = cpus.to_string();
+  const std::string before(v2_ ? "" : trim(get(cpuset_, "cpuset.cpus")));
+  if (before != wanted)
+    TRY(in_context("cannot pin the job to CPUs " + wanted, put(cpuset_, "cpuset.cpus", wanted)));
   // When the last CPU of a v1 cpuset goes offline, the kernel moves its processes to the parent.
-  const bool was_emptied = !v2_ && trim(get(cpuset_, "cpuset.cpus")).empty();
-  TRY(in_context("cannot pin the job to CPUs " + cpus.to_string(),
-                 put(cpuset_, "cpuset.cpus", cpus.to_string())));
+  const bool was_emptied = !v2_ && before.empty();
   if (was_emptied) {
     for (const pid_t pid : processes()) (void)put(cpuset_, "cgroup.procs", pid);
   }
   CpuSet given = TRY(CpuSet::parse(get(cpuset_, v2_ ? "cpuset.cpus.effective" : "cpuset.effective_cpus")));
   if (given.empty() || !cpus.includes(given)) {
-    return fail("the kernel gives the job CPUs {} instead of {}", given.to_string(), cpus.to_string());
+    return fail("the kernel gives the job CPUs {} instead of {}", given.to_string(), wanted);
   }
   return given;
 }

@@ -9,12 +9,13 @@
 
 #include "agent/launch/cgroup_base.h"
 #include "agent/launch/job_spec.h"
+#include "agent/launch/process.h"
 #include "agent/launch/process_tree.h"
 #include "probes/base/fd.h"
 
 namespace startd::launch {
 
-// The folders that Cgroup::create() makes for the job `tag`.
+// The folders that Cgroup::create() may make for the job `tag`.
 std::vector<std::string> job_group_folders(const CgroupBase& base, const std::string& tag);
 // The group between base and jobs that carries the base's ceilings; empty if there are none.
 std::string ceiling_group_folder(const CgroupBase& base);
@@ -28,7 +29,7 @@ class Cgroup {
   static Result<Cgroup> create(const CgroupBase& base, const std::string& tag, const Guard& guard);
 
   // The child is in the group before it returns 0.
-  Result<pid_t> fork_inside() const;
+  Result<pid_t> fork_inside(const LastWords& refused) const;
   Result<> attach(pid_t pid) const;
   // Returns the CPUs that the kernel really gives, which are fewer if some are offline.
   Result<CpuSet> set_cpus(const CpuSet& cpus) const;

@@ -87,14 +87,18 @@ void CpuView::unmount() const {
   if (cpuinfo_) umount2(kCpuinfoPath, MNT_DETACH);
 }
 
-Result<> CpuView::show(const CpuSet& cpus) const {
+Result<> CpuView::show(const CpuSet& cpus) {
+  if (cpus == shown_) return {};
+  shown_ = {};
   auto [entries, found] = pick_cpuinfo_entries(cached_cpuinfo_, cpus);
   if (found != cpus) {
     lseek(real_cpuinfo_.get(), 0, SEEK_SET);
     entries = filter_cpuinfo(TRY(read_all(real_cpuinfo_.get())), cpus);
   }
   TRY(rewrite(online_, cpus.to_string() + "\n"));
-  return rewrite(cpuinfo_, entries);
+  TRY(rewrite(cpuinfo_, entries));
+  shown_ = cpus;
+  return {};
 }
 
 }  // namespace startd::launch

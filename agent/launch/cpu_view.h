@@ -22,7 +22,7 @@ class CpuView {
   // The real /proc/cpuinfo is slow to read on large machines, so a copy that outlives the view may be given.
   static Result<CpuView> mount(const CpuSet& cpus, std::string_view cached_cpuinfo);
 
-  Result<> show(const CpuSet& cpus) const;
+  Result<> show(const CpuSet& cpus);
   void unmount() const;
 
  private:
@@ -30,6 +30,7 @@ class CpuView {
   Fd cpuinfo_;
   Fd real_cpuinfo_;
   std::string_view cached_cpuinfo_;
+  CpuSet shown_;
 };
 
 }  // namespace startd::launch

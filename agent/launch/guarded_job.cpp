@@ -26,6 +26,12 @@ double to_seconds(const timeval& time) {
   return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_usec) / 1e6;
 }
 
+void report_failure(Channel& parent, const StartFailure& failure) {
+  Fields report;
+  report.add_integer("step", static_cast<int>(failure.step)).add("message", failure.error.message);
+  (void)parent.send_blocking(report.add_integer("errno", failure.error.code));
+}
+
 }  // namespace
 
 std::vector<char*> exec_array(const std::vector<std::string>& strings) {
@@ -75,10 +81,15 @@ void GuardedJob::hide_other_cpus(std::optional<CpuView>& view, std::string_view 
 
 Result<pid_t> GuardedJob::fork_paused(const BecomeJob& become) {
   auto [ours, theirs] = TRY(make_socket_pair());
-  const pid_t pid = TRY(cgroup_ ? cgroup_->fork_inside() : fork_into(0));
+  Channel parent(std::move(theirs));
+  const auto refused = [&](const Error& why) {
+    report_failure(parent,
+                   {StartStep::confine, {"the job cannot enter its cgroup: " + why.message, why.code}});
+  };
+  const pid_t pid = TRY(cgroup_ ? cgroup_->fork_inside(refused) : fork_into(0));
   if (pid == 0) {
     ours.reset();
-    run_child(Channel(std::move(theirs)), become);
+    run_child(std::move(parent), become);
   }
   starting_.emplace(std::move(ours));
   begin(pid);
@@ -88,17 +99,14 @@ Result<pid_t> GuardedJob::fork_paused(const BecomeJob& become) {
 // The filter comes before `become` gives up root, so that setuid programs keep working.
 void GuardedJob::run_child(Channel parent, const BecomeJob& become) const {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (!parent.send_blocking(Fields().add_flag("confined", true)) || !parent.receive_blocking())
-    _exit(EXIT_FAILURE);
+  if (!parent.receive_blocking()) _exit(EXIT_FAILURE);
   if (const Result<> filtered = status_.movable ? ignore_affinity_calls() : Result<>(); !filtered) {
     (void)parent.send_blocking(Fields().add("unfiltered", filtered.error().message));
     if (!parent.receive_blocking()) _exit(EXIT_FAILURE);
   }
-  const StartFailure failure =
-      become(cgroup_ ? Environment() : Environment{fmt::format("{}={}", kTagVariable, tag_)}, parent.fd());
-  Fields report;
-  report.add_integer("step", static_cast<int>(failure.step)).add("message", failure.error.message);
-  (void)parent.send_blocking(report.add_integer("errno", failure.error.code));
+  const Environment variables =
+      cgroup_ ? Environment() : Environment{fmt::format("{}={}", kTagVariable, tag_)};
+  report_failure(parent, become(variables, parent.fd()));
   _exit(EXIT_FAILURE);
 }
 
@@ -152,7 +160,6 @@ void GuardedJob::read_start_reports() {
     }
     if (!*report) return;
     const Fields& fields = (*report)->fields;
-    entered_ = true;
     if (fields.has("step")) {
       fail({static_cast<StartStep>(fields.integer("step").value_or(0)),
             {fields.text("message"), static_cast<int>(fields.integer("errno").value_or(0))}});
@@ -302,7 +309,6 @@ void GuardedJob::child_ended(const EndedChild& child) {
   pid_ = 0;
   status_.wait_status = wait_status;
   read_start_reports();
-  if (!entered_ && WIFEXITED(wait_status)) fail({StartStep::confine, {"the job cannot enter its cgroup"}});
   kill();
 }
 

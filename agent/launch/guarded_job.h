@@ -89,13 +89,12 @@ class GuardedJob {
   JobStatus& status_;
   std::string tag_;
   std::optional<Cgroup> cgroup_;
-  const CpuView* view_ = nullptr;
+  CpuView* view_ = nullptr;
   std::optional<Channel> starting_;  // to the child, until it execs
   std::optional<StartFailure> failure_;
   Fd adopted_;
   pid_t pid_ = 0;  // until it has ended
   pid_t spared_ = 0;
-  bool entered_ = false;  // the child got as far as its first report
   bool suspend_once_started_ = false;
   bool ending_ = false;
   double started_at_ = 0;

@@ -30,20 +30,17 @@ Result<> Premises::prepare(const Assignment& job, JobStatus& status) {
   status.home = account.home;
 
   status.failed_step = StartStep::sandbox;
-  if (!std::exchange(entered_, true)) {
-    TRY(enter_namespaces());
-    if (has_mounts_) mount_table_ = TRY(open_at(AT_FDCWD, "/proc/self/mountinfo", O_RDONLY));
-  }
+  if (!std::exchange(entered_, true)) TRY(enter_namespaces());
   if (no_mounts_)
     add_note(status, "the job shares /tmp and sees all CPUs and sandboxes: " + no_mounts_->message);
   sandbox_ = TRY(make_sandbox(job.request.execute_folder, job.tag));
-  if (has_mounts_) {
+  if (has_mounts()) {
     Isolation isolation = TRY(isolate_sandbox(*sandbox_, account, setup_.policy, job.request.shared_account));
     mount_points_ = std::move(isolation.mount_points);
     for (std::string& note : isolation.notes) add_note(status, std::move(note));
   }
   TRY(give_sandbox(*sandbox_, account));
-  mounts_have_changed();
+  accept_mounts_as_ours();
   ready_ = true;
   return {};
 }
@@ -60,28 +57,30 @@ Result<> Premises::find_user(const LaunchRequest& request) {
 Result<> Premises::enter_namespaces() {
   if (geteuid() != 0) return {};
   const Result<> entered = enter_mount_namespace();
-  has_mounts_ = static_cast<bool>(entered);
   if (!entered) no_mounts_ = entered.error();
-  if (!setup_.has_pid_namespace) return {};
-  TRY(entered);
-  outer_proc_ = TRY(open_at(AT_FDCWD, "/proc", O_PATH | O_DIRECTORY));
-  unused_pid_ = outer_pid(getpid());
-  return mount_own_proc();
+  if (setup_.has_pid_namespace) {
+    TRY(entered);
+    outer_proc_ = TRY(open_at(AT_FDCWD, "/proc", O_PATH | O_DIRECTORY));
+    unused_pid_ = outer_pid(getpid());
+    TRY(mount_own_proc());
+  }
+  if (entered) mount_table_ = TRY(open_at(AT_FDCWD, "/proc/self/mountinfo", O_RDONLY));
+  return {};
 }
 
-bool Premises::mounts_have_changed() const {
+bool Premises::mounts_have_changed() {
   pollfd table{mount_table_.get(), POLLPRI, 0};
   return poll(&table, 1, 0) != 0;
 }
 
 void Premises::set_cpu_view(GuardedJob& job) {
   if (mounts_have_changed()) has_foreign_mounts_ = true;
-  if (has_mounts_ && job.wants_hidden_cpus()) {
+  if (has_mounts() && job.wants_hidden_cpus()) {
     job.hide_other_cpus(view_, setup_.cpuinfo);
   } else if (view_) {
     std::exchange(view_, std::nullopt)->unmount();
   }
-  mounts_have_changed();
+  accept_mounts_as_ours();
 }
 
 Result<pid_t> Premises::fork_job(GuardedJob& job, const JobSpec& spec) {

@@ -39,8 +39,10 @@ class Premises {
   Result<> find_user(const LaunchRequest& request);
   Result<> enter_namespaces();
   pid_t outer_pid(pid_t pid) const;
-  // Since the last call.
-  bool mounts_have_changed() const;
+  bool has_mounts() const { return static_cast<bool>(mount_table_); }
+  // Since the last call of either.
+  bool mounts_have_changed();
+  void accept_mounts_as_ours() { mounts_have_changed(); }
 
   const SupervisorSetup& setup_;
   PoolUser user_;
@@ -49,8 +51,7 @@ class Premises {
 
   bool entered_ = false;
   std::optional<Error> no_mounts_;  // why there is no mount namespace
-  bool has_mounts_ = false;
-  Fd mount_table_;
+  Fd mount_table_;                  // open if there is one
   bool has_foreign_mounts_ = false;
   Fd outer_proc_;
   pid_t unused_pid_ = 0;

@@ -59,7 +59,12 @@ double seconds_on(clockid_t clock) {
 
 }  // namespace
 
-Result<pid_t> fork_into(std::uint64_t namespaces, int cgroup) {
+void exit_with(const LastWords& last_words, const Error& why) {
+  if (last_words) last_words(why);
+  _exit(EXIT_FAILURE);
+}
+
+Result<pid_t> fork_into(std::uint64_t namespaces, int cgroup, const LastWords& refused) {
   if (cgroup >= 0) {
     CloneArguments arguments{.flags = namespaces | kCloneIntoCgroup,
                              .exit_signal = SIGCHLD,
@@ -73,8 +78,10 @@ Result<pid_t> fork_into(std::uint64_t namespaces, int cgroup) {
   }
   const pid_t pid = clone_plainly(namespaces);
   if (pid < 0) return fail_errno("cannot start a process");
-  if (pid == 0 && cgroup >= 0 && !write_file_at(cgroup, "cgroup.procs", "0")) _exit(EXIT_FAILURE);
-  return pid;
+  if (pid != 0 || cgroup < 0) return pid;
+  if (const Result<> entered = write_file_at(cgroup, "cgroup.procs", "0"); !entered)
+    exit_with(refused, entered.error());
+  return 0;
 }
 
 int wait_for_child(pid_t pid) {

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -16,9 +17,13 @@
 
 namespace startd::launch {
 
+// Runs in a child that cannot enter its cgroup, just before it exits.
+using LastWords = std::function<void(const Error&)>;
+[[noreturn]] void exit_with(const LastWords& last_words, const Error& why);
+
 // Like fork(), for a single-threaded process. The child gets the new `namespaces` (CLONE_NEW...), and
 // starts inside the cgroup v2 group `cgroup` if that is an open folder.
-Result<pid_t> fork_into(std::uint64_t namespaces, int cgroup = -1);
+Result<pid_t> fork_into(std::uint64_t namespaces, int cgroup = -1, const LastWords& refused = {});
 // Returns its wait status.
 int wait_for_child(pid_t pid);
 

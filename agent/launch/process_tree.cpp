@@ -35,15 +35,19 @@ std::vector<pid_t> children_of(pid_t pid) {
 }  // namespace
 
 std::vector<pid_t> descendants(pid_t spared) {
-  const bool kernel_lists_children = access("/proc/thread-self/children", R_OK) == 0;
+  const Result<std::string> own = read_file("/proc/thread-self/children");
+  const bool kernel_lists_children = static_cast<bool>(own);
   std::map<pid_t, std::vector<pid_t>> children;
-  if (!kernel_lists_children) {
+  if (kernel_lists_children) {
+    children[getpid()] = parse_pids(*own);
+  } else {
     for (const pid_t pid : pids_in("/proc")) children[parent_of(pid)].push_back(pid);
   }
   std::vector<pid_t> found{getpid()};
   std::set<pid_t> seen{getpid(), spared};
   for (std::size_t next = 0; next < found.size(); ++next) {
-    for (const pid_t child : kernel_lists_children ? children_of(found[next]) : children[found[next]]) {
+    const pid_t parent = found[next];
+    for (const pid_t child : kernel_lists_children&& next > 0 ? children_of(parent) : children[parent]) {
       if (seen.insert(child).second) found.push_back(child);
     }
   }

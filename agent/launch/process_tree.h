@@ -25,7 +25,7 @@ struct MemoryUse {
   std::int64_t cache_bytes = 0;
 };
 
-// All processes below this one, apart from `spared` and those below it.
+// All processes below this single-threaded one, apart from `spared` and those below it.
 std::vector<pid_t> descendants(pid_t spared);
 // For a subreaper: kills and reaps all of them.
 void end_descendants();

@@ -1,6 +1,5 @@
 #include "agent/launch/standby.h"
 
-#include <fcntl.h>
 #include <sys/socket.h>
 
 #include "agent/launch/process.h"
@@ -10,8 +9,6 @@ namespace {
 
 // Well within the 1,024 descriptors that the keeper may have.
 constexpr std::size_t kMostVacancies = 512;
-
-Fd copy_of_descriptor(int fd) { return Fd(fcntl(fd, F_DUPFD_CLOEXEC, 0)); }
 
 }  // namespace
 
@@ -26,7 +23,7 @@ std::optional<ChannelMessage> await_more_work(Channel& employer) {
 bool hand_over_work(Channel& idle, const Fields& work, std::initializer_list<int> fds) {
   std::vector<Fd> copies;
   for (const int fd : fds) {
-    if (!copies.emplace_back(copy_of_descriptor(fd))) return false;
+    if (!copies.emplace_back(Fd::copy_of(fd))) return false;
   }
   return idle.send(work, std::move(copies)) && !idle.has_unsent();
 }
@@ -59,7 +56,7 @@ void Vacancies::forget_if_gone(const std::string& key) {
 // All supervisors write to one stream. The kernel takes so short a message whole, or not at all.
 Result<Channel> report_vacancy(int entrance, const std::string& key) {
   auto [ours, theirs] = TRY(make_socket_pair());
-  Channel keeper(copy_of_descriptor(entrance));
+  Channel keeper(Fd::copy_of(entrance));
   if (!hand_over_work(keeper, Fields().add("key", key), {theirs.get()}))
     return fail("the keeper has no room");
   return Channel(std::move(ours));

@@ -1,6 +1,5 @@
 #include "agent/launch/supervisor.h"
 
-#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -234,7 +233,7 @@ class Supervisor {
       return;
     std::vector<Fd> copies;
     if (std::exchange(owes_kept_, false)) {
-      for (const Fd& fd : kept_) copies.emplace_back(fcntl(fd.get(), F_DUPFD_CLOEXEC, 0));
+      for (const Fd& fd : kept_) copies.push_back(Fd::copy_of(fd.get()));
     }
     (void)link_->send(encode(status_).add_integer("acknowledged", acknowledged_), std::move(copies));
   }

@@ -76,18 +76,13 @@ Result<LedgerEntries> decode_ledger(std::string_view bytes) {
   return entries;
 }
 
-// Not replace_file_at(): ext4 writes a file to the disk before it lets a rename replace another, which takes
-// milliseconds, and a ledger means nothing after a reboot. Readers take no lock, so no file is ever
-// rewritten.
+// A ledger means nothing after a reboot. Readers take no lock, so no file is ever rewritten.
 Result<> exchange_ledger(int folder, std::string_view content) {
   constexpr const char* kDraft = "ledger.draft";
   unlinkat(folder, kDraft, 0);
   Result<> outcome =
       write_all(TRY(open_at(folder, kDraft, O_WRONLY | O_CREAT | O_EXCL, 0600)).get(), content);
-  if (outcome && renameat2(folder, kDraft, folder, kLedgerFile, RENAME_EXCHANGE) != 0 &&
-      renameat(folder, kDraft, folder, kLedgerFile) != 0) {
-    outcome = fail_errno("cannot replace {}", kLedgerFile);
-  }
+  if (outcome) outcome = swap_in_at(folder, kDraft, kLedgerFile);
   unlinkat(folder, kDraft, 0);
   return outcome;
 }

@@ -81,6 +81,11 @@ void Connection::read_next_whole(std::function<void(wire::MessageExtent)> before
   before_reading_ = std::move(before_reading);
 }
 
+void Connection::resume(const wire::CipherState& cipher) {
+  framer_.resume(cipher);
+  wake_at(1);  // that process may have been waiting for more than will come
+}
+
 void Connection::wake_at(std::size_t bytes) {
   const auto low_water = static_cast<int>(bytes);
   setsockopt(socket_.get(), SOL_SOCKET, SO_RCVLOWAT, &low_water, sizeof low_water);

@@ -42,6 +42,9 @@ class Connection {
   // a process that dies never leaves half of it. One of over 64 KiB is read as usual, without the call.
   void read_next_whole(std::function<void(wire::MessageExtent)> before_reading);
 
+  // Goes on where another process has left the socket.
+  void resume(const wire::CipherState& cipher);
+
   // Closes the connection, with ETIMEDOUT, unless it is set anew or cleared in time.
   void set_deadline(std::chrono::seconds delay);
   void clear_deadline() { deadline_.cancel(); }

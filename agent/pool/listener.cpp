@@ -72,6 +72,7 @@ Result<> Listener::listen_on(const wire::Ip& ip) {
       bind(fd.get(), address.get(), address.size()) != 0 || listen(fd.get(), kBacklog) != 0) {
     return explain_listen_failure(errno, where);
   }
+  wire::tune_connection(fd.get());  // those that it accepts inherit this
   port_ = wire::local_end(fd.get()).value_or(where).port;
   loop::IoWatch watch(loop_, fd.get(), {.readable = true},
                       [this, raw = fd.get()](auto) { accept_from(raw); });
@@ -97,7 +98,6 @@ void Listener::accept_from(int listener) {
       }
       return;
     }
-    wire::tune_connection(socket.get());
     events_.accepted(std::move(socket));
   }
 }

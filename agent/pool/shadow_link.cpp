@@ -1,8 +1,5 @@
 #include "agent/pool/shadow_link.h"
 
-#include <fcntl.h>
-#include <sys/socket.h>
-
 #include "agent/pool/bookmark.h"
 #include "agent/pool/connection.h"
 #include "probes/base/version.h"
@@ -89,7 +86,7 @@ Result<std::vector<Fd>> ShadowLink::share() {
   if (calls_.empty()) place_bookmark(bookmark_, *connection_, 0, 0);
   std::vector<Fd> shared;
   for (const int fd : {connection_->fd(), bookmark_.get()}) {
-    if (!shared.emplace_back(fcntl(fd, F_DUPFD_CLOEXEC, 0))) return fail_errno("cannot copy a descriptor");
+    if (!shared.emplace_back(Fd::copy_of(fd))) return fail_errno("cannot copy a descriptor");
   }
   return shared;
 }
@@ -100,11 +97,8 @@ Result<std::unique_ptr<ShadowLink>> ShadowLink::resume(loop::EventLoop& loop, st
   if (at.last_call == kJobExit || at.last_call == kUserLog) return Error{"the job is reported", EALREADY};
   if (at.last_call == kGetJobInfo && at.assumes_short_answer)
     return fail("the connection was left in the middle of a long answer");
-  // The last process may have been waiting for more than will come.
-  const int one_byte = 1;
-  setsockopt(shared[0].get(), SOL_SOCKET, SO_RCVLOWAT, &one_byte, sizeof one_byte);
   auto link = std::make_unique<ShadowLink>(std::make_unique<Connection>(loop, std::move(shared[0])));
-  link->connection_->framer().resume(at.cipher);
+  link->connection_->resume(at.cipher);
   link->bookmark_ = std::move(shared[1]);
   if (at.awaits_answer) {
     link->calls_.push_back({at.last_call, MessageWriter(), Answer::bare_result});

@@ -16,6 +16,9 @@ class Fd {
   }
   ~Fd() { reset(); }
 
+  // Another descriptor for the same open file, closed on exec. Empty, with errno set, if there is no room.
+  static Fd copy_of(int fd);
+
   explicit operator bool() const { return fd_ >= 0; }
   int get() const { return fd_; }
   int release() { return std::exchange(fd_, -1); }

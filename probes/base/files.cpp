@@ -75,6 +75,14 @@ Result<> replace_file(const std::string& path, std::string_view content, mode_t 
   return replace_file_at(AT_FDCWD, path, content, mode);
 }
 
+Result<> swap_in_at(int dir, const std::string& draft, const std::string& name) {
+  if (renameat2(dir, draft.c_str(), dir, name.c_str(), RENAME_EXCHANGE) != 0 &&
+      renameat(dir, draft.c_str(), dir, name.c_str()) != 0) {
+    return fail_errno("cannot replace {}", name);
+  }
+  return {};
+}
+
 Result<std::vector<std::string>> list_folder_at(int dir, const std::string& path) {
   Fd fd = TRY(open_at(dir, path, O_RDONLY | O_DIRECTORY));
   const std::unique_ptr<DIR, int (*)(DIR*)> folder(fdopendir(fd.get()), closedir);

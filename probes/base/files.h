@@ -32,6 +32,10 @@ Result<> write_file_at(int dir, const std::string& path, std::string_view conten
 Result<> replace_file_at(int dir, const std::string& path, std::string_view content, mode_t mode);
 Result<> replace_file(const std::string& path, std::string_view content, mode_t mode);
 
+// Gives the file `draft` the name `name` in one step. A file that had this name may get the draft's. Unlike a
+// plain rename, this does not make ext4 write the file to the disk first, which takes milliseconds.
+Result<> swap_in_at(int dir, const std::string& draft, const std::string& name);
+
 // The names in a folder, sorted.
 Result<std::vector<std::string>> list_folder_at(int dir, const std::string& path);
 Result<std::vector<std::string>> list_folder(const std::string& path);

@@ -1,5 +1,4 @@
 // A daemon dies at some point of a call to its shadow, and the next one goes on with the connection.
-#include <fcntl.h>
 #include <netinet/in.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -70,7 +69,7 @@ class ScriptedShadow {
     link.reset();
     std::vector<Fd> copies;
     copies.reserve(kept_.size());
-    for (const Fd& fd : kept_) copies.emplace_back(fcntl(fd.get(), F_DUPFD_CLOEXEC, 0));
+    for (const Fd& fd : kept_) copies.push_back(Fd::copy_of(fd.get()));
     link = TRY(ShadowLink::resume(loop_, std::move(copies)));
     return {};
   }
