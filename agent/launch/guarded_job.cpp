@@ -198,6 +198,8 @@ void GuardedJob::set_cpus(const CpuAssignment& cpus) {
   const bool moved = cpus.own != guard_.cpus.own;
   guard_.cpus = cpus;
   Result<> applied = apply_cpus();
+  // Without a cgroup, a child that is being born has the old CPUs and is not listed yet.
+  pins_again_ = !cgroup_;
   if (applied && moved && view_ != nullptr) applied = view_->show(cpus.own);
   if (!applied) add_note(status_, applied.error().message);
 }
@@ -245,6 +247,7 @@ std::int64_t GuardedJob::measure_memory(const std::vector<pid_t>& processes) {
 
 void GuardedJob::sample() {
   if (ending_ || pid_ == 0) return;
+  if (std::exchange(pins_again_, false)) (void)apply_cpus();
   const double now = monotonic_seconds();
   Sample sample = meter_.last();
   const CpuTime cpu = cpu_time();

@@ -95,6 +95,7 @@ class GuardedJob {
   Fd adopted_;
   pid_t pid_ = 0;  // until it has ended
   pid_t spared_ = 0;
+  bool pins_again_ = false;  // at the next sample
   bool suspend_once_started_ = false;
   bool ending_ = false;
   double started_at_ = 0;

@@ -13,6 +13,7 @@
 namespace startd::launch {
 namespace {
 
+constexpr int kExecMilliseconds = 20;
 constexpr int kLongestPauseMilliseconds = 4096;
 
 // v1 has no event for a group that became empty, and others' children cannot be waited for.
@@ -43,7 +44,13 @@ bool remove_group(const std::string& folder) {
 
 bool kill_tagged(const std::string& tag) {
   if (tag.empty()) return false;
-  const std::vector<pid_t> processes = processes_with_variable(fmt::format("{}={}", kTagVariable, tag));
+  const std::string variable = fmt::format("{}={}", kTagVariable, tag);
+  std::vector<pid_t> processes = processes_with_variable(variable);
+  if (processes.empty()) {
+    // In the middle of an exec, a process shows no environment.
+    poll(nullptr, 0, kExecMilliseconds);
+    processes = processes_with_variable(variable);
+  }
   for (const pid_t pid : processes) kill(pid, SIGKILL);
   return !processes.empty();
 }

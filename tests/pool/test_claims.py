@@ -140,17 +140,22 @@ def test_a_removal_that_crosses_the_report_of_an_end_does_not_strand_the_shadow(
     assert not job.events("JobDisconnected")
 
 
+def suspend(job):
+    job.wait_for("Execute")
+    job.command("condor_suspend")
+    # The schedd hears of it after the job's log does.
+    wait_until(lambda: job.ad()["JobStatus"] == SUSPENDED, "the job to be suspended", interval=0.2)
+    assert job.events("JobSuspended")
+
+
 def test_suspend_and_continue(pool):
     node = pool.start_agent()
     folder = pool.new_folder()
     job = pool.submit(script=f"until [ -e {folder}/gate ]; do sleep 0.05; done; touch {folder}/went-on")
-    job.wait_for("Execute")
-    job.command("condor_suspend")
-    job.wait_for("JobSuspended")
+    suspend(job)
     (folder / "gate").touch()
     wait_until(lambda: node.slots('Activity == "Suspended"'), "the slot to be suspended")
     assert not (folder / "went-on").exists()
-    wait_until(lambda: job.ad()["JobStatus"] == SUSPENDED, "the schedd to hear of it", interval=0.2)
     job.command("condor_continue")
     job.succeeds()
     assert (folder / "went-on").exists()
@@ -160,9 +165,7 @@ def test_jobs_that_are_evicted_while_suspended_run_again(pool):
     node = pool.start_agent(NUM_CPUS=4)
     jobs = pool.submit_many(4, executable="/bin/sleep", arguments=600, transfer_executable=False)
     for job in jobs:
-        job.wait_for("Execute")
-        job.command("condor_suspend")
-        job.wait_for("JobSuspended")
+        suspend(job)
     node("vacate", "--fast", "slot1")
     for job in jobs:
         job.wait_for("Execute", count=2)
@@ -213,8 +216,10 @@ def test_a_job_over_its_memory_is_held_with_its_peak(pool):
 
 
 def test_an_oversubscribed_job_is_held_if_the_policy_says_so(pool):
-    node = pool.start_agent(OVERSUBSCRIPTION_POLICY="hold", OVERSUBSCRIPTION_GRACE=1)
-    job = pool.submit(script="for i in 1 2 3 4 5 6; do (while :; do :; done) & done; wait")
+    node = pool.start_agent(
+        OVERSUBSCRIPTION_POLICY="hold", OVERSUBSCRIPTION_FACTOR=5, OVERSUBSCRIPTION_GRACE=1
+    )
+    job = pool.submit(script="for i in 1 2 3 4 5; do (while :; do :; done) & done; while :; do :; done")
     assert "6 busy threads on 1 CPU; request 6" in job.wait()["HoldReason"]
     assert "busy threads" in node.log_text()
 
@@ -291,8 +296,12 @@ def test_a_move_reaches_the_job_and_its_ads(pool):
     start = wait_until(lambda: cpus_by_job(3), "three jobs")
     (alone,) = [job for job, cpu in start.items() if list(start.values()).count(cpu) == 1]
     jobs.pop(alone).command("condor_rm")
-    wait_until(lambda: len(set((cpus_by_job(2) or {}).values())) == 2, "the move")
-    moved = cpus_by_job(2)
+
+    def parted():
+        found = cpus_by_job(2) or {}
+        return len(set(found.values())) == 2 and found
+
+    moved = wait_until(parted, "the move")
     gate.touch()
     for job in jobs.values():
         assert job.succeeds().strip() == job.history()["AssignedCpuList"] == moved[job.id]
