@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "agent/daemon/job_report.h"
+#include "agent/node/job_guard.h"
 #include "agent/pool/host_name.h"
 #include "probes/base/log.h"
 
@@ -312,7 +313,10 @@ void Activation::conclude() {
 }
 
 void Activation::run_worker(const job::WorkerTask& task, WorkerCall::Done done) {
-  worker_ = std::make_unique<WorkerCall>(owner_.services.loop, *supervision_, task, label(),
+  std::optional<launch::Guard> guard;
+  if (task.may_run_own_plugin())
+    guard = node::make_guard(owner_.services.node, allocation(), owner_.job, false);
+  worker_ = std::make_unique<WorkerCall>(owner_.services.loop, *supervision_, task, guard, label(),
                                          [this, then = std::move(done)](job::WorkerReport report) {
                                            worker_.reset();
                                            then(std::move(report));

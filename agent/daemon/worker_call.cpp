@@ -14,7 +14,7 @@ constexpr std::chrono::seconds kLongestProgressInterval{300};
 }  // namespace
 
 WorkerCall::WorkerCall(loop::EventLoop& loop, Supervision& supervision, const job::WorkerTask& task,
-                       std::string label, Done done)
+                       const std::optional<launch::Guard>& guard, std::string label, Done done)
     : label_(std::move(label)), done_(std::move(done)) {
   Result<std::pair<Fd, Fd>> ends = make_socket_pair();
   if (!ends) {
@@ -26,7 +26,7 @@ WorkerCall::WorkerCall(loop::EventLoop& loop, Supervision& supervision, const jo
       [this](const ChannelMessage& message) { on_message(message.fields); },
       [this](const Error& why) { give_up(why); });
   channel_->send(task.to_fields());
-  supervision.command().start_worker(std::move(ends->second));
+  supervision.command().start_worker(std::move(ends->second), guard);
   progress_due_ = loop::Timer(loop, kFirstProgressAfter, [this] { log_progress(); });
 }
 

@@ -17,8 +17,8 @@ class WorkerCall {
   using Done = std::function<void(job::WorkerReport)>;
 
   // Progress is logged under `label`. Destroying the call ends the worker.
-  WorkerCall(loop::EventLoop& loop, Supervision& supervision, const job::WorkerTask& task, std::string label,
-             Done done);
+  WorkerCall(loop::EventLoop& loop, Supervision& supervision, const job::WorkerTask& task,
+             const std::optional<launch::Guard>& guard, std::string label, Done done);
 
  private:
   void on_message(const Fields& fields);

@@ -187,6 +187,10 @@ Result<> Cgroup::limit_the_rest(const Guard& guard) {
   return {};
 }
 
+void Cgroup::spare_bystanders() const {
+  if (v2_ && has_memory()) (void)put(memory_, "memory.oom.group", 0);
+}
+
 Result<pid_t> Cgroup::fork_inside(const LastWords& refused) const {
   if (v2_) return fork_into(0, TRY(open_at(AT_FDCWD, cpuset_, O_RDONLY | O_DIRECTORY)).get(), refused);
   const pid_t pid = TRY(fork_into(0));

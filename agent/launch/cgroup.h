@@ -28,6 +28,9 @@ class Cgroup {
   // With the guard's limits, on the base's CPUs.
   static Result<Cgroup> create(const CgroupBase& base, const std::string& tag, const Guard& guard);
 
+  // Past the memory limit, the kernel then kills the largest process rather than all.
+  void spare_bystanders() const;
+
   // The child is in the group before it returns 0.
   Result<pid_t> fork_inside(const LastWords& refused) const;
   Result<> attach(pid_t pid) const;

@@ -111,8 +111,9 @@ Result<> Premises::clear(bool keep_worker) {
     end_descendants();
     worker_.forget_the_dying();
   }
-  const std::optional<Sandbox> sandbox = std::exchange(sandbox_, std::nullopt);
-  return sandbox ? remove_tree(sandbox->parent.get(), sandbox->name) : Result<>();
+  if (const std::optional<Sandbox> sandbox = std::exchange(sandbox_, std::nullopt))
+    TRY(remove_tree(sandbox->parent.get(), sandbox->name));
+  return worker_.end_confinement();
 }
 
 Result<> Premises::renew() {

@@ -140,7 +140,7 @@ class Supervisor {
     const auto number = [&](std::string_view name) {
       return static_cast<int>(std::clamp<std::int64_t>(fields.integer(name).value_or(0), 0, INT32_MAX));
     };
-    if (command == "start_worker" && message.fds.size() == 1) start_worker(std::move(message.fds[0]));
+    if (command == "start_worker" && message.fds.size() == 1) start_worker(std::move(message.fds[0]), fields);
     if (command == "start_job") start_job(fields);
     if (command == "set_lease") assignment_.request.lease_seconds = number("seconds");
     if (command == "sample" && !disk_walk_) measure_disk();
@@ -157,15 +157,26 @@ class Supervisor {
     if (command == "sample") job_->sample();
   }
 
-  void start_worker(Fd socket) {
+  void start_worker(Fd socket, const Fields& fields) {
     const Sandbox* sandbox = premises_.sandbox();
     if (sandbox == nullptr) return;
     worker_has_outlived_job_ = job_ && job_->over();
-    const Result<> started = premises_.worker().start(std::move(socket), premises_.user(), sandbox->path());
+    const Result<> started = start_worker_in(*sandbox, std::move(socket), fields);
     spare_worker();
     if (started) return;
     add_note(status_, "cannot transfer files: " + started.error().message);
     changed_ = true;
+  }
+
+  Result<> start_worker_in(const Sandbox& sandbox, Fd socket, const Fields& fields) {
+    std::optional<Confinement> confinement;
+    if (fields.has("confined_like")) {
+      remove_cgroup();
+      if (job_is_alive() || has_cgroup_) return fail("the job's cgroup is still in use");
+      const JobSpec spec = TRY(decode_spec(TRY(Fields::decode(fields.text("confined_like")))));
+      confinement.emplace(Confinement{setup_.cgroups, assignment_.tag, spec.guard});
+    }
+    return premises_.worker().start(std::move(socket), premises_.user(), sandbox.path(), confinement);
   }
 
   void stop_worker() {
@@ -192,6 +203,8 @@ class Supervisor {
   }
 
   Result<> launch(const JobSpec& spec) {
+    TRY(premises_.worker().end_confinement());
+    spare_worker();
     has_cgroup_ = true;
     TRY(job_->make_cgroup(setup_.cgroups, assignment_.tag));
     if (assignment_.request.adoption)

@@ -45,11 +45,13 @@ void SupervisorLink::send(std::string_view command, Fields fields, std::vector<F
                       std::move(fds));
 }
 
-void SupervisorLink::start_worker(Fd socket) {
+void SupervisorLink::start_worker(Fd socket, const std::optional<Guard>& guard) {
+  Fields fields = Fields().add("command", "start_worker");
+  if (guard) fields.add("confined_like", encode(JobSpec{.guard = *guard}).encode());
   std::vector<Fd> fds;
   fds.push_back(std::move(socket));
   // Without a sequence number it needs no answer. The worker's own socket tells how it went.
-  (void)channel_.send(Fields().add("command", "start_worker"), std::move(fds));
+  (void)channel_.send(fields, std::move(fds));
 }
 
 void SupervisorLink::start_job(const JobSpec& spec) { send("start_job", encode(spec)); }

@@ -60,8 +60,9 @@ class SupervisorLink {
   // status() reflects every command but start_worker(): after set_cpus(), the job has left its old CPUs.
   bool caught_up() const { return status_.phase != Phase::preparing && acknowledged_ == sent_; }
 
-  // Ends any earlier worker first.
-  void start_worker(Fd socket);
+  // Ends any earlier worker first. While the job is not running, a guard holds the worker to its CPUs and
+  // limits.
+  void start_worker(Fd socket, const std::optional<Guard>& guard = std::nullopt);
   void start_job(const JobSpec& spec);
   // To the job's main process.
   void signal(int number);

@@ -9,8 +9,10 @@
 #include <csignal>
 #include <tuple>
 
+#include "agent/launch/cgroup.h"
 #include "agent/launch/process.h"
 #include "agent/launch/standby.h"
+#include "agent/launch/traces.h"
 
 namespace startd::launch {
 namespace {
@@ -40,17 +42,43 @@ auto scheduling() {
 
 }  // namespace
 
-Result<> WorkerProcess::start(Fd socket, const PoolUser& user, const std::string& sandbox) {
-  if (is_idle() && hand_over_work(*channel_, Fields().add("sandbox", sandbox), {socket.get()})) {
+Result<> WorkerProcess::start(Fd socket, const PoolUser& user, const std::string& sandbox,
+                              const std::optional<Confinement>& confinement) {
+  TRY(end_confinement());
+  if (!confinement && is_idle() &&
+      hand_over_work(*channel_, Fields().add("sandbox", sandbox), {socket.get()})) {
     idle_ = false;
     kill(pid_, SIGCONT);  // a job can stop any process of its user
     return {};
   }
   stop();
   auto [ours, theirs] = TRY(make_socket_pair());
-  pid_ = TRY(fork_into(0));
+  pid_ = TRY(confinement ? fork_confined(*confinement) : fork_into(0));
   if (pid_ == 0) serve(Channel(std::move(theirs)), std::move(socket), user, sandbox);
   channel_.emplace(std::move(ours));
+  return {};
+}
+
+Result<pid_t> WorkerProcess::fork_confined(const Confinement& confinement) {
+  const auto& [base, tag, guard] = confinement;
+  const CpuSet& cpus = guard.pin ? guard.cpus.own : guard.unpinned_cpus;
+  std::optional<Cgroup> cgroup;
+  if (base.kind != Enforcement::affinity) {
+    traces_ = job_traces(base, tag);
+    cgroup = TRY(Cgroup::create(base, tag, guard));
+    cgroup->spare_bystanders();  // the worker has to tell what became of the program
+    if (!cpus.empty()) TRY(cgroup->set_cpus(cpus));
+  }
+  const pid_t pid = TRY(cgroup ? cgroup->fork_inside({}) : fork_into(0));
+  if (pid == 0 && !cpus.empty()) (void)set_affinity(0, cpus);
+  return pid;
+}
+
+Result<> WorkerProcess::end_confinement() {
+  if (!traces_) return {};
+  stop();
+  TRY(end_traced_job(*traces_));
+  traces_.reset();
   return {};
 }
 
@@ -63,7 +91,7 @@ void WorkerProcess::serve(Channel supervisor, Fd socket, const PoolUser& user, s
   while (chdir(sandbox.c_str()) == 0) {
     const int status = worker_(std::move(socket));
     const bool is_as_new = status == 0 && !has_run_a_program() && scheduling() == first_scheduling;
-    if (!may_stand_by_ || !is_as_new || chdir("/") != 0) _exit(status);
+    if (!may_stand_by_ || traces_ || !is_as_new || chdir("/") != 0) _exit(status);
     std::optional<ChannelMessage> task = supervisor.send({}) ? await_more_work(supervisor) : std::nullopt;
     // A job can lower the limits of its user's processes, and a failed write would be blamed on the node.
     if (!task || task->fds.size() != 1 || resource_limits() != limits) _exit(EXIT_SUCCESS);

@@ -5,18 +5,29 @@
 #include <string>
 #include <vector>
 
+#include "agent/launch/cgroup_base.h"
 #include "agent/launch/pool_process.h"
 
 namespace startd::launch {
+
+// For a task that runs programs of the job's own. It takes the job's cgroup name, so the job must not run.
+struct Confinement {
+  const CgroupBase& cgroups;
+  std::string tag;
+  Guard guard;
+};
 
 class WorkerProcess {
  public:
   WorkerProcess(const Worker& worker, bool may_stand_by) : worker_(worker), may_stand_by_(may_stand_by) {}
 
   // Ends any earlier task first. An idle process must be of the same user.
-  Result<> start(Fd socket, const PoolUser& user, const std::string& sandbox);
+  Result<> start(Fd socket, const PoolUser& user, const std::string& sandbox,
+                 const std::optional<Confinement>& confinement);
   // Also ends the plugins that it started.
   void stop();
+  // Ends a confined task and all that it has left running, and removes its cgroup.
+  Result<> end_confinement();
   // It has started no program, holds no sandbox, and exits by itself unless it gets a task.
   bool is_idle();
 
@@ -28,6 +39,7 @@ class WorkerProcess {
   void forget_the_dying() { dying_.clear(); }
 
  private:
+  Result<pid_t> fork_confined(const Confinement& confinement);
   [[noreturn]] void serve(Channel supervisor, Fd socket, const PoolUser& user, std::string sandbox) const;
 
   const Worker& worker_;
@@ -35,6 +47,7 @@ class WorkerProcess {
   pid_t pid_ = 0;
   std::optional<Channel> channel_;
   bool idle_ = false;
+  std::optional<Fields> traces_;  // of a confined task's cgroup
   std::vector<pid_t> dying_;
 };
 

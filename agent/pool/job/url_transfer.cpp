@@ -1,9 +1,11 @@
 #include "agent/pool/job/url_transfer.h"
 
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "agent/pool/job/names.h"
 #include "probes/base/files.h"
@@ -187,6 +189,10 @@ class UrlMover {
 
   Result<std::vector<classad::Ad>> read_results() const {
     const Fd file = TRY(sandbox_.open_file(kPluginOutputFile));
+    // Reading that much could take more memory than a confined worker has.
+    if (struct stat info{};
+        fstat(file.get(), &info) == 0 && std::cmp_greater(info.st_size, kMaxPluginResultBytes))
+      return fail("larger than {}", format_size(kMaxPluginResultBytes));
     return classad::parse_ads(TRY(read_all(file.get(), kMaxPluginResultBytes)));
   }
 

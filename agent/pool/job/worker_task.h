@@ -58,6 +58,7 @@ struct WorkerTask {
 
   static Result<WorkerTask> from_fields(const Fields& fields);
   Fields to_fields() const;
+  bool may_run_own_plugin() const { return job.contains("TransferPlugins"); }
 
   Kind kind = Kind::input;
   JobSite site;
