@@ -38,9 +38,11 @@ Result<std::string> Administration::drain(const pool::DrainRequest& request) {
   NodeStatus& status = table_.status();
   if (status.drain) return Error{"the node is already draining: " + status.drain->reason, EALREADY};
   for (auto& [name, slot] : table_.slots()) {
-    if (request.check && !classad::evaluate(*request.check, &table_.ad(slot)).is_true()) {
+    if (!request.check) break;
+    // condor_defrag checks the expected cost of the drain, which only the public ad has.
+    const classad::Ad ad = table_.public_ad(slot);
+    if (!classad::evaluate(*request.check, &ad).is_true())
       return fail("the drain's check expression is not true of {}", name);
-    }
   }
   const bool graceful = request.speed == pool::DrainRequest::Speed::graceful;
   status.last_drain_start = std::max(now().wall, status.last_drain_start + 1);
