@@ -153,9 +153,21 @@ class NameChecker {
           fmt::format("{}: {}", macro.name, value.error().message));
     }
     if (is_ours && value) check_plain_text(macro, **value);
+    if (is_ours && value) check_user_functions(macro, **value);
     if (is_ours && to_lower(macro.raw).find("virtualmachineid") != std::string::npos) {
       add(Severity::warning, Kind::old_name, macro.origin,
           "no ad has VirtualMachineID any more; write SlotID");
+    }
+  }
+
+  void check_user_functions(const Macro& macro, std::string_view text) {
+    std::string packed = to_lower(text);
+    std::erase_if(packed, [](char c) { return kWhitespace.find(c) != std::string_view::npos; });
+    for (const std::string_view function : {"userMap", "userHome"}) {
+      if (packed.find(to_lower(function) + "(") == std::string::npos) continue;
+      add(Severity::warning, Kind::not_honoured, macro.origin,
+          fmt::format("{} calls {}(), which finds nobody on this node: it gives its default, or undefined",
+                      macro.name, function));
     }
   }
 

@@ -112,3 +112,12 @@ def test_debians_stock_configuration_loads_without_warnings(config):
     report = config(text, "--check", "EXECUTE", "ALLOW_DAEMON").stdout
     assert report.startswith("/var/lib/condor/execute\ncondor@* condor_pool@*\n")
     assert "warning" not in report
+
+
+def test_check_says_that_a_policy_gets_no_answer_from_user_functions(config):
+    text = (
+        'Member = UserMap ("groups", Owner) == "physics"\nSTART = $(Member)\nSCHEDD.RANK = userHome(Owner)\n'
+    )
+    warning, summary = config(text, "--check").stdout.splitlines()
+    assert ":2: warning: START calls userMap(), which finds nobody" in warning
+    assert "1 warning" in summary
