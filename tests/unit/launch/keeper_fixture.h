@@ -109,9 +109,10 @@ class Keeper {
   }
 
   // What the worker of restart() says: its process id, user and name. Nothing if it gave up.
-  std::vector<std::string> ask_worker(SupervisorLink& link) {
+  std::vector<std::string> ask_worker(SupervisorLink& link,
+                                      const std::optional<Guard>& guard = std::nullopt) {
     auto [ours, theirs] = must(make_socket_pair());
-    link.start_worker(std::move(theirs));
+    link.start_worker(std::move(theirs), guard);
     until(
         [&, fd = ours.get()] {
           pollfd closed{fd, POLLRDHUP, 0};
