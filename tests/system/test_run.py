@@ -159,6 +159,7 @@ class Terminal:
     def __init__(self, env):
         self.pid, self.fd = pty.fork()
         if self.pid == 0:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)  # a suite that runs in the background ignores it
             os.execvpe("bash", ["bash", "--norc", "-i"], env | {"HISTFILE": "/dev/null", "PS1": "prompt>"})
         self.unread = ""
 
