@@ -95,8 +95,9 @@ launch::JobSpec spec_of(const Services& services, const job::JobCommand& command
     spec.nice = static_cast<int>(std::clamp<std::int64_t>(nice, 0, 19));
   }
   if (command.core_size >= 0) spec.core_limit_bytes = command.core_size;
-  if (const std::int64_t stack = job.integer("StackSize").value_or(0); stack > 0)
-    spec.stack_limit_bytes = stack;
+  // Programs that run under HTCondor count on a stack without a limit.
+  const std::int64_t stack = job.integer("StackSize").value_or(0);
+  spec.stack_limit_bytes = stack > 0 ? stack : launch::kNoLimit;
   return spec;
 }
 

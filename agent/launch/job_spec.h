@@ -40,6 +40,9 @@ struct Guard {
   OversubscriptionRule oversubscription;
 };
 
+// For a resource limit of a job: as high as the supervisor's hard limit.
+constexpr std::int64_t kNoLimit = -1;
+
 struct JobSpec {
   // A job starts once for each number. A higher one starts it again in the same sandbox after it exited.
   int attempt = 1;

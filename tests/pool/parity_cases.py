@@ -63,6 +63,8 @@ ARGUMENTS_AND_ENVIRONMENT = {
         environment='''"A='one two' B=""q"" C= D=a;b"''',
         out='one two|"q"||a;b\n',
     ),
+    "stack": case('[ "$(ulimit -s)" = "$(ulimit -Hs)" ] && echo all', out="all\n"),
+    "stack size": case("ulimit -s", stack_size=4 << 20, out="4096\n"),
     "condor variables": case(
         """
         for path in "$_CONDOR_SCRATCH_DIR" "$_CONDOR_JOB_IWD"; do [ "$path" -ef . ] || echo "$path"; done
