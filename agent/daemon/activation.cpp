@@ -141,7 +141,7 @@ void Activation::on_status() {
   }
   if (current.phase == launch::Phase::preparing) return;
 
-  owner_.job.update(usage_attributes(current));
+  owner_.job.update(shadow_update(current));
   const bool warns = current.oversubscribed && !std::exchange(warned_of_threads_, true);
   owner_.table.touch(owner_.slot, warns ? Change::routine : Change::unadvertised);
   if (warns) {
@@ -237,7 +237,11 @@ void Activation::wrap_up() {
 
   const bool exited = seen_phase_ == launch::Phase::exited;
   if (failure_) {
-    if (exited) shadow_->update_job(shadow_update(supervision_->status()));
+    if (exited) {
+      classad::Ad update = shadow_update(supervision_->status());
+      update.update(assignments());
+      shadow_->update_job(update);
+    }
     reported_ = true;
     const std::string slot = owner_.table.builder().full_name(owner_.slot.name);
     return shadow_->report_failure({failure_->reason, failure_->code, failure_->subcode, slot},

@@ -40,6 +40,15 @@ classad::Ad assigned_attributes(const slots::SlotManager& manager, const slots::
   for (const auto& [resource, ids] : slot.devices) {
     if (!ids.empty()) ad.set("Assigned" + resource, join(ids, ","));
   }
+  ad.set("CpusProvisioned", slot.resources.cpus);
+  ad.set("MemoryProvisioned", slot.resources.memory_mib);
+  ad.set("DiskProvisioned", slot.resources.disk_kib);
+  for (const auto& [resource, amount] : slot.resources.custom) {
+    if (amount <= 0) continue;
+    const auto whole = static_cast<std::int64_t>(amount);
+    const bool is_whole = static_cast<double>(whole) == amount;
+    ad.set(resource + "Provisioned", is_whole ? classad::Value(whole) : classad::Value(amount));
+  }
   return ad;
 }
 

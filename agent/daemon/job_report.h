@@ -11,11 +11,11 @@ namespace startd::daemon {
 
 // "12.0"
 std::string job_id_of(const classad::Ad& job);
-// AssignedCpuList, AssignedNumaNodes and Assigned<Resource>.
+// AssignedCpuList, AssignedNumaNodes, Assigned<Resource> and <Resource>Provisioned.
 classad::Ad assigned_attributes(const slots::SlotManager& manager, const slots::Allocation& slot);
-// For the job's ad and its slot's.
+// For the slot's ad.
 classad::Ad usage_attributes(const launch::JobStatus& status);
-// For the shadow: the usage, the job's state and, once it has ended, how.
+// For the shadow and the policy: the usage, the job's state and, once it has ended, how.
 classad::Ad shadow_update(const launch::JobStatus& status);
 // What `agent history` keeps of a job.
 classad::Ad history_entry(const classad::Ad& slot, const launch::JobStatus& status, const classad::Ad& job);

@@ -1,4 +1,4 @@
-"""Set-ups in which the central manager, or one kind of slot, takes resources away from running jobs."""
+"""Set-ups in which the central manager, the policy or another slot takes resources away from running jobs."""
 
 import contextlib
 import os
@@ -40,7 +40,8 @@ def test_condor_defrag_drains_the_node_which_then_resumes(pool):
         DAEMON_LIST = $(DAEMON_LIST) DEFRAG
         DEFRAG_INTERVAL = 1
         DEFRAG_DRAINING_MACHINES_PER_HOUR = 3600
-        DEFRAG_REQUIREMENTS = PartitionableSlot && TestNode == "{node.name}" && LastDrainStartTime is undefined
+        NOT_YET_DRAINED = TestNode == "{node.name}" && LastDrainStartTime is undefined
+        DEFRAG_REQUIREMENTS = PartitionableSlot && $(NOT_YET_DRAINED)
     """
     with pool_configured("master", defrag):
         job.wait_for("JobEvicted")
@@ -78,3 +79,14 @@ def test_a_job_outgrows_its_slot_under_the_soft_memory_policy(pool):
     pool.start_agent(CGROUP_MEMORY_LIMIT_POLICY="soft", MODIFY_REQUEST_EXPR_REQUESTMEMORY="RequestMemory")
     job = pool.submit(script="x=$(head -c 40000000 /dev/zero | tr '\\0' x); echo ${#x}", request_memory=32)
     assert job.succeeds() == "40000000\n"
+
+
+def test_the_runtime_template_holds_a_job_whose_ad_tells_the_size_of_its_slot(pool):
+    node = pool.add_agent(POLLING_INTERVAL=1, MACHINE_RESOURCE_Licences=4)
+    node.config.write_text(node.config.read_text() + "use POLICY : Hold_If_Runtime_Exceeds(0)\n")
+    node.serve()
+    job = pool.submit(script="exec sleep 600", request_memory=200, request_licences=3)
+    event = job.wait()
+    assert (event["HoldReasonCode"], event["HoldReasonSubCode"]) == (21, 103)
+    ad = wait_until(lambda: (ad := job.ad())["JobStatus"] == 5 and ad, "the hold to reach the queue")
+    assert [ad[f"{name}Provisioned"] for name in ("Cpus", "Memory", "Licences")] == [1, 256, 3]
