@@ -90,3 +90,11 @@ def test_the_runtime_template_holds_a_job_whose_ad_tells_the_size_of_its_slot(po
     assert (event["HoldReasonCode"], event["HoldReasonSubCode"]) == (21, 103)
     ad = wait_until(lambda: (ad := job.ad())["JobStatus"] == 5 and ad, "the hold to reach the queue")
     assert [ad[f"{name}Provisioned"] for name in ("Cpus", "Memory", "Licences")] == [1, 256, 3]
+
+
+def test_a_drain_admits_a_job_that_will_end_before_it_does(pool):
+    node = pool.start_agent(NUM_CPUS=2, MAXJOBRETIREMENTTIME=3600)
+    fill(pool, 1)
+    start = "time() + TARGET.Seconds < ExpectedMachineGracefulDrainingCompletion"
+    pool.tool("condor_drain", "-start", start, f"slot1@{node.name}@localhost")
+    pool.submit("+Seconds = 60", script="true").succeeds()
