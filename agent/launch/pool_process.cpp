@@ -15,6 +15,9 @@
 namespace startd::launch {
 namespace {
 
+// When the machine runs out of memory, a job goes before any service does. HTCondor uses the same value.
+constexpr int kJobOomScore = 800;
+
 Result<> enter_folder(const std::string& path) {
   if (!path.empty() && chdir(path.c_str()) != 0) return fail_errno("cannot enter {}", printable(path));
   return {};
@@ -50,9 +53,9 @@ std::optional<StartFailure> open_streams(const JobSpec& spec) {
 
 }  // namespace
 
-Result<> leave_supervisor(const PoolUser& user) {
+Result<> leave_supervisor(const PoolUser& user, int oom_score) {
   setsid();
-  set_oom_score(0);
+  set_oom_score(oom_score);
   reset_signals();
   umask(022);
   if (user.own_ipc && unshare(CLONE_NEWIPC) != 0) return fail_errno("cannot make an IPC namespace");
@@ -61,7 +64,8 @@ Result<> leave_supervisor(const PoolUser& user) {
 
 StartFailure exec_pool_job(const JobSpec& spec, const Environment& more_variables, const PoolUser& user,
                            const std::string& sandbox) {
-  if (const Result<> left = leave_supervisor(user); !left) return {StartStep::account, left.error()};
+  if (const Result<> left = leave_supervisor(user, kJobOomScore); !left)
+    return {StartStep::account, left.error()};
   if (spec.nice > 0) setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + std::min(spec.nice, 40));
   lower_limit(RLIMIT_CORE, spec.core_limit_bytes);
   lower_limit(RLIMIT_STACK, spec.stack_limit_bytes);

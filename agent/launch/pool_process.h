@@ -12,7 +12,7 @@ struct PoolUser {
   bool own_ipc = false;  // a namespace, which ends with the last process that it was made for
 };
 
-Result<> leave_supervisor(const PoolUser& user);
+Result<> leave_supervisor(const PoolUser& user, int oom_score);
 
 // Returns only if the job cannot start.
 StartFailure exec_pool_job(const JobSpec& spec, const Environment& more_variables, const PoolUser& user,

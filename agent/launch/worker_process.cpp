@@ -87,7 +87,7 @@ void WorkerProcess::serve(Channel supervisor, Fd socket, const PoolUser& user, s
   set_process_title("startd-worker", "");
   const Limits limits = resource_limits();
   const auto first_scheduling = scheduling();
-  if (!leave_supervisor(user)) _exit(EXIT_FAILURE);
+  if (!leave_supervisor(user, 0)) _exit(EXIT_FAILURE);
   while (chdir(sandbox.c_str()) == 0) {
     const int status = worker_(std::move(socket));
     const bool is_as_new = status == 0 && !has_run_a_program() && scheduling() == first_scheduling;

@@ -65,6 +65,7 @@ ARGUMENTS_AND_ENVIRONMENT = {
     ),
     "stack": case('[ "$(ulimit -s)" = "$(ulimit -Hs)" ] && echo all', out="all\n"),
     "stack size": case("ulimit -s", stack_size=4 << 20, out="4096\n"),
+    "first to be killed": case("cat /proc/self/oom_score_adj", out="800\n"),
     "condor variables": case(
         """
         for path in "$_CONDOR_SCRATCH_DIR" "$_CONDOR_JOB_IWD"; do [ "$path" -ef . ] || echo "$path"; done
