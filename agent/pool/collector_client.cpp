@@ -163,6 +163,10 @@ bool CollectorClient::send_update(const std::string& name, Item& item) {
 
   classad::Ad extra = publisher_.capability_ad(daemon_);
   extra.set("UpdateSequenceNumber", ++item.sequence);
+  // Without this the collector makes up a second startd from slot1. We let 23's do so, because its tools
+  // find a slot by name only through that ad.
+  if (!name.empty() && wire::version_is_at_least(link_.peer_version(), 24, 0))
+    extra.set("HasStartDaemonAd", true);
   wire::MessageWriter message = begin_message(update_command());
   message.ad(advert->ad, extra);
   if (!name.empty()) message.ad(advert->private_extras);

@@ -80,6 +80,16 @@ TEST_CASE("ads go out at the start, once for a burst, again after a restart, and
   rig.await([&] { return withdrawn; });
 }
 
+TEST_CASE("a slot's ad tells the collector that the startd sends an ad of its own") {
+  AdvertisingRig rig;
+  rig.start();
+  Feed feed(rig.collector);
+  CHECK(feed.next() == "+node");
+  CHECK(!feed.ad.contains("HasStartDaemonAd"));
+  CHECK(feed.next() == "+slot1");
+  CHECK(feed.ad.boolean("HasStartDaemonAd") == true);
+}
+
 TEST_CASE("everything is sent again every update interval") {
   AdvertisingRig rig;
   rig.options.update_interval = std::chrono::seconds(1);
