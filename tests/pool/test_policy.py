@@ -137,7 +137,9 @@ def test_queries_and_vacate(pool):
     job.wait_for("Execute")
     direct = condor.ads("condor_status", "-direct", f"slot1@{node.name}@localhost")
     assert {slot["Rack"] for slot in direct} == {17}
-    assert administer(pool, node, "condor_config_val", "-startd", "Rack").stdout.strip() == "17"
+    # HTCondor 25's tool looks for the name among the slots only.
+    knob = pool.tool("condor_config_val", "-startd", "-name", f"slot1@{node.name}@localhost", "Rack")
+    assert knob.stdout.strip() == "17"
 
     administer(pool, node, "condor_vacate")
     job.wait_for("JobEvicted")
