@@ -297,7 +297,7 @@ void Activation::report_exit() {
   pool::ExitReason reason = pool::ExitReason::exited;
   if (stop_ != Stop::none) {
     reason = pool::ExitReason::evicted;
-    update.set("VacateReason", stop_reason_);
+    stopped_because_.publish(update);
   } else if (WIFSIGNALED(wait_status) && WCOREDUMP(wait_status)) {
     reason = pool::ExitReason::core_dumped;
   }

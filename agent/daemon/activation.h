@@ -63,7 +63,7 @@ class Activation {
 
   void reconnect(std::unique_ptr<pool::ShadowLink> link, const classad::Ad& shadow);
   // Evicts the job. The shadow gets `hold` in place of the eviction, if there is one.
-  void stop(Stop how, const std::string& reason, std::optional<job::Hold> hold = std::nullopt);
+  void stop(Stop how, const policy::Eviction& why, std::optional<job::Hold> hold = std::nullopt);
   // The shadow has ended the activation, so it will not come back once it has gone.
   void expect_no_reconnect();
   // Ends the job and tells nobody.
@@ -126,7 +126,7 @@ class Activation {
   job::JobSite site_;
   std::string manifest_;
   Stop stop_ = Stop::none;
-  std::string stop_reason_;
+  policy::Eviction stopped_because_;
   std::optional<job::Hold> failure_;  // for the shadow, in place of the job's exit
   bool may_reconnect_ = true;
 

@@ -12,7 +12,7 @@ constexpr std::chrono::milliseconds kMoveReportDelay{500};
 
 }  // namespace
 
-void Activation::stop(Stop how, const std::string& reason, std::optional<job::Hold> hold) {
+void Activation::stop(Stop how, const policy::Eviction& why, std::optional<job::Hold> hold) {
   if (over_ || reported_ || how <= stop_) return;
   // A job that has ended by itself keeps its result, unless there is no time left to deliver it.
   const bool may_have_ended = seen_phase_ == launch::Phase::exited || just_restored_;
@@ -21,12 +21,12 @@ void Activation::stop(Stop how, const std::string& reason, std::optional<job::Ho
             hold                ? "held"
             : how == Stop::kill ? "killed"
                                 : "evicted",
-            hold ? hold->reason : reason);
-  if (stop_ == Stop::none) stop_reason_ = reason;
+            hold ? hold->reason : why.reason);
+  if (stop_ == Stop::none) stopped_because_ = why;
   stop_ = how;
   const int signal = hold ? job::kill_signals(owner_.job).hold : job::kill_signals(owner_.job).vacate;
   if (hold && !failure_) failure_ = std::move(hold);
-  if (how == Stop::kill && !shadow_) return abandon(reason);
+  if (how == Stop::kill && !shadow_) return abandon(why.reason);
 
   if (started_) {
     // Stored first, or a restarted daemon would take death by our signal for the job's own result.
@@ -208,7 +208,8 @@ std::optional<Fields> Activation::to_fields() const {
       .add_flag("transfers_files", site_.transfers_files)
       .add("manifest", manifest_)
       .add_integer("stop", static_cast<int>(stop_))
-      .add("stop_reason", stop_reason_)
+      .add("stop_reason", stopped_because_.reason)
+      .add_integer("stop_cause", static_cast<int>(stopped_because_.cause))
       .add_flag("may_reconnect", may_reconnect_);
   if (failure_) {
     fields.add("failure", failure_->reason);
@@ -228,7 +229,7 @@ Result<std::unique_ptr<Activation>> Activation::restore(Owner owner, const Field
   self->site_ = {fields.text("sandbox"), fields.flag("transfers_files")};
   self->manifest_ = fields.text("manifest");
   self->stop_ = static_cast<Stop>(std::clamp<std::int64_t>(fields.integer("stop").value_or(0), 0, 2));
-  self->stop_reason_ = fields.text("stop_reason");
+  self->stopped_because_ = {fields.text("stop_reason"), policy::stored_cause(fields.integer("stop_cause"))};
   self->may_reconnect_ = fields.flag("may_reconnect");
   if (fields.has("failure")) {
     self->failure_ = {static_cast<int>(fields.integer("failure_code").value_or(0)),

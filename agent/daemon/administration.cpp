@@ -24,12 +24,12 @@ void Administration::restore_drain(const Fields& record) {
   table_.status().drain = *std::move(drain);
 }
 
-void Administration::evict(Slot& slot, bool fast, const std::string& reason) {
+void Administration::evict(Slot& slot, bool fast, const policy::Eviction& why) {
   if (!slot.tenant) return;
   if (fast) {
-    slot.state.kill(now().uptime, reason);
+    slot.state.kill(now().uptime, why);
   } else {
-    slot.state.vacate(table_.situation(slot), reason);
+    slot.state.vacate(table_.situation(slot), why);
   }
   table_.touch(slot, Change::urgent);
 }
@@ -59,7 +59,9 @@ Result<std::string> Administration::drain(const pool::DrainRequest& request) {
     log::warning("a restart will end the drain: {}", saved.error().message);
   }
   for (auto& [name, slot] : table_.slots()) {
-    if (!graceful) evict(slot, request.speed == pool::DrainRequest::Speed::fast, "the node is draining");
+    if (!graceful)
+      evict(slot, request.speed == pool::DrainRequest::Speed::fast,
+            {"the node is draining", policy::Cause::drain});
   }
   table_.touch_all(Change::urgent);
   return status.drain->id;
@@ -90,7 +92,7 @@ Result<> Administration::vacate(const pool::VacateRequest& request) {
   for (auto& [name, slot] : table_.slots()) {
     const slots::SlotSpec* parent = table_.manager().spec_of(name);
     if (named != nullptr && &slot != named && (parent == nullptr || parent->name != named->name)) continue;
-    evict(slot, request.fast, "an administrator vacated the slot");
+    evict(slot, request.fast, {"an administrator vacated the slot", policy::Cause::vacate_command});
   }
   return {};
 }
@@ -100,21 +102,21 @@ void Administration::reconfigure(const std::string& requester, Reconfigured done
   actions_.reconfigure(std::move(done));
 }
 
-void Administration::stop_jobs(Power::Speed speed, const std::string& reason) {
+void Administration::stop_jobs(Power::Speed speed, const policy::Eviction& why) {
   for (auto& [name, slot] : table_.slots()) {
     const bool is_local = slot.tenant && slot.tenant->is_local();
     // A local job has no retirement time to go by.
     if (speed == Power::Speed::fast || (is_local && speed == Power::Speed::graceful)) {
-      evict(slot, speed == Power::Speed::fast, reason);
+      evict(slot, speed == Power::Speed::fast, why);
     } else {
-      slot.state.retire(reason, speed == Power::Speed::peaceful);
+      slot.state.retire(why, speed == Power::Speed::peaceful);
     }
   }
   table_.touch_all(Change::urgent);
   const std::optional<config::Seconds> limit = services_.node.settings.timing.shutdown_graceful_timeout;
   if (speed == Power::Speed::graceful && limit && !patience_.pending()) {
     patience_ = loop::Timer(services_.loop, std::chrono::seconds(*limit),
-                            [this, reason] { stop_jobs(Power::Speed::fast, reason); });
+                            [this, why] { stop_jobs(Power::Speed::fast, why); });
   }
 }
 
@@ -137,7 +139,7 @@ void Administration::power(const Power& request) {
                                                                  : "gracefully";
   log::info("{} {} for {}", exits_when_empty_ ? "stopping" : "switching off", manner, request.requester);
   table_.status().stopping = true;
-  stop_jobs(request.speed, "the node is shutting down");
+  stop_jobs(request.speed, {"the node is shutting down", policy::Cause::shutdown});
 }
 
 void Administration::proceed() {

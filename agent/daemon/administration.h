@@ -36,8 +36,8 @@ class Administration {
   void power(const pool::PowerRequest& request);
 
  private:
-  void evict(Slot& slot, bool fast, const std::string& reason);
-  void stop_jobs(pool::PowerRequest::Speed speed, const std::string& reason);
+  void evict(Slot& slot, bool fast, const policy::Eviction& why);
+  void stop_jobs(pool::PowerRequest::Speed speed, const policy::Eviction& why);
   void end_drain();
 
   Services& services_;

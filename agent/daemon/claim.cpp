@@ -11,7 +11,6 @@
 namespace startd::daemon {
 namespace {
 
-constexpr const char* kDeactivated = "the submit host asked for it";
 constexpr policy::Seconds kDefaultAliveInterval = 300;
 constexpr policy::Seconds kLongestLease = 365L * 24 * 3600;
 constexpr policy::Seconds kLongestAliveRetry = 30;
@@ -19,6 +18,8 @@ constexpr policy::Seconds kLongestAliveRetry = 30;
 constexpr std::chrono::seconds kIdleAliveInterval{10};
 // A shadow that has been told of its job's end sends a deactivation, whose answer closes or keeps the claim.
 constexpr std::chrono::seconds kDeactivationWait{2};
+
+policy::Eviction deactivation() { return {"the submit host asked for it", policy::Cause::deactivated}; }
 
 void copy_attribute(const classad::Ad& from, std::string_view name, classad::Ad& to, std::string_view as) {
   if (const classad::Value value = from.evaluate(name); !value.is_undefined() && !value.is_error())
@@ -156,14 +157,14 @@ void Claim::deactivate(pool::Deactivation how, pool::DeactivationReply reply) {
   if (activation_) activation_->expect_no_reconnect();
   if (activation_ && activation_->is_over()) clear_job();
   const bool graceful = how == pool::Deactivation::graceful || how == pool::Deactivation::final_transfer;
-  if (activation_ && !graceful) kill_job(kDeactivated);
+  if (activation_ && !graceful) kill_job(deactivation());
   if (activation_ && graceful && !vacate_timer_.pending()) {
-    activation_->stop(Stop::graceful, kDeactivated);
+    activation_->stop(Stop::graceful, deactivation());
     limit_vacating();
   }
   // A schedd that is told of a claim's closing forgets it without a release.
   if (const std::string& fault = context_.table.status().fault; !fault.empty()) {
-    slot_.state.retire(fault, false);
+    slot_.state.retire({fault, policy::Cause::node_fault}, false);
     context_.table.touch(slot_, Change::urgent);
   }
   reply.send(!slot_.state.reason_to_close(context_.table.situation(slot_)));
@@ -173,11 +174,11 @@ void Claim::limit_vacating() {
   policy::Situation situation = context_.table.situation(slot_);
   situation.job = &job_;  // also while a restored claim is not yet the slot's tenant
   const std::chrono::seconds grace(slot_.state.vacate_time(situation));
-  vacate_timer_ = loop::Timer(context_.services.loop, grace, [this] { kill_job(kDeactivated); });
+  vacate_timer_ = loop::Timer(context_.services.loop, grace, [this] { kill_job(deactivation()); });
 }
 
-void Claim::kill_job(const std::string& reason, std::optional<job::Hold> hold) {
-  activation_->stop(Stop::kill, reason, std::move(hold));
+void Claim::kill_job(const policy::Eviction& why, std::optional<job::Hold> hold) {
+  activation_->stop(Stop::kill, why, std::move(hold));
   if (kill_timer_.pending()) return;
   // A shadow that does not answer must not keep the slot.
   const std::chrono::seconds limit(context_.services.node.settings.timing.killing_timeout);
@@ -216,7 +217,8 @@ void Claim::clear_job() {
 
 void Claim::release() {
   schedd_knows_of_end_ = true;
-  slot_.state.vacate(context_.table.situation(slot_), "the schedd released the claim");
+  slot_.state.vacate(context_.table.situation(slot_),
+                     {"the schedd released the claim", policy::Cause::released});
   if (activation_) activation_->expect_no_reconnect();
   if (activation_ && activation_->is_over()) clear_job();
   context_.table.touch(slot_, Change::urgent);
@@ -285,7 +287,7 @@ void Claim::on_alive(const Result<pool::AliveAnswer>& answer) {
 
 void Claim::lose(const std::string& reason) {
   alive_timer_ = {};
-  slot_.state.kill(now().uptime, reason);
+  slot_.state.kill(now().uptime, {reason});
   if (activation_) activation_->abandon(reason);
   context_.table.touch(slot_, Change::urgent);
 }
@@ -313,8 +315,8 @@ void Claim::follow_state() {
   const policy::Eviction& eviction = slot_.state.eviction();
   std::optional<job::Hold> hold;
   if (eviction.hold_subcode) hold = hold_by_policy(eviction.reason, *eviction.hold_subcode);
-  if (activity == policy::Activity::killing) return kill_job(eviction.reason, std::move(hold));
-  activation_->stop(Stop::graceful, eviction.reason, std::move(hold));
+  if (activity == policy::Activity::killing) return kill_job(eviction, std::move(hold));
+  activation_->stop(Stop::graceful, eviction, std::move(hold));
 }
 
 void Claim::assign_cpus(const launch::CpuAssignment& cpus) {

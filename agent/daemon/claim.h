@@ -65,7 +65,7 @@ class Claim final : public Tenant {
   void on_activation_ended();
   void clear_job();
   void limit_vacating();
-  void kill_job(const std::string& reason, std::optional<job::Hold> hold = std::nullopt);
+  void kill_job(const policy::Eviction& why, std::optional<job::Hold> hold = std::nullopt);
   policy::Seconds lease() const;
   void extend_lease();
   void schedule_alive();

@@ -135,7 +135,8 @@ Result<> ClaimDesk::displace(Applicant& applicant) {
     victims.push_back(victim);
   }
   for (Slot* victim : victims) {
-    victim->state.kill(now().uptime, "its resources were matched to a preferred job");
+    victim->state.kill(now().uptime,
+                       {"its resources were matched to a preferred job", policy::Cause::better_priority});
     table_.touch(*victim, Change::urgent);
     applicant.displaced.push_back(victim->name);
   }

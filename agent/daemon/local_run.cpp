@@ -150,7 +150,7 @@ void LocalRun::end() {
   if (status_ && !is_only_a_sample) services_.job_ended(history_entry(table_.ad(slot_), *status_, job_));
   if (started_) log::info("{}: local job of {} ended", slot_.name, user_);
   process_watch_ = {};
-  slot_.state.kill(now().uptime, "the job has ended");
+  slot_.state.kill(now().uptime, {"the job has ended"});
   slot_.state.end_job(now().uptime);
   table_.touch(slot_, Change::urgent);
 }

@@ -146,7 +146,7 @@ void SlotTable::repair() {
   if (!repairs.moves.empty()) allocations_changed(repairs.moves.front().slot, repairs.moves);
   for (const slots::Stranded& stranded : repairs.stranded) {
     Slot& slot = slots_.at(stranded.slot);
-    slot.state.kill(now().uptime, stranded.reason);
+    slot.state.kill(now().uptime, {stranded.reason, policy::Cause::node_fault});
     touch(slot, Change::urgent);
   }
 }

@@ -19,7 +19,14 @@ Eviction hold_by_policy(const Situation& situation) {
     reason = "The execute node put the job on hold, because its WANT_HOLD was true: " +
              situation.slot.find("WANT_HOLD")->to_string();
   }
-  return {reason, static_cast<int>(situation.of_slot("WANT_HOLD_SUBCODE").integer().value_or(0))};
+  return {reason, Cause::preempt_expression,
+          static_cast<int>(situation.of_slot("WANT_HOLD_SUBCODE").integer().value_or(0))};
+}
+
+Eviction eviction_for_challenger(const Situation& situation) {
+  const bool outranked = situation.of_slot("PreemptingRank").real().value_or(0) >
+                         situation.of_slot("CurrentRank").real().value_or(0);
+  return {"the slot was matched to a preferred job", outranked ? Cause::higher_rank : Cause::better_priority};
 }
 
 }  // namespace
@@ -71,22 +78,22 @@ void SlotState::end_job(Seconds now) {
   suspended_by_user_ = false;
 }
 
-void SlotState::retire(std::string reason, bool peacefully) {
+void SlotState::retire(Eviction why, bool peacefully) {
   if (!is_claimed()) return;
-  retired_because_ = std::move(reason);
+  retired_because_ = std::move(why);
   peaceful_ = peacefully;
 }
 
-void SlotState::vacate(const Situation& situation, std::string reason) {
+void SlotState::vacate(const Situation& situation, Eviction why) {
   if (state_ != State::claimed) return;
-  eviction_ = {std::move(reason)};
+  eviction_ = std::move(why);
   kill_time_ = situation.now.uptime + vacate_time(situation);
   enter(State::preempting, Activity::vacating, situation.now.uptime);
 }
 
-void SlotState::kill(Seconds now, std::string reason) {
+void SlotState::kill(Seconds now, Eviction why) {
   if (!is_claimed()) return;
-  if (state_ == State::claimed) eviction_ = {std::move(reason)};
+  if (state_ == State::claimed) eviction_ = std::move(why);
   enter(State::preempting, Activity::killing, now);
 }
 
@@ -109,7 +116,7 @@ bool SlotState::advance(const Situation& situation) {
   } else if (state_ == State::claimed && has_job_) {
     advance_job(situation);
   } else if (state_ == State::claimed) {
-    if (std::optional<std::string> reason = reason_to_close(situation)) vacate(situation, *std::move(reason));
+    if (std::optional<Eviction> why = reason_to_close(situation)) vacate(situation, *std::move(why));
   } else if (has_job_ &&
              (situation.now.uptime >= kill_time_ || (!situation.exempt && situation.holds("KILL")))) {
     enter(State::preempting, Activity::killing, situation.now.uptime);
@@ -131,7 +138,7 @@ void SlotState::advance_job(const Situation& situation) {
   if (!situation.exempt && (suspended || !wants_suspend) && situation.holds("PREEMPT"))
     preempt_was_true_ = true;
 
-  std::optional<std::string> retiring = reason_to_retire(situation);
+  std::optional<Eviction> retiring = reason_to_retire(situation);
   if (retiring && retirement_is_over(situation)) return preempt_by_policy(situation, *std::move(retiring));
 
   const bool frozen = suspended ? suspended_by_user_ || !situation.holds("CONTINUE")
@@ -140,33 +147,34 @@ void SlotState::advance_job(const Situation& situation) {
   enter(State::claimed, frozen ? Activity::suspended : running, situation.now.uptime);
 }
 
-void SlotState::preempt_by_policy(const Situation& situation, std::string reason) {
+void SlotState::preempt_by_policy(const Situation& situation, Eviction why) {
   if (!situation.exempt && situation.holds("PREEMPT")) preempt_was_true_ = true;
   if (preempt_was_true_ && !situation.holds("WANT_VACATE")) {
-    kill(situation.now.uptime, std::move(reason));
+    kill(situation.now.uptime, std::move(why));
   } else {
-    vacate(situation, std::move(reason));
+    vacate(situation, std::move(why));
   }
   if (preempt_was_true_ && situation.holds("WANT_HOLD")) eviction_ = hold_by_policy(situation);
 }
 
-std::optional<std::string> SlotState::reason_to_retire(const Situation& situation) const {
-  if (preempt_was_true_) return "the node's PREEMPT expression became true";
-  if (!retired_because_.empty()) return retired_because_;
-  if (situation.challenged) return "the slot was matched to a preferred job";
+std::optional<Eviction> SlotState::reason_to_retire(const Situation& situation) const {
+  if (preempt_was_true_)
+    return Eviction{"the node's PREEMPT expression became true", Cause::preempt_expression};
+  if (!retired_because_.reason.empty()) return retired_because_;
+  if (situation.challenged) return eviction_for_challenger(situation);
   if (situation.drain && (!accepted_while_draining_ || situation.drain->complete))
-    return "the node is draining";
+    return Eviction{"the node is draining", Cause::drain};
   return std::nullopt;
 }
 
-std::optional<std::string> SlotState::reason_to_close(const Situation& situation) const {
-  if (state_ == State::preempting) return eviction_.reason;
-  if (std::optional<std::string> reason = reason_to_retire(situation)) return reason;
+std::optional<Eviction> SlotState::reason_to_close(const Situation& situation) const {
+  if (state_ == State::preempting) return eviction_;
+  if (std::optional<Eviction> why = reason_to_retire(situation)) return why;
   if (situation.exempt) return std::nullopt;
-  if (situation.of_slot("Start").boolean() == false) return "the node's START expression is false";
+  if (situation.of_slot("Start").boolean() == false) return Eviction{"the node's START expression is false"};
   const Seconds worklife = as_seconds(situation.of_slot("CLAIM_WORKLIFE")).value_or(-1);
   if (jobs_started_ > 0 && worklife >= 0 && situation.now.uptime - claim_start_ >= worklife) {
-    return "CLAIM_WORKLIFE is over";
+    return Eviction{"CLAIM_WORKLIFE is over"};
   }
   return std::nullopt;
 }

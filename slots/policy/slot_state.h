@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "probes/base/fields.h"
+#include "slots/policy/eviction.h"
 #include "slots/policy/situation.h"
 
 namespace startd::policy {
@@ -20,11 +21,6 @@ enum class Activity { idle, busy, suspended, retiring, vacating, killing };
 
 std::string_view to_string(State state);
 std::string_view to_string(Activity activity);
-
-struct Eviction {
-  std::string reason;
-  std::optional<int> hold_subcode;  // set if WANT_HOLD puts the job on hold
-};
 
 class SlotState {
  public:
@@ -47,9 +43,9 @@ class SlotState {
 
   // Orders from outside the policy. They do nothing to a slot without a claim.
   // The claim takes no more jobs. A peaceful retirement lets the running one finish.
-  void retire(std::string reason, bool peacefully);
-  void vacate(const Situation& situation, std::string reason);
-  void kill(Seconds now, std::string reason);
+  void retire(Eviction why, bool peacefully);
+  void vacate(const Situation& situation, Eviction why);
+  void kill(Seconds now, Eviction why);
   // By condor_suspend and condor_continue. The policy does not undo the first.
   void suspend(Seconds now);
   void resume(Seconds now);
@@ -60,7 +56,7 @@ class SlotState {
   std::optional<Seconds> kill_time() const;
 
   // Why the claim would take no further job, if it would not.
-  std::optional<std::string> reason_to_close(const Situation& situation) const;
+  std::optional<Eviction> reason_to_close(const Situation& situation) const;
   Seconds job_run_time(Seconds now) const;
   // What is left of the running job's MaxJobRetirementTime.
   Seconds retirement_left(const Situation& situation) const;
@@ -86,8 +82,8 @@ class SlotState {
   void enter(State state, Activity activity, Seconds now);
   void advance_unclaimed(const Situation& situation);
   void advance_job(const Situation& situation);
-  void preempt_by_policy(const Situation& situation, std::string reason);
-  std::optional<std::string> reason_to_retire(const Situation& situation) const;
+  void preempt_by_policy(const Situation& situation, Eviction why);
+  std::optional<Eviction> reason_to_retire(const Situation& situation) const;
   RunTimes up_to(Seconds now, RunTimes times) const;
   bool is_claimed() const { return state_ == State::claimed || state_ == State::preempting; }
 
@@ -101,7 +97,7 @@ class SlotState {
   RunTimes claim_times_;  // like job_times_, up to entered_activity_
   std::int64_t jobs_started_ = 0;
   bool accepted_while_draining_ = false;
-  std::string retired_because_;  // empty unless the claim is closed for good
+  Eviction retired_because_;  // without a reason unless the claim is closed for good
   bool peaceful_ = false;
   bool preempt_was_true_ = false;
   Eviction eviction_;

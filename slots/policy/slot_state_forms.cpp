@@ -58,10 +58,12 @@ Fields SlotState::to_fields() const {
       .add_integer("claim_suspended", claim_times_.suspended)
       .add_integer("jobs_started", jobs_started_)
       .add_flag("accepted_while_draining", accepted_while_draining_)
-      .add("retired_because", retired_because_)
+      .add("retired_because", retired_because_.reason)
+      .add_integer("retired_cause", static_cast<int>(retired_because_.cause))
       .add_flag("peaceful", peaceful_)
       .add_flag("preempt_was_true", preempt_was_true_)
       .add("eviction_reason", eviction_.reason)
+      .add_integer("eviction_cause", static_cast<int>(eviction_.cause))
       .add_integer("kill_time", kill_time_)
       .add_flag("has_job", has_job_)
       .add_integer("job_start", job_start_)
@@ -90,10 +92,10 @@ Result<SlotState> SlotState::from_fields(const Fields& fields) {
   result.claim_times_ = {number("claim_running"), number("claim_suspended")};
   result.jobs_started_ = number("jobs_started");
   result.accepted_while_draining_ = fields.flag("accepted_while_draining");
-  result.retired_because_ = fields.text("retired_because");
+  result.retired_because_ = {fields.text("retired_because"), stored_cause(fields.integer("retired_cause"))};
   result.peaceful_ = fields.flag("peaceful");
   result.preempt_was_true_ = fields.flag("preempt_was_true");
-  result.eviction_.reason = fields.text("eviction_reason");
+  result.eviction_ = {fields.text("eviction_reason"), stored_cause(fields.integer("eviction_cause"))};
   if (fields.has("hold_subcode")) result.eviction_.hold_subcode = static_cast<int>(number("hold_subcode"));
   result.kill_time_ = number("kill_time");
   result.has_job_ = fields.flag("has_job");

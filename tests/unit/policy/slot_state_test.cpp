@@ -227,10 +227,55 @@ TEST_CASE("a peaceful stop waits for ever, and the policy does not undo condor_s
   slot.state.suspend(slot.clock.uptime);
   CHECK(slot.after(60) == "Claimed/Suspended");
   slot.state.resume(slot.clock.uptime);
-  slot.state.retire("stopping", true);
+  slot.state.retire({"stopping"}, true);
   CHECK(slot.after(7200) == "Claimed/Retiring");
-  slot.state.retire("stopping", false);
+  slot.state.retire({"stopping"}, false);
   CHECK(slot.after(0) == "Preempting/Vacating");
+}
+
+TEST_CASE("an eviction keeps its first cause, also through a restart") {
+  SimulatedSlot slot("PREEMPT = TooBig =?= true");
+  const auto restart = [&slot] { slot.state = test::must(SlotState::from_fields(slot.state.to_fields())); };
+  slot.start_job();
+  slot.readings.set("CurrentRank", 1.0);
+  int code = 0;
+  SECTION("PREEMPT") {
+    slot.readings.set("TooBig", true);
+    code = 1011;
+  }
+  SECTION("a shutdown") {
+    slot.state.retire({"stopping", Cause::shutdown}, false);
+    restart();
+    code = 1013;
+  }
+  SECTION("a drain") {
+    slot.drain = Drain{};
+    code = 1014;
+  }
+  SECTION("a claim of higher rank") {
+    slot.challenged = true;
+    slot.readings.set("PreemptingRank", 2.0);
+    code = 1018;
+  }
+  SECTION("a claim of the same rank") {
+    slot.challenged = true;
+    slot.readings.set("PreemptingRank", 1.0);
+    code = 1019;
+  }
+  CHECK(slot.after(0) == "Preempting/Vacating");
+  slot.state.kill(slot.clock.uptime, {"by command", Cause::vacate_command});
+  restart();
+  classad::Ad update;
+  slot.state.eviction().publish(update);
+  CHECK(update.string("VacateReason") != "by command");
+  CHECK(update.integer("VacateReasonCode") == code);
+  CHECK(update.integer("VacateReasonSubCode") == 0);
+}
+
+TEST_CASE("a stored cause never turns into a hold code") {
+  CHECK(stored_cause(std::nullopt) == Cause::unspecified);
+  CHECK(stored_cause(21) == Cause::unspecified);
+  CHECK(stored_cause((std::int64_t{1} << 32) + 21) == Cause::unspecified);
 }
 
 TEST_CASE("a stored state goes on where it was") {
