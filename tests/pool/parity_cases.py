@@ -198,7 +198,7 @@ OUTPUT = {
     ),
     "remap to a missing folder": case(
         "echo 1 >a",
-        transfer_output_remaps='"a = @HERE@/absent/a"',
+        transfer_output_remaps='"a = /absent/a"',
         end=("hold", 12, errno.ENOENT),
         reason="absent/a",
     ),
