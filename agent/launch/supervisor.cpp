@@ -142,7 +142,6 @@ class Supervisor {
     };
     if (command == "start_worker" && message.fds.size() == 1) start_worker(std::move(message.fds[0]), fields);
     if (command == "start_job") start_job(fields);
-    if (command == "set_lease") assignment_.request.lease_seconds = number("seconds");
     if (command == "sample" && !disk_walk_) measure_disk();
     if (command == "keep") kept_ = std::move(message.fds);
     if (command == "finish") {

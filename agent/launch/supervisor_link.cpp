@@ -66,8 +66,6 @@ void SupervisorLink::kill() { send("kill"); }
 
 void SupervisorLink::set_cpus(const CpuAssignment& cpus) { send("set_cpus", encode(cpus)); }
 
-void SupervisorLink::set_lease(int seconds) { send("set_lease", Fields().add_integer("seconds", seconds)); }
-
 void SupervisorLink::keep(std::vector<Fd> fds) { send("keep", {}, std::move(fds)); }
 
 void SupervisorLink::sample() { send("sample"); }

@@ -72,7 +72,6 @@ class SupervisorLink {
   void kill();
   // Also moves a job that is not movable, for when its CPUs went offline.
   void set_cpus(const CpuAssignment& cpus);
-  void set_lease(int seconds);
   // The supervisor holds these open in place of any earlier ones, and never uses them.
   void keep(std::vector<Fd> fds);
   // What it kept for an earlier daemon. That comes with the first status after reconnect().

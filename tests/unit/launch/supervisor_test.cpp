@@ -160,7 +160,10 @@ TEST_CASE("a job outlives keeper and daemon, and starts once for each attempt", 
 TEST_CASE("no process survives its job, its lease or its supervisor", "[kernel]") {
   Keeper keeper(with_cgroups(GENERATE(true, false)));
   const MarkedJob job(kEscapingScript);
-  std::optional<SupervisorLink> link = keeper.start("a", job.spec);
+  LaunchRequest request = keeper.request("a");
+  request.lease_seconds = 0;  // which only counts once the link is gone
+  std::optional<SupervisorLink> link = keeper.open(request);
+  link->start_job(job.spec);
   const pid_t pid = keeper.until(*link, Phase::running).pid;
   keeper.until_output("a", "up");
   keeper.until([&] { return job.is_asleep_in(2); });
@@ -177,10 +180,7 @@ TEST_CASE("no process survives its job, its lease or its supervisor", "[kernel]"
     CHECK(WTERMSIG(keeper.until(*link, Phase::exited).wait_status) == SIGKILL);
     keeper.finish(*link);
   }
-  SECTION("no daemon returns") {
-    link->set_lease(0);
-    link.reset();
-  }
+  SECTION("no daemon returns") { link.reset(); }
   SECTION("the supervisor is killed while the job is suspended") {
     link->suspend();
     keeper.until(*link, Phase::suspended);
