@@ -243,6 +243,9 @@ TEST_CASE("a new shadow locates its job and reconnects") {
         rig.node->address());
   CHECK(answer_to(R"([Command = "CA_LOCATE_STARTER"; GlobalJobId = "gone"])").string("Result") == "Failure");
   CHECK(answer_to(R"([Command = "CA_REQUEST_CLAIM"])").string("Result") == "Failure");
+  // Any peer with WRITE may ask, so it gets nothing evaluated.
+  CHECK(answer_to(R"([Command = strcat("CA_LOCATE_", "STARTER"); GlobalJobId = "here"])").string("Result") ==
+        "Failure");
 
   const auto shadow = send(R"([Command = "CA_RECONNECT_JOB"; TransferKey = "k"])");
   REQUIRE(rig.next_event() == "reconnect k");
