@@ -136,6 +136,15 @@ def test_the_tools_of_an_ordinary_user_change_nothing(module_pool, node):
     )
 
 
+def test_a_local_administrator_is_known_at_the_masters_address(module_pool, node):
+    (master,) = module_pool.status("-master", f"{node.name}@localhost")
+    by_fs = {"_condor_SEC_CLIENT_AUTHENTICATION_METHODS": "FS"}
+    answer = module_pool.tool(
+        "condor_ping", "-addr", master["MyAddress"], "ADMINISTRATOR", user="colleague", env=by_fs
+    )
+    assert "succeeded as colleague@" in answer.stdout
+
+
 def test_a_token_opens_no_more_than_its_subject_scope_and_key_allow(module_pool, node):
     def may_administer(*options, env=None):
         folder = module_pool.new_folder()
@@ -163,8 +172,13 @@ def test_a_token_opens_no_more_than_its_subject_scope_and_key_allow(module_pool,
 
 
 def test_an_administrators_command_is_void_if_replayed_or_altered(module_pool, node):
+    def drain_through(tap, *args, **options):
+        # From 24.0.23 on, FS would already fail because the tap's address is not the node's.
+        unbound = {"_CONDOR_SEC_FS_ENFORCE_CHANNEL_BINDING": "false"}
+        return module_pool.tool("condor_drain", *args, tap.address, user="colleague", env=unbound, **options)
+
     with cedar.Tap(node) as tap:
-        module_pool.tool("condor_drain", "-reason", "mine", tap.address, user="colleague")
+        drain_through(tap, "-reason", "mine")
     assert states(node) != BUSY
     assert b"mine" not in b"".join(tap.packets)
     node("resume")
@@ -178,10 +192,7 @@ def test_an_administrators_command_is_void_if_replayed_or_altered(module_pool, n
         lambda number, data: data.replace(b"Command = 512", b"Command = 513"),
     ):
         with cedar.Tap(node, change) as altered:
-            assert (
-                module_pool.tool("condor_drain", altered.address, user="colleague", check=False).returncode
-                != 0
-            )
+            assert drain_through(altered, check=False).returncode != 0
     assert served(node) == before
 
 

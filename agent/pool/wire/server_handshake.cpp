@@ -19,6 +19,13 @@ std::string wish_to_authenticate(const classad::Ad& request) {
       request.string("AuthenticationNew").value_or(request.string("Authentication").value_or("NEVER")));
 }
 
+// "host:port", from 25.14 on with the shared-port name. All names on our port are ours, and none is a path.
+bool is_own_address(std::string_view text, const Endpoint& own) {
+  const std::string_view endpoint = text.substr(0, text.find("?sock="));
+  return text.find('/') == std::string_view::npos &&
+         (endpoint == own.text() || endpoint == fmt::format("{}:{}", own.host, own.port));
+}
+
 }  // namespace
 
 Result<ServerHandshake::Step> ServerHandshake::receive(Framer& framer, MessageReader message) {
@@ -214,8 +221,7 @@ Result<> ServerHandshake::check_folder(MessageReader& message) {
   if (TRY(message.integer()) != kStepSucceeded) return fail("the peer cannot write to {}", offer_.fs_folder);
   // Newer clients add the address that they connected to, so that another server cannot relay the name.
   const std::string suffix = message.at_end() ? "" : TRY(message.string());
-  if (!suffix.empty() && suffix != offer_.own_endpoint.text() &&
-      suffix != fmt::format("{}:{}", offer_.own_endpoint.host, offer_.own_endpoint.port)) {
+  if (!suffix.empty() && !is_own_address(suffix, offer_.own_endpoint)) {
     return fail("the peer meant to reach another address");
   }
   identity_.uid = TRY(offer_.owner_of_folder(challenge_ + suffix));

@@ -213,12 +213,16 @@ TEST_CASE("FS takes the folder of 23.9's clients and the longer one of 24's") {
     CHECK(status_after(done.string("192.0.2.7:9618")) == 0);
     CHECK(checked == path + "192.0.2.7:9618");
   }
+  SECTION("our address and a shared-port name") {
+    CHECK(status_after(done.string("192.0.2.7:9618?sock=master")) == 0);
+    CHECK(checked == path + "192.0.2.7:9618?sock=master");
+  }
   SECTION("another address") {
-    CHECK(status_after(done.string("192.0.2.8:9618")) == -1);
+    CHECK(status_after(done.string(GENERATE("192.0.2.8:9618", "192.0.2.7:96180?sock=master"))) == -1);
     CHECK(checked.empty());
   }
   SECTION("a path") {
-    CHECK(status_after(done.string("/../../root")) == -1);
+    CHECK(status_after(done.string(GENERATE("/../../root", "192.0.2.7:9618?sock=/../../root"))) == -1);
     CHECK(!talk.server.identity().uid);
   }
 }
