@@ -135,9 +135,9 @@ def test_queries_and_vacate(pool):
     node = pool.start_agent(Rack=17, STARTD_ATTRS="Rack", **local_tools(pool))
     job = pool.submit(script="sleep 600")
     job.wait_for("Execute")
-    direct = condor.ads("condor_status", "-direct", f"slot1@{node.name}@localhost")
+    direct = condor.ads("condor_status", "-direct", f"{node.name}@localhost")
     assert {slot["Rack"] for slot in direct} == {17}
-    # HTCondor 25's tool looks for the name among the slots only.
+    # From 24 on, this tool looks for the name among the slots only.
     knob = pool.tool("condor_config_val", "-startd", "-name", f"slot1@{node.name}@localhost", "Rack")
     assert knob.stdout.strip() == "17"
 
@@ -214,8 +214,6 @@ def test_allow_and_deny_decide_who_may_administer(pool):
 
 def test_queries_can_be_kept_from_the_unauthenticated(pool):
     node = pool.start_agent(SEC_READ_AUTHENTICATION="REQUIRED")
-    result = pool.tool(
-        "condor_status", "-direct", f"slot1@{node.name}@localhost", user="submitter", check=False
-    )
+    result = pool.tool("condor_status", "-direct", f"{node.name}@localhost", user="submitter", check=False)
     assert "Unclaimed" not in result.stdout
     node.wait_for_log("refused QUERY_STARTD_ADS")
