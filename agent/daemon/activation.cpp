@@ -15,6 +15,9 @@ namespace {
 
 constexpr int kMaxOutputAttempts = 5;
 constexpr std::chrono::seconds kOutputRetryPause{2};
+// Many shadows ignore AllowedExecuteDuration if the job began in the second of their own birth
+// (user_job_policy.cpp, 23.9.6 to 24.12.4). They hear of such a job's start this much later.
+constexpr std::chrono::seconds kAnnouncementDelay{1};
 
 using Outcome = job::WorkerReport::Outcome;
 
@@ -152,6 +155,7 @@ void Activation::on_status() {
   const bool is_first = before == launch::Phase::preparing || before == launch::Phase::ready;
   if (is_first) on_running();
   if (current.phase == launch::Phase::exited) {
+    if (announcement_timer_.pending()) announce_start();
     if (before == launch::Phase::suspended && shadow_) {
       // A schedd never starts a job again whose shadow exits while it is Suspended (check_zombie, 23.9.6).
       classad::Ad resumed;
@@ -175,7 +179,14 @@ void Activation::on_running() {
   }
   command_.reset();
   if (!current.cpus.empty() && !current.movable) owner_.table.set_movable(owner_.slot, false);
-  if (shadow_) shadow_->begin_execution();
+  if (owner_.job.contains("AllowedExecuteDuration")) {
+    announcement_timer_ = loop::Timer(owner_.services.loop, kAnnouncementDelay, [this] {
+      announce_start();
+      if (update_follows_announcement_) send_update();
+    });
+  } else {
+    announce_start();
+  }
 
   const config::TimingSettings& timing = owner_.services.node.settings.timing;
   // A shadow counts the lease from our last call, and does not reconnect once it is over.
@@ -187,6 +198,11 @@ void Activation::on_running() {
                                 update_timer_.restart(interval);
                                 on_update_due();
                               });
+}
+
+void Activation::announce_start() {
+  announcement_timer_.cancel();
+  if (shadow_ && !reported_) shadow_->begin_execution();
 }
 
 void Activation::on_update_due() {
@@ -201,7 +217,8 @@ void Activation::on_update_due() {
 }
 
 void Activation::send_update() {
-  if (!shadow_ || wrapping_up_) return;
+  update_follows_announcement_ = announcement_timer_.pending();
+  if (!shadow_ || wrapping_up_ || update_follows_announcement_) return;
   classad::Ad update = shadow_update(supervision_->status());
   update.update(assignments());
   shadow_->update_job(update, [this](const Result<>&) { owner_.shadow_answered(); });

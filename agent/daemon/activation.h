@@ -87,6 +87,7 @@ class Activation {
   void start_job();
   void on_status();
   void on_running();
+  void announce_start();
   void on_update_due();
   void on_exit();
   void send_update();
@@ -138,6 +139,7 @@ class Activation {
   std::size_t notes_logged_ = 0;
   bool warned_of_threads_ = false;
   bool update_due_ = false;
+  bool update_follows_announcement_ = false;
   std::optional<bool> frozen_;
   launch::CpuAssignment cpus_;
   std::optional<classad::Ad> output_result_;
@@ -150,6 +152,7 @@ class Activation {
   bool over_ = false;
 
   loop::Background lookup_;
+  loop::Timer announcement_timer_;
   loop::Timer update_timer_;
   loop::Timer move_timer_;
   loop::Timer retry_timer_;

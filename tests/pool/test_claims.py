@@ -148,6 +148,16 @@ def suspend(job):
     assert job.events("JobSuspended")
 
 
+def test_allowed_execute_duration_holds_although_jobs_start_at_once(pool):
+    # The shadow checks the limit at each update.
+    pool.start_agent(NUM_CPUS=4, STARTER_INITIAL_UPDATE_INTERVAL=0, STARTER_UPDATE_INTERVAL=1)
+    quick = pool.submit(script="echo done", allowed_execute_duration=600)
+    for job in pool.submit_many(3, script="sleep 600", allowed_execute_duration=1):
+        assert job.wait_for("JobHeld")["HoldReasonCode"] == 47
+    assert quick.succeeds() == "done\n"
+    assert len(quick.events("Execute")) == 1
+
+
 def test_suspend_and_continue(pool):
     node = pool.start_agent()
     folder = pool.new_folder()
