@@ -8,6 +8,7 @@
 #include "slots/config/check.h"
 #include "slots/config/knob.h"
 #include "slots/config/reference.h"
+#include "slots/config/site_maps.h"
 
 namespace startd::cli {
 namespace {
@@ -86,6 +87,8 @@ bool print_findings(const probes::Machine& machine, const config::Config& config
   using Severity = config::Finding::Severity;
   std::vector<config::Finding> findings = config::check(config);
   for (config::Finding& finding : slot_findings(machine, config)) findings.push_back(std::move(finding));
+  for (config::Finding& finding : config::read_site_maps(config).findings)
+    findings.push_back(std::move(finding));
   config::sort_findings(config, findings);
   for (const config::Finding& finding : findings) {
     const bool unsafe = finding.kind == config::Finding::Kind::unsafe;

@@ -8,6 +8,7 @@
 #include "agent/daemon/folders.h"
 #include "agent/node/node.h"
 #include "slots/config/check.h"
+#include "slots/config/site_maps.h"
 
 namespace startd::cli {
 namespace {
@@ -32,9 +33,11 @@ Diagnosis examine_configuration(const probes::Machine& machine, const Result<con
   const std::string remedy = "'agent config --check' lists each problem with its file and line.";
   if (const Result<> usable = settings ? could_serve(machine, *settings) : settings.error(); !usable)
     return {Diagnosis::Verdict::fault, "config", usable.error().message, remedy};
-  const auto doubts = std::ranges::count_if(
-      config::check(*settings->config),
-      [](const config::Finding& each) { return each.severity != config::Finding::Severity::note; });
+  const auto is_doubt = [](const config::Finding& each) {
+    return each.severity != config::Finding::Severity::note;
+  };
+  const auto doubts = std::ranges::count_if(config::check(*settings->config), is_doubt) +
+                      std::ssize(config::read_site_maps(*settings->config).findings);
   if (doubts > 0)
     return {Diagnosis::Verdict::warning, "config", count_of(doubts, "doubtful setting"), remedy};
   return {.subject = "config", .finding = "no problems"};

@@ -5,10 +5,9 @@
 #include "agent/cli/ad_file.h"
 #include "agent/cli/command.h"
 #include "agent/node/node.h"
-#include "probes/base/files.h"
 #include "probes/base/text.h"
 #include "slots/classad/ad_text.h"
-#include "slots/classad/user_maps.h"
+#include "slots/config/site_maps.h"
 #include "slots/config/values.h"
 
 namespace startd::cli {
@@ -41,8 +40,7 @@ std::optional<std::string> read_expression_line() {
 struct EvalSession {
   Result<> configure(const node::NodeSource& source) {
     const config::Config knobs = TRY(node::load_config(source, TRY(node::probe(source))));
-    user_maps = TRY(classad::UserMaps::load([&](const std::string& name) { return knobs.value(name); },
-                                            [](const std::string& path) { return read_file(path); }));
+    TRY(config::use_site_maps(knobs));
     enable_user_home = config::to_boolean(TRY(knobs.value("CLASSAD_ENABLE_USER_HOME"))).value_or(false);
     return {};
   }
@@ -51,7 +49,7 @@ struct EvalSession {
     if (text.size() > kMaxExpressionLineBytes)
       return fail("longer than {}", format_size(kMaxExpressionLineBytes));
     const classad::Expr expr = TRY(classad::parse_expr(text, classad::Syntax::new_style));
-    const classad::EvalOptions options{.user_maps = &user_maps, .enable_user_home = enable_user_home};
+    const classad::EvalOptions options{.enable_user_home = enable_user_home};
     const classad::Value value =
         classad::evaluate(expr, my ? &*my : nullptr, target ? &*target : nullptr, options);
     return value.to_string(classad::Syntax::new_style);
@@ -85,7 +83,6 @@ struct EvalSession {
   bool json = false;
   std::optional<classad::Ad> my;
   std::optional<classad::Ad> target;
-  classad::UserMaps user_maps;
   bool enable_user_home = false;
   bool all_parsed = true;
 };

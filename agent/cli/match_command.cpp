@@ -8,6 +8,7 @@
 #include "agent/cli/idle_ads.h"
 #include "probes/base/log.h"
 #include "slots/classad/ad_text.h"
+#include "slots/config/site_maps.h"
 #include "slots/job_request.h"
 #include "slots/obstacles.h"
 
@@ -169,6 +170,7 @@ Result<int> match_job(const std::string& path, const node::NodeSource& source) {
   classad::Ad job = TRY(read_ad_file(path));
   if (job.empty()) return fail("{}: there is no ad in it", path == "-" ? "standard input" : path);
   const node::Node node = TRY(node::load_node(source));
+  TRY(config::use_site_maps(*node.settings.config));
   restore_expressions(job);
   complete_job_ad(job);
 

@@ -193,6 +193,7 @@ class Daemon {
 
   Result<std::string> take_up(Result<Setup> setup) {
     if (!setup) return setup.error();
+    TRY(setup->user_maps.check());
     const config::Settings& settings = setup->node.settings;
     const std::string unchanged = needs_restart(services_.node.settings, settings);
     if (pool_ && !settings.pool.collectors.empty())
@@ -203,6 +204,7 @@ class Daemon {
     log_findings(*setup);
     services_.node = std::move(setup->node);
     services_.plugins = std::move(setup->plugins);
+    classad::UserMaps::put_in_force(std::move(setup->user_maps.maps));
     table_.rebuild(abilities());
     cron_.configure();
     host_.configure();
@@ -264,6 +266,8 @@ Result<int> run_daemon(Start start) {
   const pool::Credentials credentials = read_secrets(TRY(start.keeper.receive_blocking()));
   Setup setup = TRY(prepare(std::move(start.machine), std::move(start.settings)));
   log_findings(setup);
+  // Even if one is broken: running jobs may be waiting for this daemon.
+  classad::UserMaps::put_in_force(std::move(setup.user_maps.maps));
   RecordStore records = TRY(RecordStore::open(start.folders.records));
   return std::make_unique<Daemon>(start, std::move(setup), std::move(records))->run(credentials, start);
 }

@@ -9,6 +9,7 @@ namespace startd::daemon {
 Result<Setup> prepare(probes::Machine machine, config::Settings settings) {
   slots::Inventory inventory = TRY(node::take_inventory(machine, settings));
   Setup setup{TRY(node::make_node(std::move(machine), std::move(settings), std::move(inventory)))};
+  setup.user_maps = config::read_site_maps(*setup.node.settings.config);
   const config::JobSettings& jobs = setup.node.settings.jobs;
   if (jobs.url_transfers && !setup.node.settings.pool.collectors.empty()) {
     setup.plugins =
@@ -25,6 +26,7 @@ Result<Setup> prepare_again(const std::string& config) {
 void log_findings(const Setup& setup) {
   node::log_warnings(config::startup_warnings(*setup.node.settings.config));
   node::log_warnings(setup.node.layout->findings);
+  node::log_warnings(setup.user_maps.findings);
   for (const std::string& problem : setup.plugins.problems) log::warning("{}", problem);
 }
 

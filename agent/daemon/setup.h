@@ -1,16 +1,18 @@
-// The slow half of taking up a configuration: GPUs, inventory scripts and transfer plugins. It blocks, and
-// shares nothing with the loop, so a reconfiguration runs it on a thread.
+// The slow half of taking up a configuration: GPUs, inventory scripts, user maps and transfer plugins. It
+// blocks, and shares nothing with the loop, so a reconfiguration runs it on a thread.
 #pragma once
 
 #include <string>
 
 #include "agent/node/node.h"
 #include "agent/pool/job/plugins.h"
+#include "slots/config/site_maps.h"
 
 namespace startd::daemon {
 
 struct Setup {
   node::Node node;
+  config::SiteMaps user_maps;
   job::Plugins plugins;
 };
 

@@ -6,6 +6,7 @@
 #include "agent/pool/wire/commands.h"
 #include "agent/pool/wire/handshake_ad.h"
 #include "probes/base/text.h"
+#include "slots/classad/user_maps.h"
 
 namespace startd::pool {
 namespace {
@@ -63,7 +64,10 @@ class AdQuery {
   }
 
   void offer(const classad::Ad& ad, wire::MessageWriter& answer) {
-    if (room_ == 0 || (query_->contains("Requirements") && !classad::accepts(*query_, ad))) return;
+    const classad::UserMaps none;  // a constraint would let anyone read the site's
+    if (room_ == 0 ||
+        (query_->contains("Requirements") && !classad::accepts(*query_, ad, {.user_maps = &none})))
+      return;
     if (room_ > 0) --room_;
     answer.integer(1).ad(projected(ad, projection_));
   }

@@ -16,7 +16,7 @@ class UserMaps;
 struct EvalOptions {
   // What `time()` and `CurrentTime` give, in seconds since the epoch. The system's clock if not set.
   std::optional<std::int64_t> now;
-  // What `userMap()` consults. Without them it finds nobody.
+  // What `userMap()` consults. UserMaps::in_force() if not set.
   const UserMaps* user_maps = nullptr;
   // Whether `userHome()` may ask the user database, which can block: CLASSAD_ENABLE_USER_HOME.
   bool enable_user_home = false;

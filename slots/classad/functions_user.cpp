@@ -28,7 +28,9 @@ Value user_home(const Call& call) {
 // userMap(map, user [, preferred [, fallback]])
 Value map_user(const Call& call) {
   if (call[0].is_error() || call[1].is_error()) return Value::error();
-  const UserMaps* maps = call.evaluator.options().user_maps;
+  const std::shared_ptr<const UserMaps> in_force = UserMaps::in_force();
+  const UserMaps* given = call.evaluator.options().user_maps;
+  const UserMaps* maps = given ? given : in_force.get();
   const auto mapped = maps && call[0].text() && call[1].text()
                           ? maps->find(*call[0].text(), *call[1].text(), call.evaluator)
                           : std::nullopt;

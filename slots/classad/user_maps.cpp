@@ -1,5 +1,7 @@
 #include "slots/classad/user_maps.h"
 
+#include <mutex>
+
 #include "slots/classad/evaluator.h"
 #include "slots/classad/regex.h"
 
@@ -34,19 +36,20 @@ Result<std::string> take_map_field(std::string_view& line) {
   return take_word(line);
 }
 
+// A reconfiguration evaluates knobs on another thread.
+std::mutex in_force_mutex;
+std::shared_ptr<const UserMaps> maps_in_force;
+
 }  // namespace
 
-Result<UserMaps> UserMaps::load(const TextSource& knob, const TextSource& file) {
-  std::string names = TRY(knob("STARTD_CLASSAD_USER_MAP_NAMES"));
-  if (names.empty()) names = TRY(knob("CLASSAD_USER_MAP_NAMES"));
-  UserMaps maps;
-  for (const std::string& name : split(names)) {
-    const std::string data_knob = "CLASSAD_USER_MAPDATA_" + name;
-    const std::string path = TRY(knob("CLASSAD_USER_MAPFILE_" + name));
-    const std::string text = TRY(path.empty() ? knob(data_knob) : file(path));
-    TRY(in_context(path.empty() ? data_knob : path, maps.add(name, text)));
-  }
-  return maps;
+void UserMaps::put_in_force(UserMaps maps) {
+  const std::scoped_lock lock(in_force_mutex);
+  maps_in_force = std::make_shared<const UserMaps>(std::move(maps));
+}
+
+std::shared_ptr<const UserMaps> UserMaps::in_force() {
+  const std::scoped_lock lock(in_force_mutex);
+  return maps_in_force;
 }
 
 Result<UserMaps::Rule> UserMaps::parse_rule(std::string_view line) {

@@ -1,8 +1,8 @@
-// The named maps that `userMap()` consults: CLASSAD_USER_MAPFILE_<name> and CLASSAD_USER_MAPDATA_<name>.
+// The named maps that `userMap()` consults.
 #pragma once
 
-#include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -17,11 +17,9 @@ class Evaluator;
 
 class UserMaps {
  public:
-  using TextSource = std::function<Result<std::string>(const std::string& name)>;
-
-  // The maps in CLASSAD_USER_MAP_NAMES. `knob` gives an expanded value, which is empty if it is not set, and
-  // `file` the content at a path.
-  static Result<UserMaps> load(const TextSource& knob, const TextSource& file);
+  // The process's own maps, for each evaluation that names none: any expression of a site may call for them.
+  static void put_in_force(UserMaps maps);
+  static std::shared_ptr<const UserMaps> in_force();  // null until then
 
   // Each line is `* KEY RESULT`. A key is a word, a "quoted string" or a /pattern/, perhaps followed by `i`;
   // the result of a pattern may use \1 to \9. A failure starts with "line N: ".

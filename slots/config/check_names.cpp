@@ -6,6 +6,7 @@
 #include "slots/config/foreign_knobs.h"
 #include "slots/config/macro_call.h"
 #include "slots/config/names.h"
+#include "slots/config/site_maps.h"
 #include "slots/config/spelling.h"
 #include "slots/config/values.h"
 #include "slots/config/vocabulary.h"
@@ -163,11 +164,14 @@ class NameChecker {
   void check_user_functions(const Macro& macro, std::string_view text) {
     std::string packed = to_lower(text);
     std::erase_if(packed, [](char c) { return kWhitespace.find(c) != std::string_view::npos; });
-    for (const std::string_view function : {"userMap", "userHome"}) {
-      if (packed.find(to_lower(function) + "(") == std::string::npos) continue;
+    if (packed.find("userhome(") != std::string::npos) {
       add(Severity::warning, Kind::not_honoured, macro.origin,
-          fmt::format("{} calls {}(), which finds nobody on this node: it gives its default, or undefined",
-                      macro.name, function));
+          macro.name +
+              " calls userHome(), which finds nobody on this node: it gives its default, or undefined");
+    }
+    if (packed.find("usermap(") != std::string::npos && !config_.is_set(kUserMapNames)) {
+      add(Severity::warning, Kind::other, macro.origin,
+          fmt::format("{} calls userMap(), which finds nobody: {} is not set", macro.name, kUserMapNames));
     }
   }
 

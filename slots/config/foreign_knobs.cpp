@@ -49,10 +49,8 @@ constexpr IgnoredKnobs kIgnoredKnobs[] = {
     {Weight::warning, "HOSTALLOW_* HOSTDENY_*", "HTCondor has dropped it too; write ALLOW_ or DENY_"},
     {Weight::warning, "CERTIFICATE_MAPFILE", "a token's subject is taken as it is"},
     {Weight::warning, "SEC_CREDENTIAL_DIRECTORY_KRB", "jobs get no Kerberos tickets"},
-    {Weight::warning,
-     "STARTD_CLASSAD_USER_MAP_NAMES CLASSAD_ENABLE_USER_HOME CLASSAD_USER_LIBS "
-     "CLASSAD_USER_PYTHON_MODULES STARTD_PLUGINS",
-     "expressions get no maps or functions from outside"},
+    {Weight::warning, "CLASSAD_ENABLE_USER_HOME CLASSAD_USER_LIBS CLASSAD_USER_PYTHON_MODULES STARTD_PLUGINS",
+     "a policy gets no home folders or functions from outside"},
     {Weight::warning, "STRICT_CLASSAD_EVALUATION", "a name that MY lacks is looked up in TARGET"},
     {Weight::warning, "DAEMON_SHUTDOWN DAEMON_SHUTDOWN_FAST", "see STARTD_NOCLAIM_SHUTDOWN"},
     {Weight::warning, "STARTD_ENVIRONMENT STARTD_ARGS", "set it in the agent's service unit"},

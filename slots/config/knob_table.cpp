@@ -367,6 +367,12 @@ constexpr Knob kDaemonKnobs[] = {
      "The group that, besides root, may use `agent run` on a pool node."},
 };
 
+constexpr Knob kUserMapKnobs[] = {
+    {"STARTD_CLASSAD_USER_MAP_NAMES", kList, "", nullptr, "The maps that `userMap()` knows."},
+    {"CLASSAD_USER_MAPFILE_<map>", kText, "", nullptr, "The file that holds one. The daemon's account reads it."},
+    {"CLASSAD_USER_MAPDATA_<map>", kText, "", nullptr, "Its lines, if it has no file."},
+};
+
 constexpr Knob kSourceKnobs[] = {
     {"LOCAL_CONFIG_DIR", kList, "", nullptr, "Folders whose files are read in the order of their names."},
     {"LOCAL_CONFIG_DIR_EXCLUDE_REGEXP", kClearableText,
@@ -399,6 +405,7 @@ constexpr KnobSection kSections[] = {
     {"Custom resources", Scope::resource, "", kResourceKnobs},
     {"Slot ads and requests", Scope::slot, kPerSlot, kSlotKnobs, kPublic},
     {"Policy", Scope::slot, kPerSlot, kPolicyKnobs, kPublic},
+    {"User maps", Scope::machine, "", kUserMapKnobs},
     {"Timing and idleness", Scope::starter, "", kTimingKnobs, kPublic},
     {"Cron jobs", Scope::cron_job, "`<job>` is a name in `STARTD_CRON_JOBLIST`.", kCronKnobs},
     {"Jobs", Scope::starter, "", kJobKnobs},

@@ -87,6 +87,32 @@ def test_want_hold_holds_a_job_by_its_measured_use(pool):
     assert "too big for submitter" in event["HoldReason"]
 
 
+def test_the_policy_follows_a_user_map_as_it_is_read_again(pool):
+    path = pool.new_folder({"banned": "* colleague noisy\n"}) / "banned"
+    reason = 'userMap("banned", TARGET.Owner)'
+    node = pool.start_agent(
+        STARTD_CLASSAD_USER_MAP_NAMES="banned", CLASSAD_USER_MAPFILE_banned=path, POLLING_INTERVAL=1,
+        PREEMPT=f"isString({reason})", WANT_HOLD=True, WANT_HOLD_REASON=reason,
+    )  # fmt: skip
+    spared = pool.submit(script="sleep 600")
+    spared.wait_for("Execute")
+    path.write_text("* submitter\n")
+    assert f"{path}: line 1" in node("reconfig", status=1).stderr
+    assert "noisy" in pool.submit(script="sleep 600", user="colleague").wait_for("JobHeld")["HoldReason"]
+    assert not spared.events("JobHeld")
+
+    ask = ("condor_status", "-direct", f"<127.0.0.1:{node.port}>", "-constraint")
+    assert condor.ads(*ask, 'isUndefined(userMap("banned", "colleague"))')
+    assert not condor.ads(*ask, 'userMap("banned", "colleague") =?= "noisy"')
+
+    node.stop(signal.SIGTERM)
+    node.serve()
+    wait_until(lambda: node.log.read_text().count(f"{path}: line 1") == 2, "the start to name the map too")
+    path.write_text("* submitter greedy\n")
+    node("reconfig")
+    assert "greedy" in spared.wait_for("JobHeld")["HoldReason"]
+
+
 def test_a_job_of_higher_rank_takes_the_slot_after_the_other_has_retired(pool):
     knobs, publish = cron_knobs(pool, Promise=600)
     node = pool.start_agent(

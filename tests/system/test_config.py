@@ -121,3 +121,26 @@ def test_check_says_that_a_policy_gets_no_answer_from_user_functions(config):
     warning, summary = config(text, "--check").stdout.splitlines()
     assert ":2: warning: START calls userMap(), which finds nobody" in warning
     assert "1 warning" in summary
+    assert "RANK calls userHome(), which finds nobody" in config("RANK = userHome(Owner)", "--check").stdout
+
+
+def test_check_reads_the_user_maps_of_the_startd(agent, config):
+    path = agent.folder / "groups.map"
+    text = (
+        "STARTD_CLASSAD_USER_MAP_NAMES = groups\n"
+        f"CLASSAD_USER_MAPFILE_Groups = {path}\n"
+        "CLASSAD_USER_MAPFILE_of_the_schedd = /absent\n"
+        'START = userMap("groups", Owner) =?= "physics"\n'
+    )
+    missing = config(text, "--check", status=1).stdout
+    assert ":2: error: CLASSAD_USER_MAPFILE_groups: " in missing and "groups.map" in missing
+    path.write_text("* ann physics\n* /(/ broken\n")
+    assert "groups.map: line 2: /(/ is not a regular expression" in config(text, "--check", status=1).stdout
+    path.write_text("* ann physics\n")
+    assert "nothing to report" in config(text, "--check").stdout
+    assert (
+        ":1: warning: the map other finds nobody"
+        in config(text.replace("groups", "other", 1), "--check").stdout
+    )
+    unexpandable = config("STARTD_CLASSAD_USER_MAP_NAMES = $INT(1 +)\n", "--check", status=1).stdout
+    assert ":1: error: STARTD_CLASSAD_USER_MAP_NAMES: $INT(1 +)" in unexpandable

@@ -55,7 +55,12 @@ def test_answers_of_htcondor_25(agent):
         text for text, ours in differences.items() if MEANING.get(answers[text], answers[text]) == ours
     ] == []
     ads = ["--my", DATA / "scopes_my.ad", "--target", DATA / "scopes_target.ad"]
-    maps = ["-D", "CLASSAD_USER_MAP_NAMES=groups", "-D", f"CLASSAD_USER_MAPFILE_groups={DATA}/users.map"]
+    maps = [
+        "-D",
+        "STARTD_CLASSAD_USER_MAP_NAMES=groups",
+        "-D",
+        f"CLASSAD_USER_MAPFILE_groups={DATA}/users.map",
+    ]
     assert mismatches(agent, answers | differences, *ads, *maps) == []
 
 
@@ -123,7 +128,7 @@ def test_the_configuration_is_read_only_when_named(agent, tmp_path):
     assert "absent.conf" in agent("eval", "--config", tmp_path / "absent.conf", "1", status=1).stderr
 
     agent.config.write_text(
-        "CLASSAD_ENABLE_USER_HOME = true\nCLASSAD_USER_MAP_NAMES = m\n"
+        "CLASSAD_ENABLE_USER_HOME = true\nSTARTD_CLASSAD_USER_MAP_NAMES = m\n"
         "CLASSAD_USER_MAPDATA_m @=end\n* alice physics\n@end\n"
     )
     result = agent("eval", "--config", agent.config, 'userMap("m", "alice")', 'isString(userHome("root"))')

@@ -28,6 +28,16 @@ def test_json_that_another_tool_saved_again_keeps_its_expressions(agent):
     assert "would run in" in match(agent, json.dumps(job), "ARCH = X86_64\n")
 
 
+def test_start_may_consult_a_user_map(agent):
+    config = (
+        "STARTD_CLASSAD_USER_MAP_NAMES = groups\n"
+        "CLASSAD_USER_MAPDATA_groups @=end\n* ann physics\n* /^b/ biology\n@end\n"
+        'START = userMap("groups", TARGET.Owner) =?= "physics"\n'
+    )
+    assert "would run in" in match(agent, 'Owner = "ann"', config)
+    assert "would not run" in match(agent, 'Owner = "bob"', config, status=1)
+
+
 def test_the_clause_of_start_is_named_with_both_values(agent):
     config = 'Most = 4\nSTARTD_ATTRS = Most\nSTART = TARGET.Owner != "eve" && TARGET.RequestCpus <= Most\n'
     assert match(agent, 'Owner = "ann"\nRequestCpus = 8', config, status=1) == (
