@@ -342,9 +342,7 @@ Result<Layout> size_slots(const Hardware& hardware, const config::Settings& sett
   Layout layout = Sizer(hardware, settings).run();
   std::vector<std::string> errors;
   for (const config::Finding& finding : layout.findings) {
-    if (finding.severity != Severity::error) continue;
-    errors.push_back(finding.origin.is_set() ? finding.origin.describe() + ": " + finding.message
-                                             : finding.message);
+    if (finding.severity == Severity::error) errors.push_back(finding.placed_message());
   }
   if (!errors.empty()) return Error{join(errors, "\n")};
   return layout;

@@ -156,11 +156,10 @@ Result<config::Config> load_config(const NodeSource& source, const probes::Machi
 
 void log_warnings(const std::vector<config::Finding>& findings) {
   for (const config::Finding& finding : findings) {
-    const std::string place = finding.origin.is_set() ? finding.origin.describe() + ": " : "";
     if (finding.severity == config::Finding::Severity::note) {
-      log::info("note: {}{}", place, finding.message);
+      log::info("note: {}", finding.placed_message());
     } else {
-      log::warning("{}{}", place, finding.message);
+      log::warning("{}", finding.placed_message());
     }
   }
 }

@@ -78,8 +78,7 @@ Result<Settings> compile_with_warnings(Config config, std::vector<Finding>& warn
 Result<> require_safe_to_serve(const Config& config) {
   std::vector<std::string> reasons;
   for (const Finding& finding : check(config)) {
-    if (finding.kind != Finding::Kind::unsafe) continue;
-    reasons.push_back(fmt::format("{}: {}", finding.origin.describe(), finding.message));
+    if (finding.kind == Finding::Kind::unsafe) reasons.push_back(finding.placed_message());
   }
   if (reasons.empty()) return {};
   return fail("will not serve without a security or isolation setting that the configuration asks for:\n{}",

@@ -105,9 +105,7 @@ Result<Settings> compile(Config config, const std::function<void(const KnobReade
   Settings settings = read_settings(reader);
   review(reader);
   for (const auto& [finding, fatal] : reader.problems()) {
-    if (!fatal) continue;
-    return finding.origin.is_set() ? fail("{}: {}", finding.origin.describe(), finding.message)
-                                   : Error{finding.message};
+    if (fatal) return Error{finding.placed_message()};
   }
   settings.config = std::move(shared);
   return settings;

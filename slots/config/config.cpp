@@ -52,6 +52,10 @@ std::string Finding::describe() const {
   return fmt::format("{}{}: {}", origin.is_set() ? origin.describe() + ": " : "", label, message);
 }
 
+std::string Finding::placed_message() const {
+  return origin.is_set() ? fmt::format("{}: {}", origin.describe(), message) : message;
+}
+
 const Macro* LateMacro::get() const {
   if (find_text_) macro_.raw = std::exchange(find_text_, nullptr)();
   return macro_.raw.empty() ? nullptr : &macro_;

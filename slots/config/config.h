@@ -58,6 +58,8 @@ struct Finding {
 
   // "file:12: warning: message". Without the place if the origin is not set.
   std::string describe() const;
+  // The same without the severity: "file:12: message".
+  std::string placed_message() const;
 };
 
 using NameSet = std::set<std::string, LessNocase>;

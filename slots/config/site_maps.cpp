@@ -1,56 +1,46 @@
 #include "slots/config/site_maps.h"
 
 #include "probes/base/files.h"
-#include "slots/config/expander.h"
+#include "slots/config/knob_reader.h"
 
 namespace startd::config {
 namespace {
-
-// Unlike Config::value(), it leaves the file and line out of a failure: a finding has its own.
-Result<std::string> expanded(const Config& config, std::string_view knob) {
-  return TRY(Expander(config).value_of(knob)).value_or("");
-}
-
-Finding error_in(const Config& config, std::string_view knob, const Error& error) {
-  return {.origin = config.origin_of(knob), .message = fmt::format("{}: {}", printable(knob), error.message)};
-}
 
 Result<> add_from_file(classad::UserMaps& maps, const std::string& name, const std::string& path) {
   return in_context(printable(path), maps.add(name, TRY(read_file(path))));
 }
 
-void add_map(SiteMaps& site, const Config& config, const std::string& name) {
+void add_map(classad::UserMaps& maps, KnobReader& reader, const std::string& name) {
+  const Config& config = reader.config();
   const std::string file_knob = "CLASSAD_USER_MAPFILE_" + name;
   const bool is_file = config.is_set(file_knob);
   const std::string knob = is_file ? file_knob : "CLASSAD_USER_MAPDATA_" + name;
   if (!config.is_set(knob)) {
-    site.findings.push_back(
-        {.severity = Finding::Severity::warning,
-         .origin = config.origin_of(kUserMapNames),
-         .message = printable(fmt::format("the map {} finds nobody: set {} or {}", name, file_knob, knob))});
-    return;
+    return reader.add_warning(
+        config.origin_of(kUserMapNames),
+        printable(fmt::format("the map {} finds nobody: set {} or {}", name, file_knob, knob)));
   }
-  const Result<std::string> value = expanded(config, knob);
-  if (!value) return site.findings.push_back(error_in(config, knob, value.error()));
-  const Result<> added = is_file ? add_from_file(site.maps, name, *value) : site.maps.add(name, *value);
-  if (!added) site.findings.push_back(error_in(config, knob, added.error()));
+  const std::optional<Setting> setting = reader.find(knob);
+  if (!setting) return;
+  const Result<> added = is_file ? add_from_file(maps, name, setting->text) : maps.add(name, setting->text);
+  if (!added)
+    reader.add_error(setting->origin, fmt::format("{}: {}", printable(knob), added.error().message));
 }
 
 }  // namespace
 
 Result<> SiteMaps::check() const {
   for (const Finding& finding : findings) {
-    if (finding.severity != Finding::Severity::error) continue;
-    return fail("{}{}", finding.origin.is_set() ? finding.origin.describe() + ": " : "", finding.message);
+    if (finding.severity == Finding::Severity::error) return Error{finding.placed_message()};
   }
   return {};
 }
 
 SiteMaps read_site_maps(const Config& config) {
-  const Result<std::string> names = expanded(config, kUserMapNames);
-  if (!names) return {.findings = {error_in(config, kUserMapNames, names.error())}};
   SiteMaps site;
-  for (const std::string& name : split(*names)) add_map(site, config, name);
+  KnobReader reader(config);
+  for (const std::string& name : reader.list(kUserMapNames)) add_map(site.maps, reader, name);
+  for (const Problem& problem : reader.problems()) site.findings.push_back(problem.finding);
   return site;
 }
 
