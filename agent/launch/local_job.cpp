@@ -22,6 +22,7 @@ namespace {
 
 constexpr int kWitnessTimeoutMilliseconds = 2000;
 constexpr double kStopTimeoutSeconds = 2;
+constexpr int kStopCheckMilliseconds = 2;
 
 // Tells a signal to our whole process group, such as Ctrl-C, from one to us alone. The job has got the first
 // kind already. Nothing in a signal shows which it is, so we keep a second process in the group and ask it.
@@ -106,10 +107,13 @@ class SignalRelay {
  private:
   void relay_signals() {
     std::array fds{pollfd{watcher_.fd(), POLLIN, 0}, pollfd{signals_.get(), POLLIN, 0},
-                   pollfd{stop_requests_.get(), POLLIN, 0}};
-    poll(fds.data(), fds.size(), -1);
-    while (const int number = next_signal(signals_.get())) relay(number);
-    if (fds.back().revents != 0) stop_after_job();
+                   pollfd{stop_deadline_ ? -1 : stop_requests_.get(), POLLIN, 0}};
+    poll(fds.data(), fds.size(), stop_deadline_ ? kStopCheckMilliseconds : -1);
+    while (const int number = next_signal(signals_.get())) {
+      relay(number);
+      if (number == SIGCONT) stop_deadline_.reset();
+    }
+    if (is_readable(stop_requests_.get())) stop_after_job();
   }
 
   void relay(int number) {
@@ -121,10 +125,12 @@ class SignalRelay {
   // The shell takes the terminal once we stop, so the job must be done with it first. SIGTSTP stays pending
   // meanwhile, which lets a SIGCONT cancel it.
   void stop_after_job() {
-    relay(SIGTSTP);
-    const double deadline = monotonic_seconds() + kStopTimeoutSeconds;
-    while (state_of(job_) != 'T' && !is_readable(watcher_.fd()) && monotonic_seconds() < deadline)
-      poll(nullptr, 0, 2);
+    if (!stop_deadline_) {
+      relay(SIGTSTP);
+      stop_deadline_ = monotonic_seconds() + kStopTimeoutSeconds;
+    }
+    if (state_of(job_) != 'T' && monotonic_seconds() < *stop_deadline_) return;
+    stop_deadline_.reset();
     sigset_t stop;
     sigemptyset(&stop);
     sigaddset(&stop, SIGTSTP);
@@ -137,6 +143,7 @@ class SignalRelay {
   Fd stop_requests_;
   std::optional<GroupWitness> witness_;
   pid_t job_ = 0;
+  std::optional<double> stop_deadline_;  // set while we wait for the job to stop
 };
 
 std::string find_program(const std::string& name) {

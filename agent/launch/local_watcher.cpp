@@ -57,6 +57,8 @@ class Watcher {
     // The job is born into the caller's process group and with its settings, so ours change only afterwards.
     const pid_t pid = TRY(
         job_.fork_paused([&](const Environment& more, int) { return exec_local_job(spec_, more, signals); }));
+    // From here on, signals to the caller's group reach the job too.
+    tell_caller(Fields().add_integer("started", pid));
     setsid();
     set_process_title("startd-job", spec_.command.front());
     if (geteuid() == 0) set_oom_score(-1000);
@@ -96,10 +98,7 @@ class Watcher {
     read_caller();
     const double sampled_at = status_.usage.wall_seconds;
     job_.advance();
-    if (status_.phase == Phase::running && !std::exchange(announced_, true)) {
-      tell_caller(Fields().add_integer("started", status_.pid));
-      hold_.started(status_);
-    }
+    if (status_.phase == Phase::running && !std::exchange(announced_, true)) hold_.started(status_);
     if (status_.phase == Phase::running && status_.usage.wall_seconds != sampled_at) hold_.sampled(status_);
   }
 

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ import pytest
 from tests.support import BINARY, cpu_list, wait_until
 from tests.system.local_jobs import CPUS, NOBODY, needs_two_cpus
 
+SECONDS_TO_STOP = 2
 COUNT_INTERRUPTS = """
 import os, signal
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
@@ -187,6 +189,22 @@ def test_the_job_has_the_terminal(runner):
         terminal.type("echo status=$?\n", expect="status=130")
     finally:
         terminal.close()
+
+
+def test_ctrl_z_during_the_start_gives_the_job_its_time_to_stop(runner):
+    def with_ctrl_z_pending():
+        signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP])
+        os.kill(os.getpid(), signal.SIGTSTP)
+
+    began = time.monotonic()
+    # The job inherits the blocked signal, so it never stops, and uses up all of that time.
+    run = runner.spawn("cat", preexec_fn=with_ctrl_z_pending, process_group=0)
+    assert os.WIFSTOPPED(os.waitpid(run.pid, os.WUNTRACED)[1])
+    assert time.monotonic() - began >= SECONDS_TO_STOP
+    run.send_signal(signal.SIGCONT)
+    assert run.communicate("still here\n", timeout=60) == ("still here\n", "")
+    assert run.returncode == 0
 
 
 @needs_two_cpus
