@@ -111,10 +111,18 @@ class Watcher {
         return job_.kill();
       }
       if (!*message) return;
-      const Fields& fields = (*message)->fields;
-      const bool job_has_it = fields.integer("sent_to_group") == getpgid(status_.pid);
-      if (!job_has_it) job_.signal(static_cast<int>(fields.integer("signal").value_or(0)));
+      pass_on((*message)->fields);
     }
+  }
+
+  void pass_on(const Fields& order) {
+    const int number = static_cast<int>(order.integer("signal").value_or(0));
+    const bool job_has_it = order.integer("sent_to_group") == getpgid(status_.pid);
+    // The group's SIGCONT may have overtaken our SIGTSTP, which would leave the job stopped.
+    const bool ends_our_stop = number == SIGCONT && std::exchange(passed_on_stop_, false);
+    if (job_has_it && !ends_our_stop) return;
+    if (number == SIGTSTP) passed_on_stop_ = true;
+    job_.signal(number);
   }
 
   void tell_caller(const Fields& fields) {
@@ -135,6 +143,7 @@ class Watcher {
   Fields traces_;
   Fd children_;
   bool announced_ = false;
+  bool passed_on_stop_ = false;
 };
 
 }  // namespace

@@ -24,6 +24,14 @@ while signal.sigwait([signal.SIGINT, signal.SIGTERM]) == signal.SIGINT:
     print("interrupted", flush=True)
 print("done", flush=True)
 """
+CONTINUE_TWICE = """
+import os, signal
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCONT])
+print(os.getppid(), flush=True)
+for _ in range(2):
+    signal.sigwait([signal.SIGCONT])
+    print("continued", flush=True)
+"""
 
 
 def test_the_job_is_pinned_and_told_its_size(any_runner):
@@ -191,9 +199,13 @@ def test_the_job_has_the_terminal(runner):
         terminal.close()
 
 
+def heed_ctrl_z():
+    signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+
+
 def test_ctrl_z_during_the_start_gives_the_job_its_time_to_stop(runner):
     def with_ctrl_z_pending():
-        signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+        heed_ctrl_z()
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP])
         os.kill(os.getpid(), signal.SIGTSTP)
 
@@ -205,6 +217,21 @@ def test_ctrl_z_during_the_start_gives_the_job_its_time_to_stop(runner):
     run.send_signal(signal.SIGCONT)
     assert run.communicate("still here\n", timeout=60) == ("still here\n", "")
     assert run.returncode == 0
+
+
+def test_fg_undoes_a_stop_that_reaches_the_job_late(runner):
+    run = runner.spawn(sys.executable, "-c", CONTINUE_TWICE, preexec_fn=heed_ctrl_z, process_group=0)
+    watcher = int(run.stdout.readline())
+    wait_for_witness(run.pid)
+    os.kill(watcher, signal.SIGSTOP)
+    try:
+        run.send_signal(signal.SIGTSTP)
+        assert os.WIFSTOPPED(os.waitpid(run.pid, os.WUNTRACED)[1])
+        os.killpg(run.pid, signal.SIGCONT)
+        assert run.stdout.readline() == "continued\n"
+    finally:
+        os.kill(watcher, signal.SIGCONT)  # only now does it pass the stop on
+    assert run.wait(60) == 0
 
 
 @needs_two_cpus
