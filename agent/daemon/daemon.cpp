@@ -202,6 +202,8 @@ class Daemon {
     keeper_.send(keeper_request(keeper_protocol::kSecrets));
     direct_log(settings.daemon, log_folder_);
     log_findings(*setup);
+    // The keeper may have counted the CPUs for the DETECTED_* macros before this change.
+    if (setup->node.machine.topology.cpus != services_.node.machine.topology.cpus) reconfigure({});
     services_.node = std::move(setup->node);
     services_.plugins = std::move(setup->plugins);
     classad::UserMaps::put_in_force(std::move(setup->user_maps.maps));

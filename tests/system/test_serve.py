@@ -168,6 +168,23 @@ def test_vacate_and_stop_end_local_jobs(node, user):
     assert node.process.wait(timeout=60) == 0
 
 
+@two_cpus
+def test_cpus_that_change_during_a_reconfiguration_are_counted(node):
+    node.config.write_text(node.config.read_text().replace("NUM_CPUS = 2\n", ""))
+    node.serve()
+    # The configuration is read after one look at the CPUs, and before another.
+    keeper, narrow = node.process.pid, node.folder / "narrow"
+    narrow.write_text(f"""
+        for pid in {keeper} $(cat /proc/{keeper}/task/{keeper}/children); do
+          taskset -apc {min(os.sched_getaffinity(0))} $pid >/dev/null 2>&1 || true
+        done
+    """)
+    node.config.write_text(f"{node.config.read_text()}include command : /bin/sh {narrow}\n")
+    node.process.send_signal(signal.SIGHUP)
+    assert any("took up the new configuration" in line for line in node.process.stderr)
+    wait_until(lambda: json.loads(node("status", "--json").stdout)[0]["TotalCpus"] == 1, "one CPU")
+
+
 @needs_root
 def test_only_root_gives_orders(node):
     node.serve()
