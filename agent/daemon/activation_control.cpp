@@ -98,7 +98,8 @@ void Activation::assign_cpus(const launch::CpuAssignment& cpus) {
 }
 
 void Activation::publish_move() {
-  if (wrapping_up_ || status() == nullptr) return;
+  if (wrapping_up_ || over_) return;
+  if (status() == nullptr) return move_timer_.restart(kMoveReportDelay);  // the job is still starting
   owner_.job.update(assignments());
   send_update();
   run_worker(job::refresh_ads_task(owner_.job, owner_.table.ad(owner_.slot), site_),

@@ -131,6 +131,7 @@ class Job:
     """One submitted job. `folder` is where it was submitted from, and where its output arrives."""
 
     ENDS = ("JobTerminated", "JobHeld", "JobAborted")
+    SUSPENDED = 7  # a JobStatus
 
     def __init__(self, schedd, user, job_id, folder, log):
         self.schedd, self.user, self.id, self.folder, self.log = schedd, user, job_id, folder, log
@@ -158,6 +159,13 @@ class Job:
     def wait(self, timeout=60):
         """Returns the event with which it first terminated, was held or was removed."""
         return self.wait_for(*self.ENDS, timeout=timeout)
+
+    def suspend(self):
+        self.wait_for("Execute")
+        self.command("condor_suspend")
+        # The schedd hears of it after the job's log does.
+        wait_until(lambda: self.ad()["JobStatus"] == self.SUSPENDED, "the job to be suspended", interval=0.2)
+        assert self.events("JobSuspended")
 
     def succeeds(self, timeout=60):
         """Waits for it to exit with 0, and returns its standard output."""

@@ -15,10 +15,10 @@ exit {code}"""
 
 
 class Obstacle:
-    """A lease on a file: a shadow that opens it hangs in mid-transfer, for 45 s at the most."""
+    """A lease on a file: whoever opens it, such as a shadow in mid-transfer, hangs for 45 s at the most."""
 
     def __init__(self, path):
-        self.fd = os.open(path, os.O_RDWR)
+        self.fd = os.open(path, os.O_RDONLY)
         fcntl.fcntl(self.fd, fcntl.F_SETSIG, signal.SIGURG)  # which is ignored
         # It is refused while another thread's fork still has the new file open.
         wait_until(lambda: self.set_lease(fcntl.F_WRLCK), f"a lease on {path}")
@@ -31,7 +31,7 @@ class Obstacle:
         return True
 
     def wait_until_hit(self):
-        wait_until(lambda: fcntl.fcntl(self.fd, fcntl.F_GETLEASE) != fcntl.F_WRLCK, "a transfer to stall")
+        wait_until(lambda: fcntl.fcntl(self.fd, fcntl.F_GETLEASE) != fcntl.F_WRLCK, "the file to be opened")
 
     def remove(self):
         self.set_lease(fcntl.F_UNLCK)

@@ -4,13 +4,15 @@ import os
 import re
 import signal
 import subprocess
+import time
 
 import pytest
 
+from tests.pool.staged_jobs import Obstacle
 from tests.support import cpu_list, wait_until
 
-SUSPENDED = 7  # a JobStatus
 SHOW_CPUS = "sed -n 's/^Cpus_allowed_list:\\s*//p' /proc/self/status"
+AD_HAS_MY_CPUS = f'grep -qx "AssignedCpuList = .$({SHOW_CPUS})." .machine.ad'
 two_cpus = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
 
 
@@ -140,14 +142,6 @@ def test_a_removal_that_crosses_the_report_of_an_end_does_not_strand_the_shadow(
     assert not job.events("JobDisconnected")
 
 
-def suspend(job):
-    job.wait_for("Execute")
-    job.command("condor_suspend")
-    # The schedd hears of it after the job's log does.
-    wait_until(lambda: job.ad()["JobStatus"] == SUSPENDED, "the job to be suspended", interval=0.2)
-    assert job.events("JobSuspended")
-
-
 def test_allowed_execute_duration_holds_although_jobs_start_at_once(pool):
     # The shadow checks the limit at each update.
     pool.start_agent(NUM_CPUS=4, STARTER_INITIAL_UPDATE_INTERVAL=0, STARTER_UPDATE_INTERVAL=1)
@@ -162,7 +156,7 @@ def test_suspend_and_continue(pool):
     node = pool.start_agent()
     folder = pool.new_folder()
     job = pool.submit(script=f"until [ -e {folder}/gate ]; do sleep 0.05; done; touch {folder}/went-on")
-    suspend(job)
+    job.suspend()
     (folder / "gate").touch()
     wait_until(lambda: node.slots('Activity == "Suspended"'), "the slot to be suspended")
     assert not (folder / "went-on").exists()
@@ -175,7 +169,7 @@ def test_jobs_that_are_evicted_while_suspended_run_again(pool):
     node = pool.start_agent(NUM_CPUS=4)
     jobs = pool.submit_many(4, executable="/bin/sleep", arguments=600, transfer_executable=False)
     for job in jobs:
-        suspend(job)
+        job.suspend()
     node("vacate", "--fast", "slot1")
     for job in jobs:
         job.wait_for("Execute", count=2)
@@ -289,29 +283,52 @@ def test_a_consumption_policy_decides_what_a_job_takes(pool):
     wait_until(lambda: len(node.slots('Activity == "Busy" && Memory == 1000')) == 3, "three jobs")
 
 
-@two_cpus
-def test_a_move_reaches_the_job_and_its_ads(pool):
-    allowed = sorted(os.sched_getaffinity(0))
-    node = pool.start_agent(NUM_CPUS=3, RESERVED_CPU_LIST=",".join(map(str, allowed[2:])) or None)
-    gate = pool.new_folder() / "gate"
-    noted = "sed -n 's/^AssignedCpuList = \"\\(.*\\)\"/\\1/p' .machine.ad"
-    script = f'until [ -e {gate} ] && [ "$({SHOW_CPUS})" = "$({noted})" ]; do sleep 0.1; done; {SHOW_CPUS}'
-    jobs = {job.id: job for job in (pool.submit(script=script) for _ in range(3))}
+def start_three_cpus_on_two(pool):
+    spare = sorted(os.sched_getaffinity(0))[2:]
+    return pool.start_agent(NUM_CPUS=3, RESERVED_CPU_LIST=",".join(map(str, spare)) or None)
+
+
+def cause_a_move(node, jobs):
+    """Removes the one of three jobs that has a CPU to itself. Returns the others' CPUs, once they part."""
 
     def cpus_by_job(count):
         busy = node.slots('Activity == "Busy"')
         return len(busy) == count and {slot["JobId"]: slot["AssignedCpuList"] for slot in busy}
 
-    # Three jobs on two CPUs: once the one that is alone has gone, the other two part.
     start = wait_until(lambda: cpus_by_job(3), "three jobs")
-    (alone,) = [job for job, cpu in start.items() if list(start.values()).count(cpu) == 1]
-    jobs.pop(alone).command("condor_rm")
+    (alone,) = [job for job in jobs if list(start.values()).count(start[job.id]) == 1]
+    alone.command("condor_rm")
 
     def parted():
         found = cpus_by_job(2) or {}
         return len(set(found.values())) == 2 and found
 
     moved = wait_until(parted, "the move")
+    return {job: moved[job.id] for job in jobs if job is not alone}
+
+
+@two_cpus
+def test_a_move_reaches_the_job_and_its_ads(pool):
+    node = start_three_cpus_on_two(pool)
+    gate = pool.new_folder() / "gate"
+    script = f"until [ -e {gate} ] && {AD_HAS_MY_CPUS}; do sleep 0.1; done; {SHOW_CPUS}"
+    moved = cause_a_move(node, [pool.submit(script=script) for _ in range(3)])
     gate.touch()
-    for job in jobs.values():
-        assert job.succeeds().strip() == job.history()["AssignedCpuList"] == moved[job.id]
+    for job, cpus in moved.items():
+        assert job.succeeds().strip() == job.history()["AssignedCpuList"] == cpus
+
+
+@two_cpus
+def test_a_move_during_a_slow_start_reaches_the_machine_ad(pool):
+    script = f"#!/bin/sh\nuntil {AD_HAS_MY_CPUS}; do sleep 0.1; done; {SHOW_CPUS}\n"
+    program = pool.new_folder({"program": script}) / "program"
+    program.chmod(0o755)
+    jobs = [pool.submit(executable=program, transfer_executable=False) for _ in range(3)]
+    before_exec = Obstacle(program)
+    node = start_three_cpus_on_two(pool)
+    before_exec.wait_until_hit()
+    moved = cause_a_move(node, jobs)
+    time.sleep(1)  # longer than a move waits to be told
+    before_exec.remove()
+    for job, cpus in moved.items():
+        assert job.succeeds().strip() == cpus
