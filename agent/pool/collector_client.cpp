@@ -190,7 +190,8 @@ void CollectorClient::send_withdrawal(const std::string& name, const Item& item)
 void CollectorClient::sweep_earlier_ads() {
   has_swept_ = true;
   // No TARGET here: a searching 23.9.6 collector evaluates this inside each ad.
-  const std::string ours = fmt::format("MyAddress == {} && DaemonStartTime < {}",
+  // After a clock step, an earlier daemon can have the later start time.
+  const std::string ours = fmt::format("MyAddress == {} && DaemonStartTime != {}",
                                        as_literal(publisher_.address(daemon_)), publisher_.start_time());
   link_.connection()->send(begin_message(invalidate_command()).ad(invalidation_query("Machine", ours)));
 }

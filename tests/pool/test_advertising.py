@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.pool import condor
+from tests.pool import condor, faults
 from tests.support import wait_until
 
 
@@ -45,6 +45,19 @@ def test_everything_is_sent_again_at_each_interval_and_after_a_collector_restart
 
     pool.restart("collector")
     wait_until(seldom.slots, "the ads to be sent again")
+
+
+@pytest.mark.parametrize("clock_step", [3600, -3600])
+def test_the_slots_of_a_crashed_agent_are_withdrawn_by_the_next(pool, clock_step):
+    clock = faults.Clock(pool.folder)
+    node = pool.add_agent(NUM_CPUS=2, NUM_SLOTS=2)
+    node.env |= clock.env
+    node.serve()
+    wait_until(lambda: len(node.slots()) == 2, "two slots")
+    with faults.agent_stopped(node, signal.SIGKILL):
+        node.configure(NUM_SLOTS=None)
+        clock.step_to(clock_step)
+    wait_until(lambda: [slot["Cpus"] for slot in node.slots()] == [2], "one slot")
 
 
 def test_several_collectors_by_name_and_one_that_is_down(pool):
