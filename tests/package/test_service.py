@@ -137,7 +137,7 @@ def test_a_stop_sends_the_job_back_and_a_taken_port_is_explained(node, module_po
         [[ $(systemctl is-active startd-agent) == inactive ]]
         eventually no_agent_cgroups
 
-        systemd-socket-activate --listen 0.0.0.0:9618 true 2>rival &
+        systemd-socket-activate --accept --listen 0.0.0.0:9618 true 2>rival &
         eventually grep -q Listening rival
         ! systemctl start startd-agent || exit 1
         eventually logged 'cannot listen'

@@ -166,6 +166,7 @@ def agent_stopped(node, how):
     """Ends the keeper with this signal, and starts the agent again afterwards, as systemd would."""
     old = daemon_pid(node)
     assert node.stop(how) == (-how if how == signal.SIGKILL else 0)
+    wait_until(lambda: str(node.run / "agent.lock") not in descriptors(old), "the daemon to end")
     try:
         yield
     finally:

@@ -255,8 +255,7 @@ def daemon_killed_under_suspended_and_vacating_jobs(pool):
     (suspended,) = stage(pool, "running")
     # It outlasts the signal, and then exits as if it had done its work.
     (vacating,) = stage(pool, "running", prologue="trap '' TERM")
-    suspended.job.command("condor_suspend")
-    suspended.job.wait_for("JobSuspended")
+    suspended.job.suspend()
     node("vacate", vacating.job.ad()["RemoteHost"].split("@")[0])
     node.wait_for_log(f"job {vacating.job.id}: evicted")
     node("status")  # is answered after the eviction is stored, while the log comes before

@@ -121,7 +121,7 @@ def test_a_job_of_higher_rank_takes_the_slot_after_the_other_has_retired(pool):
     )  # fmt: skip
     first = pool.submit(script="sleep 600")
     first.wait_for("Execute")
-    assert wait_for_slot(node, "Claimed", "Busy")["RetirementTimeRemaining"] > 500
+    wait_until(lambda: node.slots('Activity == "Busy" && RetirementTimeRemaining > 500'), "the promise")
     preferred = pool.submit(script="echo preferred", user="colleague")
     publish(Promise=0)
     assert preferred.succeeds() == "preferred\n"

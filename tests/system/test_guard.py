@@ -103,7 +103,7 @@ def test_java_sizes_itself_to_the_slot(runner):
 
 
 def test_busy_threads_across_processes_are_reported_with_advice(any_runner, workload):
-    ad = any_runner.report("sh", "-c", f"{workload} spin 4 2 & {workload} spin 4 2; wait")
+    ad = any_runner.report("sh", "-c", f"{workload} spin 4 5 & {workload} spin 4 5; wait")
     assert ad["Oversubscribed"] is True
     assert 4 < ad["ThreadsUsage"] < 10
     assert ad["CpusUsage"] <= 1.05

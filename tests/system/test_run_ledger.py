@@ -63,7 +63,8 @@ def test_sigkill_leaves_no_process_cgroup_or_reservation(any_runner, victims):
         "--cpus", 2, script="setsid sh -c 'echo $$; exec sleep 600' & exec cat", start_new_session=True
     )
     escaped, groups, watcher = int(job.run.stdout.readline()), job_cgroups(job.pid), parent_of(job.pid)
-    waiter = queue(any_runner, "--cpus", 2, "sh", "-c", f"! grep -qs 'State:.[RS]' /proc/{escaped}/status")
+    # A killed process loses its memory before its state shows that it has ended.
+    waiter = queue(any_runner, "--cpus", 2, "sh", "-c", f"! grep -qs ^VmSize /proc/{escaped}/status")
     if victims == "both":
         os.kill(watcher, signal.SIGSTOP)
     targets = {

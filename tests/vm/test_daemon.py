@@ -41,6 +41,7 @@ def test_jobs_follow_cpus_that_go_offline_and_come_back(guest):
         trap 'switch 1 {{1..7}}; end_jobs' EXIT
         start_job bystander 'exec sleep 600' --cpus 4
         start_job mover 'exec sleep 600' --cpus 2
+        mover_run=$!
         before=$(cpus_of mover); echo $before; cpus_of bystander
 
         switch 0 ${{before/-/ }}
@@ -51,6 +52,7 @@ def test_jobs_follow_cpus_that_go_offline_and_come_back(guest):
 
         switch 0 ${{after/-/ }}
         eventually test ! -e /proc/$(<mover.pid)
+        wait $mover_run || true  # its slot is freed after its process has gone
         grep -c 'went offline' serve.log
 
         switch 1 {{1..7}}

@@ -40,15 +40,16 @@ class FakeShadow {
   void start(
       const WorkerTask& task, const std::function<void()>& in_child = [] {}) {
     auto [ours, theirs] = must(make_socket_pair());
+    // Sent first, as by the daemon: a worker that is already reading could get the task's own SIGIO.
+    channel.emplace(std::move(ours));
+    must(channel->send_blocking(task.to_fields()));
     pid_ = fork();
     if (pid_ == 0) {
-      ours.reset();
+      channel.reset();
       listener_.reset();
       in_child();
       _exit(chdir(site.sandbox.c_str()) == 0 ? run_worker(std::move(theirs)) : 99);
     }
-    channel.emplace(std::move(ours));
-    must(channel->send_blocking(task.to_fields()));
   }
 
   void accept_transfer(int command) {

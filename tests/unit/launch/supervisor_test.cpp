@@ -196,7 +196,9 @@ TEST_CASE("no process survives its job, its lease or its supervisor", "[kernel]"
 }
 
 TEST_CASE("a sweep removes our sandboxes from before a reboot, and nothing else") {
+  end_descendants();  // of earlier cases, so that the next child to end is the first sweep
   Keeper keeper;
+  keeper.launcher->child_ended(wait(nullptr), 0);
   SupervisorLink living = keeper.open(keeper.request("living"));
   keeper.until(living, Phase::ready);
   const std::string others = sandbox_path("/run/other-agent", keeper.execute, "old");

@@ -145,7 +145,7 @@ TEST_CASE("a wrong token is reported once, with advice, and a new one is taken a
   rig.options.token_folder = "/tokens";
   rig.start();
   rig.await([&] { return rig.credentials_wanted >= 4; });
-  CHECK(rig.node->status().at(0).state == LinkStatus::State::unauthenticated);
+  rig.await_state(LinkStatus::State::unauthenticated);
   const auto advises = [](const std::string& line) {
     return mentions(line, "'old'") && mentions(line, "/tokens");
   };
@@ -172,7 +172,8 @@ TEST_CASE("a denial, an absent collector and a port in use each say what to do")
   rig.await_state(LinkStatus::State::denied);
   CHECK(mentions(rig.node->status().at(0).message, "ALLOW_ADVERTISE_STARTD"));
 
-  rig.options.collectors = {FakePeer(rig.loop).address()};
+  const wire::LoopbackPort closed;
+  rig.options.collectors = {closed.address().primary.text()};
   must(rig.node->reconfigure(rig.options));
   rig.await_state(LinkStatus::State::unreachable);
   CHECK(mentions(rig.node->status().at(0).message, "COLLECTOR_HOST"));

@@ -8,17 +8,6 @@
 namespace startd::wire {
 namespace {
 
-struct LoopbackPort {
-  LoopbackPort() {
-    const SocketAddress any({*Ip::parse("127.0.0.1")});
-    REQUIRE(bind(fd.get(), any.get(), any.size()) == 0);
-  }
-
-  Address address() const { return {.primary = local_end(fd.get())->endpoint(), .shared_port_id = "shadow"}; }
-
-  Fd fd{socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
-};
-
 // Echoes raw messages until the peer has gone, and gives the command.
 Result<int> echo_on(int listener, const SharedSession& session) {
   BlockingStream stream = TRY(BlockingStream::accept(Fd(accept(listener, nullptr, nullptr)), session));

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "agent/pool/wire/framer.h"
+#include "agent/pool/wire/socket.h"
 #include "slots/classad/ad_text.h"
 #include "tests/unit/support.h"
 
@@ -11,6 +12,18 @@ namespace startd::wire {
 
 using test::error_of;
 using test::must;
+
+// Refuses connections unless it is made to listen, and nobody else can take it meanwhile.
+struct LoopbackPort {
+  LoopbackPort() {
+    const SocketAddress any({*Ip::parse("127.0.0.1")});
+    REQUIRE(bind(fd.get(), any.get(), any.size()) == 0);
+  }
+
+  Address address() const { return {.primary = local_end(fd.get())->endpoint(), .shared_port_id = "shadow"}; }
+
+  Fd fd{socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+};
 
 // Spaces are skipped.
 inline std::string from_hex(std::string text) {
