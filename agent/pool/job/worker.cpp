@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <csignal>
 
 #include "agent/pool/job/manifest.h"
@@ -141,9 +142,21 @@ bool is_ready(int fd, short events) {
   return poll(&watched, 1, 0) > 0;
 }
 
-// The daemon sends nothing after the task, so SIGIO means that it has gone. The signal's default action ends
-// the process wherever it waits.
+volatile std::sig_atomic_t watched_channel = -1;
+
+// The daemon sends nothing after the task, so a readable channel means that it has gone. SIGIO alone does
+// not: a kernel that preempts the daemon can raise it for the task's last part after that was read.
+void end_if_channel_closed(int /*signal*/) {
+  const int saved_errno = errno;
+  if (is_ready(watched_channel, POLLIN)) {
+    signal(SIGIO, SIG_DFL);
+    raise(SIGIO);
+  }
+  errno = saved_errno;
+}
+
 void end_with_channel(int channel, bool enabled) {
+  watched_channel = channel;
   const int flags = fcntl(channel, F_GETFL);
   fcntl(channel, F_SETOWN, getpid());
   fcntl(channel, F_SETFL, enabled ? flags | O_ASYNC : flags & ~O_ASYNC);
@@ -151,7 +164,10 @@ void end_with_channel(int channel, bool enabled) {
 
 // The process was forked from one with signal settings of its own.
 void reset_worker_signals() {
-  signal(SIGIO, SIG_DFL);
+  struct sigaction on_io {};
+  on_io.sa_handler = end_if_channel_closed;
+  on_io.sa_flags = SA_RESTART;
+  sigaction(SIGIO, &on_io, nullptr);
   signal(SIGCHLD, SIG_DFL);
   signal(SIGPIPE, SIG_IGN);
   signal(SIGXFSZ, SIG_IGN);
@@ -171,7 +187,7 @@ int run_worker(Fd socket) {
   if (is_ready(channel.fd(), POLLIN)) return 1;
 
   ProgressMeter progress([&](const WorkerProgress& total) {
-    // A write that had to wait would raise SIGIO too.
+    // Progress is not worth queueing for a daemon that lags.
     if (is_ready(channel.fd(), POLLOUT)) (void)channel.send(to_fields(total));
   });
   WorkerReport report;

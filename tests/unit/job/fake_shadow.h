@@ -40,9 +40,7 @@ class FakeShadow {
   void start(
       const WorkerTask& task, const std::function<void()>& in_child = [] {}) {
     auto [ours, theirs] = must(make_socket_pair());
-    // Sent first, as by the daemon: a worker that is already reading could get the task's own SIGIO.
     channel.emplace(std::move(ours));
-    must(channel->send_blocking(task.to_fields()));
     pid_ = fork();
     if (pid_ == 0) {
       channel.reset();
@@ -50,7 +48,11 @@ class FakeShadow {
       in_child();
       _exit(chdir(site.sandbox.c_str()) == 0 ? run_worker(std::move(theirs)) : 99);
     }
+    theirs.reset();
+    must(channel->send_blocking(task.to_fields()));
   }
+
+  void signal_worker(int signal) const { REQUIRE(kill(pid_, signal) == 0); }
 
   void accept_transfer(int command) {
     stream = must(wire::BlockingStream::accept(Fd(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)),

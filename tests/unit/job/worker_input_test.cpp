@@ -222,6 +222,15 @@ TEST_CASE_METHOD(SendingShadow, "a worker ends with its channel") {
   CHECK(wait_status() == SIGIO);
 }
 
+TEST_CASE_METHOD(SendingShadow, "a worker outlives the late SIGIO of a task that came in several parts") {
+  begin(fmt::format(R"(Padding = "{}")", std::string(300'000, 'x')));
+  signal_worker(SIGIO);
+  file("a", "content");
+  finish();
+  CHECK(report().outcome == WorkerReport::Outcome::done);
+  CHECK(content_of(top, "box/a") == "content");
+}
+
 TEST_CASE_METHOD(FakeShadow, "tasks that need no shadow") {
   peer.address = "";
   site.transfers_files = false;
