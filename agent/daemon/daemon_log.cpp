@@ -1,6 +1,5 @@
 #include "agent/daemon/daemon_log.h"
 
-#include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,6 +9,7 @@
 #include <memory>
 
 #include "agent/daemon/rotating_file.h"
+#include "probes/base/fd.h"
 #include "probes/base/files.h"
 #include "probes/base/log.h"
 
@@ -34,8 +34,7 @@ std::string timestamp() {
 
 // A reader that has stalled loses lines rather than stopping the daemon.
 void write_to_stderr(std::string_view line) {
-  pollfd request{STDERR_FILENO, POLLOUT, 0};
-  if (poll(&request, 1, 0) == 1) (void)write_all(STDERR_FILENO, line);
+  if (is_writable(STDERR_FILENO)) (void)write_all(STDERR_FILENO, line);
 }
 
 }  // namespace

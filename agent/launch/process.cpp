@@ -1,6 +1,5 @@
 #include "agent/launch/process.h"
 
-#include <poll.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -106,11 +105,6 @@ Result<Fd> open_pidfd(pid_t pid) {
   Fd fd(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
   if (!fd) return fail_errno("cannot watch process {}", pid);
   return fd;
-}
-
-bool is_readable(int fd) {
-  pollfd request{fd, POLLIN, 0};
-  return fd >= 0 && poll(&request, 1, 0) > 0;
 }
 
 void close_all_except(std::vector<int> kept) {

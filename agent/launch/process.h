@@ -38,7 +38,6 @@ bool has_children();
 std::optional<EndedChild> reap_child();
 
 Result<Fd> open_pidfd(pid_t pid);
-bool is_readable(int fd);
 
 // Closes every descriptor but these. The Fd objects that owned them must never be destroyed.
 void close_all_except(std::vector<int> kept);

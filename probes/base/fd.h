@@ -1,4 +1,4 @@
-// The one owner of a file descriptor.
+// The one owner of a file descriptor, and whether one is ready.
 #pragma once
 
 #include <utility>
@@ -28,5 +28,9 @@ class Fd {
  private:
   int fd_ = -1;
 };
+
+// Whether a read or a write would return at once, if only to fail. False for -1. Safe in a signal handler.
+bool is_readable(int fd);
+bool is_writable(int fd);
 
 }  // namespace startd

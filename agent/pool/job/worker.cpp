@@ -1,7 +1,6 @@
 #include "agent/pool/job/worker.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <unistd.h>
 
 #include <array>
@@ -137,18 +136,13 @@ MaybeFailure perform(const Fields& request, ProgressMeter& progress, int cancel_
                          {0, code, "the file transfer with the access point broke off: " + message}};
 }
 
-bool is_ready(int fd, short events) {
-  pollfd watched{fd, events, 0};
-  return poll(&watched, 1, 0) > 0;
-}
-
 volatile std::sig_atomic_t watched_channel = -1;
 
 // The daemon sends nothing after the task, so a readable channel means that it has gone. SIGIO alone does
 // not: a kernel that preempts the daemon can raise it for the task's last part after that was read.
 void end_if_channel_closed(int /*signal*/) {
   const int saved_errno = errno;
-  if (is_ready(watched_channel, POLLIN)) {
+  if (is_readable(watched_channel)) {
     signal(SIGIO, SIG_DFL);
     raise(SIGIO);
   }
@@ -184,11 +178,11 @@ int run_worker(Fd socket) {
   const Result<ChannelMessage> request = channel.receive_blocking();
   if (!request) return 1;
   end_with_channel(channel.fd(), true);
-  if (is_ready(channel.fd(), POLLIN)) return 1;
+  if (is_readable(channel.fd())) return 1;
 
   ProgressMeter progress([&](const WorkerProgress& total) {
     // Progress is not worth queueing for a daemon that lags.
-    if (is_ready(channel.fd(), POLLOUT)) (void)channel.send(to_fields(total));
+    if (is_writable(channel.fd())) (void)channel.send(to_fields(total));
   });
   WorkerReport report;
   if (MaybeFailure failure = perform(request->fields, progress, channel.fd(), report)) {
