@@ -42,12 +42,14 @@ add_compile_definitions(_GLIBCXX_ASSERTIONS)
 add_link_options(LINKER:--as-needed LINKER:-z,relro LINKER:-z,now)
 include_directories(${PROJECT_SOURCE_DIR})
 
-# Makes a library of one folder's sources. They may include only their own headers and those of the
+# Makes a library of the sources in these folders. They may include only their own headers and those of the
 # layers in USES, directly or through another layer; anything else fails the build.
-function(add_layer name folder)
-  cmake_parse_arguments(PARSE_ARGV 2 layer "" "" "USES;LINKS")
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.h)
-  set(allowed ${folder})
+function(add_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "USES;LINKS")
+  set(allowed ${layer_UNPARSED_ARGUMENTS})
+  list(TRANSFORM allowed APPEND /*.cpp OUTPUT_VARIABLE source_patterns)
+  list(TRANSFORM allowed APPEND /*.h OUTPUT_VARIABLE header_patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${source_patterns} ${header_patterns})
   foreach(used IN LISTS layer_USES)
     get_target_property(folders ${used} LAYER_FOLDERS)
     list(APPEND allowed ${folders})
@@ -59,7 +61,7 @@ function(add_layer name folder)
     COMMAND ${CMAKE_COMMAND} "-DSOURCES=${sources}" "-DALLOWED=${allowed}" -P ${check}
     COMMAND ${CMAKE_COMMAND} -E touch ${name}.includes-checked
     DEPENDS ${sources} ${check}
-    COMMENT "Checking the includes of ${folder}"
+    COMMENT "Checking the includes of the layer ${name}"
     VERBATIM)
   add_library(${name} STATIC ${sources} ${name}.includes-checked)
   set_target_properties(${name} PROPERTIES LAYER_FOLDERS "${allowed}" LINKER_LANGUAGE CXX)
@@ -67,19 +69,21 @@ function(add_layer name folder)
 endfunction()
 
 add_layer(base probes/base LINKS ${CMAKE_DL_LIBS})
-add_layer(probes probes USES base LINKS PkgConfig::hwloc Threads::Threads ${CMAKE_DL_LIBS})
+add_layer(probes probes probes/cpu probes/gpu probes/host USES base
+          LINKS PkgConfig::hwloc Threads::Threads ${CMAKE_DL_LIBS})
 add_layer(classad slots/classad USES base LINKS PkgConfig::pcre2 nlohmann_json::nlohmann_json)
-add_layer(config slots/config USES classad)
+add_layer(config slots/config slots/settings USES classad)
 add_layer(placement slots/placement USES probes)
-add_layer(slots slots USES config placement)
+add_layer(slots slots/sizing slots/carving slots/ads USES config placement)
 add_layer(policy slots/policy USES slots)
-add_layer(launch agent/launch USES probes)
+add_layer(launch agent/guard agent/root/supervisor USES probes)
 add_layer(loop agent/loop USES base LINKS Threads::Threads)
-add_layer(wire agent/pool/wire USES classad)
-add_layer(pool agent/pool USES wire loop)
-add_layer(job agent/pool/job USES wire)
-add_layer(node agent/node USES slots launch)
-add_layer(daemon agent/daemon USES node policy pool job)
+add_layer(wire agent/pool/wire agent/pool/auth USES classad)
+add_layer(pool agent/pool agent/pool/server agent/pool/links USES wire loop)
+add_layer(job agent/job agent/job/transfer USES wire)
+add_layer(node agent/node agent/local USES slots launch)
+add_layer(daemon agent/daemon agent/daemon/claims agent/daemon/control agent/daemon/store agent/root/keeper
+          USES node policy pool job)
 add_layer(cli agent/cli USES daemon LINKS nlohmann_json::nlohmann_json)
 
 # Only their headers: loading these two takes longer than all of --dump-ad, so it waits until they are needed.

@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "probes/cpu_set.h"
-#include "probes/topology.h"
+#include "probes/cpu/cpu_set.h"
+#include "probes/cpu/topology.h"
 
 namespace startd::probes {
 

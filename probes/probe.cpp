@@ -5,13 +5,13 @@
 #include <future>
 #include <tuple>
 
-#include "probes/allowance.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
-#include "probes/cpuid.h"
-#include "probes/cpuinfo.h"
-#include "probes/host.h"
-#include "probes/layout.h"
+#include "probes/cpu/cpuid.h"
+#include "probes/cpu/cpuinfo.h"
+#include "probes/cpu/layout.h"
+#include "probes/host/allowance.h"
+#include "probes/host/host.h"
 
 namespace startd::probes {
 namespace {

@@ -5,10 +5,10 @@
 #include "agent/cli/command.h"
 #include "agent/node/node.h"
 #include "probes/base/log.h"
-#include "slots/config/check.h"
-#include "slots/config/knob.h"
-#include "slots/config/reference.h"
-#include "slots/config/site_maps.h"
+#include "slots/settings/check.h"
+#include "slots/settings/knob.h"
+#include "slots/settings/reference.h"
+#include "slots/settings/site_maps.h"
 
 namespace startd::cli {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "agent/cli/command.h"
 #include "agent/cli/slot_summary.h"
-#include "agent/daemon/control_client.h"
+#include "agent/daemon/control/control_client.h"
 #include "probes/base/log.h"
 
 namespace startd::cli {

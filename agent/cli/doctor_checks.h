@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "agent/daemon/control_client.h"
-#include "slots/config/settings.h"
+#include "agent/daemon/control/control_client.h"
+#include "slots/settings/settings.h"
 
 namespace startd::cli {
 

@@ -5,10 +5,10 @@
 #include "agent/cli/command.h"
 #include "agent/cli/cpu_map.h"
 #include "agent/cli/doctor_checks.h"
-#include "agent/daemon/folders.h"
 #include "agent/node/node.h"
-#include "slots/config/check.h"
-#include "slots/config/site_maps.h"
+#include "agent/root/keeper/folders.h"
+#include "slots/settings/check.h"
+#include "slots/settings/site_maps.h"
 
 namespace startd::cli {
 namespace {

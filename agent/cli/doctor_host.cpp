@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "agent/cli/doctor_checks.h"
-#include "agent/daemon/folders.h"
 #include "agent/node/job_guard.h"
+#include "agent/root/keeper/folders.h"
 
 namespace startd::cli {
 namespace {

@@ -5,10 +5,10 @@
 #include "agent/cli/doctor_checks.h"
 #include "agent/cli/text_table.h"
 #include "agent/daemon/pool_options.h"
-#include "agent/daemon/secrets.h"
-#include "agent/pool/listener.h"
+#include "agent/pool/auth/token.h"
 #include "agent/pool/membership.h"
-#include "agent/pool/wire/token.h"
+#include "agent/pool/server/listener.h"
+#include "agent/root/keeper/secrets.h"
 #include "probes/base/log.h"
 
 namespace startd::cli {

@@ -7,8 +7,8 @@
 #include "agent/node/node.h"
 #include "probes/base/text.h"
 #include "slots/classad/ad_text.h"
-#include "slots/config/site_maps.h"
 #include "slots/config/values.h"
+#include "slots/settings/site_maps.h"
 
 namespace startd::cli {
 namespace {

@@ -8,9 +8,9 @@
 #include "agent/cli/command.h"
 #include "agent/cli/cpu_map.h"
 #include "agent/cli/text_table.h"
-#include "agent/daemon/folders.h"
-#include "agent/daemon/history.h"
+#include "agent/daemon/store/history.h"
 #include "agent/node/node.h"
+#include "agent/root/keeper/folders.h"
 #include "probes/base/log.h"
 #include "slots/classad/ad_text.h"
 

@@ -1,8 +1,8 @@
 #include "agent/cli/idle_ads.h"
 
-#include "agent/launch/enforcement.h"
+#include "agent/guard/enforcement.h"
+#include "agent/job/transfer/plugins.h"
 #include "agent/node/job_guard.h"
-#include "agent/pool/job/plugins.h"
 #include "probes/base/log.h"
 #include "slots/config/load.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/node/node.h"
-#include "slots/slot_ad.h"
+#include "slots/ads/slot_ad.h"
 
 namespace startd::cli {
 

@@ -7,10 +7,10 @@
 #include "agent/cli/command.h"
 #include "agent/cli/idle_ads.h"
 #include "probes/base/log.h"
+#include "slots/ads/obstacles.h"
+#include "slots/carving/job_request.h"
 #include "slots/classad/ad_text.h"
-#include "slots/config/site_maps.h"
-#include "slots/job_request.h"
-#include "slots/obstacles.h"
+#include "slots/settings/site_maps.h"
 
 namespace startd::cli {
 namespace {

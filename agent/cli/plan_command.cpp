@@ -9,9 +9,9 @@
 #include "agent/node/node.h"
 #include "probes/base/files.h"
 #include "probes/base/log.h"
+#include "slots/carving/plan_line.h"
+#include "slots/carving/slot_manager.h"
 #include "slots/classad/ad_text.h"
-#include "slots/plan_line.h"
-#include "slots/slot_manager.h"
 
 namespace startd::cli {
 namespace {

@@ -5,10 +5,10 @@
 #include <memory>
 
 #include "agent/cli/command.h"
-#include "agent/daemon/control_client.h"
-#include "agent/launch/process.h"
-#include "agent/node/ledger_slots.h"
-#include "agent/node/run_report.h"
+#include "agent/daemon/control/control_client.h"
+#include "agent/guard/process.h"
+#include "agent/local/ledger_slots.h"
+#include "agent/local/run_report.h"
 #include "probes/base/files.h"
 #include "probes/base/log.h"
 #include "slots/classad/ad_text.h"

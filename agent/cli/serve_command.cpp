@@ -1,5 +1,5 @@
 #include "agent/cli/command.h"
-#include "agent/daemon/keeper.h"
+#include "agent/root/keeper/keeper.h"
 
 namespace startd::cli {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "probes/cpu_set.h"
+#include "probes/cpu/cpu_set.h"
 #include "slots/classad/ad.h"
 
 namespace startd::cli {

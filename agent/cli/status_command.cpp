@@ -7,7 +7,7 @@
 #include "agent/cli/command.h"
 #include "agent/cli/idle_ads.h"
 #include "agent/cli/status_screen.h"
-#include "agent/node/running_jobs.h"
+#include "agent/local/running_jobs.h"
 #include "probes/base/files.h"
 #include "probes/base/log.h"
 #include "slots/classad/ad_text.h"

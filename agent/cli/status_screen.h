@@ -6,7 +6,7 @@
 #include <string>
 
 #include "agent/cli/cpu_map.h"
-#include "agent/daemon/control_client.h"
+#include "agent/daemon/control/control_client.h"
 
 namespace startd::cli {
 

@@ -7,9 +7,9 @@
 #include "agent/cli/command.h"
 #include "agent/cli/cpu_map.h"
 #include "agent/cli/slot_jobs.h"
-#include "agent/daemon/control_client.h"
+#include "agent/daemon/control/control_client.h"
+#include "agent/local/running_jobs.h"
 #include "agent/node/node.h"
-#include "agent/node/running_jobs.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
 

@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <csignal>
 
-#include "agent/daemon/job_report.h"
-#include "agent/daemon/job_setup.h"
+#include "agent/daemon/claims/job_report.h"
+#include "agent/daemon/claims/job_setup.h"
 #include "agent/loop/background.h"
 #include "probes/base/files.h"
 #include "probes/base/log.h"

@@ -5,19 +5,19 @@
 #include <algorithm>
 #include <csignal>
 
-#include "agent/daemon/control_server.h"
+#include "agent/daemon/control/control_server.h"
+#include "agent/daemon/control/local_run.h"
 #include "agent/daemon/cron.h"
-#include "agent/daemon/daemon_log.h"
-#include "agent/daemon/history.h"
 #include "agent/daemon/host_watch.h"
-#include "agent/daemon/keeper_protocol.h"
-#include "agent/daemon/local_run.h"
 #include "agent/daemon/pool_options.h"
 #include "agent/daemon/pool_service.h"
-#include "agent/daemon/secrets.h"
 #include "agent/daemon/setup.h"
-#include "agent/launch/enforcement.h"
-#include "agent/launch/systemd_scope.h"
+#include "agent/daemon/store/history.h"
+#include "agent/guard/enforcement.h"
+#include "agent/guard/systemd_scope.h"
+#include "agent/node/daemon_log.h"
+#include "agent/root/keeper/keeper_protocol.h"
+#include "agent/root/keeper/secrets.h"
 #include "probes/base/log.h"
 #include "probes/base/version.h"
 

@@ -1,9 +1,9 @@
 // The unprivileged process of `agent serve`: one event loop that joins slots, pool, local jobs and keeper.
 #pragma once
 
-#include "agent/daemon/folders.h"
-#include "agent/launch/job_status.h"
-#include "agent/node/running_jobs.h"
+#include "agent/guard/job_status.h"
+#include "agent/local/running_jobs.h"
+#include "agent/root/keeper/folders.h"
 #include "probes/base/channel.h"
 #include "probes/machine.h"
 

@@ -6,9 +6,9 @@
 
 #include "agent/daemon/slot_table.h"
 #include "agent/loop/background.h"
-#include "probes/benchmark.h"
-#include "probes/hotplug.h"
-#include "probes/readings.h"
+#include "probes/cpu/benchmark.h"
+#include "probes/cpu/hotplug.h"
+#include "probes/host/readings.h"
 
 namespace startd::daemon {
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "agent/pool/requests.h"
+#include "agent/pool/server/requests.h"
 #include "probes/base/fields.h"
 #include "slots/policy/moment.h"
 

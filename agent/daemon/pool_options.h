@@ -1,7 +1,7 @@
 #pragma once
 
 #include "agent/pool/options.h"
-#include "slots/config/settings.h"
+#include "slots/settings/settings.h"
 
 namespace startd::daemon {
 

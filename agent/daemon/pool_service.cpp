@@ -4,7 +4,7 @@
 
 #include "agent/daemon/pool_options.h"
 #include "probes/base/log.h"
-#include "slots/config/disclosure.h"
+#include "slots/settings/disclosure.h"
 
 namespace startd::daemon {
 namespace {

@@ -5,8 +5,8 @@
 #include <memory>
 #include <set>
 
-#include "agent/daemon/administration.h"
-#include "agent/daemon/claim_desk.h"
+#include "agent/daemon/claims/claim_desk.h"
+#include "agent/daemon/control/administration.h"
 
 namespace startd::daemon {
 

@@ -4,10 +4,10 @@
 #include <functional>
 #include <string>
 
-#include "agent/daemon/record_store.h"
+#include "agent/daemon/store/record_store.h"
+#include "agent/job/transfer/plugins.h"
 #include "agent/loop/event_loop.h"
 #include "agent/node/node.h"
-#include "agent/pool/job/plugins.h"
 #include "probes/base/channel.h"
 
 namespace startd::daemon {

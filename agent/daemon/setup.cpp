@@ -1,8 +1,8 @@
 #include "agent/daemon/setup.h"
 
-#include "agent/daemon/job_setup.h"
+#include "agent/daemon/claims/job_setup.h"
 #include "probes/base/log.h"
-#include "slots/config/check.h"
+#include "slots/settings/check.h"
 
 namespace startd::daemon {
 

@@ -4,9 +4,9 @@
 
 #include <string>
 
+#include "agent/job/transfer/plugins.h"
 #include "agent/node/node.h"
-#include "agent/pool/job/plugins.h"
-#include "slots/config/site_maps.h"
+#include "slots/settings/site_maps.h"
 
 namespace startd::daemon {
 

@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "agent/launch/job_spec.h"
-#include "slots/latches.h"
+#include "agent/guard/job_spec.h"
+#include "slots/ads/latches.h"
 #include "slots/policy/slot_state.h"
 
 namespace startd::daemon {

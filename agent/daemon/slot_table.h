@@ -13,8 +13,8 @@
 #include "agent/daemon/node_status.h"
 #include "agent/daemon/services.h"
 #include "agent/daemon/slot.h"
+#include "slots/ads/slot_ad.h"
 #include "slots/policy/cron_output.h"
-#include "slots/slot_ad.h"
 
 namespace startd::daemon {
 

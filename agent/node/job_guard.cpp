@@ -2,7 +2,7 @@
 
 #include <pwd.h>
 
-#include "slots/job_environment.h"
+#include "slots/sizing/job_environment.h"
 
 namespace startd::node {
 namespace {

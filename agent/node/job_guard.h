@@ -1,11 +1,11 @@
 // From the configuration and a job's slot to the guard that holds it there. For local and pool jobs.
 #pragma once
 
-#include "agent/launch/enforcement.h"
-#include "agent/launch/job_spec.h"
+#include "agent/guard/enforcement.h"
+#include "agent/guard/job_spec.h"
+#include "agent/local/slot_grant.h"
 #include "agent/node/node.h"
-#include "agent/node/slot_grant.h"
-#include "slots/slot_manager.h"
+#include "slots/carving/slot_manager.h"
 
 namespace startd::node {
 

@@ -1,7 +1,7 @@
 // What is said of a job in HTCondor's names and numbers, whether it came from a pool or from `agent run`.
 #pragma once
 
-#include "agent/launch/job_status.h"
+#include "agent/guard/job_status.h"
 #include "slots/classad/ad.h"
 
 namespace startd::node {

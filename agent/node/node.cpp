@@ -13,10 +13,10 @@
 #include "probes/base/log.h"
 #include "probes/probe.h"
 #include "slots/classad/ad_text.h"
-#include "slots/config/check.h"
 #include "slots/config/load.h"
 #include "slots/config/program_output.h"
-#include "slots/inventory.h"
+#include "slots/settings/check.h"
+#include "slots/sizing/inventory.h"
 
 namespace startd::node {
 namespace {

@@ -10,11 +10,11 @@
 
 #include "agent/node/node_source.h"
 #include "probes/base/result.h"
+#include "probes/host/readings.h"
 #include "probes/machine.h"
-#include "probes/readings.h"
-#include "slots/config/settings.h"
-#include "slots/layout.h"
-#include "slots/slot_ad.h"
+#include "slots/ads/slot_ad.h"
+#include "slots/settings/settings.h"
+#include "slots/sizing/layout.h"
 
 namespace startd::node {
 

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "agent/pool/access_policy.h"
+#include "agent/pool/server/access_policy.h"
 #include "probes/base/text.h"
 
 namespace startd::pool {

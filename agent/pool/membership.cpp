@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <ctime>
 
-#include "agent/pool/command_server.h"
 #include "agent/pool/interfaces.h"
-#include "agent/pool/listener.h"
-#include "agent/pool/pool_links.h"
+#include "agent/pool/links/pool_links.h"
+#include "agent/pool/server/command_server.h"
+#include "agent/pool/server/listener.h"
 #include "agent/pool/wire/commands.h"
 #include "probes/base/log.h"
 

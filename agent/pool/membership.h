@@ -12,10 +12,10 @@
 #include <vector>
 
 #include "agent/loop/event_loop.h"
-#include "agent/pool/ad_source.h"
-#include "agent/pool/link_status.h"
+#include "agent/pool/links/ad_source.h"
+#include "agent/pool/links/link_status.h"
 #include "agent/pool/options.h"
-#include "agent/pool/requests.h"
+#include "agent/pool/server/requests.h"
 
 namespace startd::pool {
 

@@ -1,9 +1,9 @@
 #include "slots/config/config.h"
 
 #include "probes/base/fields.h"
-#include "slots/config/defaults.h"
 #include "slots/config/expander.h"
 #include "slots/config/names.h"
+#include "slots/settings/defaults.h"
 
 namespace startd::config {
 namespace {

@@ -7,8 +7,8 @@
 
 #include <vector>
 
-#include "probes/cpu_set.h"
-#include "probes/topology.h"
+#include "probes/cpu/cpu_set.h"
+#include "probes/cpu/topology.h"
 #include "slots/placement/placer.h"
 
 namespace startd::placement {

@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "probes/base/result.h"
-#include "probes/cpu_set.h"
-#include "probes/topology.h"
+#include "probes/cpu/cpu_set.h"
+#include "probes/cpu/topology.h"
 
 namespace startd::placement {
 

@@ -6,8 +6,8 @@
 #include <string_view>
 
 #include "slots/classad/ad.h"
-#include "slots/config/settings.h"
 #include "slots/policy/moment.h"
+#include "slots/settings/settings.h"
 
 namespace startd::policy {
 

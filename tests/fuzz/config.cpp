@@ -1,8 +1,8 @@
 // Loads the input as a sealed configuration, which can name no file and no command, and then uses it.
-#include "slots/config/check.h"
-#include "slots/config/disclosure.h"
 #include "slots/config/load.h"
-#include "slots/config/settings.h"
+#include "slots/settings/check.h"
+#include "slots/settings/disclosure.h"
+#include "slots/settings/settings.h"
 #include "tests/fuzz/target.h"
 
 namespace startd::fuzz {

@@ -1,7 +1,7 @@
 // Packets, the values inside messages, and the addresses, claim ids and tokens that those carry.
+#include "agent/pool/auth/token.h"
 #include "agent/pool/wire/address.h"
 #include "agent/pool/wire/claim_id.h"
-#include "agent/pool/wire/token.h"
 #include "tests/fuzz/script.h"
 
 namespace startd::fuzz {

@@ -1,8 +1,8 @@
 // Plays the input as a client against our server, or after a first line "server", against our client.
 //
 // The input knows no key, so it must never be taken for the holder of one.
-#include "agent/pool/wire/client_handshake.h"
-#include "agent/pool/wire/server_handshake.h"
+#include "agent/pool/auth/client_handshake.h"
+#include "agent/pool/auth/server_handshake.h"
 #include "tests/fuzz/script.h"
 
 namespace startd::fuzz {

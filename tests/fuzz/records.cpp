@@ -4,16 +4,16 @@
 // The part "worker" is a transfer worker's report, from which a record gets its manifest and its failure.
 #include <map>
 
-#include "agent/daemon/record_store.h"
-#include "agent/pool/job/manifest.h"
-#include "agent/pool/job/worker_task.h"
+#include "agent/daemon/store/record_store.h"
+#include "agent/job/transfer/manifest.h"
+#include "agent/job/transfer/worker_task.h"
 #include "agent/pool/wire/claim_id.h"
 #include "probes/base/files.h"
 #include "probes/probe.h"
+#include "slots/ads/slot_ad.h"
 #include "slots/config/load.h"
-#include "slots/inventory.h"
 #include "slots/policy/slot_state.h"
-#include "slots/slot_ad.h"
+#include "slots/sizing/inventory.h"
 #include "tests/fuzz/scratch.h"
 
 namespace startd::fuzz {

@@ -7,8 +7,8 @@
 
 #include <algorithm>
 
+#include "agent/pool/auth/handshake_ad.h"
 #include "agent/pool/wire/framer.h"
-#include "agent/pool/wire/handshake_ad.h"
 #include "probes/base/text.h"
 #include "slots/classad/ad_text.h"
 #include "tests/fuzz/target.h"

@@ -4,11 +4,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "agent/pool/job/job_command.h"
-#include "agent/pool/job/manifest.h"
-#include "agent/pool/job/receive_input.h"
-#include "agent/pool/job/send_output.h"
-#include "agent/pool/wire/client_handshake.h"
+#include "agent/job/job_command.h"
+#include "agent/job/transfer/manifest.h"
+#include "agent/job/transfer/receive_input.h"
+#include "agent/job/transfer/send_output.h"
+#include "agent/pool/auth/client_handshake.h"
 #include "probes/base/channel.h"
 #include "probes/base/files.h"
 #include "tests/fuzz/scratch.h"

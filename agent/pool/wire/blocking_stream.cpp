@@ -6,8 +6,8 @@
 #include <climits>
 #include <cstring>
 
-#include "agent/pool/wire/client_handshake.h"
-#include "agent/pool/wire/server_handshake.h"
+#include "agent/pool/auth/client_handshake.h"
+#include "agent/pool/auth/server_handshake.h"
 #include "agent/pool/wire/socket.h"
 #include "probes/base/channel.h"
 

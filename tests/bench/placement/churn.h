@@ -12,7 +12,7 @@
 #include <span>
 #include <vector>
 
-#include "probes/topology.h"
+#include "probes/cpu/topology.h"
 #include "slots/placement/placer.h"
 
 namespace startd::churn {

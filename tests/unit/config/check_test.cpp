@@ -1,7 +1,7 @@
-#include "slots/config/check.h"
+#include "slots/settings/check.h"
 
 #include "probes/base/files.h"
-#include "slots/config/reference.h"
+#include "slots/settings/reference.h"
 #include "tests/unit/config/fixture.h"
 
 namespace startd::config {

@@ -1,4 +1,4 @@
-#include "slots/config/disclosure.h"
+#include "slots/settings/disclosure.h"
 
 #include "tests/unit/config/fixture.h"
 

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "slots/config/load.h"
-#include "slots/config/settings.h"
+#include "slots/settings/settings.h"
 #include "tests/unit/support.h"
 
 namespace startd::config {

@@ -1,9 +1,9 @@
 // What HTCondor answers is in tests/data/config. Here are the errors, the limits and where we do better.
 #include <random>
 
-#include "slots/config/check.h"
 #include "slots/config/limits.h"
 #include "slots/config/template_table.h"
+#include "slots/settings/check.h"
 #include "tests/unit/config/fixture.h"
 
 namespace startd::config {

@@ -1,4 +1,4 @@
-#include "slots/config/knob.h"
+#include "slots/settings/knob.h"
 #include "tests/unit/config/fixture.h"
 
 namespace startd::config {

@@ -1,4 +1,4 @@
-#include "agent/pool/job/account.h"
+#include "agent/job/account.h"
 
 #include "tests/unit/job/helpers.h"
 

@@ -10,8 +10,8 @@
 #include <functional>
 #include <optional>
 
-#include "agent/pool/job/worker.h"
-#include "agent/pool/job/worker_task.h"
+#include "agent/job/transfer/worker.h"
+#include "agent/job/transfer/worker_task.h"
 #include "agent/pool/wire/blocking_stream.h"
 #include "probes/base/channel.h"
 #include "tests/unit/job/helpers.h"

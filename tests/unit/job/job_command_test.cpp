@@ -1,4 +1,4 @@
-#include "agent/pool/job/job_command.h"
+#include "agent/job/job_command.h"
 
 #include "tests/unit/job/helpers.h"
 

@@ -1,6 +1,6 @@
-#include "agent/pool/job/names.h"
+#include "agent/job/names.h"
 
-#include "agent/pool/job/remaps.h"
+#include "agent/job/transfer/remaps.h"
 #include "tests/unit/job/helpers.h"
 
 namespace startd::job {

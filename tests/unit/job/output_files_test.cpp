@@ -1,8 +1,8 @@
-#include "agent/pool/job/output_files.h"
+#include "agent/job/transfer/output_files.h"
 
 #include <csignal>
 
-#include "agent/pool/job/manifest.h"
+#include "agent/job/transfer/manifest.h"
 #include "tests/unit/job/helpers.h"
 
 namespace startd::job {

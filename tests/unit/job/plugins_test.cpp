@@ -1,6 +1,6 @@
-#include "agent/pool/job/plugins.h"
+#include "agent/job/transfer/plugins.h"
 
-#include "agent/pool/job/url_transfer.h"
+#include "agent/job/transfer/url_transfer.h"
 #include "probes/base/program.h"
 #include "probes/base/text.h"
 #include "tests/unit/job/helpers.h"

@@ -1,8 +1,8 @@
-#include "agent/pool/job/sandbox.h"
+#include "agent/job/transfer/sandbox.h"
 
 #include <random>
 
-#include "agent/pool/job/manifest.h"
+#include "agent/job/transfer/manifest.h"
 #include "tests/unit/job/helpers.h"
 
 namespace startd::job {

@@ -1,6 +1,6 @@
 #include <fcntl.h>
 
-#include "agent/pool/job/receive_input.h"
+#include "agent/job/transfer/receive_input.h"
 #include "probes/base/text.h"
 #include "tests/unit/job/fake_shadow.h"
 

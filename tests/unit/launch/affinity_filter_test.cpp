@@ -1,4 +1,4 @@
-#include "agent/launch/affinity_filter.h"
+#include "agent/guard/affinity_filter.h"
 
 #include "tests/unit/launch/keeper_fixture.h"
 

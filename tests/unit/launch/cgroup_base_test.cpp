@@ -1,6 +1,6 @@
-#include "agent/launch/cgroup_base.h"
+#include "agent/guard/cgroup_base.h"
 
-#include "agent/launch/cgroup.h"
+#include "agent/guard/cgroup.h"
 #include "tests/unit/support.h"
 
 namespace startd::launch {

@@ -1,4 +1,4 @@
-#include "agent/launch/guarded_job.h"
+#include "agent/guard/guarded_job.h"
 
 #include "tests/unit/launch/keeper_fixture.h"
 

@@ -1,6 +1,6 @@
-#include "agent/launch/cpu_view.h"
-#include "agent/launch/environment.h"
-#include "agent/launch/protocol.h"
+#include "agent/guard/cpu_view.h"
+#include "agent/guard/environment.h"
+#include "agent/root/supervisor/protocol.h"
 #include "tests/unit/support.h"
 
 namespace startd::launch {

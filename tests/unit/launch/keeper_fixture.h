@@ -10,10 +10,10 @@
 #include <functional>
 #include <optional>
 
-#include "agent/launch/launcher.h"
-#include "agent/launch/process.h"
-#include "agent/launch/process_tree.h"
-#include "agent/launch/supervisor_link.h"
+#include "agent/guard/process.h"
+#include "agent/guard/process_tree.h"
+#include "agent/root/supervisor/launcher.h"
+#include "agent/root/supervisor/supervisor_link.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
 #include "tests/unit/support.h"

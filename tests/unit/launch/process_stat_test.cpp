@@ -1,4 +1,4 @@
-#include "agent/launch/process_stat.h"
+#include "agent/guard/process_stat.h"
 
 #include <unistd.h>
 

@@ -3,7 +3,7 @@
 #include <sched.h>
 #include <sys/mount.h>
 
-#include "agent/launch/standby.h"
+#include "agent/root/supervisor/standby.h"
 #include "tests/unit/launch/keeper_fixture.h"
 
 namespace startd::launch {

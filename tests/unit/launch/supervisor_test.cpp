@@ -1,7 +1,7 @@
 // The VM tests run the cases tagged [kernel] again, on cgroup v2.
-#include "agent/launch/cgroup_base.h"
-#include "agent/launch/sandbox.h"
-#include "agent/launch/traces.h"
+#include "agent/guard/cgroup_base.h"
+#include "agent/guard/traces.h"
+#include "agent/root/supervisor/sandbox.h"
 #include "probes/base/text.h"
 #include "tests/unit/launch/keeper_fixture.h"
 

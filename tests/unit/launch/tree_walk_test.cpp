@@ -1,8 +1,8 @@
-#include "agent/launch/tree_walk.h"
+#include "agent/guard/tree_walk.h"
 
 #include <sys/mount.h>
 
-#include "agent/launch/cpu_view.h"
+#include "agent/guard/cpu_view.h"
 #include "tests/unit/launch/keeper_fixture.h"
 
 namespace startd::launch {

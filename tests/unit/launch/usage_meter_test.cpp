@@ -1,4 +1,4 @@
-#include "agent/launch/usage_meter.h"
+#include "agent/guard/usage_meter.h"
 
 #include <cmath>
 #include <functional>

@@ -2,7 +2,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "agent/pool/wire/handshake_ad.h"
+#include "agent/pool/auth/handshake_ad.h"
 #include "tests/unit/pool/pool_rig.h"
 
 namespace startd::pool {

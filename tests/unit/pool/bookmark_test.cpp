@@ -3,7 +3,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include "agent/pool/shadow_link.h"
+#include "agent/pool/links/shadow_link.h"
 #include "probes/base/files.h"
 #include "tests/unit/pool/pool_rig.h"
 

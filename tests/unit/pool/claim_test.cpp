@@ -1,4 +1,4 @@
-#include "agent/pool/schedd_call.h"
+#include "agent/pool/links/schedd_call.h"
 #include "tests/unit/pool/pool_rig.h"
 
 namespace startd::pool {

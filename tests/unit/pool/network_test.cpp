@@ -1,5 +1,5 @@
-#include "agent/pool/access_policy.h"
 #include "agent/pool/interfaces.h"
+#include "agent/pool/server/access_policy.h"
 #include "tests/unit/pool/pool_rig.h"
 
 namespace startd::pool {

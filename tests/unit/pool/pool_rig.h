@@ -5,10 +5,10 @@
 #include <list>
 #include <map>
 
-#include "agent/pool/dial.h"
-#include "agent/pool/listener.h"
+#include "agent/pool/auth/server_handshake.h"
+#include "agent/pool/links/dial.h"
 #include "agent/pool/membership.h"
-#include "agent/pool/wire/server_handshake.h"
+#include "agent/pool/server/listener.h"
 #include "tests/unit/wire/wire_support.h"
 
 namespace startd::pool {

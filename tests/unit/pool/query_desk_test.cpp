@@ -1,4 +1,4 @@
-#include "agent/pool/query_desk.h"
+#include "agent/pool/server/query_desk.h"
 
 #include "tests/unit/pool/pool_rig.h"
 

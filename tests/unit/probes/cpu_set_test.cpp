@@ -1,4 +1,4 @@
-#include "probes/cpu_set.h"
+#include "probes/cpu/cpu_set.h"
 
 #include <random>
 #include <set>

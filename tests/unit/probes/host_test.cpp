@@ -1,16 +1,16 @@
-#include "probes/host.h"
+#include "probes/host/host.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 
 #include <array>
 
-#include "probes/allowance.h"
 #include "probes/base/text.h"
-#include "probes/benchmark.h"
-#include "probes/nvml.h"
+#include "probes/cpu/benchmark.h"
+#include "probes/gpu/nvml.h"
+#include "probes/host/allowance.h"
+#include "probes/host/readings.h"
 #include "probes/probe.h"
-#include "probes/readings.h"
 #include "tests/unit/support.h"
 
 namespace startd::probes {

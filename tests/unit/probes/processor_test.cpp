@@ -1,9 +1,9 @@
 #include <set>
 
 #include "probes/base/text.h"
-#include "probes/cpuid.h"
-#include "probes/cpuinfo.h"
-#include "probes/microarchitecture_table.h"
+#include "probes/cpu/cpuid.h"
+#include "probes/cpu/cpuinfo.h"
+#include "probes/cpu/microarchitecture_table.h"
 #include "tests/unit/support.h"
 
 namespace startd::probes {

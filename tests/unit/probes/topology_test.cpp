@@ -1,8 +1,8 @@
 #include <csignal>
 
 #include "probes/base/text.h"
+#include "probes/cpu/rehearsal.h"
 #include "probes/probe.h"
-#include "probes/rehearsal.h"
 #include "tests/unit/support.h"
 
 namespace startd::probes {

@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "probes/probe.h"
+#include "slots/ads/slot_ad.h"
 #include "slots/classad/ad_text.h"
 #include "slots/config/load.h"
-#include "slots/inventory.h"
-#include "slots/slot_ad.h"
+#include "slots/sizing/inventory.h"
 #include "tests/unit/support.h"
 
 namespace startd::slots {

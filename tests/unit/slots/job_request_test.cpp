@@ -1,6 +1,6 @@
-#include "slots/job_request.h"
+#include "slots/carving/job_request.h"
 
-#include "slots/job_environment.h"
+#include "slots/sizing/job_environment.h"
 #include "tests/unit/slots/fixtures.h"
 
 namespace startd::slots {

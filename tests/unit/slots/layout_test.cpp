@@ -1,6 +1,6 @@
-#include "slots/layout.h"
+#include "slots/sizing/layout.h"
 
-#include "slots/shares.h"
+#include "slots/sizing/shares.h"
 #include "tests/unit/slots/fixtures.h"
 
 namespace startd::slots {

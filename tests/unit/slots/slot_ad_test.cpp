@@ -1,6 +1,6 @@
-#include "slots/slot_ad.h"
+#include "slots/ads/slot_ad.h"
 
-#include "slots/obstacles.h"
+#include "slots/ads/obstacles.h"
 #include "tests/unit/slots/fixtures.h"
 
 namespace startd::slots {

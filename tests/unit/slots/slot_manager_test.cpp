@@ -1,4 +1,4 @@
-#include "slots/slot_manager.h"
+#include "slots/carving/slot_manager.h"
 
 #include "tests/unit/slots/fixtures.h"
 

@@ -1,8 +1,8 @@
 #include <random>
 
-#include "agent/pool/wire/client_handshake.h"
-#include "agent/pool/wire/handshake_ad.h"
-#include "agent/pool/wire/server_handshake.h"
+#include "agent/pool/auth/client_handshake.h"
+#include "agent/pool/auth/handshake_ad.h"
+#include "agent/pool/auth/server_handshake.h"
 #include "probes/base/text.h"
 #include "tests/unit/wire/wire_support.h"
 

@@ -1,0 +1,367 @@
+#include "agent/daemon/claims/claim.h"
+
+#include <algorithm>
+
+#include "agent/daemon/claims/job_report.h"
+#include "agent/daemon/clock.h"
+#include "agent/node/job_guard.h"
+#include "probes/base/log.h"
+#include "slots/classad/ad_text.h"
+
+namespace startd::daemon {
+namespace {
+
+constexpr policy::Seconds kDefaultAliveInterval = 300;
+constexpr policy::Seconds kLongestLease = 365L * 24 * 3600;
+constexpr policy::Seconds kLongestAliveRetry = 30;
+// A schedd uses a claim within moments or releases it. One that does neither may have been restarted.
+constexpr std::chrono::seconds kIdleAliveInterval{10};
+// A shadow that has been told of its job's end sends a deactivation, whose answer closes or keeps the claim.
+constexpr std::chrono::seconds kDeactivationWait{2};
+
+policy::Eviction deactivation() { return {"the submit host asked for it", policy::Cause::deactivated}; }
+
+void copy_attribute(const classad::Ad& from, std::string_view name, classad::Ad& to, std::string_view as) {
+  if (const classad::Value value = from.evaluate(name); !value.is_undefined() && !value.is_error())
+    to.set(as, value);
+}
+
+}  // namespace
+
+classad::Ad claimant_attributes(const classad::Ad& job, std::string_view prefix) {
+  const std::string user = job.string("User").value_or("");
+  const std::string_view plain_prefix = prefix == "Remote" ? "" : prefix;
+  classad::Ad ad;
+  ad.set(fmt::format("{}User", prefix), user);
+  ad.set(fmt::format("{}Owner", prefix), user);
+  if (const std::optional<std::string> group = job.string("AccountingGroup")) {
+    ad.set(fmt::format("{}AccountingGroup", plain_prefix),
+           *group + user.substr(std::min(user.find('@'), user.size())));
+  }
+  if (const std::optional<std::string> limits = job.string("ConcurrencyLimits")) {
+    ad.set(fmt::format("{}ConcurrencyLimits", plain_prefix), *limits);
+  }
+  return ad;
+}
+
+Claim::Claim(ClaimContext& context, Slot& slot, wire::ClaimId id)
+    : context_(context), slot_(slot), id_(std::move(id)) {}
+
+Result<> Claim::begin(ClaimContext& context, Slot& slot, const wire::ClaimId& id,
+                      const pool::ClaimRequest& request, double rank) {
+  auto claim = std::make_unique<Claim>(context, slot, id);
+  claim->schedd_address_ = request.schedd_address;
+  claim->alive_interval_ = request.alive_interval.count();
+  claim->rank_ = rank;
+  claim->job_ = request.job;
+  claim->claimant_ = claimant_attributes(request.job);
+  claim->claimant_.set("ClientMachine", request.peer.text());
+  copy_attribute(request.job, "ScheddName", claim->claimant_, "RemoteScheddName");
+  for (const char* name : {"RemoteGroup", "RemoteNegotiatingGroup", "RemoteAutoregroup"}) {
+    copy_attribute(request.job, name, claim->claimant_, name);
+  }
+
+  slot.state.begin_claim(now().uptime, context.table.status().drain.has_value());
+  if (Result<> saved = claim->save(); !saved) {
+    slot.state.end_claim(now().uptime);
+    context.table.report_fault(saved.error().message);
+    return saved;
+  }
+  log::info("{}: claimed by {}", slot.name, request.job.string("User").value_or("an unnamed user"));
+  claim->renew_lease();
+  slot.tenant = std::move(claim);
+  context.table.touch(slot, Change::urgent);
+  return {};
+}
+
+Result<wire::ClaimId> Claim::restore(ClaimContext& context, const Fields& record) {
+  const wire::ClaimId id = TRY(wire::ClaimId::parse(record.text("claim")));
+  classad::Ad job = TRY(classad::parse_ad(record.text("job")));
+  classad::Ad claimant = TRY(classad::parse_ad(record.text("claimant")));
+  const Fields running = TRY(Fields::decode(record.text("activation")));
+  Slot& slot = *TRY(context.table.restore(record));
+
+  auto claim = std::make_unique<Claim>(context, slot, id);
+  claim->schedd_address_ = record.text("schedd");
+  claim->alive_interval_ = record.integer("alive_interval").value_or(0);
+  claim->rank_ = record.real("rank").value_or(0);
+  claim->job_ = std::move(job);
+  claim->claimant_ = std::move(claimant);
+  if (record.has("activation")) {
+    Result<std::unique_ptr<Activation>> activation = Activation::restore(claim->owner(), running);
+    if (!activation)
+      log::warning("{}: job {} is lost: {}", slot.name, job_id_of(claim->job_), activation.error().message);
+    claim->activation_ = std::move(activation).value_or(nullptr);
+  }
+  if (!claim->activation_) slot.state.end_job(now().uptime);
+  if (claim->activation_ && claim->activation_->is_deactivated()) claim->limit_vacating();
+  claim->renew_lease();
+  // The claim may have ended while nobody listened here.
+  claim->alive_timer_.restart({});
+  slot.tenant = std::move(claim);
+  context.table.touch(slot, Change::urgent);
+  return id;
+}
+
+Activation::Owner Claim::owner() {
+  return {.services = context_.services,
+          .table = context_.table,
+          .slot = slot_,
+          .job = job_,
+          .lease = lease(),
+          .claim = id_.public_text(),
+          .save = [this] { return save(); },
+          .shadow_answered = [this] { extend_lease(); },
+          .ended = [this] { on_activation_ended(); }};
+}
+
+std::optional<std::string> Claim::reason_to_refuse(const classad::Ad& job) {
+  context_.table.advance(slot_);
+  if (slot_.state.state() != policy::State::claimed) return slot_.state.eviction().reason;
+  if (!context_.table.status().fault.empty()) return context_.table.status().fault;
+  if (!classad::accepts(context_.table.policy_ad(slot_), job))
+    return "the slot's Requirements are not true of this job";
+  return std::nullopt;
+}
+
+void Claim::activate(pool::ActivationRequest request, pool::ActivationReply reply) {
+  if (activation_) {
+    // The schedd has started another shadow, so it has written off the last job.
+    next_job_.emplace(NextJob{std::move(request), std::move(reply)});
+    if (activation_->is_over()) return clear_job();
+    return activation_->abandon("the schedd sent another job");
+  }
+  ++context_.table.status().counters.activation_requests;
+  if (const std::optional<std::string> reason = reason_to_refuse(request.job)) {
+    log::info("{}: refused job {}: {}", slot_.name, job_id_of(request.job), *reason);
+    return reply.refuse(*reason);
+  }
+  std::unique_ptr<pool::ShadowLink> link = reply.accept();
+  if (!link) return;
+
+  job_ = std::move(request.job);
+  claimant_.update(claimant_attributes(job_));
+  const policy::Situation situation = context_.table.situation(slot_);
+  rank_ = situation.of_slot("Rank").real().value_or(0);
+  slot_.state.begin_job(situation);
+  const Services& services = context_.services;
+  context_.table.set_movable(slot_,
+                             node::may_be_moved(services.node.settings, job_, services.jobs_can_be_moved));
+  activation_ = std::make_unique<Activation>(
+      owner(), Activation::Shadow{std::move(link), request.peer, request.peer_is_local});
+  renew_lease();
+  context_.table.touch(slot_, Change::routine);
+}
+
+void Claim::deactivate(pool::Deactivation how, pool::DeactivationReply reply) {
+  if (activation_) activation_->expect_no_reconnect();
+  if (activation_ && activation_->is_over()) clear_job();
+  const bool graceful = how == pool::Deactivation::graceful || how == pool::Deactivation::final_transfer;
+  if (activation_ && !graceful) kill_job(deactivation());
+  if (activation_ && graceful && !vacate_timer_.pending()) {
+    activation_->stop(Stop::graceful, deactivation());
+    limit_vacating();
+  }
+  // A schedd that is told of a claim's closing forgets it without a release.
+  if (const std::string& fault = context_.table.status().fault; !fault.empty()) {
+    slot_.state.retire({fault, policy::Cause::node_fault}, false);
+    context_.table.touch(slot_, Change::urgent);
+  }
+  reply.send(!slot_.state.reason_to_close(context_.table.situation(slot_)));
+}
+
+void Claim::limit_vacating() {
+  policy::Situation situation = context_.table.situation(slot_);
+  situation.job = &job_;  // also while a restored claim is not yet the slot's tenant
+  const std::chrono::seconds grace(slot_.state.vacate_time(situation));
+  vacate_timer_ = loop::Timer(context_.services.loop, grace, [this] { kill_job(deactivation()); });
+}
+
+void Claim::kill_job(const policy::Eviction& why, std::optional<job::Hold> hold) {
+  activation_->stop(Stop::kill, why, std::move(hold));
+  if (kill_timer_.pending()) return;
+  // A shadow that does not answer must not keep the slot.
+  const std::chrono::seconds limit(context_.services.node.settings.timing.killing_timeout);
+  kill_timer_ = loop::Timer(context_.services.loop, limit,
+                            [this] { activation_->abandon("its shadow does not answer"); });
+}
+
+void Claim::on_activation_ended() {
+  if (const launch::JobStatus* status = activation_->status()) {
+    if (last_exit_time_)
+      context_.table.status().note_job_gap(std::max(0.0, status->start_time - *last_exit_time_));
+    last_exit_time_ =
+        status->phase == launch::Phase::exited ? std::optional(status->exit_time) : std::nullopt;
+    context_.services.job_ended(history_entry(context_.table.ad(slot_), *status, job_));
+  }
+  (void)save();
+  const bool awaits_shadow =
+      activation_->has_reported() && !next_job_ && !kill_timer_.pending() && !vacate_timer_.pending();
+  job_cleared_ = loop::Timer(context_.services.loop, awaits_shadow ? kDeactivationWait : loop::Duration(),
+                             [this] { clear_job(); });
+}
+
+void Claim::clear_job() {
+  activation_.reset();
+  job_cleared_ = {};
+  vacate_timer_ = {};
+  kill_timer_ = {};
+  schedule_alive();
+  slot_.state.end_job(now().uptime);
+  context_.table.touch(slot_, Change::routine);
+  if (!next_job_) return;
+  NextJob next = *std::move(next_job_);
+  next_job_.reset();
+  activate(std::move(next.request), std::move(next.reply));
+}
+
+void Claim::release() {
+  schedd_knows_of_end_ = true;
+  slot_.state.vacate(context_.table.situation(slot_),
+                     {"the schedd released the claim", policy::Cause::released});
+  if (activation_) activation_->expect_no_reconnect();
+  if (activation_ && activation_->is_over()) clear_job();
+  context_.table.touch(slot_, Change::urgent);
+}
+
+Result<> Claim::locate(const pool::LocateRequest& request) {
+  if (!activation_ || !activation_->to_fields() || job_.string("GlobalJobId") != request.global_job_id) {
+    return fail("the job is no longer on {}", slot_.name);
+  }
+  renew_lease();
+  if (!request.schedd_address.empty()) schedd_address_ = request.schedd_address;
+  follow_state();
+  return {};
+}
+
+void Claim::reconnect(const pool::ReconnectRequest& request, pool::ReconnectReply reply) {
+  if (!activation_ || !activation_->to_fields()) return reply.refuse("the job is no longer here");
+  renew_lease();
+  if (std::unique_ptr<pool::ShadowLink> link = reply.accept(activation_->starter_ad())) {
+    activation_->reconnect(std::move(link), request.shadow);
+  }
+}
+
+policy::Seconds Claim::lease() const {
+  const policy::Seconds asked = job_.integer("JobLeaseDuration").value_or(0);
+  const policy::Seconds interval =
+      alive_interval_ > 0 ? std::min(alive_interval_, kLongestLease) : kDefaultAliveInterval;
+  const std::int64_t misses = context_.services.node.settings.timing.max_claim_alives_missed;
+  return std::clamp<policy::Seconds>(asked > 0 ? asked : interval * misses, 1, kLongestLease);
+}
+
+void Claim::renew_lease() {
+  extend_lease();
+  schedule_alive();
+}
+
+void Claim::extend_lease() {
+  lease_timer_ = loop::Timer(context_.services.loop, std::chrono::seconds(lease()), [this] {
+    lose(fmt::format("nothing was heard from the submit host for {} s", lease()));
+  });
+}
+
+void Claim::schedule_alive() {
+  loop::Duration delay = loop::Duration(std::chrono::seconds(lease())) / 3;
+  if (!activation_) delay = std::min<loop::Duration>(delay, kIdleAliveInterval);
+  alive_timer_ = loop::Timer(context_.services.loop, delay, [this] { send_alive(); });
+}
+
+void Claim::send_alive() {
+  // A call that hangs is replaced by the next.
+  alive_timer_.restart(std::chrono::seconds(std::clamp<policy::Seconds>(lease() / 6, 1, kLongestAliveRetry)));
+  alive_call_ =
+      pool::ScheddCall::alive(context_.services.loop, context_.network, schedd_address_, id_,
+                              [this](const Result<pool::AliveAnswer>& answer) { on_alive(answer); });
+}
+
+void Claim::on_alive(const Result<pool::AliveAnswer>& answer) {
+  if (answer && answer->claim_is_known) return renew_lease();
+  // Anyone could say that the key is unknown, and a restarted schedd may not have read it yet. So that ends
+  // no job.
+  if (!answer && (activation_ || answer.error().code != ENOKEY))
+    return log::debug("{}: cannot renew the lease: {}", slot_.name, answer.error().message);
+  schedd_knows_of_end_ = true;
+  lose("the schedd no longer knows the claim");
+}
+
+void Claim::lose(const std::string& reason) {
+  alive_timer_ = {};
+  slot_.state.kill(now().uptime, {reason});
+  if (activation_) activation_->abandon(reason);
+  context_.table.touch(slot_, Change::urgent);
+}
+
+void Claim::publish(classad::Ad& slot_ad) const {
+  slot_ad.update(claimant_);
+  slot_ad.set("CurrentRank", rank_);
+  if (!activation_) return;
+  slot_ad.set("JobId", job_id_of(job_));
+  copy_attribute(job_, "GlobalJobId", slot_ad, "GlobalJobId");
+  classad::Ad wanted;
+  for (const std::string& name : context_.services.node.settings.layout.job_attrs) {
+    if (const classad::Expr* value = job_.find(name)) wanted.set(name, *value);
+  }
+  slot_ad.update(job::without_secrets(wanted));
+  if (const launch::JobStatus* status = activation_->status()) slot_ad.update(usage_attributes(*status));
+}
+
+void Claim::follow_state() {
+  if (stored_essentials() != saved_essentials_) (void)save();
+  if (!activation_) return;
+  const policy::Activity activity = slot_.state.activity();
+  if (slot_.state.state() != policy::State::preempting)
+    return activation_->set_frozen(activity == policy::Activity::suspended);
+  const policy::Eviction& eviction = slot_.state.eviction();
+  std::optional<job::Hold> hold;
+  if (eviction.hold_subcode) hold = hold_by_policy(eviction.reason, *eviction.hold_subcode);
+  if (activity == policy::Activity::killing) return kill_job(eviction, std::move(hold));
+  activation_->stop(Stop::graceful, eviction, std::move(hold));
+}
+
+void Claim::assign_cpus(const launch::CpuAssignment& cpus) {
+  if (stored_essentials() != saved_essentials_) (void)save();
+  if (activation_) activation_->assign_cpus(cpus);
+}
+
+void Claim::sample() {
+  if (activation_) activation_->sample();
+}
+
+double Claim::load() const {
+  return activation_ && activation_->status() ? load_of(*activation_->status()) : 0;
+}
+
+void Claim::leave() {
+  log::info("{}: claim ended: {}", slot_.name, slot_.state.eviction().reason);
+  context_.services.records.remove(slot_.name);
+  context_.ended(id_, schedd_knows_of_end_ ? "" : schedd_address_);
+}
+
+std::string Claim::stored_essentials() const {
+  // Between Idle and Busy, the activation decides when to store.
+  const policy::Activity activity = std::max(slot_.state.activity(), policy::Activity::busy);
+  const slots::Allocation& allocation = *context_.table.manager().find(slot_.name);
+  return fmt::format("{} {} {} {}", to_string(activity), allocation.cpus.to_string(), allocation.movable,
+                     schedd_address_);
+}
+
+Result<> Claim::save() {
+  Fields record = context_.table.record_of(slot_);
+  record.add("kind", "claim").add("claim", id_.secret_text()).add("schedd", schedd_address_);
+  record.add_integer("alive_interval", alive_interval_).add_real("rank", rank_);
+  record.add("claimant", classad::to_new_syntax(claimant_));
+  if (const std::optional<Fields> running = activation_ ? activation_->to_fields() : std::nullopt) {
+    record.add("activation", running->encode()).add("job", classad::to_new_syntax(job_));
+  } else {
+    classad::Ad terms;
+    copy_attribute(job_, "JobLeaseDuration", terms, "JobLeaseDuration");
+    record.add("job", classad::to_new_syntax(terms));
+  }
+  saved_essentials_ = stored_essentials();
+  Result<> saved = context_.services.records.save(slot_.name, record);
+  if (!saved) log::error("{}: {}", slot_.name, saved.error().message);
+  return saved;
+}
+
+}  // namespace startd::daemon

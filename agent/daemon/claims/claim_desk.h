@@ -1,0 +1,80 @@
+// Answers schedds and shadows: hands out claim ids, grants and preempts claims, and routes their commands.
+#pragma once
+
+#include <list>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "agent/daemon/claims/claim.h"
+#include "agent/pool/membership.h"
+
+namespace startd::daemon {
+
+class ClaimDesk : public pool::CommandHandler {
+ public:
+  ClaimDesk(Services& services, SlotTable& table, pool::NetworkOptions network);
+
+  Result<> restore(const Fields& record);
+  // Gives a slot whose tenant has left to the claim that waits for it.
+  void on_vacated(Slot& slot);
+  // After each round of the policy.
+  void serve_waiting();
+  void on_slot_gone(const std::string& name) { withdraw_offers(name); }
+  // Withdraws the ads, and calls back once collectors and schedds have been told, or after `limit`.
+  void leave(std::chrono::milliseconds limit, std::function<void()> done);
+
+  void request_claim(pool::ClaimRequest request, pool::ClaimReply reply) override;
+  void activate_claim(pool::ActivationRequest request, pool::ActivationReply reply) override;
+  void deactivate_claim(const wire::ClaimId& id, pool::Deactivation how,
+                        pool::DeactivationReply reply) override;
+  void release_claim(const wire::ClaimId& id) override;
+  void keep_claim_alive(const wire::ClaimId& id) override;
+  // The schedd's request follows at once, so there is no Matched state.
+  void claim_matched(const wire::ClaimId& /*id*/) override {}
+  void suspend_claim(const wire::ClaimId& id) override;
+  void continue_claim(const wire::ClaimId& id) override;
+  Result<> locate_job(const pool::LocateRequest& request) override;
+  void reconnect_job(pool::ReconnectRequest request, pool::ReconnectReply reply) override;
+
+ protected:
+  // The ids with which the slot can be claimed, or its claim preempted. There is at least one.
+  const std::vector<wire::ClaimId>& offers_of(Slot& slot);
+  void withdraw_all_offers();
+
+  Services& services_;
+  SlotTable& table_;
+  std::unique_ptr<pool::Membership> membership_;
+
+ private:
+  struct Applicant {
+    pool::ClaimRequest request;
+    pool::ClaimReply reply;
+    std::string slot;
+    std::vector<std::string> displaced;  // dynamic slots that must go first
+  };
+
+  Claim* find_claim(const wire::ClaimId& id);
+  Slot* slot_offered_as(const wire::ClaimId& id);
+  void withdraw_offers(const std::string& slot);
+  Result<double> rank_of(Slot& slot, const classad::Ad& job);
+  Result<> consider(Applicant& applicant);
+  Result<> challenge(Slot& slot, Applicant& applicant);
+  Result<> displace(Applicant& applicant);
+  Result<> grant_whole(Slot& slot, Applicant& applicant);
+  Result<> grant_parts(Slot& parent, Applicant& applicant);
+  Result<pool::ClaimedSlot> grant_part(Slot& parent, const pool::ClaimRequest& request,
+                                       const wire::ClaimId& id);
+  void refuse(Applicant& applicant, const Error& why);
+  void on_claim_ended(const wire::ClaimId& id, const std::string& schedd);
+
+  ClaimContext context_;
+  std::map<std::string, std::vector<wire::ClaimId>> offers_;  // by slot
+  std::map<std::string, Applicant> challengers_;              // by slot
+  std::list<Applicant> displacing_;
+  std::list<pool::ScheddCall> releases_;
+  std::function<void()> when_released_;
+  loop::Timer leaving_;
+};
+
+}  // namespace startd::daemon

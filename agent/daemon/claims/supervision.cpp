@@ -1,0 +1,107 @@
+#include "agent/daemon/claims/supervision.h"
+
+#include <sys/random.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cstring>
+
+namespace startd::daemon {
+
+Result<std::unique_ptr<Supervision>> Supervision::start(Services& services,
+                                                        const launch::LaunchRequest& request, Events events) {
+  auto [link, message] = TRY(launch::SupervisorLink::create(request));
+  services.to_launcher(std::move(message));
+  return std::make_unique<Supervision>(services, request.id, std::move(link), std::move(events));
+}
+
+Result<std::unique_ptr<Supervision>> Supervision::reconnect(Services& services, const std::string& id,
+                                                            Events events) {
+  launch::SupervisorLink link = TRY(launch::SupervisorLink::reconnect(services.jobs_folder, id));
+  return std::make_unique<Supervision>(services, id, std::move(link), std::move(events));
+}
+
+Supervision::Supervision(Services& services, std::string id, launch::SupervisorLink link, Events events)
+    : services_(services),
+      id_(std::move(id)),
+      link_(std::move(link)),
+      events_(std::move(events)),
+      io_(services.loop, link_.fd(), {.readable = true}, [this](loop::IoWatch::Events) { on_ready(); }),
+      watch_writes_(services.loop,
+                    [this] { io_.want({.readable = true, .writable = link_.wants_write()}); }) {}
+
+std::string Supervision::fresh_id(std::string_view slot) {
+  auto number = static_cast<std::uint32_t>(loop::Clock::now().time_since_epoch().count());
+  [[maybe_unused]] const ssize_t filled = getrandom(&number, sizeof number, GRND_NONBLOCK);
+  std::string id = fmt::format("{:.32}-{:08x}", slot, number);
+  for (char& c : id) {
+    if (!is_letter(c) && !is_digit(c) && c != '-') c = '_';
+  }
+  return id;
+}
+
+bool Supervision::job_is_alive() const {
+  return !gone_ && (status().phase == launch::Phase::running || status().phase == launch::Phase::suspended);
+}
+
+launch::SupervisorLink& Supervision::command() {
+  if (!gone_) watch_writes_.schedule();
+  return link_;
+}
+
+void Supervision::finish() {
+  if (!std::exchange(finishing_, true)) command().finish();
+}
+
+Result<> Supervision::park(std::vector<Fd> fds) {
+  auto [entrance, queue] = TRY(make_socket_pair());
+  TRY(Channel(std::move(entrance)).send(Fields().add_flag("parked", true), std::move(fds)));
+  std::vector<Fd> kept;
+  kept.push_back(std::move(queue));
+  command().keep(std::move(kept));
+  return {};
+}
+
+std::vector<Fd> Supervision::fetch_parked() {
+  const std::vector<Fd> kept = link_.take_kept();
+  constexpr std::size_t kMostParked = 8;
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(kMostParked * sizeof(int))> control{};
+  char byte = 0;
+  iovec data{&byte, 1};
+  msghdr message{};
+  message.msg_iov = &data;
+  message.msg_iovlen = 1;
+  message.msg_control = control.data();
+  message.msg_controllen = control.size();
+  // A peek leaves them in the queue, for the daemon after this one.
+  if (kept.empty() || recvmsg(kept[0].get(), &message, MSG_PEEK | MSG_DONTWAIT | MSG_CMSG_CLOEXEC) != 1)
+    return {};
+  std::vector<Fd> fds;
+  const cmsghdr* rights = CMSG_FIRSTHDR(&message);
+  if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS) return fds;
+  for (std::size_t at = 0; CMSG_LEN(at) < rights->cmsg_len; at += sizeof(int)) {
+    int fd = -1;
+    std::memcpy(&fd, CMSG_DATA(rights) + at, sizeof fd);
+    fds.emplace_back(fd);
+  }
+  return fds;
+}
+
+void Supervision::on_ready() {
+  const Result<bool> changed = link_.pump();
+  if (changed) {
+    io_.want({.readable = true, .writable = link_.wants_write()});
+  } else {
+    gone_ = true;
+    io_ = {};
+    watch_writes_ = {};
+    if (!finishing_) services_.to_launcher(launch::sweep_request());
+  }
+  // A copy, since the callback may destroy this.
+  const std::function<void()> callback = !changed   ? events_.gone
+                                         : *changed ? events_.status_changed
+                                                    : nullptr;
+  if (callback) callback();
+}
+
+}  // namespace startd::daemon

@@ -1,0 +1,289 @@
+#include "agent/guard/cgroup.h"
+
+#include <sys/eventfd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "probes/base/files.h"
+#include "probes/base/text.h"
+
+namespace startd::launch {
+namespace {
+
+constexpr int kGroupCreationTries = 10;
+// The kernel charges memory in batches and huge pages, so it can refuse this far below the limit.
+constexpr std::int64_t kChargeSlack = 4 * kMiB;
+
+std::string get(const std::string& folder, std::string_view file) {
+  return read_file(fmt::format("{}/{}", folder, file)).value_or("");
+}
+
+Result<> put(const std::string& folder, std::string_view file, std::string_view value) {
+  return write_file_at(AT_FDCWD, fmt::format("{}/{}", folder, file), value);
+}
+
+Result<> put(const std::string& folder, std::string_view file, std::int64_t value) {
+  return put(folder, file, std::to_string(value));
+}
+
+bool has_file(const std::string& folder, std::string_view file) {
+  return access(fmt::format("{}/{}", folder, file).c_str(), F_OK) == 0;
+}
+
+std::string job_folder(const std::string& parent, const std::string& tag) {
+  return fmt::format("{}/{}{}", parent, kJobGroupPrefix, tag);
+}
+
+Result<> make_group(const std::string& folder) {
+  if (mkdir(folder.c_str(), 0755) != 0 && errno != EEXIST)
+    return fail_errno("cannot create the cgroup {}", folder);
+  return {};
+}
+
+Result<> make_group_under_ceilings(const CgroupBase& base, const std::string& folder) {
+  const std::string ceiling = ceiling_group_folder(base);
+  TRY(make_group(ceiling));
+  for (const auto& [file, value] : base.ceilings) TRY(put(ceiling, file, value));
+  TRY(enable_controllers(ceiling));
+  return make_group(folder);
+}
+
+Result<> make_job_group(const CgroupBase& base, const std::string& folder) {
+  if (base.ceilings.empty()) return make_group(folder);
+  // Whichever job ends last removes the group with the ceilings, perhaps just now.
+  Result<> made = make_group_under_ceilings(base, folder);
+  for (int tries = 1; !made && tries < kGroupCreationTries; ++tries)
+    made = make_group_under_ceilings(base, folder);
+  return made;
+}
+
+bool has_hierarchy_of_its_own(const CgroupBase& base, const std::string& controller) {
+  const auto own = base.v1_folders.find(controller);
+  const auto is_same = [&](const auto& entry) { return entry.second == own->second; };
+  return own != base.v1_folders.end() && std::ranges::count_if(base.v1_folders, is_same) == 1;
+}
+
+// A job that runs as root can make groups below its own.
+void collect_members(const std::string& folder, std::string_view file, std::vector<pid_t>& members) {
+  for (const pid_t pid : parse_pids(get(folder, file))) members.push_back(pid);
+  struct stat info {};
+  if (stat(folder.c_str(), &info) != 0 || !S_ISDIR(info.st_mode) || info.st_nlink <= 2) return;
+  for (const std::string& name : list_folder(folder).value_or({})) {
+    collect_members(fmt::format("{}/{}", folder, name), file, members);
+  }
+}
+
+}  // namespace
+
+std::string ceiling_group_folder(const CgroupBase& base) {
+  if (base.ceilings.empty()) return {};
+  return fmt::format("{}/startd-limits-{:x}", base.v2_folder, std::hash<std::string>()(base.left_group));
+}
+
+std::vector<std::string> job_group_folders(const CgroupBase& base, const std::string& tag) {
+  if (base.kind == Enforcement::cgroup2) {
+    return {job_folder(base.ceilings.empty() ? base.v2_folder : ceiling_group_folder(base), tag)};
+  }
+  std::vector<std::string> folders;
+  for (const auto& entry : base.v1_folders) {
+    std::string folder = job_folder(entry.second, tag);
+    if (std::find(folders.begin(), folders.end(), folder) == folders.end())
+      folders.push_back(std::move(folder));
+  }
+  return folders;
+}
+
+bool kill_groups(const std::vector<std::string>& folders) {
+  std::vector<pid_t> members;
+  for (const std::string& folder : folders) collect_members(folder, "cgroup.procs", members);
+  if (members.empty()) return false;
+  if (put(folders.front(), "cgroup.kill", 1)) return true;
+  // While frozen they cannot fork. On v1 they die only once they are thawed.
+  const auto set_frozen = [&](bool frozen) {
+    for (const std::string& folder : folders) {
+      if (!put(folder, "cgroup.freeze", frozen ? 1 : 0))
+        (void)put(folder, "freezer.state", frozen ? "FROZEN" : "THAWED");
+    }
+  };
+  set_frozen(true);
+  members.clear();
+  for (const std::string& folder : folders) collect_members(folder, "cgroup.procs", members);
+  for (const pid_t pid : members) ::kill(pid, SIGKILL);
+  set_frozen(false);
+  return true;
+}
+
+Result<Cgroup> Cgroup::create(const CgroupBase& base, const std::string& tag, const Guard& guard) {
+  Cgroup group;
+  group.v2_ = base.kind == Enforcement::cgroup2;
+  group.folders_ = job_group_folders(base, tag);
+  const bool counts_processes = guard.process_limit > 0 || !has_hierarchy_of_its_own(base, "pids");
+  // Without a limit, that hierarchy is not worth its cost.
+  if (!counts_processes) std::erase(group.folders_, job_folder(base.v1_folders.at("pids"), tag));
+  for (const std::string& folder : group.folders_) TRY(make_job_group(base, folder));
+  if (group.v2_) {
+    const std::string& folder = group.cpuset_ = group.freezer_ = group.cpu_time_ = group.folders_.front();
+    if (has_file(folder, "memory.max")) group.memory_ = folder;
+    if (has_file(folder, "pids.max")) group.pids_ = folder;
+    // Jobs that share CPUs get them in proportion to their slots, not to their threads.
+    if (guard.cpu_count > 1) (void)put(folder, "cpu.weight", std::min(guard.cpu_count, 100) * 100);
+  } else {
+    const auto folder_of = [&](const char* controller) {
+      return base.v1_folders.contains(controller) ? job_folder(base.v1_folders.at(controller), tag) : "";
+    };
+    group.cpuset_ = folder_of("cpuset");
+    group.memory_ = folder_of("memory");
+    group.freezer_ = folder_of("freezer");
+    if (counts_processes) group.pids_ = folder_of("pids");
+    group.cpu_time_ = folder_of("cpuacct");
+    // A new v1 cpuset is empty and admits no process.
+    const auto inherit = [&](const char* file) {
+      return put(group.cpuset_, file, get(base.v1_folders.at("cpuset"), file));
+    };
+    // Each change of the CPUs makes the kernel rebuild its scheduling domains.
+    if (!guard.pin || !put(group.cpuset_, "cpuset.cpus", guard.cpus.own.to_string()))
+      TRY(inherit("cpuset.cpus"));
+    TRY(inherit("cpuset.mems"));
+  }
+  if (group.has_memory()) TRY(group.v2_ ? group.limit_memory_v2(guard) : group.limit_memory_v1(guard));
+  TRY(group.limit_the_rest(guard));
+  return group;
+}
+
+Result<> Cgroup::limit_memory_v1(const Guard& guard) {
+  if (guard.memory_soft_limit_bytes > 0)
+    (void)put(memory_, "memory.soft_limit_in_bytes", guard.memory_soft_limit_bytes);
+  if (guard.memory_limit_bytes <= 0) return {};
+  TRY(put(memory_, "memory.limit_in_bytes", guard.memory_limit_bytes));
+  if (!guard.allow_swap && !put(memory_, "memory.memsw.limit_in_bytes", guard.memory_limit_bytes)) {
+    TRY(put(memory_, "memory.swappiness", 0));
+  }
+  // v1 kills one process and lets the others go on, so we have to hear of it.
+  oom_alarm_.reset(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  const Fd control = TRY(open_at(AT_FDCWD, memory_ + "/memory.oom_control", O_RDONLY));
+  if (!put(memory_, "cgroup.event_control", fmt::format("{} {}", oom_alarm_.get(), control.get())))
+    oom_alarm_.reset();
+  return {};
+}
+
+Result<> Cgroup::limit_memory_v2(const Guard& guard) const {
+  // Not memory.high, which would stall a job that has nothing to reclaim.
+  if (guard.memory_soft_limit_bytes > 0) TRY(put(memory_, "memory.low", guard.memory_soft_limit_bytes));
+  if (guard.memory_limit_bytes <= 0) return {};
+  TRY(put(memory_, "memory.max", guard.memory_limit_bytes));
+  if (!guard.allow_swap && has_file(memory_, "memory.swap.max")) TRY(put(memory_, "memory.swap.max", 0));
+  return put(memory_, "memory.oom.group", 1);
+}
+
+Result<> Cgroup::limit_the_rest(const Guard& guard) {
+  constexpr std::int64_t kMostPids = 4 << 20;
+  memory_limit_ = has_memory() ? guard.memory_limit_bytes : 0;
+  limits_processes_ = guard.process_limit > 0 && !pids_.empty();
+  if (limits_processes_) TRY(put(pids_, "pids.max", std::min(guard.process_limit, kMostPids)));
+  if (!guard.memory_nodes.empty()) TRY(put(cpuset_, "cpuset.mems", guard.memory_nodes.to_string()));
+  return {};
+}
+
+void Cgroup::spare_bystanders() const {
+  if (v2_ && has_memory()) (void)put(memory_, "memory.oom.group", 0);
+}
+
+Result<pid_t> Cgroup::fork_inside(const LastWords& refused) const {
+  if (v2_) return fork_into(0, TRY(open_at(AT_FDCWD, cpuset_, O_RDONLY | O_DIRECTORY)).get(), refused);
+  const pid_t pid = TRY(fork_into(0));
+  if (pid != 0) return pid;
+  // A thread that moves itself skips a machine-wide lock, which takes tens of milliseconds to get.
+  for (const std::string& folder : folders_) {
+    if (const Result<> entered = put(folder, "tasks", 0); !entered) exit_with(refused, entered.error());
+  }
+  return 0;
+}
+
+Result<> Cgroup::attach(pid_t pid) const {
+  for (const std::string& folder : folders_) TRY(put(folder, "cgroup.procs", pid));
+  return {};
+}
+
+Result<CpuSet> Cgroup::set_cpus(const CpuSet& cpus) const {
+  const std::string wanted = cpus.to_string();
+  const std::string before(v2_ ? "" : trim(get(cpuset_, "cpuset.cpus")));
+  if (before != wanted)
+    TRY(in_context("cannot pin the job to CPUs " + wanted, put(cpuset_, "cpuset.cpus", wanted)));
+  // When the last CPU of a v1 cpuset goes offline, the kernel moves its processes to the parent.
+  const bool was_emptied = !v2_ && before.empty();
+  if (was_emptied) {
+    for (const pid_t pid : processes()) (void)put(cpuset_, "cgroup.procs", pid);
+  }
+  CpuSet given = TRY(CpuSet::parse(get(cpuset_, v2_ ? "cpuset.cpus.effective" : "cpuset.effective_cpus")));
+  if (given.empty() || !cpus.includes(given)) {
+    return fail("the kernel gives the job CPUs {} instead of {}", given.to_string(), wanted);
+  }
+  return given;
+}
+
+bool Cgroup::freeze(bool frozen) const {
+  if (freezer_.empty()) return false;
+  return static_cast<bool>(v2_ ? put(freezer_, "cgroup.freeze", frozen ? 1 : 0)
+                               : put(freezer_, "freezer.state", frozen ? "FROZEN" : "THAWED"));
+}
+
+std::vector<pid_t> Cgroup::processes() const {
+  std::vector<pid_t> members;
+  collect_members(folders_.back(), "cgroup.procs", members);
+  return members;
+}
+
+std::vector<pid_t> Cgroup::threads() const {
+  std::vector<pid_t> members;
+  collect_members(folders_.back(), v2_ ? "cgroup.threads" : "tasks", members);
+  return members;
+}
+
+std::optional<CpuTime> Cgroup::cpu_time() const {
+  if (cpu_time_.empty()) return std::nullopt;
+  const std::string stat = get(cpu_time_, v2_ ? "cpu.stat" : "cpuacct.stat");
+  const auto number = [&](std::string_view key) {
+    return static_cast<double>(keyed_number(stat, key).value_or(0));
+  };
+  if (v2_) return CpuTime{number("user_usec") / 1e6, number("system_usec") / 1e6};
+  // v1 has an exact total, but splits it only by clock ticks.
+  const double total = parse_real(get(cpu_time_, "cpuacct.usage")).value_or(0) / 1e9;
+  const double system = total * number("system") / std::max(1.0, number("user") + number("system"));
+  return CpuTime{total - system, system};
+}
+
+MemoryUse Cgroup::memory() const {
+  const std::string stat = get(memory_, "memory.stat");
+  const auto bytes = [&](const char* v2_key, const char* v1_key) {
+    return keyed_number(stat, v2_ ? v2_key : v1_key).value_or(0);
+  };
+  // The kernel files shared memory under cache, but cannot drop it.
+  const std::int64_t shared = bytes("shmem", "total_shmem");
+  return {bytes("anon", "total_rss") + shared, bytes("file", "total_cache") - shared};
+}
+
+std::optional<std::int64_t> Cgroup::peak_charge() const {
+  if (!has_memory()) return std::nullopt;
+  return parse_integer(get(memory_, v2_ ? "memory.peak" : "memory.max_usage_in_bytes"));
+}
+
+Overrun Cgroup::overrun() const {
+  if (memory_limit_ > 0 && v2_) {
+    // A kill without an "oom" event came from a shortage elsewhere, which is not the job's fault.
+    const std::string events = get(memory_, "memory.events");
+    out_of_memory_ = keyed_number(events, "oom") > 0 && keyed_number(events, "oom_kill") > 0;
+  } else if (memory_limit_ > 0) {
+    eventfd_t count = 0;
+    const bool alarmed = oom_alarm_ ? eventfd_read(oom_alarm_.get(), &count) == 0
+                                    : keyed_number(get(memory_, "memory.oom_control"), "oom_kill") > 0;
+    if (alarmed && peak_charge().value_or(0) + kChargeSlack >= memory_limit_) out_of_memory_ = true;
+  }
+  if (out_of_memory_) return Overrun::memory;
+  if (limits_processes_ && keyed_number(get(pids_, "pids.events"), "max") > 0) return Overrun::processes;
+  return Overrun::none;
+}
+
+}  // namespace startd::launch

@@ -1,0 +1,69 @@
+// One job's cgroup: a folder on v2, or one for each controller on v1.
+//
+// Readings that need a controller this host lacks are empty. Groups are removed through traces.h.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/guard/cgroup_base.h"
+#include "agent/guard/job_spec.h"
+#include "agent/guard/process.h"
+#include "agent/guard/process_tree.h"
+#include "probes/base/fd.h"
+
+namespace startd::launch {
+
+// The folders that Cgroup::create() may make for the job `tag`.
+std::vector<std::string> job_group_folders(const CgroupBase& base, const std::string& tag);
+// The group between base and jobs that carries the base's ceilings; empty if there are none.
+std::string ceiling_group_folder(const CgroupBase& base);
+
+// Sends SIGKILL to all processes in and below these groups, frozen ones too. False if there were none.
+bool kill_groups(const std::vector<std::string>& folders);
+
+class Cgroup {
+ public:
+  // With the guard's limits, on the base's CPUs.
+  static Result<Cgroup> create(const CgroupBase& base, const std::string& tag, const Guard& guard);
+
+  // Past the memory limit, the kernel then kills the largest process rather than all.
+  void spare_bystanders() const;
+
+  // The child is in the group before it returns 0.
+  Result<pid_t> fork_inside(const LastWords& refused) const;
+  Result<> attach(pid_t pid) const;
+  // Returns the CPUs that the kernel really gives, which are fewer if some are offline.
+  Result<CpuSet> set_cpus(const CpuSet& cpus) const;
+  // False if there is no freezer.
+  bool freeze(bool frozen) const;
+  bool kill() const { return !processes().empty() && kill_groups(folders_); }
+
+  std::vector<pid_t> processes() const;
+  std::vector<pid_t> threads() const;
+  std::optional<CpuTime> cpu_time() const;
+  bool has_memory() const { return !memory_.empty(); }
+  MemoryUse memory() const;
+  // With file cache.
+  std::optional<std::int64_t> peak_charge() const;
+  Overrun overrun() const;
+  // Readable when overrun() should be asked; -1 where the kernel ends the whole job by itself.
+  int alarm_fd() const { return oom_alarm_.get(); }
+
+ private:
+  Result<> limit_memory_v1(const Guard& guard);
+  Result<> limit_memory_v2(const Guard& guard) const;
+  Result<> limit_the_rest(const Guard& guard);
+
+  bool v2_ = false;
+  std::vector<std::string> folders_;
+  // The folder with each controller's files, or empty.
+  std::string cpuset_, memory_, freezer_, pids_, cpu_time_;
+  std::int64_t memory_limit_ = 0;
+  bool limits_processes_ = false;
+  Fd oom_alarm_;
+  mutable bool out_of_memory_ = false;
+};
+
+}  // namespace startd::launch

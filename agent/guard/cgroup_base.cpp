@@ -1,0 +1,246 @@
+#include "agent/guard/cgroup_base.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <optional>
+
+#include "agent/guard/process.h"
+#include "agent/guard/systemd_scope.h"
+#include "probes/base/files.h"
+#include "probes/base/text.h"
+
+namespace startd::launch {
+namespace {
+
+constexpr std::array kV1Controllers{"cpuset", "memory", "freezer", "pids", "cpuacct"};
+constexpr std::array kV2Controllers{"cpuset", "memory", "pids", "cpu"};
+constexpr std::string_view kLeafName = "startd-agent";
+
+struct OwnGroup {
+  std::string mount;
+  std::string path;  // below the mount; empty for its top
+};
+
+bool has_word(std::string_view list, std::string_view word) {
+  if (list.find(word) == std::string_view::npos) return false;
+  const std::vector<std::string> words = split(list);
+  return std::find(words.begin(), words.end(), word) != words.end();
+}
+
+std::string group_file(const std::string& folder, std::string_view name) {
+  return std::string(trim(read_file(fmt::format("{}/{}", folder, name)).value_or("")));
+}
+
+std::string parent_path(const std::string& path) { return path.substr(0, path.rfind('/')); }
+
+// `controller` is empty for v2.
+std::optional<std::string> own_path(const CgroupHost& host, std::string_view controller) {
+  for (std::string_view line : split_lines(host.own_groups)) {
+    line.remove_prefix(line.find(':') + 1);
+    const std::string_view names = line.substr(0, line.find(':'));
+    if (names.size() == line.size()) continue;
+    if (controller.empty() ? names.empty() : has_word(names, controller)) {
+      return std::string(line.substr(names.size() + 1));
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<OwnGroup> find_own_group(const CgroupHost& host, std::string_view controller) {
+  const std::optional<std::string> path = own_path(host, controller);
+  if (!path || path->starts_with("/..")) return std::nullopt;
+  for (const std::string_view line : split_lines(host.mountinfo)) {
+    if (line.find(controller.empty() ? " - cgroup2 " : " - cgroup ") == std::string_view::npos) continue;
+    if (!controller.empty() && !has_word(line.substr(line.rfind(' ')), controller)) continue;
+    const std::vector<std::string> fields = split(line, " ");
+    if (fields.size() < 5) continue;
+    // A container may see only its own part of the tree.
+    const std::string top = fields[3] == "/" ? "" : fields[3];
+    if (!(*path + "/").starts_with(top + "/")) continue;
+    return OwnGroup{fields[4], *path == "/" ? "" : path->substr(top.size())};
+  }
+  return std::nullopt;
+}
+
+bool is_writable(const std::string& folder) { return access(folder.c_str(), W_OK) == 0; }
+
+CgroupBase plan_v1(const CgroupHost& host) {
+  CgroupBase base{.kind = Enforcement::cgroup1};
+  for (const char* controller : kV1Controllers) {
+    const std::optional<OwnGroup> own = find_own_group(host, controller);
+    if (own && is_writable(own->mount + own->path)) base.v1_folders[controller] = own->mount + own->path;
+  }
+  return base.v1_folders.contains("cpuset") ? base : CgroupBase{};
+}
+
+// "max" and "max 100000" are no limit; "50000 100000" is a ratio.
+double limit_value(const std::string& text) {
+  const std::vector<std::string> words = split(text);
+  if (words.empty()) return HUGE_VAL;
+  return parse_real(words[0]).value_or(HUGE_VAL) / (words.size() > 1 ? parse_real(words[1]).value_or(1) : 1);
+}
+
+// The tightest limits from our own group up to `ancestor`, which is not included.
+std::map<std::string, std::string> limits_below(const OwnGroup& own, const std::string& ancestor) {
+  std::map<std::string, std::string> limits;
+  for (std::string path = own.path; path.size() > ancestor.size(); path = parent_path(path)) {
+    for (const char* name : {"memory.max", "memory.high", "memory.swap.max", "pids.max", "cpu.max"}) {
+      const std::string text = group_file(own.mount + path, name);
+      if (limit_value(text) < (limits.contains(name) ? limit_value(limits[name]) : HUGE_VAL))
+        limits[name] = text;
+    }
+    for (const std::string name : {"cpuset.cpus", "cpuset.mems"}) {
+      if (group_file(own.mount + path, name).empty()) continue;
+      limits.emplace(name, group_file(own.mount + path, name + ".effective"));
+    }
+  }
+  return limits;
+}
+
+// The slice that our unit is in, as a path.
+std::string enclosing_slice(const std::string& path) {
+  std::string slice;
+  for (const std::string& name : split(path, "/")) {
+    if (!name.ends_with(".slice")) break;
+    slice += "/" + name;
+  }
+  return slice;
+}
+
+bool holds_only(const std::string& folder, const std::vector<pid_t>& ours) {
+  const std::vector<std::string> members = split(group_file(folder, "cgroup.procs"));
+  return std::all_of(members.begin(), members.end(), [&](const std::string& pid) {
+    return std::find(ours.begin(), ours.end(), parse_integer(pid).value_or(0)) != ours.end();
+  });
+}
+
+CgroupPlan plan_v2(const OwnGroup& own, bool has_systemd, const std::vector<pid_t>& ours) {
+  const auto plan = [&](CgroupRoute route, const std::string& path) {
+    return CgroupPlan{
+        {.kind = Enforcement::cgroup2, .v2_folder = own.mount + path, .ceilings = limits_below(own, path)},
+        route,
+        own.mount,
+        own.path};
+  };
+  if (has_systemd) return plan(CgroupRoute::scope, enclosing_slice(own.path));
+  const bool has_memory = has_word(group_file(own.mount, "cgroup.controllers"), "memory");
+  for (std::string path = own.path;; path = parent_path(path)) {
+    const std::string folder = own.mount + path;
+    const std::string offered = group_file(folder, "cgroup.controllers");
+    if (is_writable(folder) && has_word(offered, "cpuset") && has_word(offered, "memory") == has_memory) {
+      // Only the real root has no type, and only it may hold both processes and controllers.
+      const std::string type = group_file(folder, "cgroup.type");
+      if (type.empty() || (type == "domain" && holds_only(folder, {})))
+        return plan(CgroupRoute::direct, path);
+      if (type == "domain" && path == own.path && holds_only(folder, ours))
+        return plan(CgroupRoute::leaf, path);
+    }
+    if (path.empty()) return {};
+  }
+}
+
+// Moves the processes of `folder` into a new child of it, and returns that.
+Result<std::string> step_into_leaf(const std::string& folder) {
+  const std::string leaf = fmt::format("{}/{}", folder, kLeafName);
+  if (mkdir(leaf.c_str(), 0755) != 0 && errno != EEXIST)
+    return fail_errno("cannot create the cgroup {}", leaf);
+  Result<> outcome;
+  for (const std::string& pid : split(group_file(folder, "cgroup.procs"))) {
+    if (outcome) outcome = write_file_at(AT_FDCWD, leaf + "/cgroup.procs", pid);
+  }
+  if (outcome) outcome = enable_controllers(folder);
+  if (outcome) return leaf;
+  leave_own_leaf(leaf);
+  return outcome.error();
+}
+
+Result<CgroupBase> follow_plan(CgroupPlan plan, pid_t anchor) {
+  CgroupBase& base = plan.base;
+  base.left_group = plan.own_group;
+  if (plan.route == CgroupRoute::scope) {
+    const std::string slice = enclosing_slice(plan.own_group);
+    const std::vector<std::string> units = split(plan.own_group.substr(slice.size()), "/");
+    base.v2_folder +=
+        "/" + TRY(start_scope(anchor, slice.substr(slice.rfind('/') + 1), units.empty() ? "" : units[0]));
+    base.scope_leaf = TRY(step_into_leaf(base.v2_folder));
+  } else if (plan.route == CgroupRoute::leaf) {
+    base.own_leaf = TRY(step_into_leaf(base.v2_folder));
+  } else if (base.kind == Enforcement::cgroup2) {
+    TRY(enable_controllers(base.v2_folder));
+  }
+  return base;
+}
+
+}  // namespace
+
+CgroupHost CgroupHost::current() {
+  if (geteuid() != 0) return {};
+  // A container may see the host's /run, but that systemd would not know our process ids.
+  const bool has_systemd =
+      access("/run/systemd/system", F_OK) == 0 && group_file("/proc/1", "comm") == "systemd";
+  return {read_file("/proc/self/mountinfo").value_or(""), read_file("/proc/self/cgroup").value_or(""),
+          has_systemd};
+}
+
+CgroupPlan plan_cgroups(const CgroupHost& host, const CgroupOptions& options,
+                        const std::vector<pid_t>& ours) {
+  // Inside a job, a group of ours would either escape that job's group or keep it from being moved.
+  if (!options.enabled || host.own_groups.find(fmt::format("/{}", kJobGroupPrefix)) != std::string::npos)
+    return {};
+  const std::optional<OwnGroup> own = find_own_group(host, "");
+  if (!own || !has_word(group_file(own->mount, "cgroup.controllers"), "cpuset")) return {plan_v1(host)};
+  if (options.base.empty()) return plan_v2(*own, host.has_systemd, ours);
+  const std::string folder = own->mount + "/" + join(split(options.base, "/"), "/");
+  if (!is_writable(folder) || !has_word(group_file(folder, "cgroup.controllers"), "cpuset")) return {};
+  return {{.kind = Enforcement::cgroup2, .v2_folder = folder}};
+}
+
+Enforcement probe_enforcement(const CgroupOptions& options) {
+  return plan_cgroups(CgroupHost::current(), options, {getpid()}).base.kind;
+}
+
+bool needs_scope_anchor(const CgroupOptions& options) {
+  return plan_cgroups(CgroupHost::current(), options, {}).route == CgroupRoute::scope;
+}
+
+Result<CgroupBase> establish_cgroups(const CgroupOptions& options, const std::vector<pid_t>& ours,
+                                     pid_t anchor) {
+  CgroupHost host = CgroupHost::current();
+  Result<CgroupBase> base = follow_plan(plan_cgroups(host, options, ours), anchor);
+  if (base || !host.has_systemd) return base;
+  // systemd may not answer, as during boot. Stepping into a leaf of its unit would break that unit's restart.
+  host.has_systemd = false;
+  return follow_plan(plan_cgroups(host, options, {}), anchor);
+}
+
+void leave_own_leaf(const std::string& leaf) {
+  if (!leaf.ends_with(kLeafName)) return;
+  const std::string folder = parent_path(leaf);
+  if (keyed_number(group_file(folder, "cgroup.stat"), "nr_descendants") != 1) return;
+  for (const std::string& controller : split(group_file(folder, "cgroup.subtree_control"))) {
+    (void)write_file_at(AT_FDCWD, folder + "/cgroup.subtree_control", "-" + controller);
+  }
+  for (const std::string& pid : split(group_file(leaf, "cgroup.procs"))) {
+    (void)write_file_at(AT_FDCWD, folder + "/cgroup.procs", pid);
+  }
+  rmdir(leaf.c_str());
+}
+
+Result<> enable_controllers(const std::string& folder) {
+  const std::string offered = group_file(folder, "cgroup.controllers");
+  const std::string enabled = group_file(folder, "cgroup.subtree_control");
+  if (!has_word(offered, "cpuset")) return Error{"no cpuset controller in the cgroup " + folder, ENOENT};
+  for (const std::string controller : kV2Controllers) {
+    if (!has_word(offered, controller) || has_word(enabled, controller)) continue;
+    Result<> written = write_file_at(AT_FDCWD, folder + "/cgroup.subtree_control", "+" + controller);
+    // The kernel refuses "cpu" while real-time threads run; jobs then merely share CPUs by thread.
+    if (!written && controller != "cpu") return written;
+  }
+  return {};
+}
+
+}  // namespace startd::launch

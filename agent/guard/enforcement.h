@@ -1,0 +1,21 @@
+// What this process could enforce on a job. Reads a few kernel files and changes nothing.
+#pragma once
+
+#include <string>
+
+#include "agent/guard/job_status.h"
+
+namespace startd::launch {
+
+struct CgroupOptions {
+  bool enabled = true;
+  // An existing cgroup v2 group that is delegated to us, such as "/batch". Empty: find or ask for one.
+  std::string base;
+};
+
+Enforcement probe_enforcement(const CgroupOptions& options = {});
+
+// Whether the kernel can make a job's sched_setaffinity() succeed without effect, which moves need.
+bool can_ignore_affinity_calls();
+
+}  // namespace startd::launch

@@ -1,0 +1,42 @@
+#include "agent/guard/environment.h"
+
+#include <algorithm>
+
+namespace startd::launch {
+namespace {
+
+auto is_entry_for(std::string_view name) {
+  return [name](std::string_view entry) {
+    return entry.starts_with(name) && entry.substr(name.size(), 1) == "=";
+  };
+}
+
+}  // namespace
+
+void set_variable(Environment& environment, std::string_view name, std::string_view value) {
+  std::string entry = fmt::format("{}={}", name, value);
+  std::erase_if(environment, is_entry_for(name));
+  environment.push_back(std::move(entry));
+}
+
+Environment with_variables(Environment environment, const Environment& more) {
+  for (const std::string_view entry : more) {
+    const std::size_t equals = entry.find('=');
+    if (equals != std::string_view::npos)
+      set_variable(environment, entry.substr(0, equals), entry.substr(equals + 1));
+  }
+  return environment;
+}
+
+void set_cpu_variables(Environment& environment, const std::vector<std::string>& thread_variables,
+                       int cpu_count, const CpuSet& cpus, bool keep_existing) {
+  const std::string count = std::to_string(cpu_count);
+  for (const std::string& name : thread_variables) {
+    if (keep_existing && std::any_of(environment.begin(), environment.end(), is_entry_for(name))) continue;
+    set_variable(environment, name, count);
+  }
+  set_variable(environment, "AGENT_CPUS", count);
+  set_variable(environment, "AGENT_CPU_LIST", cpus.to_string());
+}
+
+}  // namespace startd::launch

@@ -1,0 +1,378 @@
+#include "agent/guard/guarded_job.h"
+
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <csignal>
+#include <tuple>
+
+#include "agent/guard/affinity_filter.h"
+#include "agent/guard/process.h"
+#include "agent/guard/traces.h"
+#include "probes/base/text.h"
+
+namespace startd::launch {
+namespace {
+
+constexpr std::size_t kMaxNotes = 32;
+constexpr double kPolledLimitInterval = 0.2;
+constexpr double kLongestEndingPause = 1;
+
+double to_seconds(const timeval& time) {
+  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_usec) / 1e6;
+}
+
+void report_failure(Channel& parent, const StartFailure& failure) {
+  Fields report;
+  report.add_integer("step", static_cast<int>(failure.step)).add("message", failure.error.message);
+  (void)parent.send_blocking(report.add_integer("errno", failure.error.code));
+}
+
+}  // namespace
+
+std::vector<char*> exec_array(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+void add_note(JobStatus& status, std::string note) {
+  std::vector<std::string>& notes = status.notes;
+  if (notes.size() < kMaxNotes && std::find(notes.begin(), notes.end(), note) == notes.end()) {
+    notes.push_back(std::move(note));
+  }
+}
+
+GuardedJob::GuardedJob(Guard guard, JobStatus& status)
+    : guard_(std::move(guard)), status_(status), deadline_(HUGE_VAL), meter_(guard_.oversubscription) {
+  status_.phase = Phase::ready;
+  status_.pid = status_.wait_status = 0;
+  status_.exit_time = 0;
+  status_.overrun = Overrun::none;
+  status_.oversubscribed = false;
+  status_.enforcement = Enforcement::affinity;
+  guard_.pin = guard_.pin && !guard_.cpus.own.empty();
+  status_.movable = guard_.pin && guard_.movable && can_ignore_affinity_calls();
+}
+
+Result<> GuardedJob::make_cgroup(const CgroupBase& base, const std::string& tag) {
+  tag_ = tag;
+  if (base.kind == Enforcement::affinity) return {};
+  cgroup_ = TRY(Cgroup::create(base, tag, guard_));
+  status_.enforcement = base.kind;
+  return {};
+}
+
+void GuardedJob::hide_other_cpus(std::optional<CpuView>& view, std::string_view cached_cpuinfo) {
+  if (view && !view->show(guard_.cpus.own)) std::exchange(view, std::nullopt)->unmount();
+  if (!view) {
+    Result<CpuView> mounted = CpuView::mount(guard_.cpus.own, cached_cpuinfo);
+    if (!mounted) return add_note(status_, "the job sees all CPUs: " + mounted.error().message);
+    view = *std::move(mounted);
+  }
+  view_ = &*view;
+}
+
+Result<pid_t> GuardedJob::fork_paused(const BecomeJob& become) {
+  auto [ours, theirs] = TRY(make_socket_pair());
+  Channel parent(std::move(theirs));
+  const auto refused = [&](const Error& why) {
+    report_failure(parent,
+                   {StartStep::confine, {"the job cannot enter its cgroup: " + why.message, why.code}});
+  };
+  const pid_t pid = TRY(cgroup_ ? cgroup_->fork_inside(refused) : fork_into(0));
+  if (pid == 0) {
+    ours.reset();
+    run_child(std::move(parent), become);
+  }
+  starting_.emplace(std::move(ours));
+  begin(pid);
+  return pid;
+}
+
+// The filter comes before `become` gives up root, so that setuid programs keep working.
+void GuardedJob::run_child(Channel parent, const BecomeJob& become) const {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (!parent.receive_blocking()) _exit(EXIT_FAILURE);
+  if (const Result<> filtered = status_.movable ? ignore_affinity_calls() : Result<>(); !filtered) {
+    (void)parent.send_blocking(Fields().add("unfiltered", filtered.error().message));
+    if (!parent.receive_blocking()) _exit(EXIT_FAILURE);
+  }
+  const Environment variables =
+      cgroup_ ? Environment() : Environment{fmt::format("{}={}", kTagVariable, tag_)};
+  report_failure(parent, become(variables, parent.fd()));
+  _exit(EXIT_FAILURE);
+}
+
+void GuardedJob::begin(pid_t pid) {
+  pid_ = status_.pid = pid;
+  status_.start_time = seconds_since_1970();
+  started_at_ = monotonic_seconds();
+  deadline_ = started_at_ + meter_.next_interval(HUGE_VAL);
+}
+
+Result<> GuardedJob::pin() {
+  if (!cgroup_ && !guard_.memory_nodes.empty())
+    add_note(status_, "without a cgroup, memory is not bound to NUMA nodes");
+  // A mask inherited from us would narrow the cpuset, now or after a move.
+  if (cgroup_ && !wanted_cpus().empty()) (void)set_affinity(pid_, {});
+  if (cgroup_ || !affinity_calls_are_ignored()) return apply_cpus();
+  if (guard_.pin && affinity_of(0).value_or({}) != wanted_cpus()) {
+    add_note(status_, "the job is not pinned: it runs inside another job that may be moved");
+  }
+  guard_.pin = false;
+  guard_.unpinned_cpus = {};
+  return {};
+}
+
+void GuardedJob::hand_over() { guard_ = {.cpus = guard_.cpus, .cpu_count = guard_.cpu_count, .pin = false}; }
+
+void GuardedJob::let_go() { (void)starting_->send({}); }
+
+Result<> GuardedJob::adopt(pid_t pid, Fd pidfd) {
+  if (!cgroup_) return startd::fail("this agent has no cgroups to offer");
+  TRY(cgroup_->attach(pid));
+  adopted_ = std::move(pidfd);
+  begin(pid);
+  TRY(pin());
+  status_.phase = Phase::running;
+  return {};
+}
+
+void GuardedJob::fail(StartFailure failure) {
+  if (!failure_) failure_ = std::move(failure);
+  kill();
+}
+
+void GuardedJob::read_start_reports() {
+  while (starting_) {
+    const Result<std::optional<ChannelMessage>> report = starting_->receive();
+    if (!report) {
+      starting_.reset();  // by exec, or by its end
+      if (!failure_) status_.phase = Phase::running;
+      return;
+    }
+    if (!*report) return;
+    const Fields& fields = (*report)->fields;
+    if (fields.has("step")) {
+      fail({static_cast<StartStep>(fields.integer("step").value_or(0)),
+            {fields.text("message"), static_cast<int>(fields.integer("errno").value_or(0))}});
+    } else if (fields.has("unfiltered")) {
+      add_note(status_, "the job cannot be moved: " + fields.text("unfiltered"));
+      status_.movable = false;
+      set_cpus(guard_.cpus);
+      let_go();
+    }
+  }
+}
+
+CpuSet GuardedJob::wanted_cpus() const {
+  if (!guard_.pin) return guard_.unpinned_cpus;
+  return status_.movable ? guard_.cpus.own | guard_.cpus.borrowed : guard_.cpus.own;
+}
+
+Result<> GuardedJob::apply_cpus() {
+  const CpuSet wanted = wanted_cpus();
+  if (wanted.empty()) return {};
+  CpuSet given;
+  if (cgroup_) {
+    given = TRY(cgroup_->set_cpus(wanted));
+  } else {
+    TRY(pin_descendants(spared_, wanted));
+    given = affinity_of(pid_).value_or(wanted);
+    if (!wanted.includes(given))
+      return startd::fail("the job runs on CPUs {}, not {}", given.to_string(), wanted.to_string());
+  }
+  if (guard_.pin) status_.cpus = given;
+  return {};
+}
+
+void GuardedJob::set_cpus(const CpuAssignment& cpus) {
+  if (ending_ || cpus.own.empty()) return;
+  const bool moved = cpus.own != guard_.cpus.own;
+  guard_.cpus = cpus;
+  Result<> applied = apply_cpus();
+  // Without a cgroup, a child that is being born has the old CPUs and is not listed yet.
+  pins_again_ = !cgroup_;
+  if (applied && moved && view_ != nullptr) applied = view_->show(cpus.own);
+  if (!applied) add_note(status_, applied.error().message);
+}
+
+void GuardedJob::signal(int number) const {
+  if (pid_ == 0) return;
+  adopted_ ? syscall(SYS_pidfd_send_signal, adopted_.get(), number, nullptr, 0) : ::kill(pid_, number);
+}
+
+void GuardedJob::set_suspended(bool suspended) {
+  if (starting_) suspend_once_started_ = suspended;
+  if (ending_ || status_.phase != (suspended ? Phase::running : Phase::suspended)) return;
+  status_.phase = suspended ? Phase::suspended : Phase::running;
+  if (cgroup_ && cgroup_->freeze(suspended)) return;
+  // A second round catches children that were born during the first.
+  for (int round = 0; round < 2; ++round) {
+    for (const pid_t pid : processes()) ::kill(pid, suspended ? SIGSTOP : SIGCONT);
+  }
+}
+
+void GuardedJob::kill() {
+  if (ending_) return;
+  ending_ = true;
+  deadline_ = 0;
+}
+
+std::vector<pid_t> GuardedJob::processes() const {
+  return cgroup_ ? cgroup_->processes() : descendants(spared_);
+}
+
+CpuTime GuardedJob::cpu_time() const {
+  if (const std::optional<CpuTime> counted = cgroup_ ? cgroup_->cpu_time() : std::nullopt) return *counted;
+  const CpuTime living = pid_ == 0 ? CpuTime() : cpu_time_of(processes());
+  return {reaped_cpu_.user + living.user, reaped_cpu_.system + living.system};
+}
+
+std::int64_t GuardedJob::measure_memory(const std::vector<pid_t>& processes) {
+  const bool counted = cgroup_ && cgroup_->has_memory();
+  const MemoryUse use = counted ? cgroup_->memory() : resident_memory_of(processes);
+  most_cache_bytes_ = std::max(most_cache_bytes_, use.cache_bytes);
+  // Forked processes share pages. Count those properly before a job is ended for them.
+  const bool in_doubt = !counted && guard_.memory_limit_bytes > 0 && use.bytes > guard_.memory_limit_bytes;
+  return in_doubt ? proportional_memory_of(processes) : use.bytes;
+}
+
+void GuardedJob::sample() {
+  if (ending_ || pid_ == 0) return;
+  if (std::exchange(pins_again_, false)) (void)apply_cpus();
+  const double now = monotonic_seconds();
+  Sample sample = meter_.last();
+  const CpuTime cpu = cpu_time();
+  // A job that used no CPU time has not changed. Only a cgroup counts finely enough to tell.
+  const bool slept = cgroup_ && sample.processes > 0 && cpu.total() == sample.cpu.total();
+  sample.age = now - started_at_;
+  sample.cpu = cpu;
+  if (!slept || sample.runnable_threads > 0) {
+    const std::vector<pid_t> members = processes();
+    const std::vector<pid_t> threads = cgroup_ ? cgroup_->threads() : threads_of(members);
+    sample.runnable_threads = count_runnable(threads);
+    sample.threads = static_cast<int>(threads.size());
+    sample.processes = static_cast<int>(members.size());
+    sample.memory_bytes = measure_memory(members);
+  }
+  meter_.add(sample, std::max(guard_.cpu_count, status_.cpus.size()));
+  publish_usage();
+  const bool polls_memory = guard_.memory_limit_bytes > 0 && !(cgroup_ && cgroup_->has_memory());
+  deadline_ = now + meter_.next_interval(polls_memory ? kPolledLimitInterval : HUGE_VAL);
+  if (!slept) end_for(find_overrun());
+}
+
+void GuardedJob::publish_usage() {
+  const Usage before = std::exchange(status_.usage, meter_.usage());
+  status_.usage.disk_bytes = before.disk_bytes;
+  status_.usage.disk_files = before.disk_files;
+  status_.oversubscribed = meter_.oversubscribed();
+}
+
+Overrun GuardedJob::find_overrun() const {
+  if (const Overrun found = cgroup_ ? cgroup_->overrun() : Overrun::none; found != Overrun::none)
+    return found;
+  const auto exceeds = [](std::int64_t value, std::int64_t limit) { return limit > 0 && value > limit; };
+  if (!(cgroup_ && cgroup_->has_memory()) && exceeds(meter_.last().memory_bytes, guard_.memory_limit_bytes)) {
+    return Overrun::memory;
+  }
+  if (exceeds(meter_.last().threads, guard_.process_limit)) return Overrun::processes;
+  return guard_.oversubscription.ends_job && meter_.past_grace() ? Overrun::threads : Overrun::none;
+}
+
+void GuardedJob::end_for(Overrun overrun) {
+  if (overrun == Overrun::none || status_.overrun != Overrun::none) return;
+  status_.overrun = overrun;
+  kill();
+}
+
+std::vector<pollfd> GuardedJob::watched() const {
+  if (over()) return {};
+  return {{starting_ ? starting_->fd() : -1, POLLIN, 0},
+          {cgroup_ && !ending_ ? cgroup_->alarm_fd() : -1, POLLIN, 0},
+          {pid_ != 0 ? adopted_.get() : -1, POLLIN, 0}};
+}
+
+void GuardedJob::child_ended(const EndedChild& child) {
+  if (over()) return;
+  const auto& [pid, wait_status, usage] = child;
+  reaped_cpu_.user += to_seconds(usage.ru_utime);
+  reaped_cpu_.system += to_seconds(usage.ru_stime);
+  largest_process_bytes_ = std::max(largest_process_bytes_, usage.ru_maxrss * kKiB);
+  if (ending_) deadline_ = 0;
+  if (pid != pid_) return;
+  pid_ = 0;
+  status_.wait_status = wait_status;
+  read_start_reports();
+  kill();
+}
+
+// False if none is left. A job that runs as root can leave its cgroup, but stays our descendant.
+bool GuardedJob::kill_processes() const {
+  const bool in_cgroup = cgroup_ && cgroup_->kill();
+  if (!has_children()) return in_cgroup;
+  const std::vector<pid_t> below = descendants(spared_);
+  for (const pid_t pid : below) ::kill(pid, SIGKILL);
+  // The lists of children can miss a process that is changing its parent, but wait() cannot.
+  return in_cgroup || !below.empty() || spared_ == 0;
+}
+
+bool GuardedJob::advance() {
+  if (over()) return false;
+  const auto summary = [this] {
+    return std::tuple(status_.phase, status_.oversubscribed, status_.notes.size());
+  };
+  const auto before = summary();
+  read_start_reports();
+  if (!starting_ && std::exchange(suspend_once_started_, false)) set_suspended(true);
+  if (pid_ != 0 && is_readable(adopted_.get())) {
+    pid_ = 0;
+    kill();
+  }
+  if (cgroup_ && !ending_ && is_readable(cgroup_->alarm_fd())) end_for(cgroup_->overrun());
+  if (!ending_ && monotonic_seconds() >= deadline_) sample();
+  if (ending_ && monotonic_seconds() >= deadline_) {
+    if (kill_processes() || pid_ != 0) {
+      deadline_ = monotonic_seconds() + ending_pause_;
+      ending_pause_ = std::min(ending_pause_ * 2, kLongestEndingPause);
+    } else {
+      conclude();
+    }
+  }
+  return summary() != before;
+}
+
+// Samples can miss a short peak. The kernel knows two others, but both include file cache.
+std::int64_t GuardedJob::unsampled_peak() {
+  measure_memory({});
+  const std::optional<std::int64_t> charged = cgroup_ ? cgroup_->peak_charge() : std::nullopt;
+  // Before it kills a job, the kernel has dropped that job's cache.
+  if (cgroup_ && cgroup_->has_memory() && status_.overrun == Overrun::memory) {
+    return std::max(charged.value_or(0), guard_.memory_limit_bytes);
+  }
+  if (charged) return std::min(*charged - most_cache_bytes_, largest_process_bytes_);
+  return largest_process_bytes_ - most_cache_bytes_;
+}
+
+void GuardedJob::conclude() {
+  if (cgroup_) end_for(cgroup_->overrun());
+  if (started_at_ > 0) meter_.finish(monotonic_seconds() - started_at_, cpu_time(), unsampled_peak());
+  publish_usage();
+  status_.exit_time = seconds_since_1970();
+  status_.phase = failure_ ? Phase::failed : Phase::exited;
+  if (failure_) {
+    status_.failed_step = failure_->step;
+    status_.failure = failure_->error;
+  }
+  deadline_ = HUGE_VAL;
+}
+
+}  // namespace startd::launch

@@ -1,0 +1,114 @@
+// One run of a job under the guard: starts it confined, moves and measures it, and ends all of it.
+//
+// The owning process is a subreaper that has no children but this job and one spared helper. Its loop waits
+// on watched() until deadline(), reports each child that it reaps, and then calls advance(). Nothing blocks.
+#pragma once
+
+#include <poll.h>
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/guard/cgroup.h"
+#include "agent/guard/cpu_view.h"
+#include "agent/guard/environment.h"
+#include "agent/guard/process.h"
+#include "agent/guard/usage_meter.h"
+#include "probes/base/channel.h"
+
+namespace startd::launch {
+
+struct StartFailure {
+  StartStep step;
+  Error error;
+};
+
+// Runs in the confined child and execs the job, with `variables` added to its environment. It leaves
+// `report_socket` open.
+using BecomeJob = std::function<StartFailure(const Environment& variables, int report_socket)>;
+
+// The null-terminated array that exec takes. It points into `strings`.
+std::vector<char*> exec_array(const std::vector<std::string>& strings);
+
+class GuardedJob {
+ public:
+  // Keeps `status` up to date, apart from what concerns account and sandbox.
+  GuardedJob(Guard guard, JobStatus& status);
+
+  // The steps of a start, in this order. After a failure, call fail().
+  Result<> make_cgroup(const CgroupBase& base, const std::string& tag);
+  // Needs a mount namespace. Mounts `view` if it is empty, and uses it from then on. A failure is only noted.
+  void hide_other_cpus(std::optional<CpuView>& view, std::string_view cached_cpuinfo);
+  bool wants_hidden_cpus() const { return guard_.pin && guard_.hide_other_cpus; }
+  Result<pid_t> fork_paused(const BecomeJob& become);
+  Result<> pin();
+  // Instead of pin(): someone else enforces the guard, and we only measure.
+  void hand_over();
+  void let_go();
+
+  // Instead of the three steps from fork_paused() on: a paused process that is not our child.
+  Result<> adopt(pid_t pid, Fd pidfd);
+  void fail(StartFailure failure);
+
+  void set_cpus(const CpuAssignment& cpus);
+  void signal(int number) const;
+  void set_suspended(bool suspended);
+  void kill();
+  void sample();
+  void spare(pid_t helper) { spared_ = helper; }
+
+  std::vector<pollfd> watched() const;
+  double deadline() const { return deadline_; }
+  void child_ended(const EndedChild& child);
+  // True if more than the usage has changed.
+  bool advance();
+
+  // No process of it is left. Its cgroup is, and is the owner's to remove.
+  bool over() const { return status_.phase == Phase::exited || status_.phase == Phase::failed; }
+  const CpuAssignment& cpus() const { return guard_.cpus; }
+
+ private:
+  [[noreturn]] void run_child(Channel parent, const BecomeJob& become) const;
+  void begin(pid_t pid);
+  void read_start_reports();
+  CpuSet wanted_cpus() const;
+  Result<> apply_cpus();
+  std::vector<pid_t> processes() const;
+  CpuTime cpu_time() const;
+  std::int64_t measure_memory(const std::vector<pid_t>& processes);
+  void publish_usage();
+  std::int64_t unsampled_peak();
+  Overrun find_overrun() const;
+  void end_for(Overrun overrun);
+  bool kill_processes() const;
+  void conclude();
+
+  Guard guard_;
+  JobStatus& status_;
+  std::string tag_;
+  std::optional<Cgroup> cgroup_;
+  CpuView* view_ = nullptr;
+  std::optional<Channel> starting_;  // to the child, until it execs
+  std::optional<StartFailure> failure_;
+  Fd adopted_;
+  pid_t pid_ = 0;  // until it has ended
+  pid_t spared_ = 0;
+  bool pins_again_ = false;  // at the next sample
+  bool suspend_once_started_ = false;
+  bool ending_ = false;
+  double started_at_ = 0;
+  double deadline_;
+  double ending_pause_ = 0.001;
+
+  UsageMeter meter_;
+  CpuTime reaped_cpu_;
+  std::int64_t largest_process_bytes_ = 0;
+  std::int64_t most_cache_bytes_ = 0;
+};
+
+// Appends a note, unless it is there already.
+void add_note(JobStatus& status, std::string note);
+
+}  // namespace startd::launch

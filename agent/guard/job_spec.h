@@ -1,0 +1,64 @@
+// What to start and what to hold it to, as plain values.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "probes/cpu/cpu_set.h"
+
+namespace startd::launch {
+
+struct OversubscriptionRule {
+  double factor = 2;
+  double grace_seconds = 60;
+  bool ends_job = false;
+};
+
+struct CpuAssignment {
+  CpuSet own;
+  CpuSet borrowed;  // idle CPUs; used only by a job that is really movable
+
+  bool operator==(const CpuAssignment&) const = default;
+};
+
+// The same for local and pool jobs. A limit of 0 is no limit.
+struct Guard {
+  CpuAssignment cpus;
+  int cpu_count = 1;  // the slot's Cpus
+  bool pin = true;
+  CpuSet unpinned_cpus;  // where a job that is not pinned may run; empty: wherever we may
+  // It may lose CPUs, by a move or because it borrows. JobStatus::movable says whether that is safe.
+  bool movable = false;
+  bool hide_other_cpus = true;  // only for a pinned job, and only as root
+  CpuSet memory_nodes;          // empty: memory follows first touch
+  std::int64_t memory_limit_bytes = 0;
+  std::int64_t memory_soft_limit_bytes = 0;  // past it, first to be reclaimed from; needs a cgroup
+  bool allow_swap = false;                   // beyond the memory limit
+  std::int64_t process_limit = 0;            // processes and threads
+  OversubscriptionRule oversubscription;
+};
+
+// For a resource limit of a job: as high as the supervisor's hard limit.
+constexpr std::int64_t kNoLimit = -1;
+
+struct JobSpec {
+  // A job starts once for each number. A higher one starts it again in the same sandbox after it exited.
+  int attempt = 1;
+  std::string executable;                // relative to the working folder; PATH is not searched
+  std::vector<std::string> arguments;    // from argv[0] on
+  std::vector<std::string> environment;  // NAME=value
+  std::string working_folder;            // relative to the sandbox
+  // Opened as the job's user, relative to the working folder. Empty is /dev/null.
+  std::string input;
+  std::string output;
+  std::string error;
+  bool append = false;
+  int nice = 0;  // an increment
+  std::optional<std::int64_t> core_limit_bytes;
+  std::optional<std::int64_t> stack_limit_bytes;
+  Guard guard;
+};
+
+}  // namespace startd::launch

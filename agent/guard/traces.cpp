@@ -1,0 +1,84 @@
+#include "agent/guard/traces.h"
+
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <functional>
+
+#include "agent/guard/cgroup.h"
+#include "probes/base/files.h"
+
+namespace startd::launch {
+namespace {
+
+constexpr int kExecMilliseconds = 20;
+constexpr int kLongestPauseMilliseconds = 4096;
+
+// v1 has no event for a group that became empty, and others' children cannot be waited for.
+bool eventually(const std::function<bool()>& done) {
+  for (int pause = 1; pause <= kLongestPauseMilliseconds; pause *= 2) {
+    if (done()) return true;
+    poll(nullptr, 0, pause);
+  }
+  return done();
+}
+
+// A damaged record must not name anything but a job's group.
+std::vector<std::string> traced_groups(const Fields& traces) {
+  std::vector<std::string> folders = traces.list("cgroup");
+  std::erase_if(folders, [](const std::string& folder) {
+    return !folder.substr(folder.rfind('/') + 1).starts_with(kJobGroupPrefix);
+  });
+  return folders;
+}
+
+bool remove_group(const std::string& folder) {
+  if (rmdir(folder.c_str()) == 0 || errno == ENOENT || errno == ENOTDIR) return true;
+  if (errno != EBUSY) return false;
+  for (const std::string& name : list_folder(folder).value_or({}))
+    remove_group(fmt::format("{}/{}", folder, name));
+  return rmdir(folder.c_str()) == 0;
+}
+
+bool kill_tagged(const std::string& tag) {
+  if (tag.empty()) return false;
+  const std::string variable = fmt::format("{}={}", kTagVariable, tag);
+  std::vector<pid_t> processes = processes_with_variable(variable);
+  if (processes.empty()) {
+    // In the middle of an exec, a process shows no environment.
+    poll(nullptr, 0, kExecMilliseconds);
+    processes = processes_with_variable(variable);
+  }
+  for (const pid_t pid : processes) kill(pid, SIGKILL);
+  return !processes.empty();
+}
+
+}  // namespace
+
+Fields job_traces(const CgroupBase& base, const std::string& tag) {
+  Fields traces;
+  traces.add_list("cgroup", job_group_folders(base, tag)).add("ceiling", ceiling_group_folder(base));
+  if (base.kind == Enforcement::affinity) traces.add("tag", tag);
+  return traces;
+}
+
+Result<> end_traced_job(const Fields& traces) {
+  if (!eventually([&] { return !kill_groups(traced_groups(traces)) && !kill_tagged(traces.text("tag")); })) {
+    return fail("some processes of the job do not end after SIGKILL");
+  }
+  return remove_traced_groups(traces);
+}
+
+Result<> remove_traced_groups(const Fields& traces) {
+  for (const std::string& folder : traced_groups(traces)) {
+    if (!eventually([&] { return remove_group(folder); }))
+      return fail_errno("cannot remove the cgroup {}", folder);
+  }
+  // This fails, as it should, while other jobs are in it.
+  if (const std::string ceiling = traces.text("ceiling"); !ceiling.empty()) rmdir(ceiling.c_str());
+  return {};
+}
+
+}  // namespace startd::launch

@@ -1,0 +1,115 @@
+#include "agent/guard/tree_walk.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+
+#include "probes/base/text.h"
+
+namespace startd::launch {
+
+TreeWalk::TreeWalk(int parent, const std::string& name, Purpose purpose)
+    : parent_(parent), purpose_(purpose) {
+  descend(parent, name);
+}
+
+bool TreeWalk::advance(int entries) {
+  for (; entries > 0 && !levels_.empty(); --entries) {
+    if (listing_) {
+      visit_next_entry();
+    } else if (std::vector<std::string>& waiting = levels_.back().subfolders; !waiting.empty()) {
+      const std::string name = std::move(waiting.back());
+      waiting.pop_back();
+      descend(current_.get(), name);
+    } else {
+      ascend();
+    }
+  }
+  return levels_.empty();
+}
+
+void TreeWalk::descend(int parent, const std::string& name) {
+  Fd folder(openat(parent, name.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  struct statx info {};
+  if (!folder || statx(folder.get(), "", AT_EMPTY_PATH, STATX_MODE | STATX_INO, &info) != 0) {
+    return note_failure("open", name);
+  }
+  const dev_t device = makedev(info.stx_dev_major, info.stx_dev_minor);
+  // Older kernels do not mark mounts. On newer ones another device may be a subvolume that the job made.
+  const bool is_mount = (info.stx_attributes_mask & STATX_ATTR_MOUNT_ROOT) != 0
+                            ? (info.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0
+                            : !levels_.empty() && device != levels_.back().device;
+  if (is_mount) {
+    errno = EXDEV;
+    return note_failure("enter", name);
+  }
+  if (purpose_ == Purpose::remove && (info.stx_mode & S_IRWXU) != S_IRWXU) {
+    chmod(fmt::format("/proc/self/fd/{}", folder.get()).c_str(), S_IRWXU);
+  }
+  Fd readable(openat(folder.get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (readable) listing_.reset(fdopendir(readable.get()));
+  if (!listing_) return note_failure("list", name);
+  readable.release();
+  levels_.push_back({name, device, info.stx_ino, {}});
+  current_ = std::move(folder);
+}
+
+void TreeWalk::visit_next_entry() {
+  const dirent* entry = readdir(listing_.get());
+  if (entry == nullptr) return listing_.reset();
+  const std::string name = entry->d_name;
+  if (name == "." || name == "..") return;
+  struct stat info {};
+  if (purpose_ == Purpose::remove) {
+    if (unlinkat(current_.get(), name.c_str(), 0) == 0) return;
+    if (errno != EISDIR) return note_failure("remove", name);
+  } else {
+    if (fstatat(current_.get(), name.c_str(), &info, AT_SYMLINK_NOFOLLOW) != 0) return;
+    ++files_;
+    if (S_ISREG(info.st_mode)) {
+      // Sparse files can claim more than any number holds.
+      const std::int64_t share = info.st_size / std::max<std::int64_t>(info.st_nlink, 1);
+      bytes_ += std::min(share, INT64_MAX - bytes_);
+    }
+    if (!S_ISDIR(info.st_mode)) return;
+  }
+  levels_.back().subfolders.push_back(name);
+}
+
+void TreeWalk::ascend() {
+  const std::string name = std::move(levels_.back().name);
+  levels_.pop_back();
+  if (!levels_.empty()) {
+    current_.reset(openat(current_.get(), "..", O_PATH | O_DIRECTORY | O_CLOEXEC));
+    struct stat info {};
+    // If the folder was moved meanwhile, ".." may be anywhere.
+    if (fstat(current_.get(), &info) != 0 || info.st_dev != levels_.back().device ||
+        info.st_ino != levels_.back().inode) {
+      outcome_ = fail("the folder {} was moved", printable(name));
+      return levels_.clear();
+    }
+  }
+  if (purpose_ == Purpose::remove &&
+      unlinkat(levels_.empty() ? parent_ : current_.get(), name.c_str(), AT_REMOVEDIR) != 0) {
+    note_failure("remove", name);
+  }
+}
+
+void TreeWalk::note_failure(std::string_view verb, const std::string& name) {
+  const int code = errno;
+  if (outcome_ && code != ENOENT)
+    outcome_ = system_error(code, fmt::format("cannot {} {}", verb, printable(name)));
+}
+
+Result<> remove_tree(int parent, const std::string& name) {
+  TreeWalk walk(parent, name, TreeWalk::Purpose::remove);
+  while (!walk.advance(INT_MAX)) {
+  }
+  return walk.outcome();
+}
+
+}  // namespace startd::launch

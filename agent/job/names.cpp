@@ -1,0 +1,50 @@
+#include "agent/job/names.h"
+
+#include <algorithm>
+
+#include "probes/base/text.h"
+
+namespace startd::job {
+
+std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+std::string join_path(std::string_view folder, std::string_view path) {
+  if (folder.empty() || path.starts_with('/')) return std::string(path);
+  return fmt::format("{}{}{}", folder, folder.ends_with('/') ? "" : "/", path);
+}
+
+std::vector<std::string> path_components(std::string_view path) {
+  std::vector<std::string> components;
+  for (std::size_t start = 0; start < path.size();) {
+    const std::string_view component = path.substr(start, path.find('/', start) - start);
+    if (!component.empty() && component != ".") components.emplace_back(component);
+    start += component.size() + 1;
+  }
+  return components;
+}
+
+std::string url_scheme(std::string_view text) {
+  const std::size_t end = text.find("://");
+  if (end == std::string_view::npos || end + 3 == text.size() || !is_letter(text[0])) return "";
+  const std::string_view scheme = text.substr(0, end);
+  const auto is_allowed = [](char c) {
+    return is_letter(c) || is_digit(c) || c == '+' || c == '-' || c == '.';
+  };
+  return std::all_of(scheme.begin(), scheme.end(), is_allowed) ? to_lower(scheme) : "";
+}
+
+std::string url_for_display(std::string_view url) {
+  std::string text(url);
+  if (const std::size_t query = text.find('?'); query != std::string::npos) {
+    text.resize(query + 1);
+    text += "...";
+  }
+  if (const std::size_t scheme_end = text.find("://"); scheme_end != std::string::npos) {
+    const std::size_t host = scheme_end + 3;
+    const std::size_t at = text.rfind('@', text.find('/', host));
+    if (at != std::string::npos && at >= host) text.replace(host, at - host, "...");
+  }
+  return printable(text);
+}
+
+}  // namespace startd::job

@@ -1,0 +1,188 @@
+#include "agent/job/transfer/receive_input.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "agent/job/names.h"
+#include "agent/job/transfer/remaps.h"
+#include "probes/base/files.h"
+#include "probes/base/text.h"
+
+namespace startd::job {
+namespace {
+
+// Shadows before 10.6 send the executable under this name.
+constexpr std::string_view kOldExecutableName = "condor_exec.exe";
+
+class InputReceiver {
+ public:
+  InputReceiver(wire::BlockingStream& stream, const TransferContext& context)
+      : stream_(stream),
+        context_(context),
+        sandbox_(context.sandbox),
+        link_(stream, context, Direction::download),
+        executable_(base_name(context.task.job.string("Cmd").value_or(""))),
+        remaps_(context.task.job.string("TransferInputRemaps").value_or("")) {}
+
+  Result<std::optional<TransferFailure>> run() {
+    TRY(stream_.receive());  // the total size, which only the shadow's queue cares about
+    for (std::int64_t kind = 0; (kind = TRY(link_.receive_integer())) != transfer::kEnd;) {
+      const std::string name = local_name(TRY(link_.receive_string()));
+      if (auto refusal = TRY(link_.exchange_go_aheads())) return refusal;
+      if (kind == transfer::kProxy) {
+        return TransferFailure{
+            .hold = {hold_code::kReceiverFailed, ENOTSUP, "this node takes no X.509 proxies"}};
+      }
+      TRY(receive_item(kind, name));
+    }
+    // The sender's failure comes first: ours may only be its consequence.
+    if (auto theirs = TRY(link_.receive_acknowledgement())) failure_ = std::move(theirs);
+    if (!failure_) fetch_urls();
+    if (!failure_) (void)sandbox_.set_mode(executable_, 0755);
+    const Result<> acknowledged = link_.send_acknowledgement(failure_);
+    if (!failure_) TRY(acknowledged);
+    return failure_;
+  }
+
+ private:
+  std::string local_name(const std::string& name) const {
+    return name == kOldExecutableName ? executable_ : remaps_.find(name).value_or(name);
+  }
+
+  Result<> receive_item(std::int64_t kind, const std::string& name) {
+    switch (kind) {
+      case transfer::kFile:
+      case transfer::kEncryptedFile:
+      case transfer::kUnencryptedFile: return receive_file(name);
+      case transfer::kFolder: return receive_folder(name);
+      case transfer::kUrl: return receive_url(name);
+      case transfer::kOther: return receive_other();
+      default: return fail("the peer sent an item of the unknown kind {}", kind);
+    }
+  }
+
+  Result<> receive_file(const std::string& name) {
+    const std::int64_t mode = TRY(link_.receive_integer());
+    wire::MessageReader header = TRY(stream_.receive());
+    const std::int64_t size = TRY(header.integer());
+    if (size < 0) return fail("the peer announced a file of {} bytes", size);
+
+    Fd file;
+    if (!failure_ && mode != transfer::kUnreadableMode && name != kJobAdFile && name != kMachineAdFile) {
+      Result<Fd> created = sandbox_.create_file(name);
+      if (check(created)) file = *std::move(created);
+    }
+    TRY(receive_content(name, size, file));
+    if (!file) return {};
+    // A peer on Windows has no modes, and sends 0.
+    if (mode != 0) fchmod(file.get(), mode & 0777);
+    if (close(file.release()) != 0) check(Result<>(fail_errno("{}", printable(name))));
+    context_.progress.add(1, 0);
+    return {};
+  }
+
+  // Without a file, and after a failure, it still reads everything, so that the stream stays in step.
+  Result<> receive_content(const std::string& name, std::int64_t size, Fd& file) {
+    if (size == 0 && TRY(link_.receive_integer()) != transfer::kEmptyFileMark) {
+      return fail("an empty file lacks its end mark");
+    }
+    for (std::int64_t left = size; left > 0;) {
+      const std::string_view chunk = TRY(stream_.receive_bytes());
+      const auto count = static_cast<std::int64_t>(chunk.size());
+      if (count == 0 || count > left) return fail("a file's content does not fit its announced size");
+      left -= count;
+      context_.progress.add(0, count);
+      if (!file) continue;
+      if (const Result<> written = write_all(file.get(), chunk); !written) {
+        failure_ = write_failure(system_error(written.error().code, printable(name)));
+        file.reset();
+        (void)sandbox_.remove_file(name);
+      }
+    }
+    return {};
+  }
+
+  Result<> receive_folder(const std::string& name) {
+    // Its contents are still to come, so it has to be writable.
+    const auto mode = static_cast<mode_t>(TRY(link_.receive_integer()) & 0777) | S_IRWXU;
+    if (!failure_) check(sandbox_.make_folder(name, mode));
+    return {};
+  }
+
+  Result<> receive_url(const std::string& name) {
+    std::string url = TRY(link_.receive_string());
+    if (failure_) return {};
+    pending_bytes_ += sizeof(UrlFile) + url.size() + name.size();
+    if (pending_bytes_ > kMaxPendingUrlBytes) {
+      failure_ =
+          write_failure({"the URLs of the input take more than " + format_size(kMaxPendingUrlBytes), E2BIG});
+    } else if (name.empty() || check(sandbox_.remove_file(name))) {
+      // That has vetted the name. A URL that ends in a slash has none: its plugin fills the sandbox.
+      urls_.push_back({std::move(url), name});
+    }
+    return {};
+  }
+
+  Result<> receive_other() {
+    if (TRY(link_.receive_ad()).integer("SubCommand") != transfer::kReuseOffer) return {};
+    classad::Ad nothing_to_reuse;
+    nothing_to_reuse.set("Result", 1);
+    return stream_.queue(wire::MessageWriter().ad(nothing_to_reuse));
+  }
+
+  void fetch_urls() {
+    const auto failed =
+        transfer_urls(urls_, Direction::download, sandbox_, context_.task, context_.cancel_fd);
+    if (!failed) {
+      for (const UrlFile& file : urls_) link_.count_url(file);
+    } else if (sandbox_.is_disk_full()) {
+      failure_ = write_failure(system_error(ENOSPC, failed->reason));
+    } else if (failed->is_node_fault) {
+      failure_ = {WorkerReport::Outcome::node_fault, {0, failed->subcode, failed->reason}};
+    } else {
+      failure_ = {WorkerReport::Outcome::hold, {hold_code::kReceiverFailed, failed->subcode, failed->reason}};
+    }
+  }
+
+  template <typename T>
+  bool check(const Result<T>& written) {
+    if (!written) failure_ = write_failure(written.error());
+    return static_cast<bool>(written);
+  }
+
+  wire::BlockingStream& stream_;
+  const TransferContext& context_;
+  const Sandbox& sandbox_;
+  TransferLink link_;
+  std::string executable_;
+  Remaps remaps_;
+  std::vector<UrlFile> urls_;
+  std::size_t pending_bytes_ = 0;
+  std::optional<TransferFailure> failure_;
+};
+
+}  // namespace
+
+Result<std::optional<TransferFailure>> receive_input(wire::BlockingStream& stream,
+                                                     const TransferContext& context) {
+  return InputReceiver(stream, context).run();
+}
+
+TransferFailure write_failure(const Error& error) {
+  switch (error.code) {
+    case ENOSPC:
+    case EDQUOT:
+    case EROFS:
+    case EIO:
+    case ENFILE:
+    case ENOMEM:
+      return {WorkerReport::Outcome::node_fault,
+              {0, error.code, "this node cannot write to its EXECUTE folder: " + error.message}};
+    default:
+      return {WorkerReport::Outcome::hold,
+              {hold_code::kReceiverFailed, error.code,
+               fmt::format("cannot write {} (errno {})", error.message, error.code)}};
+  }
+}
+
+}  // namespace startd::job

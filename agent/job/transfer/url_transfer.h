@@ -1,0 +1,38 @@
+// Moves files between the sandbox and URLs, through the node's plugins, the job's own, or curl.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "agent/job/transfer/sandbox.h"
+#include "agent/job/transfer/worker_task.h"
+
+namespace startd::job {
+
+// In the sandbox, while a multi-file plugin runs.
+inline constexpr std::string_view kPluginInputFile = ".condor_plugin.in";
+inline constexpr std::string_view kPluginOutputFile = ".condor_plugin.out";
+inline constexpr std::size_t kMaxPluginResultBytes = std::size_t{64} << 20;
+
+enum class Direction { download, upload };
+
+struct UrlFile {
+  std::string url;
+  std::string path;  // in the sandbox, without links
+};
+
+struct UrlFailure {
+  std::string reason;
+  int subcode = 0;             // as HTCondor's: the plugin's exit status times 256, or an errno
+  bool is_node_fault = false;  // one of the node's programs could not be started
+};
+
+// Stops at the first program that fails. `cancel_fd` is as for run_program().
+std::optional<UrlFailure> transfer_urls(const std::vector<UrlFile>& files, Direction direction,
+                                        const Sandbox& sandbox, const WorkerTask& task, int cancel_fd);
+
+}  // namespace startd::job

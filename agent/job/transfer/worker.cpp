@@ -1,0 +1,198 @@
+#include "agent/job/transfer/worker.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+
+#include "agent/job/names.h"
+#include "agent/job/transfer/manifest.h"
+#include "agent/job/transfer/receive_input.h"
+#include "agent/job/transfer/send_output.h"
+#include "probes/base/channel.h"
+#include "probes/base/files.h"
+#include "probes/base/text.h"
+
+namespace startd::job {
+namespace {
+
+using MaybeFailure = std::optional<TransferFailure>;
+
+Result<wire::BlockingStream> connect_to_shadow(const WorkerTask& task, int command) {
+  const wire::Address address = TRY(wire::Address::parse(task.peer.address));
+  const wire::StreamOptions options{.timeout = task.options.timeout,
+                                    .private_network = task.options.private_network};
+  wire::BlockingStream stream =
+      TRY(wire::BlockingStream::connect(address, command, task.peer.session, options));
+  TRY(stream.send(wire::MessageWriter().string(task.peer.key)));
+  return stream;
+}
+
+Result<> write_ads(const TransferContext& context) {
+  TRY(context.sandbox.replace_file(kJobAdFile, context.task.job_ad_text));
+  return context.sandbox.replace_file(kMachineAdFile, context.task.machine_ad_text);
+}
+
+Result<MaybeFailure> prepare_sandbox(const TransferContext& context, WorkerReport& report) {
+  const WorkerTask& task = context.task;
+  std::optional<wire::BlockingStream> stream;
+  if (task.kind == WorkerTask::Kind::input && task.site.transfers_files) {
+    stream = TRY(connect_to_shadow(task, transfer::kUploadCommand));
+    report.connected = true;
+  }
+  // The shadow is busy forking meanwhile.
+  if (const Result<> written = write_ads(context); !written) return write_failure(written.error());
+  if (!stream) return std::nullopt;
+
+  if (MaybeFailure failure = TRY(receive_input(*stream, context))) return failure;
+  if (task.job.string("TransferOutput")) return std::nullopt;
+  const Result<Manifest> manifest = Manifest::take(context.sandbox);
+  if (!manifest) return write_failure(manifest.error());
+  report.manifest = manifest->encode();
+  return std::nullopt;
+}
+
+// As in HTCondor, the job goes back to idle: it never ran.
+MaybeFailure wrapper_failure(const Sandbox& sandbox) {
+  const Result<Fd> file = sandbox.open_file(kWrapperFailureFile);
+  if (!file) return std::nullopt;
+  std::array<char, 1024> text;
+  const ssize_t size = std::max<ssize_t>(read(file->get(), text.data(), text.size()), 0);
+  const std::string lines = join(split(std::string_view(text.data(), size), "\r\n"), " ");
+  return TransferFailure{.hold = {0, 0, "The job wrapper failed to execute the job: " + printable(lines)}};
+}
+
+// Renames the job's core file to core.<cluster>.<process>, and gives that name. Empty if there is none.
+std::string name_core_file(const TransferContext& context) {
+  const WorkerTask& task = context.task;
+  if (task.end.cause != JobEnd::Cause::exited || !task.end.dumped_core()) return "";
+  Fd iwd;
+  if (!task.site.transfers_files) {
+    iwd = open_at(AT_FDCWD, task.job.string("Iwd").value_or(""), O_PATH | O_DIRECTORY).value_or(Fd());
+  }
+  const int folder = task.site.transfers_files ? context.sandbox.fd() : iwd.get();
+  const auto is_file = [&](const std::string& name) {
+    struct stat status {};
+    return fstatat(folder, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(status.st_mode);
+  };
+  std::string name = fmt::format("core.{}.{}", task.job.integer("ClusterId").value_or(0),
+                                 task.job.integer("ProcId").value_or(0));
+  for (const std::string& found : {fmt::format("core.{}", task.end.pid), std::string("core")}) {
+    if (is_file(found) && renameat(folder, found.c_str(), folder, name.c_str()) == 0) break;
+  }
+  return is_file(name) ? name : "";
+}
+
+// What condor_transfer_data will find in the spool.
+std::string spooled_names(const std::vector<OutputFile>& files) {
+  std::vector<std::string> names;
+  for (const OutputFile& file : files) {
+    const bool is_stream = file.name == kStdoutFile || file.name == kStderrFile;
+    if (file.url.empty() && !is_stream && base_name(file.name) == file.name) names.push_back(file.name);
+  }
+  return join(names, ",");
+}
+
+Result<MaybeFailure> return_output(const TransferContext& context, WorkerReport& report) {
+  const WorkerTask& task = context.task;
+  if (task.options.has_wrapper) {
+    if (MaybeFailure failure = wrapper_failure(context.sandbox)) return failure;
+  }
+  const std::string core_file = name_core_file(context);
+  if (!core_file.empty()) report.update.set("JobCoreDumped", true);
+  if (!transfers_output(task.job, task.site, task.end)) return std::nullopt;
+
+  const OutputFiles output = find_output_files(context.sandbox, task, core_file);
+  report.notes = output.notes;
+  if (!output.files.empty() || output.problem) {
+    wire::BlockingStream stream = TRY(connect_to_shadow(task, transfer::kDownloadCommand));
+    report.connected = true;
+    if (MaybeFailure failure = TRY(send_output(stream, output, context))) return failure;
+  }
+  report.update.set("SpooledOutputFiles", spooled_names(output.files));
+  return std::nullopt;
+}
+
+MaybeFailure perform(const Fields& request, ProgressMeter& progress, int cancel_fd, WorkerReport& report) {
+  const Result<WorkerTask> task = WorkerTask::from_fields(request);
+  if (!task) {
+    return TransferFailure{.hold = {0, EPROTO, "the worker cannot read its task: " + task.error().message}};
+  }
+  const bool is_output = task->kind == WorkerTask::Kind::output;
+  const Result<Sandbox> sandbox = Sandbox::open_working_folder(task->site.sandbox);
+  if (!sandbox) {
+    // After the job has run, it may have locked its own folder.
+    const auto& [message, code] = sandbox.error();
+    if (is_output) return TransferFailure{.hold = {hold_code::kSenderFailed, code, message}};
+    return TransferFailure{WorkerReport::Outcome::node_fault, {0, code, message}};
+  }
+  const TransferContext context{*task, *sandbox, progress, cancel_fd};
+  Result<MaybeFailure> result = is_output ? return_output(context, report) : prepare_sandbox(context, report);
+  if (result) return *std::move(result);
+  const auto& [message, code] = result.error();
+  return TransferFailure{WorkerReport::Outcome::try_again,
+                         {0, code, "the file transfer with the access point broke off: " + message}};
+}
+
+volatile std::sig_atomic_t watched_channel = -1;
+
+// The daemon sends nothing after the task, so a readable channel means that it has gone. SIGIO alone does
+// not: a kernel that preempts the daemon can raise it for the task's last part after that was read.
+void end_if_channel_closed(int /*signal*/) {
+  const int saved_errno = errno;
+  if (is_readable(watched_channel)) {
+    signal(SIGIO, SIG_DFL);
+    raise(SIGIO);
+  }
+  errno = saved_errno;
+}
+
+void end_with_channel(int channel, bool enabled) {
+  watched_channel = channel;
+  const int flags = fcntl(channel, F_GETFL);
+  fcntl(channel, F_SETOWN, getpid());
+  fcntl(channel, F_SETFL, enabled ? flags | O_ASYNC : flags & ~O_ASYNC);
+}
+
+// The process was forked from one with signal settings of its own.
+void reset_worker_signals() {
+  struct sigaction on_io {};
+  on_io.sa_handler = end_if_channel_closed;
+  on_io.sa_flags = SA_RESTART;
+  sigaction(SIGIO, &on_io, nullptr);
+  signal(SIGCHLD, SIG_DFL);
+  signal(SIGPIPE, SIG_IGN);
+  signal(SIGXFSZ, SIG_IGN);
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+}
+
+}  // namespace
+
+int run_worker(Fd socket) {
+  reset_worker_signals();
+  Channel channel(std::move(socket));
+  const Result<ChannelMessage> request = channel.receive_blocking();
+  if (!request) return 1;
+  end_with_channel(channel.fd(), true);
+  if (is_readable(channel.fd())) return 1;
+
+  ProgressMeter progress([&](const WorkerProgress& total) {
+    // Progress is not worth queueing for a daemon that lags.
+    if (is_writable(channel.fd())) (void)channel.send(to_fields(total));
+  });
+  WorkerReport report;
+  if (MaybeFailure failure = perform(request->fields, progress, channel.fd(), report)) {
+    report.outcome = failure->outcome;
+    report.failure = std::move(failure->hold);
+  }
+  report.files = progress.total().files;
+  report.bytes = progress.total().bytes;
+  end_with_channel(channel.fd(), false);
+  return channel.send_blocking(to_fields(report)) ? 0 : 1;
+}
+
+}  // namespace startd::job

@@ -1,0 +1,64 @@
+// Runs a command of `agent run` under the guard, with the caller's user, folder, descriptors and terminal.
+//
+// The calling process only passes signals on and waits. It forks a watcher, which starts and measures the
+// job, and ends it and cleans up even if the caller is killed.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "agent/guard/enforcement.h"
+#include "agent/guard/environment.h"
+#include "agent/guard/job_spec.h"
+#include "agent/guard/job_status.h"
+#include "probes/base/fields.h"
+
+namespace startd::launch {
+
+// The hold on a local job's slot. Its methods are called in the watcher; the caller's copy is destroyed
+// right after the fork, so a destructor must do no more than close descriptors.
+class SlotHold {
+ public:
+  virtual ~SlotHold() = default;
+
+  // Whether to call adopt(). If so, the watcher makes no cgroup.
+  virtual bool offers_adoption() const { return false; }
+  // Called while the job waits before exec. True if a supervisor now confines and moves it.
+  virtual Result<bool> adopt(pid_t /*job*/, bool /*movable*/) { return false; }
+  // Called before the job exists. With `traces`, end_traced_job() can clean up if we are all killed.
+  virtual void keep_traces(const Fields& /*traces*/) {}
+  // Called once it runs. Only now is it certain whether it is movable.
+  virtual void started(const JobStatus& status) = 0;
+  // Called after each sample of its usage. Must not block.
+  virtual void sampled(const JobStatus& /*status*/) {}
+
+  // When fd() is readable, read_update() is called. It passes any new CPUs to `apply`, and may then
+  // acknowledge them. After a failure fd() is asked for again; -1 means that there is nothing to watch.
+  virtual int fd() const = 0;
+  virtual Result<> read_update(const std::function<void(const CpuAssignment&)>& apply) = 0;
+
+  // Called once no process of the job is left, also if it failed to start. For an adopted job, replaces
+  // the usage, overrun and enforcement in `status` with the supervisor's.
+  virtual void release(JobStatus& status) = 0;
+};
+
+struct LocalJob {
+  std::vector<std::string> command;  // found through PATH, as a shell does
+  Environment environment;
+  Guard guard;
+  CgroupOptions cgroups;
+};
+
+struct LocalOutcome {
+  JobStatus status;    // exited or failed
+  CpuAssignment cpus;  // its last ones
+};
+
+Result<LocalOutcome> run_local_job(const LocalJob& job, std::unique_ptr<SlotHold> hold);
+
+// Whether this command can be made safe to move. Without root that would disable a setuid program.
+bool can_be_movable(const std::vector<std::string>& command);
+
+}  // namespace startd::launch

@@ -1,0 +1,44 @@
+// How `agent run` gets its slot: from the daemon if one runs, else from the per-user ledger.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/local/local_job.h"
+
+namespace startd::node {
+
+struct RunRequest {
+  int cpus = 1;
+  std::optional<std::int64_t> memory_bytes;
+  int gpus = 0;
+  std::vector<std::string> command;
+  uid_t uid = 0;
+  bool wait = true;
+  bool can_be_movable = true;  // false: it must neither be moved nor borrow
+};
+
+struct SlotGrant {
+  std::string slot_name;
+  launch::Guard guard;
+  launch::CgroupOptions cgroups;
+  std::vector<std::string> thread_variables;
+  launch::Environment environment;  // further variables, such as CUDA_VISIBLE_DEVICES
+  CpuSet numa_nodes;
+  std::vector<std::string> gpus;
+  std::unique_ptr<launch::SlotHold> hold;
+};
+
+// Told why the request has to wait, such as "needs 2 CPUs, 1 is free", and again when that changes.
+using WaitNotice = std::function<void(const std::string& reason)>;
+
+// A source of slots is a function of this shape, which blocks until the slot is granted:
+//   Result<SlotGrant> acquire(..., const RunRequest&, const WaitNotice&)
+
+}  // namespace startd::node

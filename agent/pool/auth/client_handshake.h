@@ -1,0 +1,64 @@
+// Our side of the security handshake when we open a connection. Does no I/O: it writes to a Framer.
+//
+// Failures worth telling apart have a code: ENOKEY if we hold no token that fits or the peer does not know
+// the session, EKEYREJECTED if it took none of the tokens that fit, and EACCES if it knows who we are and
+// denies the command.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/pool/auth/token.h"
+#include "agent/pool/wire/claim_id.h"
+#include "agent/pool/wire/framer.h"
+
+namespace startd::wire {
+
+// What has to precede everything else if the peer's address names a socket behind a shared port.
+Result<> send_shared_port_preamble(Framer& framer, std::string_view shared_port_id);
+
+class ClientHandshake {
+ public:
+  // Resumes a session that the peer knows already.
+  ClientHandshake(int command, SharedSession session);
+  // Negotiates a new one, with a token. `now` is in seconds since the epoch.
+  ClientHandshake(int command, std::shared_ptr<const Keyring> keyring, std::int64_t now);
+
+  Result<> start(Framer& framer);
+  // Takes the peer's next message. True once the framer is encrypted and the command's payload may follow.
+  Result<bool> receive(Framer& framer, MessageReader message);
+
+  const std::string& peer_version() const { return peer_version_; }
+  // Whom the peer takes us for, in a negotiated session.
+  const std::string& user() const { return user_; }
+
+ private:
+  enum class Awaiting { resumption, policy, method, challenge, key_notice, verdict };
+
+  classad::Ad hello();
+  Result<> on_resumption(Framer& framer, const classad::Ad& answer);
+  Result<> on_policy(Framer& framer, const classad::Ad& policy);
+  Result<> offer_token(Framer& framer);
+  Result<> on_method(Framer& framer, std::int64_t method);
+  Result<> on_challenge(Framer& framer, MessageReader& message);
+  Result<std::string> check_challenge(MessageReader& message, const TokenProof& proof) const;
+  Result<> on_verdict(const classad::Ad& verdict);
+
+  int command_;
+  Awaiting awaiting_;
+  SharedSession session_;
+  std::shared_ptr<const Keyring> keyring_;
+  std::int64_t now_ = 0;
+  std::optional<KeyExchange> exchange_;
+  std::string key_;
+  std::vector<Token> tokens_;
+  std::vector<std::string> rejected_;  // the origins of as many of tokens_
+  std::string nonce_;
+  std::string peer_version_;
+  std::string user_;
+};
+
+}  // namespace startd::wire

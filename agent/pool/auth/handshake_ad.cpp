@@ -1,0 +1,52 @@
+#include "agent/pool/auth/handshake_ad.h"
+
+#include <algorithm>
+
+#include "agent/pool/wire/crypto.h"
+#include "probes/base/text.h"
+
+namespace startd::wire {
+
+classad::Ad literals_of(const classad::Ad& ad) {
+  std::vector<classad::Attribute> literals;
+  for (const auto& [name, expr] : ad) literals.push_back({name, expr.is_literal() ? expr : classad::Expr()});
+  return classad::Ad(std::move(literals));
+}
+
+Result<classad::Ad> read_handshake_ad(MessageReader& message) {
+  return literals_of(TRY(message.ad(kMaxHandshakeAttributes)));
+}
+
+bool list_has(const classad::Ad& ad, std::string_view attribute, std::string_view item) {
+  const auto items = split(ad.string(attribute).value_or(""));
+  return std::any_of(items.begin(), items.end(), [&](const auto& each) { return equals_nocase(each, item); });
+}
+
+std::string make_nonce() { return to_base64(random_bytes(33)); }
+
+void write_counted_string(MessageWriter& message, std::string_view text) {
+  message.integer(static_cast<std::int64_t>(text.size())).string(text);
+}
+
+void write_counted_bytes(MessageWriter& message, std::string_view bytes) {
+  message.integer(static_cast<std::int64_t>(bytes.size())).bytes(bytes);
+}
+
+Result<std::string> read_counted_string(MessageReader& message) {
+  TRY(message.integer());
+  return message.string();
+}
+
+Result<std::string> read_counted_bytes(MessageReader& message) {
+  const std::int64_t size = TRY(message.integer());
+  return std::string(TRY(message.bytes(size)));
+}
+
+bool version_is_at_least(std::string_view version, int major, int minor) {
+  const auto words = split(version, " .");
+  if (words.size() < 3) return false;
+  const std::pair found(parse_integer(words[1]).value_or(0), parse_integer(words[2]).value_or(0));
+  return found >= std::pair<std::int64_t, std::int64_t>(major, minor);
+}
+
+}  // namespace startd::wire

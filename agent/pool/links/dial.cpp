@@ -1,0 +1,102 @@
+#include "agent/pool/links/dial.h"
+
+#include <algorithm>
+
+namespace startd::pool {
+namespace {
+
+constexpr std::chrono::seconds kConnectTime{10};
+constexpr std::chrono::seconds kGreetingTime{60};
+
+}  // namespace
+
+Dial::Dial(loop::EventLoop& loop, const NetworkOptions& network, const wire::Address& peer,
+           std::optional<wire::ClientHandshake> handshake, Done done)
+    : loop_(loop),
+      network_(network),
+      shared_port_id_(peer.shared_port_id),
+      handshake_(std::move(handshake)),
+      done_(std::move(done)) {
+  const std::vector<wire::Endpoint> routes = peer.routes(network.private_network);
+  const auto is_numeric = [](const wire::Endpoint& route) { return wire::Ip::parse(route.host).has_value(); };
+  if (std::all_of(routes.begin(), routes.end(), is_numeric)) {
+    timer_ = loop::Timer(loop, {}, [this, routes] { on_resolved(wire::resolve(routes)); });
+    return;
+  }
+  lookup_ = loop::in_background(
+      loop, [routes] { return wire::resolve(routes); },
+      [this](auto addresses) { on_resolved(std::move(addresses)); });
+}
+
+void Dial::on_resolved(Result<std::vector<wire::IpPort>> addresses) {
+  if (!addresses) return finish(addresses.error());
+  addresses_ = *std::move(addresses);
+  std::erase_if(addresses_,
+                [&](const auto& each) { return !(each.ip.is_v4() ? network_.ipv4 : network_.ipv6); });
+  std::stable_partition(addresses_.begin(), addresses_.end(),
+                        [&](const auto& each) { return each.ip.is_v4() == network_.prefer_ipv4; });
+  try_next();
+}
+
+void Dial::try_next() {
+  if (addresses_.empty()) {
+    return finish(first_problem_.value_or(fail("ENABLE_IPV4 and ENABLE_IPV6 rule out all of its addresses")));
+  }
+  auto socket = wire::start_connect(addresses_.front());
+  if (!socket) return give_up_on_address(socket.error());
+  socket_ = *std::move(socket);
+  connecting_ = loop::IoWatch(loop_, socket_.get(), {.writable = true}, [this](auto) { on_connected(); });
+  timer_ = loop::Timer(loop_, kConnectTime, [this] {
+    give_up_on_address(system_error(ETIMEDOUT, "cannot connect to " + addresses_.front().text()));
+  });
+}
+
+void Dial::give_up_on_address(const Error& why) {
+  connecting_ = {};
+  timer_ = {};
+  socket_.reset();
+  if (!first_problem_) first_problem_ = why;
+  addresses_.erase(addresses_.begin());
+  try_next();
+}
+
+void Dial::on_connected() {
+  if (auto connected = wire::finish_connect(socket_.get(), addresses_.front()); !connected) {
+    return give_up_on_address(connected.error());
+  }
+  connecting_ = {};
+  timer_ = {};
+  connection_ = std::make_unique<Connection>(loop_, std::move(socket_));
+  connection_->handle([this](wire::MessageReader message) { on_message(std::move(message)); },
+                      [this](const Error& why) { finish(why); });
+  connection_->set_deadline(kGreetingTime);
+  const Result<> greeted = greet();
+  if (!greeted || !handshake_) finish(greeted);
+}
+
+Result<> Dial::greet() {
+  TRY(wire::send_shared_port_preamble(connection_->framer(), shared_port_id_));
+  if (handshake_) TRY(handshake_->start(connection_->framer()));
+  connection_->flush();
+  return {};
+}
+
+void Dial::on_message(wire::MessageReader message) {
+  const Result<bool> complete = handshake_->receive(connection_->framer(), std::move(message));
+  connection_->flush();
+  if (!complete) return finish(complete.error());
+  if (*complete) finish({});
+}
+
+void Dial::finish(const Result<>& outcome) {
+  const Done done = std::exchange(done_, {});
+  if (!outcome) {
+    connection_.reset();
+    return done(outcome.error());
+  }
+  connection_->handle({}, {});
+  done(Dialled{std::move(connection_), handshake_ ? handshake_->peer_version() : "",
+               handshake_ ? handshake_->user() : ""});
+}
+
+}  // namespace startd::pool

@@ -1,0 +1,117 @@
+#include "agent/pool/server/gatekeeper.h"
+
+#include <pwd.h>
+#include <sys/stat.h>
+
+#include <ctime>
+
+#include "probes/base/log.h"
+#include "slots/classad/evaluate.h"
+
+namespace startd::pool {
+namespace {
+
+constexpr long kMaxStrangerLookups = 32;
+constexpr long kMaxInvitedLookups = 512;
+constexpr std::size_t kMaxKnownHosts = 1024;
+constexpr std::chrono::seconds kHostNameLifetime{60};
+
+Result<uid_t> owner_of_proof_folder(const std::string& path) {
+  struct stat status {};
+  if (lstat(path.c_str(), &status) != 0)
+    return fail("the peer's folder is not where this process can see it");
+  if (!S_ISDIR(status.st_mode) || (status.st_mode & 07777) != 0700 || status.st_nlink > 2) {
+    return fail("the peer's folder is not a new one of mode 0700");
+  }
+  return status.st_uid;
+}
+
+// Blocks. Empty if there is none.
+std::string account_name(uid_t uid) {
+  std::vector<char> buffer(std::size_t{16} << 10);
+  passwd entry{};
+  passwd* found = nullptr;
+  getpwuid_r(uid, &entry, buffer.data(), buffer.size(), &found);
+  return found ? found->pw_name : "";
+}
+
+}  // namespace
+
+Result<> Gatekeeper::configure(const SecurityOptions& options) {
+  policy_ = TRY(AccessPolicy::parse(options.access));
+  options_ = options;
+  known_hosts_.clear();
+  ++configurations_;
+  return {};
+}
+
+wire::Offer Gatekeeper::offer(Level level, const wire::IpPort& own_end, const wire::Ip& peer) const {
+  wire::Offer offer{.authentication_required =
+                        level == Level::read ? options_.read_needs_authentication : level != Level::anyone,
+                    .keyring = options_.accept_tokens ? keyring_ : nullptr,
+                    .trust_domain = options_.trust_domain,
+                    .now = std::time(nullptr),
+                    .fs_folder = options_.fs_folder,
+                    .own_endpoint = own_end.endpoint()};
+  if (options_.revocation) {
+    // As in HTCondor, anything but false revokes.
+    offer.is_revoked = [rule = *options_.revocation](const wire::TokenBody& token) {
+      return classad::evaluate(rule, &token.claims).boolean().value_or(true);
+    };
+  }
+  // A remote peer could only have had someone else on this host make the folder.
+  if (options_.accept_fs && is_same_host(own_end.ip, peer)) {
+    offer.owner_of_folder = owner_of_proof_folder;
+  }
+  return offer;
+}
+
+void Gatekeeper::rule(Level level, Principal principal, std::optional<uid_t> uid, loop::Background& lookup,
+                      Done done) {
+  if (uid) return look_up(level, std::move(principal), uid, lookup, std::move(done));
+  const auto known = known_hosts_.find({principal.ip, principal.user});
+  if (!principal.hosts && known != known_hosts_.end() && known->second.expires > loop::Clock::now()) {
+    principal.hosts = known->second.patterns;
+  }
+  const AccessPolicy::Decision decision = policy_.decide(level, principal);
+  if (decision == AccessPolicy::Decision::depends_on_host_names) {
+    return look_up(level, std::move(principal), std::nullopt, lookup, std::move(done));
+  }
+  done({std::move(principal), decision == AccessPolicy::Decision::granted});
+}
+
+// Finds the account if there is a uid, and otherwise the host's names; then rules again.
+void Gatekeeper::look_up(Level level, Principal principal, std::optional<uid_t> uid, loop::Background& lookup,
+                         Done done) {
+  const auto& running = principal.is_invited ? invited_lookups_ : stranger_lookups_;
+  if (running.use_count() > (principal.is_invited ? kMaxInvitedLookups : kMaxStrangerLookups)) {
+    log::debug("too many look-ups are waiting to name {}", principal.ip.text());
+    return done({std::move(principal), false});
+  }
+  // HTCondor's tools, run by root, authenticate as the condor account.
+  if (uid && (uid == 0U || uid == options_.condor_uid)) principal.alias = "condor@" + options_.uid_domain;
+
+  auto find_names = [principal, uid, running, domain = options_.uid_domain,
+                     patterns = policy_.host_patterns()]() mutable {
+    if (!uid) {
+      principal.hosts = AccessPolicy::match_hosts(patterns, principal);
+    } else if (const std::string account = account_name(*uid); !account.empty()) {
+      principal.user = account + "@" + domain;
+    } else if (!principal.alias.empty()) {
+      principal.user = principal.alias;
+    }
+    return principal;
+  };
+  auto rule_again = [this, level, &lookup, report = std::move(done),
+                     asked_in = configurations_](Principal named) {
+    if (asked_in != configurations_) named.hosts.reset();
+    if (named.hosts) {
+      if (known_hosts_.size() >= kMaxKnownHosts) known_hosts_.clear();
+      known_hosts_[{named.ip, named.user}] = {*named.hosts, loop::Clock::now() + kHostNameLifetime};
+    }
+    rule(level, std::move(named), std::nullopt, lookup, report);
+  };
+  lookup = loop::in_background(loop_, std::move(find_names), std::move(rule_again));
+}
+
+}  // namespace startd::pool

@@ -1,0 +1,59 @@
+#include "agent/root/keeper/service_account.h"
+
+#include <grp.h>
+#include <pwd.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+namespace startd::daemon {
+namespace {
+
+Result<ServiceAccount> account_of_ids(const std::string& text) {
+  const std::vector<std::string> ids = split(text, ".");
+  const std::int64_t uid = ids.size() == 2 ? parse_integer(ids[0]).value_or(-1) : -1;
+  const std::int64_t gid = ids.size() == 2 ? parse_integer(ids[1]).value_or(-1) : -1;
+  if (uid < 0 || gid < 0 || uid > INT32_MAX || gid > INT32_MAX)
+    return fail("CONDOR_IDS is '{}', not UID.GID", text);
+  const passwd* entry = getpwuid(static_cast<uid_t>(uid));
+  return ServiceAccount{static_cast<uid_t>(uid), static_cast<gid_t>(gid),
+                        entry != nullptr ? entry->pw_name : ""};
+}
+
+Result<ServiceAccount> configured_account(const config::Settings& settings) {
+  if (const char* ids = std::getenv("CONDOR_IDS")) return account_of_ids(ids);
+  if (!settings.daemon.condor_ids.empty()) return account_of_ids(settings.daemon.condor_ids);
+  if (const passwd* entry = getpwnam("condor")) return ServiceAccount{entry->pw_uid, entry->pw_gid, "condor"};
+  return fail(
+      "there is no account 'condor' for the daemon to run as; create it with 'useradd --system condor', or "
+      "set CONDOR_IDS to the UID.GID of another unprivileged account");
+}
+
+}  // namespace
+
+Result<ServiceAccount> find_service_account(const config::Settings& settings) {
+  if (geteuid() != 0) return ServiceAccount{geteuid(), getegid()};
+  ServiceAccount account = TRY(configured_account(settings));
+  if (account.uid == 0 || account.gid == 0) {
+    return fail(
+        "the daemon reads from the network, so it does not run as root; set CONDOR_IDS to the UID.GID of an "
+        "unprivileged account");
+  }
+  return account;
+}
+
+Result<> become(const ServiceAccount& account) {
+  if (geteuid() == 0) {
+    const int grouped =
+        account.name.empty() ? setgroups(0, nullptr) : initgroups(account.name.c_str(), account.gid);
+    if (grouped != 0 || setresgid(account.gid, account.gid, account.gid) != 0 ||
+        setresuid(account.uid, account.uid, account.uid) != 0) {
+      return fail_errno("cannot become user {} of group {}", account.uid, account.gid);
+    }
+  }
+  if (prctl(PR_SET_DUMPABLE, 0) != 0) return fail_errno("cannot protect the daemon's memory");
+  return {};
+}
+
+}  // namespace startd::daemon

@@ -1,0 +1,244 @@
+#include "agent/root/supervisor/launcher.h"
+
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <map>
+
+#include "agent/guard/cpu_view.h"
+#include "agent/guard/process.h"
+#include "agent/guard/traces.h"
+#include "agent/root/supervisor/job_record.h"
+#include "agent/root/supervisor/protocol.h"
+#include "agent/root/supervisor/sandbox.h"
+#include "agent/root/supervisor/supervisor.h"
+#include "probes/base/files.h"
+#include "probes/base/log.h"
+#include "probes/base/text.h"
+
+namespace startd::launch {
+namespace {
+
+constexpr std::size_t kMaxVacancyKeyBytes = 1024;
+
+// The daemon may list it and connect to its sockets; others may not even enter.
+Result<Fd> open_jobs_folder(const LaunchPolicy& policy) {
+  TRY(make_folder(policy.jobs_folder, 0700));
+  Fd folder = TRY(open_at(AT_FDCWD, policy.jobs_folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW));
+  struct stat info {};
+  if (fstat(folder.get(), &info) != 0 || info.st_uid != geteuid() ||
+      (info.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
+    return fail("another user owns or can write to {}", policy.jobs_folder);
+  }
+  if (geteuid() == 0 &&
+      (fchown(folder.get(), 0, policy.daemon_gid) != 0 || fchmod(folder.get(), 0750) != 0)) {
+    return fail_errno("cannot open {} to the daemon", policy.jobs_folder);
+  }
+  return folder;
+}
+
+// Containers often forbid one of these steps, and a supervisor could not go back from halfway.
+bool pid_namespaces_work() {
+  const Result<pid_t> pid = fork_into(CLONE_NEWPID | CLONE_NEWIPC);
+  if (pid && *pid == 0) _exit(enter_mount_namespace() && mount_own_proc() ? EXIT_SUCCESS : EXIT_FAILURE);
+  return pid && wait_for_child(*pid) == 0;
+}
+
+Result<> check_request(const LaunchRequest& request, const LaunchPolicy& policy) {
+  if (!is_valid_job_id(request.id))
+    return fail("\"{}\" is not a job id", printable(request.id.substr(0, 100)));
+  const std::vector<std::string>& folders = policy.execute_folders;
+  if (!request.adoption &&
+      std::find(folders.begin(), folders.end(), request.execute_folder) == folders.end()) {
+    return fail("{} is not an EXECUTE folder", printable(request.execute_folder.substr(0, 1000)));
+  }
+  return {};
+}
+
+}  // namespace
+
+struct Launcher::State {
+  Vacancies vacancies;
+  LaunchPolicy policy;
+  Worker worker;
+  Fd jobs_folder;
+  CgroupBase cgroups;
+  std::string cpuinfo;
+  bool has_pid_namespaces = false;
+  pid_t owner = getpid();
+  std::map<pid_t, std::string> supervisors;  // with their vacancy keys
+  int policy_number = 0;
+  pid_t anchor = 0;
+  pid_t sweeper = 0;
+  bool sweep_again = false;
+
+  void find_cgroups();
+  Result<> start_anchor();
+  std::string vacancy_key(const LaunchRequest& request) const;
+  Result<> assign(const Fields& fields, Fd& link);
+  Result<> find_supervisor(Assignment& job);
+};
+
+// systemd removes a scope that has no process, so this one waits in it for as long as we live.
+Result<> Launcher::State::start_anchor() {
+  anchor = TRY(fork_into(0));
+  if (anchor != 0) return {};
+  leave_descriptors_behind({});
+  reset_signals();
+  set_process_title("startd-scope", "");
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  while (getppid() == owner) pause();
+  _exit(EXIT_SUCCESS);
+}
+
+void Launcher::State::find_cgroups() {
+  const Result<CgroupBase> found = [&]() -> Result<CgroupBase> {
+    if (needs_scope_anchor(policy.cgroups)) TRY(start_anchor());
+    return establish_cgroups(policy.cgroups, {owner}, anchor);
+  }();
+  if (!found) log::warning("jobs get no cgroups: {}", found.error().message);
+  cgroups = found.value_or({});
+}
+
+// Equal for jobs that may use the same user, namespaces and policy.
+std::string Launcher::State::vacancy_key(const LaunchRequest& request) const {
+  if (request.series.empty() || request.adoption) return "";
+  Fields parts;
+  parts.add("series", request.series).add("account", request.account);
+  std::string key =
+      parts.add_flag("shared", request.shared_account).add_integer("policy", policy_number).encode();
+  return key.size() <= kMaxVacancyKeyBytes ? key : "";
+}
+
+Result<> Launcher::State::assign(const Fields& fields, Fd& link) {
+  Assignment job{TRY(decode_request(fields))};
+  const LaunchRequest& request = job.request;
+  TRY(check_request(request, policy));
+  job.tag = tag_prefix(policy.jobs_folder) + request.id;
+  Fields traces = job_traces(cgroups, job.tag);
+  if (!request.adoption) traces.add("execute_folder", request.execute_folder);
+  job.record = TRY(create_job_record(jobs_folder.get(), request.id, std::move(traces)));
+
+  job.link = std::move(link);
+  Result<> found = find_supervisor(job);
+  if (!found) remove_job_record(jobs_folder.get(), request.id);
+  link = std::move(job.link);
+  return found;
+}
+
+Result<> Launcher::State::find_supervisor(Assignment& job) {
+  const LaunchRequest& request = job.request;
+  job.listener = TRY(listen_unix(jobs_folder.get(), socket_name(request.id), 0666));
+  const std::string key = vacancy_key(request);
+  if (std::optional<Channel> idle = vacancies.take(key); idle && hand_over(*idle, job)) return {};
+
+  SupervisorSetup setup{policy, cgroups, worker, cpuinfo};
+  const bool wants_namespace = !request.adoption && (request.shared_account || policy.use_pid_namespaces);
+  setup.has_pid_namespace = wants_namespace && has_pid_namespaces;
+  if (wants_namespace && !has_pid_namespaces) {
+    setup.note = "the job can see and signal other jobs of its account: PID namespaces are not available";
+  }
+  setup.jobs_folder = jobs_folder.get();
+  setup.vacancies = vacancies.entrance();
+  setup.vacancy_key = key;
+  const Fd scope = cgroups.scope_leaf.empty() ? Fd() : TRY(open_at(AT_FDCWD, cgroups.scope_leaf, O_RDONLY));
+  const pid_t pid = TRY(fork_into(setup.has_pid_namespace ? CLONE_NEWPID : 0, scope.get()));
+  if (pid == 0) supervise(setup, std::move(job));
+  supervisors[pid] = key;
+  return {};
+}
+
+Result<Launcher> Launcher::create(LaunchPolicy policy, Worker worker) {
+  auto state = std::make_unique<State>(State{TRY(Vacancies::create())});
+  state->jobs_folder = TRY(open_jobs_folder(policy));
+  state->policy = std::move(policy);
+  state->worker = std::move(worker);
+  state->find_cgroups();
+  if (geteuid() == 0) {
+    state->cpuinfo = read_file("/proc/cpuinfo").value_or("");
+    state->has_pid_namespaces = pid_namespaces_work();
+    preload_account_lookups();
+  }
+  Launcher launcher(std::move(state));
+  launcher.sweep();
+  return launcher;
+}
+
+Launcher::Launcher(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Launcher::Launcher(Launcher&&) noexcept = default;
+Launcher& Launcher::operator=(Launcher&&) noexcept = default;
+
+Launcher::~Launcher() {
+  if (!state_ || state_->owner != getpid()) return;
+  if (state_->anchor != 0 && kill(state_->anchor, SIGKILL) == 0) wait_for_child(state_->anchor);
+  leave_own_leaf(state_->cgroups.own_leaf);
+}
+
+void Launcher::set_policy(LaunchPolicy policy) {
+  policy.jobs_folder = state_->policy.jobs_folder;
+  policy.cgroups = state_->policy.cgroups;
+  state_->policy = std::move(policy);
+  ++state_->policy_number;
+}
+
+Enforcement Launcher::enforcement() const { return state_->cgroups.kind; }
+
+bool Launcher::is_request(const ChannelMessage& message) { return message.fields.has("launch"); }
+
+Result<> Launcher::handle(ChannelMessage message) {
+  const std::string kind = message.fields.text("launch");
+  if (kind == "sweep") {
+    sweep();
+    return {};
+  }
+  if (kind != "supervise" || message.fds.size() != 1)
+    return fail("the daemon sent a malformed launch request");
+  Result<> started = state_->assign(message.fields, message.fds[0]);
+  if (!started) {
+    (void)Channel(std::move(message.fds[0]))
+        .send(encode(JobStatus{.phase = Phase::failed, .failure = started.error()}));
+  }
+  return started;
+}
+
+void Launcher::child_ended(pid_t pid, int wait_status) {
+  if (const auto supervisor = state_->supervisors.extract(pid)) {
+    state_->vacancies.forget_if_gone(supervisor.mapped());
+    if (wait_status != 0) sweep();
+  }
+  if (pid == state_->sweeper) {
+    state_->sweeper = 0;
+    const bool killed = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL;
+    if (std::exchange(state_->sweep_again, false) || killed) sweep();
+  }
+  if (pid == state_->anchor) {
+    state_->anchor = 0;
+    state_->find_cgroups();
+    ++state_->policy_number;
+  }
+}
+
+void Launcher::sweep() {
+  if (state_->sweeper != 0) {
+    state_->sweep_again = true;
+    return;
+  }
+  const Result<pid_t> pid = fork_into(0);
+  if (!pid) return log::warning("cannot clean up after dead jobs: {}", pid.error().message);
+  state_->sweeper = *pid;
+  if (*pid != 0) return;
+  // It must not hold the keeper's sockets and locks open, so it logs to standard error.
+  log::set_sink({});
+  leave_descriptors_behind({STDERR_FILENO, state_->jobs_folder.get()});
+  reset_signals();
+  set_process_title("startd-sweep", "");
+  sweep_dead_jobs(state_->jobs_folder.get(), state_->policy, state_->cgroups);
+  _exit(EXIT_SUCCESS);
+}
+
+}  // namespace startd::launch

@@ -1,0 +1,124 @@
+#include "agent/root/supervisor/premises.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include "agent/guard/process.h"
+#include "agent/guard/process_tree.h"
+#include "agent/guard/tree_walk.h"
+#include "probes/base/files.h"
+
+namespace startd::launch {
+namespace {
+
+// A change to an account reaches every job that starts this much later.
+constexpr double kAccountLifetimeSeconds = 10;
+
+}  // namespace
+
+// Without a cgroup, a job's end is certain only once its supervisor has no child at all.
+Premises::Premises(const SupervisorSetup& setup)
+    : setup_(setup), worker_(setup.worker, setup.cgroups.kind != Enforcement::affinity) {}
+
+Result<> Premises::prepare(const Assignment& job, JobStatus& status) {
+  status.failed_step = StartStep::account;
+  TRY(find_user(job.request));
+  const Account& account = user_.account;
+  status.account = account.name;
+  status.uid = account.uid;
+  status.gid = account.gid;
+  status.home = account.home;
+
+  status.failed_step = StartStep::sandbox;
+  if (!std::exchange(entered_, true)) TRY(enter_namespaces());
+  if (no_mounts_)
+    add_note(status, "the job shares /tmp and sees all CPUs and sandboxes: " + no_mounts_->message);
+  sandbox_ = TRY(make_sandbox(job.request.execute_folder, job.tag));
+  if (has_mounts()) {
+    Isolation isolation = TRY(isolate_sandbox(*sandbox_, account, setup_.policy, job.request.shared_account));
+    mount_points_ = std::move(isolation.mount_points);
+    for (std::string& note : isolation.notes) add_note(status, std::move(note));
+  }
+  TRY(give_sandbox(*sandbox_, account));
+  accept_mounts_as_ours();
+  ready_ = true;
+  return {};
+}
+
+Result<> Premises::find_user(const LaunchRequest& request) {
+  if (monotonic_seconds() < user_valid_until_) return {};
+  Account account = TRY(find_job_account(request.account, setup_.policy));
+  if (account != user_.account) worker_.stop();
+  user_ = {std::move(account), setup_.policy.no_new_privileges, setup_.has_pid_namespace};
+  user_valid_until_ = monotonic_seconds() + kAccountLifetimeSeconds;
+  return {};
+}
+
+Result<> Premises::enter_namespaces() {
+  if (geteuid() != 0) return {};
+  const Result<> entered = enter_mount_namespace();
+  if (!entered) no_mounts_ = entered.error();
+  if (setup_.has_pid_namespace) {
+    TRY(entered);
+    outer_proc_ = TRY(open_at(AT_FDCWD, "/proc", O_PATH | O_DIRECTORY));
+    unused_pid_ = outer_pid(getpid());
+    TRY(mount_own_proc());
+  }
+  if (entered) mount_table_ = TRY(open_at(AT_FDCWD, "/proc/self/mountinfo", O_RDONLY));
+  return {};
+}
+
+bool Premises::mounts_have_changed() {
+  pollfd table{mount_table_.get(), POLLPRI, 0};
+  return poll(&table, 1, 0) != 0;
+}
+
+void Premises::set_cpu_view(GuardedJob& job) {
+  if (mounts_have_changed()) has_foreign_mounts_ = true;
+  if (has_mounts() && job.wants_hidden_cpus()) {
+    job.hide_other_cpus(view_, setup_.cpuinfo);
+  } else if (view_) {
+    std::exchange(view_, std::nullopt)->unmount();
+  }
+  accept_mounts_as_ours();
+}
+
+Result<pid_t> Premises::fork_job(GuardedJob& job, const JobSpec& spec) {
+  // Scripts name files after $$. So the job gets an outer id of ours, which no recent job has had.
+  if (outer_proc_)
+    (void)write_file_at(AT_FDCWD, "/proc/sys/kernel/ns_last_pid", std::to_string(unused_pid_ - 1));
+  const pid_t pid = TRY(job.fork_paused([&](const Environment& variables, int report_socket) {
+    // Otherwise a path such as /proc/self/fd/5 would reach the supervisor's folders.
+    close_all_except({STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, report_socket});
+    return exec_pool_job(spec, variables, user_, sandbox_->path());
+  }));
+  unused_pid_ = outer_pid(pid);
+  return unused_pid_;
+}
+
+pid_t Premises::outer_pid(pid_t pid) const {
+  if (!outer_proc_) return pid;
+  const Fd process = open_pidfd(pid).value_or({});
+  const std::string info =
+      read_file_at(outer_proc_.get(), fmt::format("self/fdinfo/{}", process.get())).value_or("");
+  return static_cast<pid_t>(keyed_number(info, "Pid").value_or(pid));
+}
+
+Result<> Premises::clear(bool keep_worker) {
+  ready_ = false;
+  if (!keep_worker || !worker_.is_idle() || !descendants(worker_.pid()).empty()) {
+    worker_.stop();
+    end_descendants();
+    worker_.forget_the_dying();
+  }
+  if (const std::optional<Sandbox> sandbox = std::exchange(sandbox_, std::nullopt))
+    TRY(remove_tree(sandbox->parent.get(), sandbox->name));
+  return worker_.end_confinement();
+}
+
+Result<> Premises::renew() {
+  if (has_foreign_mounts_ || mounts_have_changed()) return fail("the namespace has mounts that are not ours");
+  return unmount_all(std::exchange(mount_points_, {}));
+}
+
+}  // namespace startd::launch

@@ -1,0 +1,65 @@
+// What a supervisor sets up around a job: its user, namespaces, sandbox and mounts.
+//
+// The user and the namespaces stay for the next job of the series. The sandbox and its mounts never do.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/root/supervisor/pool_process.h"
+#include "agent/root/supervisor/supervisor.h"
+#include "agent/root/supervisor/worker_process.h"
+
+namespace startd::launch {
+
+class Premises {
+ public:
+  explicit Premises(const SupervisorSetup& setup);
+
+  // Fills in the status's account, notes and failed step.
+  Result<> prepare(const Assignment& job, JobStatus& status);
+  // Ends what still runs and removes the sandbox. An idle worker may stay if another job may follow.
+  Result<> clear(bool keep_worker);
+  // After clear(): undoes the job's mounts, so that prepare() may be called again. Fails if others have
+  // been made meanwhile, as a job can with fusermount.
+  Result<> renew();
+
+  // Null until it is ready for the job.
+  const Sandbox* sandbox() const { return ready_ ? &*sandbox_ : nullptr; }
+  const PoolUser& user() const { return user_; }
+  WorkerProcess& worker() { return worker_; }
+
+  // Hides other CPUs from the job if it wants that, and else shows them again.
+  void set_cpu_view(GuardedJob& job);
+  // Returns the id that the job has outside our PID namespace.
+  Result<pid_t> fork_job(GuardedJob& job, const JobSpec& spec);
+
+ private:
+  Result<> find_user(const LaunchRequest& request);
+  Result<> enter_namespaces();
+  pid_t outer_pid(pid_t pid) const;
+  bool has_mounts() const { return static_cast<bool>(mount_table_); }
+  // Since the last call of either.
+  bool mounts_have_changed();
+  void accept_mounts_as_ours() { mounts_have_changed(); }
+
+  const SupervisorSetup& setup_;
+  PoolUser user_;
+  double user_valid_until_ = 0;
+  WorkerProcess worker_;
+
+  bool entered_ = false;
+  std::optional<Error> no_mounts_;  // why there is no mount namespace
+  Fd mount_table_;                  // open if there is one
+  bool has_foreign_mounts_ = false;
+  Fd outer_proc_;
+  pid_t unused_pid_ = 0;
+  std::optional<CpuView> view_;
+
+  std::optional<Sandbox> sandbox_;
+  std::vector<std::string> mount_points_;
+  bool ready_ = false;
+};
+
+}  // namespace startd::launch

@@ -1,0 +1,356 @@
+#include "agent/root/supervisor/supervisor.h"
+
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <csignal>
+
+#include "agent/guard/process.h"
+#include "agent/guard/traces.h"
+#include "agent/guard/tree_walk.h"
+#include "agent/root/supervisor/adoption.h"
+#include "agent/root/supervisor/job_record.h"
+#include "agent/root/supervisor/premises.h"
+#include "agent/root/supervisor/protocol.h"
+#include "probes/base/files.h"
+#include "probes/base/log.h"
+#include "probes/base/text.h"
+
+namespace startd::launch {
+namespace {
+
+// Commands wait for at most this many entries of a sandbox being measured.
+constexpr int kEntriesPerTurn = 1000;
+// A start mostly takes less. Then one status tells of the command and of its outcome.
+constexpr double kQuietStartSeconds = 0.02;
+constexpr std::size_t kMaxCommandBytes = std::size_t{16} << 20;
+
+class Supervisor {
+ public:
+  Supervisor(const SupervisorSetup& setup, Premises& premises, int signals, Assignment& assignment)
+      : setup_(setup), premises_(premises), signals_(signals), assignment_(assignment) {
+    connect(Channel(std::move(assignment.link)));
+  }
+
+  Result<> run() {
+    if (!setup_.note.empty()) add_note(status_, setup_.note);
+    const Result<> prepared =
+        assignment_.request.adoption ? prepare_adoption() : premises_.prepare(assignment_, status_);
+    status_.phase = prepared ? Phase::ready : Phase::failed;
+    if (!prepared) status_.failure = prepared.error();
+    while (!finishing_ || job_is_alive()) {
+      report();
+      remove_cgroup();
+      wait();
+      // A stop of the whole machine must not look like the job's own end, so it is read first.
+      read_signals();
+      read_commands();
+      accept_daemon();
+      advance();
+    }
+    return clean_up();
+  }
+
+  // Anything out of the ordinary ends the series.
+  bool may_take_another() const {
+    return !setup_.vacancy_key.empty() && status_.phase == Phase::exited && released_;
+  }
+
+ private:
+  Result<> prepare_adoption() {
+    adoptee_ = TRY(verify_adoption(*assignment_.request.adoption));
+    status_.uid = assignment_.request.adoption->uid;
+    return {};
+  }
+
+  void connect(Channel daemon) {
+    link_ = std::move(daemon);
+    link_->limit_incoming(kMaxCommandBytes);
+    acknowledged_ = 0;
+    changed_ = true;
+    owes_kept_ = true;
+  }
+
+  void accept_daemon() {
+    if (!listener_ready_) return;
+    Channel caller(accept_unix(assignment_.listener.get()));
+    const Result<PeerCredentials> peer = caller.peer();
+    if (peer && (peer->uid == setup_.policy.daemon_uid || peer->uid == geteuid())) {
+      connect(std::move(caller));
+    }
+  }
+
+  double lease_end() const {
+    return link_ || finishing_ ? HUGE_VAL : disconnected_at_ + assignment_.request.lease_seconds;
+  }
+  bool is_starting_quietly() const {
+    return status_.phase == Phase::ready && monotonic_seconds() < quiet_until_;
+  }
+  bool job_is_alive() const { return job_ && !job_->over(); }
+
+  void wait() {
+    std::vector<pollfd> fds = job_ ? job_->watched() : std::vector<pollfd>();
+    if (link_ && !finishing_)
+      fds.push_back({link_->fd(), static_cast<short>(link_->has_unsent() ? POLLIN | POLLOUT : POLLIN), 0});
+    if (!finishing_) fds.push_back({adoptee_.parent.get(), POLLIN, 0});
+    fds.push_back({signals_, POLLIN, 0});
+    fds.push_back({assignment_.listener.get(), POLLIN, 0});
+    const double report_due = holds_report_ ? quiet_until_ : HUGE_VAL;
+    const double deadline =
+        disk_walk_ ? 0 : std::min({lease_end(), report_due, job_ ? job_->deadline() : HUGE_VAL});
+    poll(fds.data(), fds.size(), milliseconds_until(deadline));
+    listener_ready_ = fds.back().revents != 0;
+  }
+
+  void read_signals() {
+    while (const int number = next_signal(signals_)) {
+      if (number != SIGTERM) continue;
+      released_ = false;
+      finish();
+    }
+    while (const std::optional<EndedChild> child = reap_child()) {
+      if (!premises_.worker().reaped(child->pid) && job_) job_->child_ended(*child);
+      spare_worker();
+    }
+  }
+
+  void read_commands() {
+    while (link_ && !finishing_) {
+      Result<std::optional<ChannelMessage>> message = link_->receive();
+      if (!message) {
+        link_.reset();
+        disconnected_at_ = monotonic_seconds();
+      }
+      if (!message || !*message) return;
+      obey(**message);
+      if (const std::optional<std::int64_t> sequence = (*message)->fields.integer("sequence")) {
+        acknowledged_ = *sequence;
+        changed_ = true;
+      }
+    }
+  }
+
+  void obey(ChannelMessage& message) {
+    const Fields& fields = message.fields;
+    const std::string command = fields.text("command");
+    const auto number = [&](std::string_view name) {
+      return static_cast<int>(std::clamp<std::int64_t>(fields.integer(name).value_or(0), 0, INT32_MAX));
+    };
+    if (command == "start_worker" && message.fds.size() == 1) start_worker(std::move(message.fds[0]), fields);
+    if (command == "start_job") start_job(fields);
+    if (command == "sample" && !disk_walk_) measure_disk();
+    if (command == "keep") kept_ = std::move(message.fds);
+    if (command == "finish") {
+      released_ = true;
+      finish();
+    }
+    if (!job_is_alive()) return;
+    if (command == "signal") job_->signal(number("number"));
+    if (command == "suspend" || command == "resume") job_->set_suspended(command == "suspend");
+    if (command == "kill") job_->kill();
+    if (command == "set_cpus") job_->set_cpus(decode_cpus(fields).value_or({}));
+    if (command == "sample") job_->sample();
+  }
+
+  void start_worker(Fd socket, const Fields& fields) {
+    const Sandbox* sandbox = premises_.sandbox();
+    if (sandbox == nullptr) return;
+    worker_has_outlived_job_ = job_ && job_->over();
+    const Result<> started = start_worker_in(*sandbox, std::move(socket), fields);
+    spare_worker();
+    if (started) return;
+    add_note(status_, "cannot transfer files: " + started.error().message);
+    changed_ = true;
+  }
+
+  Result<> start_worker_in(const Sandbox& sandbox, Fd socket, const Fields& fields) {
+    std::optional<Confinement> confinement;
+    if (fields.has("confined_like")) {
+      remove_cgroup();
+      if (job_is_alive() || has_cgroup_) return fail("the job's cgroup is still in use");
+      const JobSpec spec = TRY(decode_spec(TRY(Fields::decode(fields.text("confined_like")))));
+      confinement.emplace(Confinement{setup_.cgroups, assignment_.tag, spec.guard});
+    }
+    return premises_.worker().start(std::move(socket), premises_.user(), sandbox.path(), confinement);
+  }
+
+  void stop_worker() {
+    premises_.worker().stop();
+    spare_worker();
+  }
+
+  void spare_worker() {
+    if (job_) job_->spare(premises_.worker().pid());
+  }
+
+  void start_job(const Fields& fields) {
+    const Result<JobSpec> spec = decode_spec(fields);
+    const bool may_start = job_ ? premises_.sandbox() != nullptr && status_.phase == Phase::exited
+                                : status_.phase == Phase::ready;
+    if (!may_start || (spec && job_ && spec->attempt <= status_.attempt)) return;
+    remove_cgroup();
+    job_.emplace(spec ? spec->guard : Guard(), status_);
+    spare_worker();
+    if (!spec) return job_->fail({StartStep::request, spec.error()});
+    status_.attempt = spec->attempt;
+    quiet_until_ = monotonic_seconds() + kQuietStartSeconds;
+    if (const Result<> started = launch(*spec); !started) job_->fail({StartStep::confine, started.error()});
+  }
+
+  Result<> launch(const JobSpec& spec) {
+    TRY(premises_.worker().end_confinement());
+    spare_worker();
+    has_cgroup_ = true;
+    TRY(job_->make_cgroup(setup_.cgroups, assignment_.tag));
+    if (assignment_.request.adoption)
+      return job_->adopt(assignment_.request.adoption->pid, std::move(adoptee_.process));
+    premises_.set_cpu_view(*job_);
+    status_.pid = TRY(premises_.fork_job(*job_, spec));
+    TRY(job_->pin());
+    job_->let_go();
+    return {};
+  }
+
+  void measure_disk() {
+    if (const Sandbox* sandbox = premises_.sandbox())
+      disk_walk_.emplace(sandbox->parent.get(), sandbox->name, TreeWalk::Purpose::measure);
+  }
+
+  void advance() {
+    if (monotonic_seconds() >= lease_end() || is_readable(adoptee_.parent.get())) finish();
+    if (job_ && job_->advance()) {
+      changed_ = true;
+      if (job_->over() && !finishing_) {
+        (void)write_all(assignment_.record.get(), Fields().add("exit", encode(status_).encode()).encode());
+        measure_disk();
+      }
+    }
+    if (disk_walk_ && disk_walk_->advance(kEntriesPerTurn)) {
+      status_.usage.disk_bytes = disk_walk_->bytes();
+      status_.usage.disk_files = disk_walk_->files();
+      disk_walk_.reset();
+      changed_ = true;
+    }
+  }
+
+  // A daemon that does not read gets only the newest status, once it does.
+  void report() {
+    holds_report_ = is_starting_quietly();
+    if (holds_report_ || !link_ || finishing_ || !link_->flush() || link_->has_unsent() ||
+        !std::exchange(changed_, false))
+      return;
+    std::vector<Fd> copies;
+    if (std::exchange(owes_kept_, false)) {
+      for (const Fd& fd : kept_) copies.push_back(Fd::copy_of(fd.get()));
+    }
+    (void)link_->send(encode(status_).add_integer("acknowledged", acknowledged_), std::move(copies));
+  }
+
+  // The link stays open but silent. Its end then tells the daemon that all is clean.
+  void finish() {
+    finishing_ = true;
+    kept_.clear();
+    if (!premises_.worker().is_idle()) stop_worker();
+    if (job_) job_->kill();
+  }
+
+  void remove_cgroup() {
+    if (has_cgroup_ && !job_is_alive())
+      has_cgroup_ = !remove_traced_groups(job_traces(setup_.cgroups, assignment_.tag));
+  }
+
+  Result<> clean_up() {
+    remove_cgroup();
+    disk_walk_.reset();
+    // One that has done no task since may have been stopped or harmed by the job.
+    TRY(premises_.clear(may_take_another() && worker_has_outlived_job_));
+    if (has_cgroup_) return fail("cannot remove the job's cgroup");
+    remove_job_record(setup_.jobs_folder, assignment_.request.id);
+    return {};
+  }
+
+  const SupervisorSetup& setup_;
+  Premises& premises_;
+  int signals_;
+  Assignment& assignment_;
+  JobStatus status_;
+
+  std::optional<Channel> link_;
+  std::int64_t acknowledged_ = 0;
+  double disconnected_at_ = 0;
+  bool listener_ready_ = false;
+  bool changed_ = true;
+  double quiet_until_ = 0;
+  bool holds_report_ = false;
+  bool finishing_ = false;
+  bool released_ = false;  // by the daemon's command
+  std::vector<Fd> kept_;
+  bool owes_kept_ = false;
+
+  Adoptee adoptee_;
+  bool has_cgroup_ = false;
+  bool worker_has_outlived_job_ = false;
+  std::optional<GuardedJob> job_;
+  std::optional<TreeWalk> disk_walk_;
+};
+
+std::optional<Assignment> await_assignment(Channel& keeper) {
+  set_process_title("startd-idle", "");
+  std::optional<ChannelMessage> work = await_more_work(keeper);
+  if (!work) return std::nullopt;
+  Result<LaunchRequest> request = decode_request(work->fields);
+  std::vector<Fd>& fds = work->fds;
+  if (!request || fds.size() != 3) _exit(EXIT_FAILURE);
+  return Assignment{*std::move(request), work->fields.text("tag"), std::move(fds[0]), std::move(fds[1]),
+                    std::move(fds[2])};
+}
+
+// The vacancy is reported before the job's link closes, so whoever waits for that finds it.
+Result<std::optional<Channel>> supervise_one(const SupervisorSetup& setup, Premises& premises, int signals,
+                                             Assignment job) {
+  set_process_title("startd-job", job.request.id);
+  Supervisor supervisor(setup, premises, signals, job);
+  TRY(supervisor.run());
+  if (!supervisor.may_take_another() || !premises.renew()) return std::nullopt;
+  Result<Channel> keeper = report_vacancy(setup.vacancies, setup.vacancy_key);
+  return keeper ? std::optional(*std::move(keeper)) : std::nullopt;
+}
+
+Result<> supervise_series(const SupervisorSetup& setup, std::optional<Assignment> job) {
+  const Fd signals = TRY(watch_signals({SIGCHLD, SIGTERM}));
+  Premises premises(setup);
+  while (job) {
+    std::optional<Channel> keeper = TRY(supervise_one(setup, premises, signals.get(), *std::move(job)));
+    job = keeper ? await_assignment(*keeper) : std::nullopt;
+    // A signal from before a job came is not meant for it.
+    while (next_signal(signals.get()) != 0) {
+    }
+  }
+  return premises.clear(false);
+}
+
+}  // namespace
+
+void supervise(const SupervisorSetup& setup, Assignment job) {
+  setsid();
+  log::set_sink({});
+  leave_descriptors_behind(
+      {setup.jobs_folder, setup.vacancies, job.record.get(), job.listener.get(), job.link.get()});
+  reset_signals();
+  for (const int number : {SIGHUP, SIGINT, SIGPIPE}) (void)std::signal(number, SIG_IGN);
+  set_oom_score(-1000);
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  umask(022);
+  _exit(chdir("/") == 0 && supervise_series(setup, std::move(job)) ? EXIT_SUCCESS : EXIT_FAILURE);
+}
+
+bool hand_over(Channel& idle_supervisor, const Assignment& job) {
+  return hand_over_work(idle_supervisor, encode(job.request).add("tag", job.tag),
+                        {job.record.get(), job.listener.get(), job.link.get()});
+}
+
+}  // namespace startd::launch

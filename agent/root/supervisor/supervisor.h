@@ -1,0 +1,44 @@
+// The process that owns one pool job: its sandbox, cgroup and namespaces, from the request to the clean-up.
+//
+// It serves one daemon at a time, and needs none: without one the job goes on until the lease is over. After
+// a job that ran and left nothing behind, it stands by for the next one of its series.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "agent/guard/cgroup_base.h"
+#include "agent/root/supervisor/launcher.h"
+#include "agent/root/supervisor/standby.h"
+#include "agent/root/supervisor/supervisor_link.h"
+
+namespace startd::launch {
+
+// What holds for every job of one supervisor.
+struct SupervisorSetup {
+  const LaunchPolicy& policy;
+  const CgroupBase& cgroups;
+  const Worker& worker;
+  std::string_view cpuinfo;
+  bool has_pid_namespace = false;  // the supervisor is its first process
+  std::string note;
+  int jobs_folder = -1;
+  int vacancies = -1;       // Vacancies::entrance()
+  std::string vacancy_key;  // empty if no job may follow
+};
+
+// One job, whose request the keeper has checked.
+struct Assignment {
+  LaunchRequest request;
+  std::string tag;
+  Fd record;
+  Fd listener;
+  Fd link;
+};
+
+// Call it in a new process. Exits with 0 only if nothing is left to sweep.
+[[noreturn]] void supervise(const SupervisorSetup& setup, Assignment job);
+// False if that supervisor has stopped waiting.
+bool hand_over(Channel& idle_supervisor, const Assignment& job);
+
+}  // namespace startd::launch

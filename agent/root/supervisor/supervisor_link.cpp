@@ -1,0 +1,75 @@
+#include "agent/root/supervisor/supervisor_link.h"
+
+#include "agent/root/supervisor/job_record.h"
+#include "agent/root/supervisor/protocol.h"
+#include "probes/base/files.h"
+#include "probes/base/text.h"
+
+namespace startd::launch {
+
+std::vector<std::string> list_supervisors(const std::string& jobs_folder) {
+  const Result<Fd> folder = open_at(AT_FDCWD, jobs_folder, O_RDONLY | O_DIRECTORY);
+  return folder ? recorded_jobs(folder->get()) : std::vector<std::string>();
+}
+
+ChannelMessage sweep_request() { return {Fields().add("launch", "sweep"), {}}; }
+
+Result<std::pair<SupervisorLink, ChannelMessage>> SupervisorLink::create(const LaunchRequest& request) {
+  auto [ours, theirs] = TRY(make_socket_pair());
+  ChannelMessage message{encode(request).add("launch", "supervise"), {}};
+  message.fds.push_back(std::move(theirs));
+  return std::pair{SupervisorLink(std::move(ours)), std::move(message)};
+}
+
+Result<SupervisorLink> SupervisorLink::reconnect(const std::string& jobs_folder, const std::string& id) {
+  if (!is_valid_job_id(id)) return fail("\"{}\" is not a job id", printable(id));
+  const Fd folder = TRY(open_at(AT_FDCWD, jobs_folder, O_PATH | O_DIRECTORY));
+  return SupervisorLink(TRY(connect_unix(folder.get(), socket_name(id))));
+}
+
+Result<bool> SupervisorLink::pump() {
+  // If writing fails the supervisor is gone, but its last status may still wait to be read.
+  (void)channel_.flush();
+  for (bool arrived = false;; arrived = true) {
+    Result<std::optional<ChannelMessage>> message = channel_.receive();
+    if (!message && !arrived) return message.error();
+    if (!message || !*message) return arrived;
+    status_ = TRY(decode_status((*message)->fields));
+    if (!(*message)->fds.empty()) kept_ = std::move((*message)->fds);
+    acknowledged_ = (*message)->fields.integer("acknowledged").value_or(0);
+  }
+}
+
+void SupervisorLink::send(std::string_view command, Fields fields, std::vector<Fd> fds) {
+  (void)channel_.send(fields.add("command", std::string(command)).add_integer("sequence", ++sent_),
+                      std::move(fds));
+}
+
+void SupervisorLink::start_worker(Fd socket, const std::optional<Guard>& guard) {
+  Fields fields = Fields().add("command", "start_worker");
+  if (guard) fields.add("confined_like", encode(JobSpec{.guard = *guard}).encode());
+  std::vector<Fd> fds;
+  fds.push_back(std::move(socket));
+  // Without a sequence number it needs no answer. The worker's own socket tells how it went.
+  (void)channel_.send(fields, std::move(fds));
+}
+
+void SupervisorLink::start_job(const JobSpec& spec) { send("start_job", encode(spec)); }
+
+void SupervisorLink::signal(int number) { send("signal", Fields().add_integer("number", number)); }
+
+void SupervisorLink::suspend() { send("suspend"); }
+
+void SupervisorLink::resume() { send("resume"); }
+
+void SupervisorLink::kill() { send("kill"); }
+
+void SupervisorLink::set_cpus(const CpuAssignment& cpus) { send("set_cpus", encode(cpus)); }
+
+void SupervisorLink::keep(std::vector<Fd> fds) { send("keep", {}, std::move(fds)); }
+
+void SupervisorLink::sample() { send("sample"); }
+
+void SupervisorLink::finish() { send("finish"); }
+
+}  // namespace startd::launch

@@ -1,0 +1,158 @@
+#include "probes/host/allowance.h"
+
+#include <algorithm>
+
+#include "probes/base/files.h"
+#include "probes/base/text.h"
+#include "probes/host/host.h"
+
+namespace startd::probes {
+namespace {
+
+template <typename T>
+void tighten(std::optional<T>& limit, std::optional<T> other) {
+  if (other && (!limit || *other < *limit)) limit = other;
+}
+
+bool lists_word(std::string_view list, std::string_view word) {
+  if (list.find(word) == std::string_view::npos) return false;
+  const std::vector<std::string> words = split(list, ",");
+  return std::find(words.begin(), words.end(), word) != words.end();
+}
+
+// The agent's group in the hierarchy of a v1 controller, or in the v2 hierarchy if `controller` is empty.
+std::optional<std::string> own_group(std::string_view memberships, std::string_view controller) {
+  for (std::string_view line : split_lines(memberships)) {
+    line.remove_prefix(line.find(':') + 1);
+    const std::size_t colon = line.find(':');
+    if (colon == std::string_view::npos) continue;
+    if (controller.empty() ? colon == 0 : lists_word(line.substr(0, colon), controller)) {
+      return std::string(line.substr(colon + 1));
+    }
+  }
+  return std::nullopt;
+}
+
+// mountinfo writes a space as \040.
+std::string unescape_mount_path(std::string_view text) {
+  std::string path;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] != '\\' || i + 3 >= text.size()) {
+      path += text[i];
+      continue;
+    }
+    path += static_cast<char>((text[i + 1] - '0') * 64 + (text[i + 2] - '0') * 8 + (text[i + 3] - '0'));
+    i += 3;
+  }
+  return path;
+}
+
+// The folders of the agent's group and of each ancestor that is mounted. A container may see only a subtree.
+std::vector<std::string> group_folders(std::string_view mounts, std::string_view memberships,
+                                       std::string_view controller) {
+  std::vector<std::string> folders;
+  const std::optional<std::string> group = own_group(memberships, controller);
+  if (!group || group->starts_with("/..")) return folders;
+  for (const std::string_view line : split_lines(mounts)) {
+    if (line.find(controller.empty() ? " - cgroup2 " : " - cgroup ") == std::string_view::npos) continue;
+    if (!controller.empty() && !lists_word(line.substr(line.rfind(' ')), controller)) continue;
+    const std::vector<std::string> fields = split(line, " ");
+    if (fields.size() < 5) continue;
+    const std::string top = fields[3] == "/" ? "" : unescape_mount_path(fields[3]);
+    if (!(*group + "/").starts_with(top + "/")) continue;
+    folders.push_back(unescape_mount_path(fields[4]));
+    for (const std::string& name : split(group->substr(top.size()), "/"))
+      folders.push_back(folders.back() + "/" + name);
+  }
+  return folders;
+}
+
+// Nothing for "max", for -1, and for the huge number by which v1 means no limit.
+std::optional<std::int64_t> limit_in(std::string_view text) {
+  constexpr std::int64_t kUnlimited = std::int64_t{1} << 62;
+  const auto number = parse_integer(text);
+  return number && *number >= 0 && *number < kUnlimited ? number : std::nullopt;
+}
+
+std::optional<std::int64_t> read_limit(const std::string& path) {
+  return limit_in(read_file(path).value_or(""));
+}
+
+std::optional<double> quota_of(std::optional<std::int64_t> time, std::optional<std::int64_t> period) {
+  if (!time || !period || *period == 0) return std::nullopt;
+  return static_cast<double>(*time) / static_cast<double>(*period);
+}
+
+void add_v2_limits(const std::string& folder, Allowance& allowance) {
+  const std::vector<std::string> cpu = split(read_file(folder + "/cpu.max").value_or(""));
+  if (cpu.size() == 2) tighten(allowance.cpu_quota, quota_of(limit_in(cpu[0]), limit_in(cpu[1])));
+  tighten(allowance.memory_bytes, read_limit(folder + "/memory.max"));
+  tighten(allowance.memory_bytes, read_limit(folder + "/memory.high"));  // past it, jobs crawl
+  tighten(allowance.swap_bytes, read_limit(folder + "/memory.swap.max"));
+}
+
+void add_cgroup_limits(const std::string& root, Allowance& allowance) {
+  const std::string mounts = read_file(root + "/proc/self/mountinfo").value_or("");
+  const std::string memberships = read_file(root + "/proc/self/cgroup").value_or("");
+  for (const std::string& folder : group_folders(mounts, memberships, ""))
+    add_v2_limits(root + folder, allowance);
+  for (const std::string& folder : group_folders(mounts, memberships, "cpu")) {
+    tighten(allowance.cpu_quota, quota_of(read_limit(root + folder + "/cpu.cfs_quota_us"),
+                                          read_limit(root + folder + "/cpu.cfs_period_us")));
+  }
+  std::optional<std::int64_t> memory_and_swap;
+  const std::vector<std::string> memory_folders = group_folders(mounts, memberships, "memory");
+  if (!memory_folders.empty()) {
+    // This one also covers the ancestors that are not mounted.
+    const std::string statistics = read_file(root + memory_folders.back() + "/memory.stat").value_or("");
+    tighten(allowance.memory_bytes, limit_in(value_after(statistics, "hierarchical_memory_limit ")));
+  }
+  for (const std::string& folder : memory_folders) {
+    tighten(allowance.memory_bytes, read_limit(root + folder + "/memory.limit_in_bytes"));
+    tighten(memory_and_swap, read_limit(root + folder + "/memory.memsw.limit_in_bytes"));
+  }
+  if (memory_and_swap && allowance.memory_bytes) {
+    allowance.swap_bytes = std::max<std::int64_t>(0, *memory_and_swap - *allowance.memory_bytes);
+  }
+}
+
+std::optional<CpuSet> nonempty_set(std::string_view list) {
+  CpuSet set = CpuSet::parse(list).value_or({});
+  return set.empty() ? std::nullopt : std::optional(std::move(set));
+}
+
+}  // namespace
+
+Allowance read_allowance(const std::string& root) {
+  Allowance allowance;
+  // The kernel keeps both lists within the cpuset, so that needs no reading of its own.
+  const std::string status = read_file(root + "/proc/self/status").value_or("");
+  allowance.cpus = nonempty_set(value_after(status, "Cpus_allowed_list:"));
+  allowance.memory_nodes = nonempty_set(value_after(status, "Mems_allowed_list:"));
+  allowance.isolated_cpus =
+      nonempty_set(read_file(root + "/sys/devices/system/cpu/isolated").value_or("")).value_or(CpuSet());
+  add_cgroup_limits(root, allowance);
+  return allowance;
+}
+
+void apply_allowance(const Allowance& allowance, Machine& machine) {
+  const CpuSet online = machine.topology.cpus;
+  CpuSet usable = online & allowance.cpus.value_or(online);
+  if (!allowance.isolated_cpus.includes(usable)) usable -= allowance.isolated_cpus;
+  machine.topology = without_cpus(std::move(machine.topology), online - usable);
+
+  std::vector<NumaNode>& nodes = machine.topology.numa_nodes;
+  // The kernel lists only nodes that have memory.
+  std::erase_if(nodes, [&](const NumaNode& node) {
+    return allowance.memory_nodes && !allowance.memory_nodes->contains(node.id) && node.memory_bytes > 0;
+  });
+  std::int64_t node_bytes = 0;
+  for (const NumaNode& node : nodes) node_bytes += node.memory_bytes;
+  if (node_bytes > 0) machine.memory_bytes = std::min(machine.memory_bytes, node_bytes);
+  machine.memory_bytes =
+      std::min(machine.memory_bytes, allowance.memory_bytes.value_or(machine.memory_bytes));
+  machine.swap_bytes = std::min(machine.swap_bytes, allowance.swap_bytes.value_or(machine.swap_bytes));
+  if (allowance.cpu_quota && *allowance.cpu_quota < usable.size()) machine.cpu_quota = allowance.cpu_quota;
+}
+
+}  // namespace startd::probes

@@ -1,0 +1,104 @@
+#include "probes/host/readings.h"
+
+#include <dirent.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "probes/base/files.h"
+#include "probes/base/text.h"
+
+namespace startd::probes {
+namespace {
+
+// A terminal's access time is that of its last input.
+std::time_t last_input_of(int folder, const char* device) {
+  struct stat status {};
+  return fstatat(folder, device, &status, 0) == 0 ? status.st_atime : 0;
+}
+
+std::time_t last_input_in(const std::string& path, bool (*is_terminal)(std::string_view name)) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(path.c_str()), closedir);
+  std::time_t last = 0;
+  while (const dirent* entry = folder ? readdir(folder.get()) : nullptr) {
+    if (is_terminal(entry->d_name)) last = std::max(last, last_input_of(dirfd(folder.get()), entry->d_name));
+  }
+  return last;
+}
+
+std::time_t last_terminal_input(const std::string& dev) {
+  const auto is_number = [](std::string_view name) { return is_digit(name.front()); };
+  // /dev/tty itself stands for the terminal of whoever opens it.
+  const auto is_tty = [](std::string_view name) { return name.starts_with("tty") && name != "tty"; };
+  return std::max(last_input_in(dev + "pts", is_number), last_input_in(dev, is_tty));
+}
+
+// The interrupts so far of keyboards and mice that have a line of their own.
+std::int64_t count_input_interrupts(std::string_view table) {
+  std::int64_t count = 0;
+  for (const std::string_view line : split_lines(table)) {
+    const auto names = [&](std::string_view device) { return line.find(device) != std::string_view::npos; };
+    if (!names("i8042") && !names("keyboard") && !names("mouse") && !names("Mouse")) continue;
+    const std::vector<std::string> columns = split(line.substr(line.find(':') + 1));
+    for (auto column = columns.begin(); column != columns.end() && parse_integer(*column); ++column) {
+      count += *parse_integer(*column);
+    }
+  }
+  return count;
+}
+
+// The table of interrupts takes milliseconds to write on a large server, which has no such keyboard.
+bool has_keyboard_port(const std::string& root) {
+  return !list_folder(root + "/sys/bus/serio/devices").value_or({}).empty();
+}
+
+}  // namespace
+
+Result<double> read_load_average() {
+  const std::string text = TRY(read_file("/proc/loadavg"));
+  if (const auto load = parse_real(text.substr(0, text.find(' ')))) return *load;
+  return fail("/proc/loadavg does not start with a number");
+}
+
+Result<DiskSpace> read_disk_space(const std::string& path) {
+  std::string existing = path.empty() ? "." : path;
+  struct statvfs status {};
+  while (statvfs(existing.c_str(), &status) != 0) {
+    const bool try_parent = errno == ENOENT || errno == ENOTDIR || errno == EACCES;
+    if (!try_parent || existing == "/" || existing == ".")
+      return fail_errno("cannot measure the disk of {}", path);
+    const std::size_t slash = existing.rfind('/');
+    existing = slash == std::string::npos ? "." : existing.substr(0, std::max<std::size_t>(slash, 1));
+  }
+  const auto bytes = [&](fsblkcnt_t blocks) {
+    // Some network file systems claim more than fits in 63 bits.
+    const fsblkcnt_t most = INT64_MAX / std::max<unsigned long>(status.f_frsize, 1);
+    return static_cast<std::int64_t>(std::min(blocks, most) * status.f_frsize);
+  };
+  return DiskSpace{bytes(status.f_bavail), bytes(status.f_blocks)};
+}
+
+IdleWatch::IdleWatch(std::vector<std::string> console_devices, std::string root)
+    : console_devices_(std::move(console_devices)), root_(std::move(root)) {}
+
+IdleSeconds IdleWatch::read(std::time_t now) {
+  if (has_keyboard_port(root_)) {
+    const std::int64_t interrupts =
+        count_input_interrupts(read_file(root_ + "/proc/interrupts").value_or(""));
+    if (input_interrupts_ && interrupts != *input_interrupts_) last_input_interrupt_ = now;
+    input_interrupts_ = interrupts;
+  }
+  const std::string uptime = read_file(root_ + "/proc/uptime").value_or("");
+  const std::time_t boot = now - parse_integer(uptime.substr(0, uptime.find('.'))).value_or(now);
+  std::time_t console = std::max(boot, last_input_interrupt_);
+  for (const std::string& device : console_devices_) {
+    const std::string path = root_ + (device.starts_with("/dev/") ? "" : "/dev/") + device;
+    console = std::max(console, last_input_of(AT_FDCWD, path.c_str()));
+  }
+  const std::time_t keyboard = std::max(console, last_terminal_input(root_ + "/dev/"));
+  return {std::max<std::int64_t>(0, now - keyboard), std::max<std::int64_t>(0, now - console)};
+}
+
+}  // namespace startd::probes

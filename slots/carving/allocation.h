@@ -1,0 +1,31 @@
+// What one job or claim holds: a dynamic slot, or an occupied static slot. A plain value that can be stored.
+#pragma once
+
+#include <string>
+
+#include "probes/base/fields.h"
+#include "probes/base/result.h"
+#include "probes/cpu/cpu_set.h"
+#include "slots/sizing/resources.h"
+
+namespace startd::slots {
+
+struct Allocation {
+  std::string name;    // "slot1_3", or "slot2" for a static slot
+  int slot_id = 0;     // SlotID
+  int dynamic_id = 0;  // DSlotId; 0 for a static slot
+  int type_id = 0;
+  bool backfill = false;
+  Resources resources;
+  DeviceIds devices;
+  CpuSet cpus;  // hardware threads
+  bool movable = false;
+  int missing_cpus = 0;  // went offline and could not be replaced yet
+
+  bool is_dynamic() const { return dynamic_id != 0; }
+  Fields to_fields() const;
+  static Result<Allocation> from_fields(const Fields& fields);
+  bool operator==(const Allocation&) const = default;
+};
+
+}  // namespace startd::slots

@@ -1,0 +1,80 @@
+// Values of security and isolation knobs that the agent reads, but cannot live up to.
+#include <algorithm>
+
+#include "slots/classad/evaluate.h"
+#include "slots/config/names.h"
+#include "slots/config/values.h"
+#include "slots/settings/check_parts.h"
+#include "slots/settings/compile.h"
+
+namespace startd::config {
+namespace {
+
+Finding unsafe_value(const Setting& setting, std::string_view why) {
+  return {Finding::Severity::error, Finding::Kind::unsafe, setting.origin,
+          fmt::format("{} is {}, but {}", setting.name, excerpt(setting.text), why)};
+}
+
+void check_level(KnobReader& reader, std::string_view level, std::vector<Finding>& findings) {
+  const std::optional<Setting> ciphers = security_setting(reader, level, "CRYPTO_METHODS");
+  if (ciphers && !lists_method(ciphers->text, "AES AESGCM")) {
+    findings.push_back(unsafe_value(*ciphers, "the agent's only cipher is AES"));
+  }
+
+  const std::optional<Setting> methods = security_setting(reader, level, "AUTHENTICATION_METHODS");
+  // FS serves local tools, but to join a pool takes a token.
+  if (methods && !lists_method(methods->text, kIdtokensSpellings) &&
+      (level == "CLIENT" || !lists_method(methods->text, "FS"))) {
+    findings.push_back(unsafe_value(*methods, "the agent authenticates with IDTOKENS"));
+  }
+
+  for (const std::string_view feature : {"AUTHENTICATION", "ENCRYPTION", "INTEGRITY", "NEGOTIATION"}) {
+    const std::optional<Setting> need = security_setting(reader, level, feature);
+    if (!need || !matches_any("NEVER NO FALSE", need->text)) continue;
+    findings.push_back(
+        {Finding::Severity::warning, Finding::Kind::not_honoured, need->origin,
+         fmt::format(
+             "{} is {}, but the agent always authenticates and encrypts, so its peers must allow that",
+             need->name, excerpt(need->text))});
+  }
+}
+
+// The launcher has one list for all jobs.
+void check_scratch_mounts(KnobReader& reader, const OptionalExpr& folders, std::vector<Finding>& findings) {
+  const std::optional<Setting> setting = reader.find(starter_name(reader.config(), "MOUNT_UNDER_SCRATCH"));
+  if (!folders || !setting || (folders->references().empty() && classad::evaluate(*folders).text())) return;
+  findings.push_back(unsafe_value(*setting, "the agent needs one list of folders for all jobs"));
+}
+
+}  // namespace
+
+std::vector<Finding> check_security(const Config& config, const Settings& settings) {
+  std::vector<Finding> findings;
+  KnobReader reader(config);
+  for (const std::string& level : split(kAccessLevels)) check_level(reader, level, findings);
+  if (findings.empty() && !settings.security.allow_idtokens) {
+    findings.push_back({Finding::Severity::warning, Finding::Kind::other,
+                        config.origin_of("SEC_DEFAULT_AUTHENTICATION_METHODS"),
+                        "not every level allows IDTOKENS, so the agent accepts no one's token"});
+  }
+
+  const std::optional<Setting> match = reader.first_of({"SEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION"});
+  if (match && to_boolean(match->text) == false) {
+    findings.push_back(unsafe_value(*match, "the agent knows a schedd by its claim id"));
+  }
+  const std::optional<Setting> policy = reader.first_of({starter_name(config, "CGROUP_MEMORY_LIMIT_POLICY")});
+  if (policy && equals_nocase(policy->text, "custom")) {
+    findings.push_back(unsafe_value(*policy, "the agent can only hold a job to its slot's memory"));
+  }
+  for (const auto& [knob, harmless] : {std::pair("ALLOW_CLIENT", "*"), std::pair("DENY_CLIENT", "")}) {
+    const std::optional<Setting> servers = reader.first_of({knob});
+    if (servers && servers->text != harmless) {
+      findings.push_back(
+          unsafe_value(*servers, "the agent talks to any server that proves the token or claim"));
+    }
+  }
+  check_scratch_mounts(reader, settings.jobs.mount_under_scratch, findings);
+  return findings;
+}
+
+}  // namespace startd::config

@@ -1,0 +1,118 @@
+#include "slots/settings/compile.h"
+
+#include <algorithm>
+
+#include "slots/config/names.h"
+#include "slots/config/values.h"
+
+namespace startd::config {
+namespace {
+
+void settle_hardware(KnobReader& reader, HardwareSettings& hardware) {
+  hardware.num_cpus_is_set = hardware.num_cpus > 0 && reader.config().is_set("NUM_CPUS");
+  if (hardware.num_cpus == 0) hardware.num_cpus = hardware.detected_cpus_limit;
+  if (hardware.max_num_cpus > 0) hardware.num_cpus = std::min(hardware.num_cpus, hardware.max_num_cpus);
+  if (hardware.memory_mib == 0) hardware.memory_mib.reset();
+}
+
+bool asks_for_debugging(const std::string& flag) {
+  return flag.ends_with(":2") ||
+         matches_any("D_FULLDEBUG D_ALL D_ANY D_VERBOSE", flag.substr(0, flag.find(':')));
+}
+
+void read_log_settings(KnobReader& reader, DaemonSettings& daemon) {
+  const StringList flags = split(reader.text("STARTD_DEBUG") + " " + reader.text("ALL_DEBUG"), ", \t|");
+  daemon.debug = std::any_of(flags.begin(), flags.end(), asks_for_debugging);
+
+  daemon.max_log_bytes = 10 * kMiB;
+  const std::optional<Setting> limit = reader.first_of({"MAX_STARTD_LOG", "MAX_DEFAULT_LOG"});
+  if (!limit) return;
+  if (matches_any("*s *sec *min *h *hr *hour *d *day *w *wk *week", limit->text)) {
+    reader.add_warning(limit->origin, "the log is rotated by size, not by age", Finding::Kind::not_honoured);
+  } else {
+    reader.store(find_knob("MAX_STARTD_LOG")->type, *limit, &daemon.max_log_bytes);
+  }
+}
+
+void check_condor_ids(KnobReader& reader, const std::string& ids) {
+  const auto [user, group] = split_outside_brackets(ids, '.');
+  const auto is_id = [](std::string_view text) {
+    const std::int64_t id = parse_integer(text).value_or(-1);
+    return id >= 0 && id < std::numeric_limits<std::uint32_t>::max();
+  };
+  if (ids.empty() || (is_id(user) && is_id(group.value_or("")))) return;
+  reader.add_error(reader.config().origin_of("CONDOR_IDS"),
+                   fmt::format("CONDOR_IDS is {}, which is not uid.gid", excerpt(ids)));
+}
+
+std::optional<CronJob> read_cron_job(KnobReader& reader, const std::string& name, const Origin& listed_at) {
+  const std::size_t first_problem = reader.problems().size();
+  const auto knob = [&](std::string_view part) {
+    return fmt::format("STARTD_CRON_{}_{}", shortened(name), part);
+  };
+  CronJob job{.name = name, .origin = listed_at};
+  reader.read_scope(KnobSection::Scope::cron_job, {.cron = &job}, name);
+  if (const auto executable = reader.find(knob("EXECUTABLE"))) job.origin = executable->origin;
+
+  const bool values_are_good = reader.problems().size() == first_problem;
+  if (job.executable.empty()) {
+    reader.add_error(job.origin, knob("EXECUTABLE") + " is not set");
+  } else if (values_are_good && job.mode == CronJob::Mode::periodic && job.period == 0) {
+    reader.add_error(job.origin, knob("PERIOD") + " must be set, and above 0");
+  }
+  // As in HTCondor, a broken cron job does not keep the node from starting.
+  if (reader.tolerate_since(first_problem, "this cron job will not run")) return std::nullopt;
+  return job;
+}
+
+}  // namespace
+
+void read_cron_jobs(KnobReader& reader, Settings& settings) {
+  const std::optional<Setting> list = reader.find("STARTD_CRON_JOBLIST");
+  if (!list) return;
+  NameSet seen;
+  for (const std::string& name : split(list->text)) {
+    if (!seen.insert(name).second) continue;
+    if (auto job = read_cron_job(reader, name, list->origin)) settings.cron.jobs.push_back(std::move(*job));
+  }
+}
+
+Settings read_settings(KnobReader& reader) {
+  Settings settings;
+  reader.read_scope(KnobSection::Scope::machine, {.all = &settings});
+  reader.read_scope(KnobSection::Scope::starter, {.all = &settings});
+  settle_hardware(reader, settings.hardware);
+  for (std::string& name : reader.list("SYSTEM_STARTD_JOB_ATTRS"))
+    settings.layout.job_attrs.push_back(std::move(name));
+  settings.pool.full_hostname = reader.text("FULL_HOSTNAME");
+  read_log_settings(reader, settings.daemon);
+  check_condor_ids(reader, settings.daemon.condor_ids);
+  read_slot_types(reader, settings);
+  read_resources(reader, settings);
+  read_slot_settings(reader, settings);
+  read_cron_jobs(reader, settings);
+  read_access(reader, settings.security);
+  return settings;
+}
+
+Result<Settings> compile(Config config) {
+  return compile(std::move(config), [](const KnobReader&) {});
+}
+
+Result<Settings> compile(Config config, const std::function<void(const KnobReader&)>& review) {
+  auto shared = std::make_shared<const Config>(std::move(config));
+  KnobReader reader(*shared);
+  Settings settings = read_settings(reader);
+  review(reader);
+  for (const auto& [finding, fatal] : reader.problems()) {
+    if (fatal) return Error{finding.placed_message()};
+  }
+  settings.config = std::move(shared);
+  return settings;
+}
+
+Origin Settings::origin_of(std::string_view knob) const {
+  return config ? config->origin_of(knob) : Origin{};
+}
+
+}  // namespace startd::config

@@ -1,0 +1,22 @@
+// The environment variables that tell a job which devices are its own.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "probes/base/result.h"
+#include "slots/sizing/resources.h"
+
+namespace startd::slots {
+
+using Variables = std::vector<std::pair<std::string, std::string>>;
+
+// _CONDOR_Assigned<Resource>, what ENVIRONMENT_FOR_Assigned<Resource> asks for, CUDA_VISIBLE_DEVICES and
+// NVIDIA_VISIBLE_DEVICES. On a node with GPUs, a job without any gets values that hide them all.
+Variables device_environment(const Inventory& inventory, const DeviceIds& assigned);
+
+// Fails if the resource's ENVIRONMENT_FOR_Assigned<Resource> cannot be read.
+Result<> check_environment_rule(const CustomResource& resource);
+
+}  // namespace startd::slots
