@@ -9,7 +9,7 @@
 #include "probes/base/text.h"
 #include "probes/cpu/cpuid.h"
 #include "probes/cpu/cpuinfo.h"
-#include "probes/cpu/layout.h"
+#include "probes/cpu/hwloc_reading.h"
 #include "probes/host/allowance.h"
 #include "probes/host/host.h"
 
@@ -64,10 +64,10 @@ Result<Machine> probe_host(Threads threads) {
       threads == Threads::two ? std::launch::async | std::launch::deferred : std::launch::deferred;
   auto rest = std::async(
       policy, [] { return std::tuple(machine_without_cpus(), identify_host_cpu(), read_allowance()); });
-  Layout layout = TRY(read_host_layout());
+  HwlocReading reading = TRY(read_host_with_hwloc());
   auto [machine, cpu, allowance] = rest.get();
-  machine.cpu = cpu ? *std::move(cpu) : identify(processor_of_notes(layout.notes));
-  machine.topology = std::move(layout.topology);
+  machine.cpu = cpu ? *std::move(cpu) : identify(processor_of_notes(reading.notes));
+  machine.topology = std::move(reading.topology);
   apply_allowance(allowance, machine);
   if (machine.topology.cpus.empty()) return fail("none of the CPUs that the agent may use is online");
   return std::move(machine);
@@ -91,10 +91,10 @@ Result<Machine> probe_described(const MachineSource& source) {
     machine.topology = topology_of_cpuid(threads);
   }
   if (source.topology) {
-    Layout layout = TRY(read_described_layout(*source.topology));
-    if (!processor) processor = processor_of_notes(layout.notes);
-    machine.topology = std::move(layout.topology);
-    machine.gpus = std::move(layout.gpus);
+    HwlocReading reading = TRY(read_description_with_hwloc(*source.topology));
+    if (!processor) processor = processor_of_notes(reading.notes);
+    machine.topology = std::move(reading.topology);
+    machine.gpus = std::move(reading.gpus);
   }
   machine.cpu = identify(*processor);
   if (!processor->machine.empty()) machine.utsname.machine = processor->machine;
@@ -114,7 +114,7 @@ Result<Machine> probe_machine(const MachineSource& source, Threads threads) {
 }
 
 Result<Topology> load_topology(const std::string& description) {
-  return TRY(read_described_layout(description)).topology;
+  return TRY(read_description_with_hwloc(description)).topology;
 }
 
 }  // namespace startd::probes

@@ -6,7 +6,7 @@
 #include "agent/cli/text_table.h"
 #include "agent/daemon/pool_options.h"
 #include "agent/pool/auth/token.h"
-#include "agent/pool/membership.h"
+#include "agent/pool/daemon_core.h"
 #include "agent/pool/server/listener.h"
 #include "agent/root/keeper/secrets.h"
 #include "probes/base/log.h"

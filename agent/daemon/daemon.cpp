@@ -68,10 +68,10 @@ class Daemon {
              .exit = [this](bool restart) { exit(restart ? keeper_protocol::kExitRestart : 0); },
              .switched =
                  [this] {
-                   if (pool_) pool_->membership().everything_changed();
+                   if (pool_) pool_->daemon_core().everything_changed();
                  }}),
         control_(services_, table_, administration_, std::move(start.control), start.has_root_keeper,
-                 [this] { return pool_ ? pool_->membership().status() : std::vector<pool::LinkStatus>(); }),
+                 [this] { return pool_ ? pool_->daemon_core().status() : std::vector<pool::LinkStatus>(); }),
         host_(services_, table_,
               {.cpus_changed = [this](probes::Machine machine) { on_cpus_changed(std::move(machine)); },
                .unused = [this] { stop(pool::PowerRequest::Speed::graceful, "STARTD_NOCLAIM_SHUTDOWN"); }}),
@@ -172,7 +172,8 @@ class Daemon {
 
   void on_keeper_answer(const ChannelMessage& answer) {
     const std::string kind = answer.fields.text(keeper_protocol::kKind);
-    if (kind == keeper_protocol::kSecrets && pool_) pool_->membership().set_credentials(read_secrets(answer));
+    if (kind == keeper_protocol::kSecrets && pool_)
+      pool_->daemon_core().set_credentials(read_secrets(answer));
     if (kind != keeper_protocol::kReload) return;
     if (answer.fields.has("error")) return end_reconfiguration(Error{answer.fields.text("error")});
     preparation_ = loop::in_background(
@@ -197,7 +198,7 @@ class Daemon {
     const config::Settings& settings = setup->node.settings;
     const std::string unchanged = needs_restart(services_.node.settings, settings);
     if (pool_ && !settings.pool.collectors.empty())
-      TRY(pool_->membership().reconfigure(pool_options(settings, geteuid())));
+      TRY(pool_->daemon_core().reconfigure(pool_options(settings, geteuid())));
     keeper_.send(keeper_request(keeper_protocol::kAccepted));
     keeper_.send(keeper_request(keeper_protocol::kSecrets));
     direct_log(settings.daemon, log_folder_);
@@ -210,7 +211,7 @@ class Daemon {
     table_.rebuild(abilities());
     cron_.configure();
     host_.configure();
-    if (pool_) pool_->membership().everything_changed();
+    if (pool_) pool_->daemon_core().everything_changed();
     return unchanged;
   }
 

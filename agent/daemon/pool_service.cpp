@@ -20,7 +20,7 @@ constexpr std::chrono::milliseconds kGathering{2};
 
 PoolService::PoolService(Services& services, SlotTable& table, Administration& administration,
                          pool::NetworkOptions network)
-    : ClaimDesk(services, table, std::move(network)),
+    : ClaimTable(services, table, std::move(network)),
       administration_(administration),
       announcement_(services.loop, kGathering, [this] { announce(); }) {}
 
@@ -31,21 +31,21 @@ Result<std::unique_ptr<PoolService>> PoolService::start(Services& services, Slot
                                                         std::function<void()> credentials_wanted) {
   const pool::PoolOptions options = pool_options(services.node.settings, geteuid());
   auto self = std::make_unique<PoolService>(services, table, administration, options.network);
-  pool::MembershipEvents events{.address_changed = [service = self.get()] { service->on_address_changed(); },
+  pool::DaemonCoreEvents events{.address_changed = [service = self.get()] { service->on_address_changed(); },
                                 .credentials_wanted = std::move(credentials_wanted),
                                 .broker_state_changed =
                                     [&services](const std::string& state) {
                                       (void)services.records.save(
                                           "brokers", Fields().add("kind", "brokers").add("state", state));
                                     }};
-  self->membership_ = TRY(pool::Membership::start(services.loop, options, credentials, *self, *self,
-                                                  std::move(events), brokers.text("state")));
-  table.status().address = self->membership_->address();
+  self->daemon_core_ = TRY(pool::DaemonCore::start(services.loop, options, credentials, *self, *self,
+                                                   std::move(events), brokers.text("state")));
+  table.status().address = self->daemon_core_->address();
   return self;
 }
 
 void PoolService::on_address_changed() {
-  table_.status().address = membership_->address();
+  table_.status().address = daemon_core_->address();
   withdraw_all_offers();
   table_.touch_all(Change::unadvertised);
 }
@@ -63,7 +63,7 @@ void PoolService::on_slot_changed(const std::string& name, Change change) {
 
 void PoolService::announce() {
   if (!unannounced_.empty()) last_announced_ = loop::Clock::now();
-  for (const std::string& name : std::exchange(unannounced_, {})) membership_->slot_changed(name);
+  for (const std::string& name : std::exchange(unannounced_, {})) daemon_core_->slot_changed(name);
 }
 
 std::vector<std::string> PoolService::slot_names() {

@@ -1,16 +1,16 @@
-// The daemon as the pool sees it: its ads, its claims (claim_desk.h), and the commands of HTCondor's tools.
+// The daemon as the pool sees it: its ads, its claims (claim_table.h), and the commands of HTCondor's tools.
 #pragma once
 
 #include <functional>
 #include <memory>
 #include <set>
 
-#include "agent/daemon/claims/claim_desk.h"
+#include "agent/daemon/claims/claim_table.h"
 #include "agent/daemon/control/administration.h"
 
 namespace startd::daemon {
 
-class PoolService final : public ClaimDesk, public pool::AdSource {
+class PoolService final : public ClaimTable, public pool::AdSource {
  public:
   // Opens the port. `brokers` is the stored record of that name, if there is one.
   static Result<std::unique_ptr<PoolService>> start(Services& services, SlotTable& table,
@@ -21,7 +21,7 @@ class PoolService final : public ClaimDesk, public pool::AdSource {
   PoolService(Services& services, SlotTable& table, Administration& administration,
               pool::NetworkOptions network);
 
-  pool::Membership& membership() { return *membership_; }
+  pool::DaemonCore& daemon_core() { return *daemon_core_; }
   void on_slot_changed(const std::string& name, Change change);
 
   std::vector<std::string> slot_names() override;

@@ -269,7 +269,7 @@ void SlotTable::share_outside_load(double load) {
     const slots::Allocation* held = manager_.find(slot->name);
     const std::int64_t cpus = held != nullptr
                                   ? held->resources.cpus
-                                  : manager_.vacancy(*manager_.spec_of(slot->name)).resources.cpus;
+                                  : manager_.unclaimed(*manager_.spec_of(slot->name)).resources.cpus;
     slot->outside_load =
         std::max(0.0, slot == order.back() ? load : std::min(load, static_cast<double>(cpus)));
     load -= slot->outside_load;

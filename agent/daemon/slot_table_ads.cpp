@@ -113,7 +113,7 @@ policy::Situation SlotTable::bare_situation(const Slot& slot, classad::Ad ad) co
 
 classad::Ad SlotTable::policy_ad(Slot& slot) {
   // The summary is costly. A drain's START may use it to admit the jobs that will end before the drain does.
-  const bool needs_summary = !services_.node.settings.layout.slot_attrs.empty() ||
+  const bool needs_summary = !services_.node.settings.sizing.slot_attrs.empty() ||
                              (status_.drain && status_.drain->start && !status_.drain->start->is_literal());
   classad::Ad result = needs_summary ? public_ad(slot) : ad(slot);
   policy::add_policy(result, settings_of(slot).policy);

@@ -1,6 +1,6 @@
 // One job's cgroup: a folder on v2, or one for each controller on v1.
 //
-// Readings that need a controller this host lacks are empty. Groups are removed through traces.h.
+// Readings that need a controller this host lacks are empty. Groups are removed through cleanup.h.
 #pragma once
 
 #include <optional>

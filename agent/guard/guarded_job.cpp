@@ -12,7 +12,7 @@
 
 #include "agent/guard/affinity_filter.h"
 #include "agent/guard/process.h"
-#include "agent/guard/traces.h"
+#include "agent/guard/cleanup.h"
 #include "probes/base/text.h"
 
 namespace startd::launch {

@@ -6,7 +6,7 @@
 
 #include <cstdio>
 
-#include "agent/guard/traces.h"
+#include "agent/guard/cleanup.h"
 #include "agent/local/running_jobs.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
@@ -180,13 +180,13 @@ void Ledger::poke(const std::string& id) const {
   if (fifo) (void)write_all(fifo->get(), "!");
 }
 
-void Ledger::keep_traces(const std::string& id, const Fields& traces) const {
-  (void)replace_file_at(folder_.get(), traces_name(id), traces.encode(), 0600);
+void Ledger::keep_cleanup_record(const std::string& id, const Fields& cleanup) const {
+  (void)replace_file_at(folder_.get(), traces_name(id), cleanup.encode(), 0600);
 }
 
 bool Ledger::end_remains(const std::string& id) const {
-  const Result<Fields> traces = Fields::decode(read_file_at(folder_.get(), traces_name(id)).value_or(""));
-  return !traces || launch::end_traced_job(*traces);
+  const Result<Fields> cleanup = Fields::decode(read_file_at(folder_.get(), traces_name(id)).value_or(""));
+  return !cleanup || launch::clean_up_job(*cleanup);
 }
 
 void Ledger::remove_files(const std::string& id) const {

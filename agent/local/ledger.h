@@ -63,7 +63,7 @@ class Ledger {
   bool is_alive(const std::string& id) const;
   void poke(const std::string& id) const;
 
-  void keep_traces(const std::string& id, const Fields& traces) const;
+  void keep_cleanup_record(const std::string& id, const Fields& cleanup) const;
   // Ends what is left of a dead run's job. False if something will not end.
   bool end_remains(const std::string& id) const;
   void remove_files(const std::string& id) const;

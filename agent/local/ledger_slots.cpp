@@ -221,7 +221,7 @@ class LedgerHold final : public launch::SlotHold {
     }
   }
 
-  void keep_traces(const Fields& traces) override { ledger_.keep_traces(self_.id, traces); }
+  void keep_cleanup_record(const Fields& cleanup) override { ledger_.keep_cleanup_record(self_.id, cleanup); }
 
   void started(const launch::JobStatus& status) override {
     if (status.movable || !promised_movable_) return;

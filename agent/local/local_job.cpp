@@ -12,7 +12,7 @@
 #include "agent/guard/affinity_filter.h"
 #include "agent/guard/process.h"
 #include "agent/guard/process_tree.h"
-#include "agent/guard/traces.h"
+#include "agent/guard/cleanup.h"
 #include "agent/local/local_watcher.h"
 #include "agent/root/supervisor/protocol.h"
 #include "probes/base/text.h"
@@ -84,7 +84,7 @@ class SignalRelay {
         stop_requests_(std::move(stop_requests)) {}
 
   Result<LocalOutcome> run() {
-    Fields last_traces;
+    Fields last_cleanup;
     while (const Result<std::optional<ChannelMessage>> message = watcher_.receive()) {
       if (!*message) {
         relay_signals();
@@ -92,15 +92,15 @@ class SignalRelay {
       }
       const Fields& fields = (*message)->fields;
       if (fields.has("status")) return decode_outcome(fields);
-      if (fields.has("traces")) last_traces = fields;
+      if (fields.has("traces")) last_cleanup = fields;
       if (fields.has("started")) {
         job_ = static_cast<pid_t>(fields.integer("started").value_or(0));
         // Any earlier, it would see signals that the job missed.
         witness_.emplace();
       }
     }
-    TRY(end_traced_job(Fields::decode(last_traces.text("traces")).value_or({})));
-    leave_own_leaf(last_traces.text("leaf"));
+    TRY(clean_up_job(Fields::decode(last_cleanup.text("traces")).value_or({})));
+    leave_own_leaf(last_cleanup.text("leaf"));
     return fail("the process that watched the job was killed, so the job was ended");
   }
 

@@ -27,8 +27,8 @@ class SlotHold {
   virtual bool offers_adoption() const { return false; }
   // Called while the job waits before exec. True if a supervisor now confines and moves it.
   virtual Result<bool> adopt(pid_t /*job*/, bool /*movable*/) { return false; }
-  // Called before the job exists. With `traces`, end_traced_job() can clean up if we are all killed.
-  virtual void keep_traces(const Fields& /*traces*/) {}
+  // Called before the job exists. With `cleanup`, clean_up_job() can clean up if we are all killed.
+  virtual void keep_cleanup_record(const Fields& /*cleanup*/) {}
   // Called once it runs. Only now is it certain whether it is movable.
   virtual void started(const JobStatus& status) = 0;
   // Called after each sample of its usage. Must not block.

@@ -5,7 +5,7 @@
 
 #include "agent/guard/guarded_job.h"
 #include "agent/guard/process.h"
-#include "agent/guard/traces.h"
+#include "agent/guard/cleanup.h"
 #include "agent/root/supervisor/protocol.h"
 #include "probes/base/text.h"
 
@@ -36,7 +36,7 @@ class Watcher {
       wait();
       advance();
     }
-    note_failure(remove_traced_groups(traces_));
+    note_failure(remove_job_groups(cleanup_));
     leave_own_leaf(cgroups_.own_leaf);
     hold_.release(status_);
     tell_caller(Fields().add("status", encode(status_).encode()).add("cpus", encode(job_.cpus()).encode()));
@@ -48,7 +48,7 @@ class Watcher {
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     if (const Result<> confined = hold_.offers_adoption() ? use_cgroups({}) : find_cgroups(); !confined) {
       add_note(status_, "the job gets no cgroup: " + confined.error().message);
-      note_failure(remove_traced_groups(traces_));
+      note_failure(remove_job_groups(cleanup_));
       TRY(use_cgroups({.own_leaf = cgroups_.own_leaf}));
     }
     // Containers often forbid namespaces. That is no more worth a warning than not being root.
@@ -75,9 +75,9 @@ class Watcher {
   Result<> use_cgroups(CgroupBase base) {
     cgroups_ = std::move(base);
     const std::string tag = fmt::format("run-{}-{:.0f}", getpid(), seconds_since_1970() * 1e6);
-    traces_ = job_traces(cgroups_, tag);
-    hold_.keep_traces(traces_);
-    tell_caller(Fields().add("traces", traces_.encode()).add("leaf", cgroups_.own_leaf));
+    cleanup_ = cleanup_record(cgroups_, tag);
+    hold_.keep_cleanup_record(cleanup_);
+    tell_caller(Fields().add("traces", cleanup_.encode()).add("leaf", cgroups_.own_leaf));
     return job_.make_cgroup(cgroups_, tag);
   }
 
@@ -140,7 +140,7 @@ class Watcher {
   std::optional<CpuView> view_;
   GuardedJob job_;
   CgroupBase cgroups_;
-  Fields traces_;
+  Fields cleanup_;
   Fd children_;
   bool announced_ = false;
   bool passed_on_stop_ = false;

@@ -166,7 +166,7 @@ void log_warnings(const std::vector<config::Finding>& findings) {
 
 Result<slots::Inventory> take_inventory(const probes::Machine& machine, const config::Settings& settings) {
   slots::Inventory inventory;
-  for (const config::MachineResource& resource : settings.layout.resources) {
+  for (const config::MachineResource& resource : settings.sizing.resources) {
     TRY(in_context(fmt::format("{}: the resource {}", resource.origin.describe(), resource.name),
                    add_to_inventory(inventory, resource, machine)));
   }

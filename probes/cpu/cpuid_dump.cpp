@@ -6,7 +6,7 @@
 // libcpuid's own reader drops the subleaves of leaf 7 and reports success for files that it cannot read.
 #include "probes/base/text.h"
 #include "probes/cpu/cpuid.h"
-#include "probes/cpu/layout.h"
+#include "probes/cpu/hwloc_reading.h"
 
 namespace startd::probes {
 namespace {

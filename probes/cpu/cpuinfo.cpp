@@ -4,7 +4,7 @@
 #include <tuple>
 
 #include "probes/base/text.h"
-#include "probes/cpu/layout.h"
+#include "probes/cpu/hwloc_reading.h"
 
 namespace startd::probes {
 namespace {

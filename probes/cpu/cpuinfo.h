@@ -19,7 +19,7 @@ struct Cpuinfo {
 
 Result<Cpuinfo> parse_cpuinfo(std::string_view text);
 
-// From Layout::notes, which name no features.
+// From HwlocReading::notes, which name no features.
 Processor processor_of_notes(const std::map<std::string, std::string>& notes);
 
 }  // namespace startd::probes

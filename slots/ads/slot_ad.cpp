@@ -11,7 +11,7 @@ namespace startd::slots {
 namespace {
 
 std::string daemon_name_of(const config::Settings& settings) {
-  const std::string& name = settings.layout.startd_name;
+  const std::string& name = settings.sizing.startd_name;
   const std::string& host = settings.pool.full_hostname;
   if (name.find('@') != std::string::npos) return name;
   const bool names_the_host =
@@ -34,7 +34,7 @@ std::vector<std::string> rolled_up_attributes(const config::Settings& settings, 
                                     "RetirementTimeRemaining",
                                     "State"};
   for (const CustomResource& resource : inventory.resources) names.push_back(resource.name);
-  const config::StringList& more = settings.layout.partitionable_slot_attrs;
+  const config::StringList& more = settings.sizing.partitionable_slot_attrs;
   names.insert(names.end(), more.begin(), more.end());
   return names;
 }
@@ -80,11 +80,11 @@ AdBuilder::AdBuilder(const probes::Machine& machine, const config::Settings& set
       static_requirements_(requirements_expression(true)),
       owner_(settings.owner),
       daemon_name_(daemon_name_of(settings)),
-      advertises_rollup_(settings.layout.advertise_rollup),
+      advertises_rollup_(settings.sizing.advertise_rollup),
       reserved_disk_kib_(std::min(settings.hardware.reserved_disk_mib, kMaxAmount) * kKiB),
       disk_is_configured_(settings.hardware.disk_kib.has_value()),
       rolled_up_(rolled_up_attributes(settings, layout.inventory)),
-      shared_(settings.layout.slot_attrs) {
+      shared_(settings.sizing.slot_attrs) {
   fixed_.set("Requirements", requirements_expression(false));
   for (const SlotSpec& slot : layout.slots) overlays_.push_back(attributes_of(slot, layout.inventory));
   // The last one serves allocations whose slot is no longer configured.
@@ -149,14 +149,14 @@ void AdBuilder::add_identity(classad::Ad& ad, const SlotManager& manager, std::s
 
 void AdBuilder::add_vacant_slot(classad::Ad& ad, const SlotManager& manager, const SlotSpec& slot) const {
   const Layout& layout = manager.layout();
-  Vacancy vacancy = manager.vacancy(slot);
+  Unclaimed unclaimed = manager.unclaimed(slot);
   const auto free_disk = readings_.free_disk_kib.find(slot.settings.execute);
   if (free_disk != readings_.free_disk_kib.end() && !disk_is_configured_) {
-    vacancy.resources.disk_kib =
-        std::clamp<std::int64_t>(free_disk->second - reserved_disk_kib_, 0, vacancy.resources.disk_kib);
+    unclaimed.resources.disk_kib =
+        std::clamp<std::int64_t>(free_disk->second - reserved_disk_kib_, 0, unclaimed.resources.disk_kib);
   }
   add_resource_attributes(ad, layout.inventory, {slot.resources, slot.devices},
-                          {vacancy.resources, vacancy.devices});
+                          {unclaimed.resources, unclaimed.devices});
   ad.set("SlotTypeID", slot.type_id);
   ad.set("SlotCpuList", slot.cpus.to_string());
   if (slot.backfill) ad.set("BackfillSlot", true);

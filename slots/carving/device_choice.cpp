@@ -40,10 +40,10 @@ void rank_by_locality(std::vector<DeviceCandidate>& candidates, std::int64_t wan
 
 }  // namespace
 
-DeviceChoice choose_devices(const Inventory& inventory, const Vacancy& vacancy, const Request& request,
+DeviceChoice choose_devices(const Inventory& inventory, const Unclaimed& unclaimed, const Request& request,
                             std::span<const Allocation> allocations, const placement::Placer& placer) {
   DeviceChoice choice;
-  for (const auto& [name, ids] : vacancy.devices) {
+  for (const auto& [name, ids] : unclaimed.devices) {
     const auto wanted = static_cast<std::int64_t>(std::ceil(request.amounts.amount_of(name)));
     if (wanted == 0) continue;
     const CustomResource& resource = *inventory.find(name);
@@ -54,7 +54,7 @@ DeviceChoice choose_devices(const Inventory& inventory, const Vacancy& vacancy, 
             {.device = resource.find(id), .is_contested = backfill_holds(allocations, name, id)});
       }
     }
-    CpuSet idle = vacancy.allowed;
+    CpuSet idle = unclaimed.allowed;
     for (const Allocation& allocation : allocations) idle -= allocation.cpus;
     rank_by_locality(candidates, wanted, request.amounts.cpus, idle, placer);
     std::ranges::stable_sort(candidates, {}, &DeviceCandidate::rank);

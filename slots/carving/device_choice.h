@@ -5,7 +5,7 @@
 
 #include "slots/carving/allocation.h"
 #include "slots/carving/request.h"
-#include "slots/carving/vacancy.h"
+#include "slots/carving/unclaimed.h"
 
 namespace startd::slots {
 
@@ -15,8 +15,8 @@ struct DeviceChoice {
 };
 
 // Prefers devices that no backfill job holds, that are near each other, and that have enough free CPUs near
-// them. The request must fit the vacancy.
-DeviceChoice choose_devices(const Inventory& inventory, const Vacancy& vacancy, const Request& request,
+// them. The request must fit the unclaimed.
+DeviceChoice choose_devices(const Inventory& inventory, const Unclaimed& unclaimed, const Request& request,
                             std::span<const Allocation> allocations, const placement::Placer& placer);
 
 }  // namespace startd::slots

@@ -90,7 +90,7 @@ Result<JobRequest> request_of_job(const classad::Ad& job, const classad::Ad& slo
   if (!classad::accepts(slot_ad, effective, options)) {
     if (!classad::accepts(slot_ad, job, options))
       return fail("the Requirements of {} refuse the job", slot.name);
-    const config::OptionalExpr& must = settings.layout.must_modify_request;
+    const config::OptionalExpr& must = settings.sizing.must_modify_request;
     if (must && classad::evaluate(*must, &job, &slot_ad, options).is_true()) {
       return fail(
           "{} refuses the requests once MODIFY_REQUEST_EXPR_* has rounded them, and "

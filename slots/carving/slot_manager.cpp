@@ -37,23 +37,23 @@ int fastest_kind_in(const probes::Topology& topology, const CpuSet& cpus) {
 }
 
 // Lower is better: waste no device and few CPUs of a static slot, use fast cores, keep the roomy slots.
-auto fit_of(const Layout& layout, const SlotSpec& slot, const Vacancy& vacancy, const Request& request) {
+auto fit_of(const Layout& layout, const SlotSpec& slot, const Unclaimed& unclaimed, const Request& request) {
   const bool wastes_devices = !slot.partitionable && !slot.devices.empty() && request.amounts.custom.empty();
-  const std::int64_t wasted_cpus = slot.partitionable ? 0 : vacancy.resources.cpus - request.amounts.cpus;
+  const std::int64_t wasted_cpus = slot.partitionable ? 0 : unclaimed.resources.cpus - request.amounts.cpus;
   return std::tuple(wastes_devices, wasted_cpus, fastest_kind_in(layout.topology, slot.cpus),
-                    vacancy.resources.cpus);
+                    unclaimed.resources.cpus);
 }
 
 // Speaks of the slot that comes closest. Some slot is large enough.
 Error refuse_for_now(const Layout& layout, const Tally& tally, const Request& request) {
   const SlotSpec* roomiest = nullptr;
-  Vacancy most;
+  Unclaimed most;
   for (const SlotSpec& slot : layout.slots) {
     if (slot.backfill || tally.is_occupied(slot) || !is_large_enough(slot, request)) continue;
-    Vacancy vacancy = tally.vacancy(slot);
-    if (roomiest != nullptr && vacancy.resources.cpus <= most.resources.cpus) continue;
+    Unclaimed unclaimed = tally.unclaimed(slot);
+    if (roomiest != nullptr && unclaimed.resources.cpus <= most.resources.cpus) continue;
     roomiest = &slot;
-    most = std::move(vacancy);
+    most = std::move(unclaimed);
   }
   if (roomiest == nullptr) {
     return {fmt::format("needs {}, and every slot that is large enough is busy",
@@ -66,9 +66,9 @@ Error refuse_for_now(const Layout& layout, const Tally& tally, const Request& re
 }
 
 // Whole devices, and no entry for what was not asked for.
-Resources granted_amounts(const Request& request, const Vacancy& vacancy, const DeviceIds& devices) {
+Resources granted_amounts(const Request& request, const Unclaimed& unclaimed, const DeviceIds& devices) {
   Resources amounts = request.amounts;
-  amounts.swap_kib = std::min(amounts.swap_kib, vacancy.resources.swap_kib);
+  amounts.swap_kib = std::min(amounts.swap_kib, unclaimed.resources.swap_kib);
   std::erase_if(amounts.custom, [](const auto& entry) { return entry.second == 0; });
   for (const auto& [name, ids] : devices) amounts.custom[name] = static_cast<double>(ids.size());
   return amounts;
@@ -116,7 +116,7 @@ Result<Grant> SlotManager::carve(std::string_view parent, const Request& request
   if (const auto shortage = find_shortage(request, slot->resources, slot->devices)) {
     return never(*shortage, slot->name);
   }
-  const Vacancy room = vacancy(*slot);
+  const Unclaimed room = unclaimed(*slot);
   if (const auto shortage = find_shortage(request, room.resources, room.devices))
     return not_now(*shortage, "");
   return grant(*slot, room, request);
@@ -129,7 +129,7 @@ Result<Grant> SlotManager::occupy(std::string_view name) {
   const SlotSpec* slot = spec_of(name);
   if (slot == nullptr || slot->name != name || slot->partitionable)
     return fail("{} is not a static slot", name);
-  const Vacancy room = vacancy(*slot);
+  const Unclaimed room = unclaimed(*slot);
   if (room.resources.cpus == 0 || room.resources.memory_mib == 0) {
     return Error{
         fmt::format("other jobs hold the {} of {}", room.resources.cpus == 0 ? "CPUs" : "memory", name),
@@ -161,7 +161,7 @@ Result<Grant> SlotManager::take(const Request& request) {
   TRY(could_ever_take(request));
   const Tally tally(*layout_, placer_, allocations_);
   const SlotSpec* best = nullptr;
-  Vacancy best_room;
+  Unclaimed best_room;
   for (const SlotSpec& slot : layout_->slots) {
     if (slot.backfill || tally.is_occupied(slot) || slot.resources.cpus < request.amounts.cpus) continue;
     // Of equal static slots the first will do.
@@ -169,7 +169,7 @@ Result<Grant> SlotManager::take(const Request& request) {
         slot.resources == best_room.resources) {
       continue;
     }
-    Vacancy room = tally.vacancy(slot);
+    Unclaimed room = tally.unclaimed(slot);
     if (find_shortage(request, room.resources, room.devices)) continue;
     if (best == nullptr ||
         fit_of(*layout_, slot, room, request) < fit_of(*layout_, *best, best_room, request)) {
@@ -181,21 +181,21 @@ Result<Grant> SlotManager::take(const Request& request) {
   return grant(*best, best_room, request);
 }
 
-Result<Grant> SlotManager::grant(const SlotSpec& slot, const Vacancy& vacancy, const Request& request) {
-  DeviceChoice choice = choose_devices(layout_->inventory, vacancy, request, allocations_, placer_);
+Result<Grant> SlotManager::grant(const SlotSpec& slot, const Unclaimed& unclaimed, const Request& request) {
+  DeviceChoice choice = choose_devices(layout_->inventory, unclaimed, request, allocations_, placer_);
   const int count = static_cast<int>(request.amounts.cpus);
   const bool movable = request.movable && slot.partitionable;
   std::vector<placement::Holding> holdings = holdings_for(slot.id);
-  if (!slot.backfill && !layout_->shares_cpus) displace_backfill(holdings, vacancy.allowed, count);
+  if (!slot.backfill && !layout_->shares_cpus) displace_backfill(holdings, unclaimed.allowed, count);
   Result<placement::Placement> placed = placer_.place(holdings, {.count = count,
-                                                                 .allowed = vacancy.allowed,
+                                                                 .allowed = unclaimed.allowed,
                                                                  .near = std::move(choice.near),
                                                                  .movable = movable && count == 1,
                                                                  .may_share = layout_->shares_cpus});
   if (!placed) return Error{placed.error().message, EAGAIN};
 
   const int dynamic_id = slot.partitionable ? next_dynamic_id(slot.id) : 0;
-  Resources amounts = granted_amounts(request, vacancy, choice.devices);
+  Resources amounts = granted_amounts(request, unclaimed, choice.devices);
   std::vector<Move> moves = apply(placed->moves);
   allocations_.push_back({.name = dynamic_id == 0 ? slot.name : fmt::format("{}_{}", slot.name, dynamic_id),
                           .slot_id = slot.id,
@@ -263,12 +263,12 @@ int SlotManager::next_dynamic_id(int slot_id) const {
   return static_cast<int>(std::find(is_used.begin() + 1, is_used.end(), 0) - is_used.begin());
 }
 
-Vacancy SlotManager::vacancy(const SlotSpec& slot) const {
-  return Tally(*layout_, placer_, allocations_).vacancy(slot);
+Unclaimed SlotManager::unclaimed(const SlotSpec& slot) const {
+  return Tally(*layout_, placer_, allocations_).unclaimed(slot);
 }
 
 placement::LargestFree SlotManager::largest_free(const SlotSpec& slot) const {
-  const Vacancy room = vacancy(slot);
+  const Unclaimed room = unclaimed(slot);
   std::vector<placement::Holding> holdings = holdings_for(slot.id);
   for (std::size_t i = 0; i < holdings.size(); ++i) {
     if (allocations_[i].backfill && !slot.backfill) holdings[i] = {};

@@ -14,7 +14,7 @@
 #include "probes/base/result.h"
 #include "slots/carving/allocation.h"
 #include "slots/carving/request.h"
-#include "slots/carving/vacancy.h"
+#include "slots/carving/unclaimed.h"
 #include "slots/sizing/layout.h"
 
 namespace startd::slots {
@@ -76,7 +76,7 @@ class SlotManager {
   // CPUs and can get no more goes on with those, and is made whole by a later call.
   Repairs repair();
 
-  Vacancy vacancy(const SlotSpec& slot) const;
+  Unclaimed unclaimed(const SlotSpec& slot) const;
   placement::LargestFree largest_free(const SlotSpec& slot) const;
   // The CPUs on offer that no job holds, for LEND_IDLE_CPUS.
   CpuSet idle_cpus() const;
@@ -86,7 +86,7 @@ class SlotManager {
   std::map<std::string, std::string> conflicts() const;
 
  private:
-  Result<Grant> grant(const SlotSpec& slot, const Vacancy& vacancy, const Request& request);
+  Result<Grant> grant(const SlotSpec& slot, const Unclaimed& unclaimed, const Request& request);
   std::vector<placement::Holding> holdings_for(int slot_id) const;
   void displace_backfill(std::vector<placement::Holding>& holdings, const CpuSet& allowed, int count) const;
   std::vector<Move> apply(const std::vector<placement::Move>& moves);

@@ -83,7 +83,7 @@ Settings read_settings(KnobReader& reader) {
   reader.read_scope(KnobSection::Scope::starter, {.all = &settings});
   settle_hardware(reader, settings.hardware);
   for (std::string& name : reader.list("SYSTEM_STARTD_JOB_ATTRS"))
-    settings.layout.job_attrs.push_back(std::move(name));
+    settings.sizing.job_attrs.push_back(std::move(name));
   settings.pool.full_hostname = reader.text("FULL_HOSTNAME");
   read_log_settings(reader, settings.daemon);
   check_condor_ids(reader, settings.daemon.condor_ids);

@@ -73,7 +73,7 @@ bool is_usable_resource(KnobReader& reader, const std::string& name, const Origi
 }  // namespace
 
 void read_slot_types(KnobReader& reader, Settings& settings) {
-  LayoutSettings& layout = settings.layout;
+  SizingSettings& layout = settings.sizing;
   for (const int id : slot_type_ids(reader.config())) {
     SlotType type = read_slot_type(reader, {.id = id, .name_prefix = layout.untyped.name_prefix});
     if (type.count > 0) {
@@ -111,7 +111,7 @@ void read_resources(KnobReader& reader, Settings& settings) {
     if (name == kGpuResource) {
       settings.hardware.detect_gpus = resource.quantity.empty() && resource.inventory_command.empty();
     }
-    settings.layout.resources.push_back(std::move(resource));
+    settings.sizing.resources.push_back(std::move(resource));
   }
 }
 

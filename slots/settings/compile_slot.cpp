@@ -29,7 +29,7 @@ class SlotReader {
     }
     for (const std::string_view resource : {"Cpus", "Memory", "Disk"})
       read_consumption(std::string(resource));
-    for (const MachineResource& resource : settings_.layout.resources) read_consumption(resource.name);
+    for (const MachineResource& resource : settings_.sizing.resources) read_consumption(resource.name);
     read_attributes(std::move(attributes));
     return std::move(slot_);
   }

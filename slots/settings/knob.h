@@ -58,7 +58,7 @@ struct KnobOwners {
 
 using KnobField =
     std::variant<bool*, std::int64_t*, std::optional<std::int64_t>*, double*, std::string*, Folder*,
-                 StringList*, std::vector<int>*, classad::Expr*, OptionalExpr*, SlotLayout*,
+                 StringList*, std::vector<int>*, classad::Expr*, OptionalExpr*, SlotDomain*,
                  OversubscriptionPolicy*, CronJob::Mode*, CronAutopublish*, MemoryLimitPolicy*, Switch*>;
 
 struct Knob {

@@ -86,25 +86,25 @@ constexpr Knob kCpuKnobs[] = {
 };
 
 constexpr Knob kLayoutKnobs[] = {
-    {"SLOT_LAYOUT", one_of("machine socket numa l3 kind"), "machine", FIELD(all->layout.slot_layout),
+    {"SLOT_LAYOUT", one_of("machine socket numa l3 kind"), "machine", FIELD(all->sizing.slot_layout),
      "One partitionable slot for each of these."},
-    {"NUM_SLOTS", kCount, "", FIELD(all->layout.untyped.count),
+    {"NUM_SLOTS", kCount, "", FIELD(all->sizing.untyped.count),
      "This many equal slots, if no slot type has a count."},
-    {"STARTD_NAME", kText, "", FIELD(all->layout.startd_name), "Goes between the slot's name and the host's."},
-    {"STARTD_RESOURCE_PREFIX", kText, unseen("slot"), FIELD(all->layout.untyped.name_prefix),
+    {"STARTD_NAME", kText, "", FIELD(all->sizing.startd_name), "Goes between the slot's name and the host's."},
+    {"STARTD_RESOURCE_PREFIX", kText, unseen("slot"), FIELD(all->sizing.untyped.name_prefix),
      "How slot names begin."},
-    {"STARTD_SLOT_ATTRS", kList, "", FIELD(all->layout.slot_attrs),
+    {"STARTD_SLOT_ATTRS", kList, "", FIELD(all->sizing.slot_attrs),
      "Attributes that each slot shows of every other, as `slot<N>_<name>`."},
-    {"STARTD_JOB_ATTRS", kList, "", FIELD(all->layout.job_attrs),
+    {"STARTD_JOB_ATTRS", kList, "", FIELD(all->sizing.job_attrs),
      "Attributes of the running job to copy into its slot's ad."},
     {"SYSTEM_STARTD_JOB_ATTRS", kList,
      "ImageSize, ExecutableSize, JobUniverse, NiceUser, CPUsUsage, ResidentSetSize, ProportionalSetSizeKb, "
      "MemoryUsage, DiskUsage, ScratchDirFileCount", nullptr, "Added to `STARTD_JOB_ATTRS`."},
-    {"STARTD_PARTITIONABLE_SLOT_ATTRS", kList, "", FIELD(all->layout.partitionable_slot_attrs),
+    {"STARTD_PARTITIONABLE_SLOT_ATTRS", kList, "", FIELD(all->sizing.partitionable_slot_attrs),
      "Further attributes of dynamic slots for their parent to list, as `Child<name>`."},
-    {"ADVERTISE_PSLOT_ROLLUP_INFORMATION", kBoolean, unseen("true"), FIELD(all->layout.advertise_rollup),
+    {"ADVERTISE_PSLOT_ROLLUP_INFORMATION", kBoolean, unseen("true"), FIELD(all->sizing.advertise_rollup),
      "A partitionable slot lists its dynamic slots."},
-    {"MUST_MODIFY_REQUEST_EXPRS", kExpression, "false", FIELD(all->layout.must_modify_request),
+    {"MUST_MODIFY_REQUEST_EXPRS", kExpression, "false", FIELD(all->sizing.must_modify_request),
      "Refuse a request that fits only before it is rounded."},
 };
 

@@ -79,10 +79,10 @@ struct MachineResource {
   std::string unassigned_value;  // ENVIRONMENT_VALUE_FOR_UnAssigned<name>
 };
 
-enum class SlotLayout { machine, socket, numa, l3, kind };
+enum class SlotDomain { machine, socket, numa, l3, kind };
 
-struct LayoutSettings {
-  SlotLayout slot_layout = SlotLayout::machine;
+struct SizingSettings {
+  SlotDomain slot_layout = SlotDomain::machine;
   // The types with a count above zero, by id. Empty: `untyped` makes the slots.
   std::vector<SlotType> types;
   // Type 0. Its count is NUM_SLOTS, or 0 if that is not set. Partitionable unless configured otherwise.
@@ -131,7 +131,7 @@ struct SlotSettings {
   OptionalExpr within_resource_limits;  // where the site replaces the built-in expression
   bool consumption_policy = false;
   std::optional<std::int64_t> num_claims;
-  // CONSUMPTION_<resource>, for Cpus, Memory, Disk and every entry of layout.resources.
+  // CONSUMPTION_<resource>, for Cpus, Memory, Disk and every entry of sizing.resources.
   std::map<std::string, classad::Expr, LessNocase> consumption;
   // MODIFY_REQUEST_EXPR_<attribute>, by attribute, such as "RequestMemory".
   std::map<std::string, classad::Expr, LessNocase> modify_request;
@@ -283,7 +283,7 @@ struct DaemonSettings {
 struct Settings {
   HardwareSettings hardware;
   PlatformSettings platform;
-  LayoutSettings layout;
+  SizingSettings sizing;
   CpuSettings cpus;
   TimingSettings timing;
   OwnerSettings owner;

@@ -121,7 +121,7 @@ class Sizer {
   }
 
   void list_slots() {
-    const config::LayoutSettings& knobs = settings_.layout;
+    const config::SizingSettings& knobs = settings_.sizing;
     for (const config::SlotType& type : knobs.types) add_slots(type, type.count);
     if (!knobs.types.empty()) return;
     const std::int64_t by_default = knobs.untyped.partitionable ? 1 : layout_.total.cpus;
@@ -303,7 +303,7 @@ class Sizer {
   }
 
   void split() {
-    if (settings_.layout.slot_layout == config::SlotLayout::machine) return;
+    if (settings_.sizing.slot_layout == config::SlotDomain::machine) return;
     const std::vector<SlotSpec*> group = slots_of_class(false);
     if (group.size() != 1 || !group[0]->partitionable) {
       return report(Severity::warning, settings_.origin_of("SLOT_LAYOUT"),

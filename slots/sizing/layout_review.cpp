@@ -37,8 +37,8 @@ class LayoutReview {
   }
 
   config::Origin origin_of(const SlotSpec& slot) const {
-    const auto type = std::ranges::find(settings_.layout.types, slot.type_id, &config::SlotType::id);
-    return origin_of_type(type == settings_.layout.types.end() ? settings_.layout.untyped : *type);
+    const auto type = std::ranges::find(settings_.sizing.types, slot.type_id, &config::SlotType::id);
+    return origin_of_type(type == settings_.sizing.types.end() ? settings_.sizing.untyped : *type);
   }
 
   void review_overcommitment() {

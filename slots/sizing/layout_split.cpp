@@ -7,13 +7,13 @@
 namespace startd::slots {
 namespace {
 
-placement::Layout to_placement_layout(config::SlotLayout layout) {
+placement::Layout to_placement_layout(config::SlotDomain layout) {
   switch (layout) {
-    case config::SlotLayout::socket: return placement::Layout::kSocket;
-    case config::SlotLayout::numa: return placement::Layout::kNuma;
-    case config::SlotLayout::l3: return placement::Layout::kL3;
-    case config::SlotLayout::kind: return placement::Layout::kKind;
-    case config::SlotLayout::machine: break;
+    case config::SlotDomain::socket: return placement::Layout::kSocket;
+    case config::SlotDomain::numa: return placement::Layout::kNuma;
+    case config::SlotDomain::l3: return placement::Layout::kL3;
+    case config::SlotDomain::kind: return placement::Layout::kKind;
+    case config::SlotDomain::machine: break;
   }
   return placement::Layout::kMachine;
 }
@@ -70,7 +70,7 @@ std::vector<SlotSpec> split_slot(const SlotSpec& whole, const Layout& layout,
                                  const config::Settings& settings, const placement::Placer& placer) {
   std::vector<SlotSpec> parts;
   std::vector<double> weights;
-  for (CpuSet& cpus : placer.partition(to_placement_layout(settings.layout.slot_layout), whole.cpus)) {
+  for (CpuSet& cpus : placer.partition(to_placement_layout(settings.sizing.slot_layout), whole.cpus)) {
     weights.push_back(placer.count(cpus));
     parts.push_back({.type_id = whole.type_id,
                      .partitionable = true,

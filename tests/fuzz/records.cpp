@@ -32,7 +32,7 @@ struct Node {
     slots::Hardware hardware{.topology = machine.topology,
                              .memory_mib = 8000,
                              .volumes = {{settings.any_slot.execute, {"disk", 8'000'000}}}};
-    must(slots::add_listed_resource(hardware.inventory, settings.layout.resources.at(0)));
+    must(slots::add_listed_resource(hardware.inventory, settings.sizing.resources.at(0)));
     layout = std::make_shared<const slots::Layout>(must(slots::size_slots(hardware, settings)));
     ads.emplace(machine, settings, *layout, slots::Abilities(), slots::Readings());
   }

@@ -196,11 +196,11 @@ def test_under_systemd_a_job_keeps_its_units_limits_and_ends_with_it(systemd_gue
 
 @pytest.mark.parametrize(("kind", "cases"), [("guest", "[kernel]"), ("systemd_guest", "a job outlives*")])
 def test_the_supervisors_unit_tests_pass_on_cgroup_v2(request, kind, cases):
-    program = BUILT.with_name("unit-launch")
+    program = BUILT.with_name("unit-supervisor")
     if not program.exists():
         pytest.skip("the unit tests are not built")
     guest = request.getfixturevalue(kind)
     guest.install(program)
-    output = guest.sh(f"unit-launch '{cases}'; eventually no_agent_cgroups")
+    output = guest.sh(f"unit-supervisor '{cases}'; eventually no_agent_cgroups")
     assert "All tests passed" in output
     assert "skipped" not in output

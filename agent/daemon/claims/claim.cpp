@@ -299,7 +299,7 @@ void Claim::publish(classad::Ad& slot_ad) const {
   slot_ad.set("JobId", job_id_of(job_));
   copy_attribute(job_, "GlobalJobId", slot_ad, "GlobalJobId");
   classad::Ad wanted;
-  for (const std::string& name : context_.services.node.settings.layout.job_attrs) {
+  for (const std::string& name : context_.services.node.settings.sizing.job_attrs) {
     if (const classad::Expr* value = job_.find(name)) wanted.set(name, *value);
   }
   slot_ad.update(job::without_secrets(wanted));

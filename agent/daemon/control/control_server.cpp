@@ -22,18 +22,18 @@ constexpr std::size_t kMaxGroupBytes = std::size_t{1} << 22;
 constexpr std::chrono::seconds kRequestLimit{10};
 constexpr std::chrono::milliseconds kSamplingTime{100};
 
-struct Membership {
+struct CallerAccount {
   std::string user;
   bool in_group = false;
 };
 
 // May wait for a directory service.
-Membership look_up_caller(const PeerCredentials& peer, const std::string& group_name) {
+CallerAccount look_up_caller(const PeerCredentials& peer, const std::string& group_name) {
   std::vector<char> buffer(std::size_t{1} << 16);
   passwd account{};
   passwd* known = nullptr;
   getpwuid_r(peer.uid, &account, buffer.data(), buffer.size(), &known);
-  Membership result{known != nullptr ? account.pw_name : std::to_string(peer.uid)};
+  CallerAccount result{known != nullptr ? account.pw_name : std::to_string(peer.uid)};
   if (group_name.empty()) return result;
 
   group entry{};
@@ -103,10 +103,10 @@ void ControlServer::identify(Session& session, Fields request) {
       services_.loop,
       [running = lookups_, peer = session.caller->identity,
        group = services_.node.settings.daemon.local_job_group] { return look_up_caller(peer, group); },
-      [this, &session, asked = std::move(request)](Membership membership) {
-        session.caller->user = std::move(membership.user);
+      [this, &session, asked = std::move(request)](CallerAccount account) {
+        session.caller->user = std::move(account.user);
         const bool in_pool = !table_.status().address.empty();
-        session.may_run = !in_pool || membership.in_group || is_administrator(session.caller->identity);
+        session.may_run = !in_pool || account.in_group || is_administrator(session.caller->identity);
         on_request(session, asked);
       });
 }

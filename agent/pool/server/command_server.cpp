@@ -14,11 +14,11 @@ constexpr int kLoggedRefusalsPerMinute = 20;
 
 }  // namespace
 
-CommandServer::CommandServer(loop::EventLoop& loop, Services services, Gatekeeper& gatekeeper,
+CommandServer::CommandServer(loop::EventLoop& loop, Services services, Authorizer& authorizer,
                              const ServerLimits& limits)
     : loop_(loop),
       services_(services),
-      gatekeeper_(gatekeeper),
+      authorizer_(authorizer),
       limits_(limits),
       queries_(loop, limits.query_time) {
   // Jobs need descriptors too.

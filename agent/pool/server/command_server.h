@@ -11,8 +11,8 @@
 
 #include "agent/pool/connection.h"
 #include "agent/pool/server/command_table.h"
-#include "agent/pool/server/gatekeeper.h"
-#include "agent/pool/server/query_desk.h"
+#include "agent/pool/server/authorizer.h"
+#include "agent/pool/server/query_queue.h"
 
 namespace startd::pool {
 
@@ -22,7 +22,7 @@ class CommandServer {
   static constexpr std::size_t kMaxUnprovedBytes = std::size_t{128} << 10;
   static constexpr std::size_t kMaxSlowReaders = 16;
 
-  CommandServer(loop::EventLoop& loop, Services services, Gatekeeper& gatekeeper, const ServerLimits& limits);
+  CommandServer(loop::EventLoop& loop, Services services, Authorizer& authorizer, const ServerLimits& limits);
   ~CommandServer();
   CommandServer(const CommandServer&) = delete;
   CommandServer& operator=(const CommandServer&) = delete;
@@ -33,8 +33,8 @@ class CommandServer {
 
   // The rest is for exchanges.
   Services& services() { return services_; }
-  Gatekeeper& gatekeeper() { return gatekeeper_; }
-  QueryDesk& queries() { return queries_; }
+  Authorizer& authorizer() { return authorizer_; }
+  QueryQueue& queries() { return queries_; }
   const ServerLimits& limits() const { return limits_; }
   void trust(std::uint64_t id) { strangers_.erase(id); }
   // It has an answer in memory that its peer has yet to read.
@@ -46,9 +46,9 @@ class CommandServer {
  private:
   loop::EventLoop& loop_;
   Services services_;
-  Gatekeeper& gatekeeper_;
+  Authorizer& authorizer_;
   ServerLimits limits_;
-  QueryDesk queries_;
+  QueryQueue queries_;
   std::uint64_t last_id_ = 0;
   std::set<std::uint64_t> strangers_;
   std::set<std::uint64_t> slow_readers_;

@@ -12,7 +12,7 @@
 
 namespace startd::pool {
 
-class QueryDesk;
+class QueryQueue;
 
 // What commands act on.
 struct Services {
@@ -32,7 +32,7 @@ struct CommandCall {
   std::optional<wire::ClaimId> session_claim;
   Daemon addressee;
   Services& services;
-  QueryDesk& queries;
+  QueryQueue& queries;
   // For a reply that the handler may keep. Taking it with std::move() tells the exchange to wait.
   std::weak_ptr<Exchange> exchange;
   // Otherwise this is the reply; it may stay empty.

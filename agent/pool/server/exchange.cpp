@@ -52,7 +52,7 @@ Result<> Exchange::shake_hands(wire::MessageReader message) {
     command_ = find_command(hello.authorized_as);
     if (hello.session_id) return resume(*hello.session_id);
     if (!command_) return fail("command {} is not supported", hello.authorized_as);
-    wire::Offer offer = server_.gatekeeper().offer(command_->level, own_end(), principal_.ip);
+    wire::Offer offer = server_.authorizer().offer(command_->level, own_end(), principal_.ip);
     offer.authentication_preferred = (command_->traits & CommandSpec::kAsksWho) != 0;
     step = TRY(handshake_.negotiate(connection_->framer(), std::move(offer)));
   }
@@ -89,14 +89,14 @@ Result<> Exchange::refuse_session(bool is_known, Error why) {
 }
 
 void Exchange::authorize(Level level, Principal principal, std::optional<uid_t> uid) {
-  server_.gatekeeper().rule(level, std::move(principal), uid, lookup_,
-                            [this, level](Gatekeeper::Ruling ruling) {
+  server_.authorizer().rule(level, std::move(principal), uid, lookup_,
+                            [this, level](Authorizer::Ruling ruling) {
                               const auto held = shared_from_this();
                               settle(on_ruling(level, std::move(ruling)));
                             });
 }
 
-Result<> Exchange::on_ruling(Level level, Gatekeeper::Ruling ruling) {
+Result<> Exchange::on_ruling(Level level, Authorizer::Ruling ruling) {
   principal_ = std::move(ruling.principal);
   if (!session_) TRY(conclude_negotiation(ruling.granted));
   if (!ruling.granted) {

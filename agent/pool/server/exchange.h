@@ -7,7 +7,7 @@
 
 #include "agent/pool/connection.h"
 #include "agent/pool/server/command_table.h"
-#include "agent/pool/server/gatekeeper.h"
+#include "agent/pool/server/authorizer.h"
 
 namespace startd::pool {
 
@@ -34,7 +34,7 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   Result<> resume(const std::string& session_id);
   Result<> refuse_session(bool is_known, Error why);
   void authorize(Level level, Principal principal, std::optional<uid_t> uid);
-  Result<> on_ruling(Level level, Gatekeeper::Ruling ruling);
+  Result<> on_ruling(Level level, Authorizer::Ruling ruling);
   Result<> conclude_negotiation(bool granted);
   Result<> run(wire::MessageReader payload);
   // Whether the peer only wants to know if it would be let in.

@@ -1,9 +1,9 @@
-// Answers condor_status -direct and condor_config_val, step by step (query_desk.h).
+// Answers condor_status -direct and condor_config_val, step by step (query_queue.h).
 #include <algorithm>
 
 #include "agent/pool/auth/handshake_ad.h"
 #include "agent/pool/server/command_table.h"
-#include "agent/pool/server/query_desk.h"
+#include "agent/pool/server/query_queue.h"
 #include "agent/pool/wire/commands.h"
 #include "probes/base/text.h"
 #include "slots/classad/user_maps.h"
@@ -114,7 +114,7 @@ class KnobNameQuery {
 };
 
 // A withheld knob is refused: "not defined" would mislead.
-QueryDesk::Step knob_query(const CommandCall& call, const std::string& name) {
+QueryQueue::Step knob_query(const CommandCall& call, const std::string& name) {
   return [&handler = call.services.handler, name, is_anonymous = call.is_anonymous,
           is_old_dialect =
               call.command == wire::command::kConfigVal](wire::MessageWriter& answer) -> Result<bool> {

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "agent/guard/traces.h"
+#include "agent/guard/cleanup.h"
 #include "agent/guard/tree_walk.h"
 #include "agent/root/supervisor/protocol.h"
 #include "agent/root/supervisor/sandbox.h"
@@ -45,14 +45,14 @@ std::vector<DeadJob> end_dead_jobs(int jobs_folder, const LaunchPolicy& policy, 
     struct stat info {};
     if (!record || flock(record->get(), LOCK_EX | LOCK_NB) != 0) continue;
     if (fstat(record->get(), &info) != 0 || info.st_nlink == 0) continue;  // it has just finished
-    Fields traces = read_traces(*record);
+    Fields cleanup = read_traces(*record);
     // With a damaged record, the job is most likely where a new one would be.
-    if (!traces.has("version")) traces = job_traces(base, tag_prefix(policy.jobs_folder) + id);
-    if (const Result<> ended = end_traced_job(traces); !ended) {
+    if (!cleanup.has("version")) cleanup = cleanup_record(base, tag_prefix(policy.jobs_folder) + id);
+    if (const Result<> ended = clean_up_job(cleanup); !ended) {
       log::warning("cannot clean up after job {}: {}", id, ended.error().message);
       continue;
     }
-    dead.push_back({id, *std::move(record), traces.text("execute_folder")});
+    dead.push_back({id, *std::move(record), cleanup.text("execute_folder")});
   }
   return dead;
 }

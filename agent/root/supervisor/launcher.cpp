@@ -12,7 +12,7 @@
 
 #include "agent/guard/cpu_view.h"
 #include "agent/guard/process.h"
-#include "agent/guard/traces.h"
+#include "agent/guard/cleanup.h"
 #include "agent/root/supervisor/job_record.h"
 #include "agent/root/supervisor/protocol.h"
 #include "agent/root/supervisor/sandbox.h"
@@ -63,7 +63,7 @@ Result<> check_request(const LaunchRequest& request, const LaunchPolicy& policy)
 }  // namespace
 
 struct Launcher::State {
-  Vacancies vacancies;
+  IdleSupervisors idle_supervisors;
   LaunchPolicy policy;
   Worker worker;
   Fd jobs_folder;
@@ -79,7 +79,7 @@ struct Launcher::State {
 
   void find_cgroups();
   Result<> start_anchor();
-  std::string vacancy_key(const LaunchRequest& request) const;
+  std::string series_key(const LaunchRequest& request) const;
   Result<> assign(const Fields& fields, Fd& link);
   Result<> find_supervisor(Assignment& job);
 };
@@ -106,7 +106,7 @@ void Launcher::State::find_cgroups() {
 }
 
 // Equal for jobs that may use the same user, namespaces and policy.
-std::string Launcher::State::vacancy_key(const LaunchRequest& request) const {
+std::string Launcher::State::series_key(const LaunchRequest& request) const {
   if (request.series.empty() || request.adoption) return "";
   Fields parts;
   parts.add("series", request.series).add("account", request.account);
@@ -120,9 +120,9 @@ Result<> Launcher::State::assign(const Fields& fields, Fd& link) {
   const LaunchRequest& request = job.request;
   TRY(check_request(request, policy));
   job.tag = tag_prefix(policy.jobs_folder) + request.id;
-  Fields traces = job_traces(cgroups, job.tag);
-  if (!request.adoption) traces.add("execute_folder", request.execute_folder);
-  job.record = TRY(create_job_record(jobs_folder.get(), request.id, std::move(traces)));
+  Fields cleanup = cleanup_record(cgroups, job.tag);
+  if (!request.adoption) cleanup.add("execute_folder", request.execute_folder);
+  job.record = TRY(create_job_record(jobs_folder.get(), request.id, std::move(cleanup)));
 
   job.link = std::move(link);
   Result<> found = find_supervisor(job);
@@ -134,8 +134,8 @@ Result<> Launcher::State::assign(const Fields& fields, Fd& link) {
 Result<> Launcher::State::find_supervisor(Assignment& job) {
   const LaunchRequest& request = job.request;
   job.listener = TRY(listen_unix(jobs_folder.get(), socket_name(request.id), 0666));
-  const std::string key = vacancy_key(request);
-  if (std::optional<Channel> idle = vacancies.take(key); idle && hand_over(*idle, job)) return {};
+  const std::string key = series_key(request);
+  if (std::optional<Channel> idle = idle_supervisors.take(key); idle && hand_over(*idle, job)) return {};
 
   SupervisorSetup setup{policy, cgroups, worker, cpuinfo};
   const bool wants_namespace = !request.adoption && (request.shared_account || policy.use_pid_namespaces);
@@ -144,8 +144,8 @@ Result<> Launcher::State::find_supervisor(Assignment& job) {
     setup.note = "the job can see and signal other jobs of its account: PID namespaces are not available";
   }
   setup.jobs_folder = jobs_folder.get();
-  setup.vacancies = vacancies.entrance();
-  setup.vacancy_key = key;
+  setup.idle_supervisors = idle_supervisors.entrance();
+  setup.series_key = key;
   const Fd scope = cgroups.scope_leaf.empty() ? Fd() : TRY(open_at(AT_FDCWD, cgroups.scope_leaf, O_RDONLY));
   const pid_t pid = TRY(fork_into(setup.has_pid_namespace ? CLONE_NEWPID : 0, scope.get()));
   if (pid == 0) supervise(setup, std::move(job));
@@ -154,7 +154,7 @@ Result<> Launcher::State::find_supervisor(Assignment& job) {
 }
 
 Result<Launcher> Launcher::create(LaunchPolicy policy, Worker worker) {
-  auto state = std::make_unique<State>(State{TRY(Vacancies::create())});
+  auto state = std::make_unique<State>(State{TRY(IdleSupervisors::create())});
   state->jobs_folder = TRY(open_jobs_folder(policy));
   state->policy = std::move(policy);
   state->worker = std::move(worker);
@@ -208,7 +208,7 @@ Result<> Launcher::handle(ChannelMessage message) {
 
 void Launcher::child_ended(pid_t pid, int wait_status) {
   if (const auto supervisor = state_->supervisors.extract(pid)) {
-    state_->vacancies.forget_if_gone(supervisor.mapped());
+    state_->idle_supervisors.forget_if_gone(supervisor.mapped());
     if (wait_status != 0) sweep();
   }
   if (pid == state_->sweeper) {

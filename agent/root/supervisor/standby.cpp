@@ -8,7 +8,7 @@ namespace startd::launch {
 namespace {
 
 // Well within the 1,024 descriptors that the keeper may have.
-constexpr std::size_t kMostVacancies = 512;
+constexpr std::size_t kMostIdle = 512;
 
 }  // namespace
 
@@ -28,25 +28,25 @@ bool hand_over_work(Channel& idle, const Fields& work, std::initializer_list<int
   return idle.send(work, std::move(copies)) && !idle.has_unsent();
 }
 
-Result<Vacancies> Vacancies::create() {
+Result<IdleSupervisors> IdleSupervisors::create() {
   auto [entrance, reports] = TRY(make_socket_pair());
-  return Vacancies(std::move(entrance), std::move(reports));
+  return IdleSupervisors(std::move(entrance), std::move(reports));
 }
 
-void Vacancies::read_reports() {
+void IdleSupervisors::read_reports() {
   while (std::optional<ChannelMessage> report = reports_.receive().value_or(std::nullopt)) {
-    if (report->fds.size() == 1 && idle_.size() < kMostVacancies)
+    if (report->fds.size() == 1 && idle_.size() < kMostIdle)
       idle_.insert_or_assign(report->fields.text("key"), Channel(std::move(report->fds[0])));
   }
 }
 
-std::optional<Channel> Vacancies::take(const std::string& key) {
+std::optional<Channel> IdleSupervisors::take(const std::string& key) {
   read_reports();
   auto entry = idle_.extract(key);
   return entry ? std::optional(std::move(entry.mapped())) : std::nullopt;
 }
 
-void Vacancies::forget_if_gone(const std::string& key) {
+void IdleSupervisors::forget_if_gone(const std::string& key) {
   read_reports();
   // An idle supervisor never writes, so only its end makes the socket readable.
   if (const auto entry = idle_.find(key); entry != idle_.end() && is_readable(entry->second.fd()))
@@ -54,7 +54,7 @@ void Vacancies::forget_if_gone(const std::string& key) {
 }
 
 // All supervisors write to one stream. The kernel takes so short a message whole, or not at all.
-Result<Channel> report_vacancy(int entrance, const std::string& key) {
+Result<Channel> report_idle(int entrance, const std::string& key) {
   auto [ours, theirs] = TRY(make_socket_pair());
   Channel keeper(Fd::copy_of(entrance));
   if (!hand_over_work(keeper, Fields().add("key", key), {theirs.get()}))

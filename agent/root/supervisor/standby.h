@@ -21,11 +21,11 @@ std::optional<ChannelMessage> await_more_work(Channel& employer);
 bool hand_over_work(Channel& idle, const Fields& work, std::initializer_list<int> fds);
 
 // Where idle supervisors report to the keeper. It reads the reports only when it has a use for them.
-class Vacancies {
+class IdleSupervisors {
  public:
-  static Result<Vacancies> create();
+  static Result<IdleSupervisors> create();
 
-  // For report_vacancy(), in the keeper's children.
+  // For report_idle(), in the keeper's children.
   int entrance() const { return entrance_.get(); }
   // The channel to a supervisor that has reported under this key.
   std::optional<Channel> take(const std::string& key);
@@ -33,7 +33,7 @@ class Vacancies {
   void forget_if_gone(const std::string& key);
 
  private:
-  Vacancies(Fd entrance, Fd reports) : entrance_(std::move(entrance)), reports_(std::move(reports)) {}
+  IdleSupervisors(Fd entrance, Fd reports) : entrance_(std::move(entrance)), reports_(std::move(reports)) {}
   void read_reports();
 
   Fd entrance_;
@@ -42,6 +42,6 @@ class Vacancies {
 };
 
 // The channel for await_more_work().
-Result<Channel> report_vacancy(int entrance, const std::string& key);
+Result<Channel> report_idle(int entrance, const std::string& key);
 
 }  // namespace startd::launch

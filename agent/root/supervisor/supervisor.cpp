@@ -10,11 +10,11 @@
 #include <csignal>
 
 #include "agent/guard/process.h"
-#include "agent/guard/traces.h"
+#include "agent/guard/cleanup.h"
 #include "agent/guard/tree_walk.h"
 #include "agent/root/supervisor/adoption.h"
 #include "agent/root/supervisor/job_record.h"
-#include "agent/root/supervisor/premises.h"
+#include "agent/root/supervisor/execution_context.h"
 #include "agent/root/supervisor/protocol.h"
 #include "probes/base/files.h"
 #include "probes/base/log.h"
@@ -31,15 +31,15 @@ constexpr std::size_t kMaxCommandBytes = std::size_t{16} << 20;
 
 class Supervisor {
  public:
-  Supervisor(const SupervisorSetup& setup, Premises& premises, int signals, Assignment& assignment)
-      : setup_(setup), premises_(premises), signals_(signals), assignment_(assignment) {
+  Supervisor(const SupervisorSetup& setup, ExecutionContext& context, int signals, Assignment& assignment)
+      : setup_(setup), context_(context), signals_(signals), assignment_(assignment) {
     connect(Channel(std::move(assignment.link)));
   }
 
   Result<> run() {
     if (!setup_.note.empty()) add_note(status_, setup_.note);
     const Result<> prepared =
-        assignment_.request.adoption ? prepare_adoption() : premises_.prepare(assignment_, status_);
+        assignment_.request.adoption ? prepare_adoption() : context_.prepare(assignment_, status_);
     status_.phase = prepared ? Phase::ready : Phase::failed;
     if (!prepared) status_.failure = prepared.error();
     while (!finishing_ || job_is_alive()) {
@@ -57,7 +57,7 @@ class Supervisor {
 
   // Anything out of the ordinary ends the series.
   bool may_take_another() const {
-    return !setup_.vacancy_key.empty() && status_.phase == Phase::exited && released_;
+    return !setup_.series_key.empty() && status_.phase == Phase::exited && released_;
   }
 
  private:
@@ -113,7 +113,7 @@ class Supervisor {
       finish();
     }
     while (const std::optional<EndedChild> child = reap_child()) {
-      if (!premises_.worker().reaped(child->pid) && job_) job_->child_ended(*child);
+      if (!context_.worker().reaped(child->pid) && job_) job_->child_ended(*child);
       spare_worker();
     }
   }
@@ -157,7 +157,7 @@ class Supervisor {
   }
 
   void start_worker(Fd socket, const Fields& fields) {
-    const Sandbox* sandbox = premises_.sandbox();
+    const Sandbox* sandbox = context_.sandbox();
     if (sandbox == nullptr) return;
     worker_has_outlived_job_ = job_ && job_->over();
     const Result<> started = start_worker_in(*sandbox, std::move(socket), fields);
@@ -175,21 +175,21 @@ class Supervisor {
       const JobSpec spec = TRY(decode_spec(TRY(Fields::decode(fields.text("confined_like")))));
       confinement.emplace(Confinement{setup_.cgroups, assignment_.tag, spec.guard});
     }
-    return premises_.worker().start(std::move(socket), premises_.user(), sandbox.path(), confinement);
+    return context_.worker().start(std::move(socket), context_.user(), sandbox.path(), confinement);
   }
 
   void stop_worker() {
-    premises_.worker().stop();
+    context_.worker().stop();
     spare_worker();
   }
 
   void spare_worker() {
-    if (job_) job_->spare(premises_.worker().pid());
+    if (job_) job_->spare(context_.worker().pid());
   }
 
   void start_job(const Fields& fields) {
     const Result<JobSpec> spec = decode_spec(fields);
-    const bool may_start = job_ ? premises_.sandbox() != nullptr && status_.phase == Phase::exited
+    const bool may_start = job_ ? context_.sandbox() != nullptr && status_.phase == Phase::exited
                                 : status_.phase == Phase::ready;
     if (!may_start || (spec && job_ && spec->attempt <= status_.attempt)) return;
     remove_cgroup();
@@ -202,21 +202,21 @@ class Supervisor {
   }
 
   Result<> launch(const JobSpec& spec) {
-    TRY(premises_.worker().end_confinement());
+    TRY(context_.worker().end_confinement());
     spare_worker();
     has_cgroup_ = true;
     TRY(job_->make_cgroup(setup_.cgroups, assignment_.tag));
     if (assignment_.request.adoption)
       return job_->adopt(assignment_.request.adoption->pid, std::move(adoptee_.process));
-    premises_.set_cpu_view(*job_);
-    status_.pid = TRY(premises_.fork_job(*job_, spec));
+    context_.set_cpu_view(*job_);
+    status_.pid = TRY(context_.fork_job(*job_, spec));
     TRY(job_->pin());
     job_->let_go();
     return {};
   }
 
   void measure_disk() {
-    if (const Sandbox* sandbox = premises_.sandbox())
+    if (const Sandbox* sandbox = context_.sandbox())
       disk_walk_.emplace(sandbox->parent.get(), sandbox->name, TreeWalk::Purpose::measure);
   }
 
@@ -254,27 +254,27 @@ class Supervisor {
   void finish() {
     finishing_ = true;
     kept_.clear();
-    if (!premises_.worker().is_idle()) stop_worker();
+    if (!context_.worker().is_idle()) stop_worker();
     if (job_) job_->kill();
   }
 
   void remove_cgroup() {
     if (has_cgroup_ && !job_is_alive())
-      has_cgroup_ = !remove_traced_groups(job_traces(setup_.cgroups, assignment_.tag));
+      has_cgroup_ = !remove_job_groups(cleanup_record(setup_.cgroups, assignment_.tag));
   }
 
   Result<> clean_up() {
     remove_cgroup();
     disk_walk_.reset();
     // One that has done no task since may have been stopped or harmed by the job.
-    TRY(premises_.clear(may_take_another() && worker_has_outlived_job_));
+    TRY(context_.clear(may_take_another() && worker_has_outlived_job_));
     if (has_cgroup_) return fail("cannot remove the job's cgroup");
     remove_job_record(setup_.jobs_folder, assignment_.request.id);
     return {};
   }
 
   const SupervisorSetup& setup_;
-  Premises& premises_;
+  ExecutionContext& context_;
   int signals_;
   Assignment& assignment_;
   JobStatus status_;
@@ -309,28 +309,28 @@ std::optional<Assignment> await_assignment(Channel& keeper) {
                     std::move(fds[2])};
 }
 
-// The vacancy is reported before the job's link closes, so whoever waits for that finds it.
-Result<std::optional<Channel>> supervise_one(const SupervisorSetup& setup, Premises& premises, int signals,
+// It reports as idle before the job's link closes, so whoever waits for that finds it.
+Result<std::optional<Channel>> supervise_one(const SupervisorSetup& setup, ExecutionContext& context, int signals,
                                              Assignment job) {
   set_process_title("startd-job", job.request.id);
-  Supervisor supervisor(setup, premises, signals, job);
+  Supervisor supervisor(setup, context, signals, job);
   TRY(supervisor.run());
-  if (!supervisor.may_take_another() || !premises.renew()) return std::nullopt;
-  Result<Channel> keeper = report_vacancy(setup.vacancies, setup.vacancy_key);
+  if (!supervisor.may_take_another() || !context.renew()) return std::nullopt;
+  Result<Channel> keeper = report_idle(setup.idle_supervisors, setup.series_key);
   return keeper ? std::optional(*std::move(keeper)) : std::nullopt;
 }
 
 Result<> supervise_series(const SupervisorSetup& setup, std::optional<Assignment> job) {
   const Fd signals = TRY(watch_signals({SIGCHLD, SIGTERM}));
-  Premises premises(setup);
+  ExecutionContext context(setup);
   while (job) {
-    std::optional<Channel> keeper = TRY(supervise_one(setup, premises, signals.get(), *std::move(job)));
+    std::optional<Channel> keeper = TRY(supervise_one(setup, context, signals.get(), *std::move(job)));
     job = keeper ? await_assignment(*keeper) : std::nullopt;
     // A signal from before a job came is not meant for it.
     while (next_signal(signals.get()) != 0) {
     }
   }
-  return premises.clear(false);
+  return context.clear(false);
 }
 
 }  // namespace
@@ -339,7 +339,7 @@ void supervise(const SupervisorSetup& setup, Assignment job) {
   setsid();
   log::set_sink({});
   leave_descriptors_behind(
-      {setup.jobs_folder, setup.vacancies, job.record.get(), job.listener.get(), job.link.get()});
+      {setup.jobs_folder, setup.idle_supervisors, job.record.get(), job.listener.get(), job.link.get()});
   reset_signals();
   for (const int number : {SIGHUP, SIGINT, SIGPIPE}) (void)std::signal(number, SIG_IGN);
   set_oom_score(-1000);

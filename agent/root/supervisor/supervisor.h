@@ -23,8 +23,8 @@ struct SupervisorSetup {
   bool has_pid_namespace = false;  // the supervisor is its first process
   std::string note;
   int jobs_folder = -1;
-  int vacancies = -1;       // Vacancies::entrance()
-  std::string vacancy_key;  // empty if no job may follow
+  int idle_supervisors = -1;       // IdleSupervisors::entrance()
+  std::string series_key;  // empty if no job may follow
 };
 
 // One job, whose request the keeper has checked.

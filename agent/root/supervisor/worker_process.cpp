@@ -11,7 +11,7 @@
 
 #include "agent/guard/cgroup.h"
 #include "agent/guard/process.h"
-#include "agent/guard/traces.h"
+#include "agent/guard/cleanup.h"
 #include "agent/root/supervisor/standby.h"
 
 namespace startd::launch {
@@ -64,7 +64,7 @@ Result<pid_t> WorkerProcess::fork_confined(const Confinement& confinement) {
   const CpuSet& cpus = guard.pin ? guard.cpus.own : guard.unpinned_cpus;
   std::optional<Cgroup> cgroup;
   if (base.kind != Enforcement::affinity) {
-    traces_ = job_traces(base, tag);
+    cleanup_ = cleanup_record(base, tag);
     cgroup = TRY(Cgroup::create(base, tag, guard));
     cgroup->spare_bystanders();  // the worker has to tell what became of the program
     if (!cpus.empty()) TRY(cgroup->set_cpus(cpus));
@@ -75,10 +75,10 @@ Result<pid_t> WorkerProcess::fork_confined(const Confinement& confinement) {
 }
 
 Result<> WorkerProcess::end_confinement() {
-  if (!traces_) return {};
+  if (!cleanup_) return {};
   stop();
-  TRY(end_traced_job(*traces_));
-  traces_.reset();
+  TRY(clean_up_job(*cleanup_));
+  cleanup_.reset();
   return {};
 }
 
@@ -91,7 +91,7 @@ void WorkerProcess::serve(Channel supervisor, Fd socket, const PoolUser& user, s
   while (chdir(sandbox.c_str()) == 0) {
     const int status = worker_(std::move(socket));
     const bool is_as_new = status == 0 && !has_run_a_program() && scheduling() == first_scheduling;
-    if (!may_stand_by_ || traces_ || !is_as_new || chdir("/") != 0) _exit(status);
+    if (!may_stand_by_ || cleanup_ || !is_as_new || chdir("/") != 0) _exit(status);
     std::optional<ChannelMessage> task = supervisor.send({}) ? await_more_work(supervisor) : std::nullopt;
     // A job can lower the limits of its user's processes, and a failed write would be blamed on the node.
     if (!task || task->fds.size() != 1 || resource_limits() != limits) _exit(EXIT_SUCCESS);

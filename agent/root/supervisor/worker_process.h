@@ -47,7 +47,7 @@ class WorkerProcess {
   pid_t pid_ = 0;
   std::optional<Channel> channel_;
   bool idle_ = false;
-  std::optional<Fields> traces_;  // of a confined task's cgroup
+  std::optional<Fields> cleanup_;  // of a confined task's cgroup
   std::vector<pid_t> dying_;
 };
 

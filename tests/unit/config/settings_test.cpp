@@ -20,9 +20,9 @@ TEST_CASE_METHOD(Site, "an empty configuration gives a usable node outside any p
   CHECK(!all.hardware.num_cpus_is_set);
   CHECK(!all.hardware.memory_mib);
   CHECK(all.hardware.detect_gpus);
-  CHECK(all.layout.types.empty());
-  CHECK(all.layout.untyped.partitionable);
-  CHECK(all.layout.untyped.name_prefix == "slot");
+  CHECK(all.sizing.types.empty());
+  CHECK(all.sizing.untyped.partitionable);
+  CHECK(all.sizing.untyped.name_prefix == "slot");
   CHECK(all.pool.collectors.empty());
   CHECK(all.pool.port == 9618);
   CHECK(all.daemon.execute.path == "/var/lib/startd-agent/execute");
@@ -52,7 +52,7 @@ TEST_CASE_METHOD(Site, "numbers are expressions, and sizes may have units") {
   CHECK(settings("DISK = 2T").hardware.disk_kib == 2 * kGiB);
   CHECK(settings("MAX_STARTD_LOG = 1 day").daemon.max_log_bytes == 10 * kMiB);
   CHECK(settings("ENABLE_IPV6 = No").pool.ipv6 == Switch::off);
-  CHECK(settings("SLOT_LAYOUT = NUMA").layout.slot_layout == SlotLayout::numa);
+  CHECK(settings("SLOT_LAYOUT = NUMA").layout.slot_layout == SlotDomain::numa);
 }
 
 TEST_CASE_METHOD(Site, "a bad value is named with its file and line") {

@@ -179,7 +179,7 @@ TEST_CASE("a denial, an absent collector and a port in use each say what to do")
   CHECK(mentions(rig.node->status().at(0).message, "COLLECTOR_HOST"));
 
   rig.options.network.port = rig.node->port();
-  CHECK(mentions(error_of(Membership::start(rig.loop, rig.options, {}, rig, rig, {})), "SHARED_PORT_PORT"));
+  CHECK(mentions(error_of(DaemonCore::start(rig.loop, rig.options, {}, rig, rig, {})), "SHARED_PORT_PORT"));
 }
 
 TEST_CASE("a collector that leaves the configuration is told, and a new one gets everything") {

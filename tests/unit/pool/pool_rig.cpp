@@ -102,9 +102,9 @@ Rig::~Rig() {
   log::set_sink([](log::Level, std::string_view) {});
 }
 
-Membership& Rig::start(const std::string& broker_state) {
+DaemonCore& Rig::start(const std::string& broker_state) {
   node = must(
-      Membership::start(loop, options, credentials, *this, *this,
+      DaemonCore::start(loop, options, credentials, *this, *this,
                         {.credentials_wanted = [this] { ++credentials_wanted; },
                          .broker_state_changed = [this](const auto& state) { stored_broker_state = state; }},
                         broker_state));

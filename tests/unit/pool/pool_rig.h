@@ -1,4 +1,4 @@
-// A Membership on loopback with a recording daemon behind it, and peers that talk to it.
+// A DaemonCore on loopback with a recording daemon behind it, and peers that talk to it.
 #pragma once
 
 #include <deque>
@@ -6,8 +6,8 @@
 #include <map>
 
 #include "agent/pool/auth/server_handshake.h"
+#include "agent/pool/daemon_core.h"
 #include "agent/pool/links/dial.h"
-#include "agent/pool/membership.h"
 #include "agent/pool/server/listener.h"
 #include "tests/unit/wire/wire_support.h"
 
@@ -73,7 +73,7 @@ class Rig : public CommandHandler, public AdSource {
   Rig();
   ~Rig() override;
 
-  Membership& start(const std::string& broker_state = "");
+  DaemonCore& start(const std::string& broker_state = "");
   Result<std::unique_ptr<Line>> call(std::optional<wire::ClientHandshake> handshake,
                                      const std::string& address = "");
   Result<std::unique_ptr<Line>> call(int command, const wire::ClaimId& session);
@@ -86,7 +86,7 @@ class Rig : public CommandHandler, public AdSource {
   loop::EventLoop loop;
   PoolOptions options;
   Credentials credentials;
-  std::unique_ptr<Membership> node;
+  std::unique_ptr<DaemonCore> node;
   std::map<std::string, SlotAdvert> slots;
   int adverts_fetched = 0;
   int credentials_wanted = 0;

@@ -1,7 +1,7 @@
 #include <csignal>
 
 #include "probes/base/text.h"
-#include "probes/cpu/rehearsal.h"
+#include "probes/cpu/child_trial.h"
 #include "probes/probe.h"
 #include "tests/unit/support.h"
 
@@ -80,14 +80,14 @@ TEST_CASE("a description past the limits is refused") {
   CHECK(error_of(load_topology("pu:2(indexes=0,70000)")).ends_with("numbers below 65536"));
 }
 
-TEST_CASE("a rehearsal reports a failure and survives a crash") {
-  CHECK(rehearse("it", [] { return Result<>(); }));
-  CHECK(error_of(rehearse("it", [] { return Result<>(fail("no")); })) == "no");
+TEST_CASE("a trial in a child reports a failure and survives a crash") {
+  CHECK(try_in_child("it", [] { return Result<>(); }));
+  CHECK(error_of(try_in_child("it", [] { return Result<>(fail("no")); })) == "no");
   const auto die = [] {
     std::raise(SIGKILL);
     return Result<>();
   };
-  CHECK(error_of(rehearse("it", die)) == "too damaged or too large for it to load");
+  CHECK(error_of(try_in_child("it", die)) == "too damaged or too large for it to load");
 }
 
 }  // namespace

@@ -60,7 +60,7 @@ struct TestNode {
                 .memory_mib = 16000,
                 .swap_kib = 16'000'000,
                 .volumes = {{settings.any_slot.execute, {"disk", 8'000'000}}}};
-    for (const config::MachineResource& resource : settings.layout.resources) {
+    for (const config::MachineResource& resource : settings.sizing.resources) {
       test::must(resource.quantity.empty() ? add_detected_gpus(hardware.inventory, resource, gpus)
                                            : add_listed_resource(hardware.inventory, resource));
     }

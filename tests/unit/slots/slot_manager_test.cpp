@@ -13,7 +13,7 @@ const Knobs kBackfill = {"NUM_SLOTS_TYPE_1=1", "SLOT_TYPE_1_PARTITIONABLE=true",
                          "SLOT_TYPE_2_PARTITIONABLE=true", "SLOT_TYPE_2_BACKFILL=true"};
 
 std::int64_t free_cpus(const SlotManager& manager, std::string_view slot) {
-  return manager.vacancy(*manager.spec_of(slot)).resources.cpus;
+  return manager.unclaimed(*manager.spec_of(slot)).resources.cpus;
 }
 
 }  // namespace
@@ -22,7 +22,7 @@ TEST_CASE("dynamic slots are carved, named and returned") {
   SlotManager manager = TestNode(kTwoNodes).manager();
   CHECK(must(manager.carve("slot1", cpus_request(8, 1000))).allocation.name == "slot1_1");
   CHECK(must(manager.carve("slot1", cpus_request(5))).allocation.name == "slot1_2");
-  CHECK(manager.vacancy(manager.layout().slots[0]).resources.memory_mib == 15000);
+  CHECK(manager.unclaimed(manager.layout().slots[0]).resources.memory_mib == 15000);
   CHECK(manager.idle_cpus().size() == 3);
   CHECK(manager.largest_free(manager.layout().slots[0]).numa == 3);
   manager.release("slot1_1");
@@ -148,7 +148,7 @@ TEST_CASE("jobs outlive a change of the slots, and nothing of theirs is offered 
     SlotManager after =
         TestNode(kFourCores, {"NUM_CPUS=2", "MEMORY=4000", "RESERVED_CPU_LIST=0"}).succeeding(before);
     CHECK(after.repair().moves.empty());
-    CHECK(after.vacancy(after.layout().slots[0]).resources.memory_mib == 0);
+    CHECK(after.unclaimed(after.layout().slots[0]).resources.memory_mib == 0);
     CHECK_FALSE(after.take(cpus_request(1)));
   }
 }

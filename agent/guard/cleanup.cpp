@@ -1,4 +1,4 @@
-#include "agent/guard/traces.h"
+#include "agent/guard/cleanup.h"
 
 #include <poll.h>
 #include <sys/stat.h>
@@ -26,8 +26,8 @@ bool eventually(const std::function<bool()>& done) {
 }
 
 // A damaged record must not name anything but a job's group.
-std::vector<std::string> traced_groups(const Fields& traces) {
-  std::vector<std::string> folders = traces.list("cgroup");
+std::vector<std::string> traced_groups(const Fields& cleanup) {
+  std::vector<std::string> folders = cleanup.list("cgroup");
   std::erase_if(folders, [](const std::string& folder) {
     return !folder.substr(folder.rfind('/') + 1).starts_with(kJobGroupPrefix);
   });
@@ -57,27 +57,27 @@ bool kill_tagged(const std::string& tag) {
 
 }  // namespace
 
-Fields job_traces(const CgroupBase& base, const std::string& tag) {
-  Fields traces;
-  traces.add_list("cgroup", job_group_folders(base, tag)).add("ceiling", ceiling_group_folder(base));
-  if (base.kind == Enforcement::affinity) traces.add("tag", tag);
-  return traces;
+Fields cleanup_record(const CgroupBase& base, const std::string& tag) {
+  Fields cleanup;
+  cleanup.add_list("cgroup", job_group_folders(base, tag)).add("ceiling", ceiling_group_folder(base));
+  if (base.kind == Enforcement::affinity) cleanup.add("tag", tag);
+  return cleanup;
 }
 
-Result<> end_traced_job(const Fields& traces) {
-  if (!eventually([&] { return !kill_groups(traced_groups(traces)) && !kill_tagged(traces.text("tag")); })) {
+Result<> clean_up_job(const Fields& cleanup) {
+  if (!eventually([&] { return !kill_groups(traced_groups(cleanup)) && !kill_tagged(cleanup.text("tag")); })) {
     return fail("some processes of the job do not end after SIGKILL");
   }
-  return remove_traced_groups(traces);
+  return remove_job_groups(cleanup);
 }
 
-Result<> remove_traced_groups(const Fields& traces) {
-  for (const std::string& folder : traced_groups(traces)) {
+Result<> remove_job_groups(const Fields& cleanup) {
+  for (const std::string& folder : traced_groups(cleanup)) {
     if (!eventually([&] { return remove_group(folder); }))
       return fail_errno("cannot remove the cgroup {}", folder);
   }
   // This fails, as it should, while other jobs are in it.
-  if (const std::string ceiling = traces.text("ceiling"); !ceiling.empty()) rmdir(ceiling.c_str());
+  if (const std::string ceiling = cleanup.text("ceiling"); !ceiling.empty()) rmdir(ceiling.c_str());
   return {};
 }
 

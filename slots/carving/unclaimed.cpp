@@ -1,4 +1,4 @@
-#include "slots/carving/vacancy.h"
+#include "slots/carving/unclaimed.h"
 
 #include <algorithm>
 
@@ -51,38 +51,38 @@ CpuSet Tally::spare_cpus() const {
   return spare;
 }
 
-Vacancy Tally::vacancy(const SlotSpec& slot) const {
+Unclaimed Tally::unclaimed(const SlotSpec& slot) const {
   const Held& machine = slot.backfill ? all_ : primary_;
   Held own;
   for (const Allocation& allocation : allocations_) {
     if (allocation.slot_id == slot.id) own.add(allocation);
   }
-  Vacancy vacancy{.resources = slot.resources, .allowed = slot.cpus};
+  Unclaimed unclaimed{.resources = slot.resources, .allowed = slot.cpus};
   if (is_occupied(slot)) {
-    vacancy.resources.clamp_to({});
-    return vacancy;
+    unclaimed.resources.clamp_to({});
+    return unclaimed;
   }
 
   Resources left = layout_.total;
   left -= machine.resources;
-  vacancy.resources -= own.resources;
-  vacancy.resources.clamp_to(left);
+  unclaimed.resources -= own.resources;
+  unclaimed.resources.clamp_to(left);
 
   if (!layout_.shares_cpus) {
     // A job from an earlier layout may sit on this slot's CPUs, and leave others unused.
-    if (!slot.backfill && slot.cpus.intersects(machine.cpus - own.cpus)) vacancy.allowed |= spare_cpus();
-    const int unheld = placer_.count(vacancy.allowed) - placer_.count(vacancy.allowed & machine.cpus);
-    vacancy.resources.cpus = std::min<std::int64_t>(vacancy.resources.cpus, unheld);
+    if (!slot.backfill && slot.cpus.intersects(machine.cpus - own.cpus)) unclaimed.allowed |= spare_cpus();
+    const int unheld = placer_.count(unclaimed.allowed) - placer_.count(unclaimed.allowed & machine.cpus);
+    unclaimed.resources.cpus = std::min<std::int64_t>(unclaimed.resources.cpus, unheld);
   }
-  if (vacancy.allowed.empty()) vacancy.resources.cpus = 0;
+  if (unclaimed.allowed.empty()) unclaimed.resources.cpus = 0;
 
   for (const CustomResource& resource : layout_.inventory.resources) {
     if (!resource.is_named()) continue;
     std::vector<std::string> ids = free_devices(resource, slot.devices, own.devices, machine.devices);
-    vacancy.resources.custom[resource.name] = static_cast<double>(ids.size());
-    if (!ids.empty()) vacancy.devices[resource.name] = std::move(ids);
+    unclaimed.resources.custom[resource.name] = static_cast<double>(ids.size());
+    if (!ids.empty()) unclaimed.devices[resource.name] = std::move(ids);
   }
-  return vacancy;
+  return unclaimed;
 }
 
 }  // namespace startd::slots

@@ -1,4 +1,4 @@
-#include "agent/pool/membership.h"
+#include "agent/pool/daemon_core.h"
 
 #include <algorithm>
 #include <ctime>
@@ -42,10 +42,10 @@ std::string fingerprint_of(const Credentials& credentials) {
 
 }  // namespace
 
-class Membership::State {
+class DaemonCore::State {
  public:
   State(loop::EventLoop& loop, const PoolOptions& options, CommandHandler& handler, AdSource& ads,
-        MembershipEvents events, const std::string& broker_state)
+        DaemonCoreEvents events, const std::string& broker_state)
       : context{.loop = loop,
                 .options = options,
                 .credentials_wanted = [this] { want_credentials_.schedule(); },
@@ -57,8 +57,8 @@ class Membership::State {
             broker_state),
         events_(std::move(events)),
         broker_state_(broker_state),
-        gatekeeper_(loop),
-        server_(loop, {handler, sessions, publisher}, gatekeeper_, options.limits),
+        authorizer_(loop),
+        server_(loop, {handler, sessions, publisher}, authorizer_, options.limits),
         review_(loop, [this] { review(); }),
         want_credentials_(loop, [this] { tell(events_.credentials_wanted); }) {}
 
@@ -75,7 +75,7 @@ class Membership::State {
 
   Result<> configure(PoolOptions options) {
     TRY(PoolLinks::check(options));
-    TRY(gatekeeper_.configure(options.security));
+    TRY(authorizer_.configure(options.security));
     options.network = context.options.network;
     context.options = std::move(options);
     sessions.drop_all_negotiated();
@@ -92,7 +92,7 @@ class Membership::State {
     if (fingerprint == credentials_fingerprint_) return;
     credentials_fingerprint_ = std::move(fingerprint);
     context.keyring = make_keyring(credentials);
-    gatekeeper_.set_keyring(context.keyring);
+    authorizer_.set_keyring(context.keyring);
     sessions.drop_all_negotiated();
     links.retry_now();
   }
@@ -190,7 +190,7 @@ class Membership::State {
     links.everything_changed(daemon);
   }
 
-  MembershipEvents events_;
+  DaemonCoreEvents events_;
   std::string broker_state_;
   std::string credentials_fingerprint_;
   std::optional<wire::Ip> route_;
@@ -198,7 +198,7 @@ class Membership::State {
   bool has_failed_to_resolve_ = false;
   bool has_address_ = false;
   bool is_leaving_ = false;
-  Gatekeeper gatekeeper_;
+  Authorizer authorizer_;
   CommandServer server_;
   loop::Soon review_;
   loop::Soon want_credentials_;
@@ -208,48 +208,48 @@ class Membership::State {
   loop::Background forwarding_lookup_;
 };
 
-Membership::Membership(std::unique_ptr<State> state) : state_(std::move(state)) {}
+DaemonCore::DaemonCore(std::unique_ptr<State> state) : state_(std::move(state)) {}
 
-Membership::~Membership() = default;
+DaemonCore::~DaemonCore() = default;
 
-Result<std::unique_ptr<Membership>> Membership::start(loop::EventLoop& loop, PoolOptions options,
+Result<std::unique_ptr<DaemonCore>> DaemonCore::start(loop::EventLoop& loop, PoolOptions options,
                                                       const Credentials& credentials, CommandHandler& handler,
-                                                      AdSource& ads, MembershipEvents events,
+                                                      AdSource& ads, DaemonCoreEvents events,
                                                       const std::string& broker_state) {
   auto state = std::make_unique<State>(loop, options, handler, ads, std::move(events), broker_state);
   state->set_credentials(credentials);
   TRY(state->configure(std::move(options)));
   TRY(state->listen());
-  return std::unique_ptr<Membership>(new Membership(std::move(state)));
+  return std::unique_ptr<DaemonCore>(new DaemonCore(std::move(state)));
 }
 
-Result<> Membership::reconfigure(PoolOptions options) { return state_->configure(std::move(options)); }
+Result<> DaemonCore::reconfigure(PoolOptions options) { return state_->configure(std::move(options)); }
 
-void Membership::set_credentials(const Credentials& credentials) { state_->set_credentials(credentials); }
+void DaemonCore::set_credentials(const Credentials& credentials) { state_->set_credentials(credentials); }
 
-const std::string& Membership::address() const { return state_->publisher.address(Daemon::startd); }
+const std::string& DaemonCore::address() const { return state_->publisher.address(Daemon::startd); }
 
-std::string Membership::master_address() const { return state_->publisher.address(Daemon::master); }
+std::string DaemonCore::master_address() const { return state_->publisher.address(Daemon::master); }
 
-std::uint16_t Membership::port() const { return state_->listener->port(); }
+std::uint16_t DaemonCore::port() const { return state_->listener->port(); }
 
-std::vector<LinkStatus> Membership::status() const { return state_->links.status(); }
+std::vector<LinkStatus> DaemonCore::status() const { return state_->links.status(); }
 
-wire::ClaimId Membership::new_claim() {
+wire::ClaimId DaemonCore::new_claim() {
   wire::ClaimId claim = wire::ClaimId::generate(address(), state_->publisher.start_time());
   admit_claim(claim);
   return claim;
 }
 
-void Membership::admit_claim(const wire::ClaimId& claim) { state_->sessions.admit_claim(claim); }
+void DaemonCore::admit_claim(const wire::ClaimId& claim) { state_->sessions.admit_claim(claim); }
 
-void Membership::retire_claim(const wire::ClaimId& claim) { state_->sessions.retire_claim(claim); }
+void DaemonCore::retire_claim(const wire::ClaimId& claim) { state_->sessions.retire_claim(claim); }
 
-void Membership::slot_changed(const std::string& name) { state_->links.slot_changed(name); }
+void DaemonCore::slot_changed(const std::string& name) { state_->links.slot_changed(name); }
 
-void Membership::everything_changed() { state_->everything_changed(); }
+void DaemonCore::everything_changed() { state_->everything_changed(); }
 
-void Membership::withdraw(std::chrono::milliseconds limit, std::function<void()> done) {
+void DaemonCore::withdraw(std::chrono::milliseconds limit, std::function<void()> done) {
   state_->withdraw(limit, std::move(done));
 }
 

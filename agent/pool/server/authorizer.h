@@ -19,7 +19,7 @@ inline bool is_same_host(const wire::Ip& own_end, const wire::Ip& peer) {
   return peer == own_end || peer.is_loopback();
 }
 
-class Gatekeeper {
+class Authorizer {
  public:
   struct Ruling {
     Principal principal;
@@ -27,7 +27,7 @@ class Gatekeeper {
   };
   using Done = std::function<void(Ruling)>;
 
-  explicit Gatekeeper(loop::EventLoop& loop) : loop_(loop) {}
+  explicit Authorizer(loop::EventLoop& loop) : loop_(loop) {}
 
   // On failure nothing changes.
   Result<> configure(const SecurityOptions& options);

@@ -1,4 +1,4 @@
-#include "agent/pool/server/query_desk.h"
+#include "agent/pool/server/query_queue.h"
 
 #include "tests/unit/pool/pool_rig.h"
 
@@ -51,11 +51,11 @@ TEST_CASE("a query past its time is refused") {
 
 TEST_CASE("only so many queries wait, and one whose peer has gone makes room") {
   loop::EventLoop loop;
-  QueryDesk desk(loop, std::chrono::seconds(1));
+  QueryQueue desk(loop, std::chrono::seconds(1));
   // The loop does not run, so the desk only asks whether the exchange still exists.
   auto peer = std::make_shared<char>();
   const std::weak_ptr<Exchange> exchange = std::shared_ptr<Exchange>(peer, nullptr);
-  for (std::size_t i = 0; i < QueryDesk::kMaxWaiting; ++i) must(desk.add(exchange, {}));
+  for (std::size_t i = 0; i < QueryQueue::kMaxWaiting; ++i) must(desk.add(exchange, {}));
   CHECK(error_of(desk.add(exchange, {})) == "256 queries are waiting already");
   peer.reset();
   CHECK(desk.add(exchange, {}));

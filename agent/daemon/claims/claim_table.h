@@ -7,13 +7,13 @@
 #include <vector>
 
 #include "agent/daemon/claims/claim.h"
-#include "agent/pool/membership.h"
+#include "agent/pool/daemon_core.h"
 
 namespace startd::daemon {
 
-class ClaimDesk : public pool::CommandHandler {
+class ClaimTable : public pool::CommandHandler {
  public:
-  ClaimDesk(Services& services, SlotTable& table, pool::NetworkOptions network);
+  ClaimTable(Services& services, SlotTable& table, pool::NetworkOptions network);
 
   Result<> restore(const Fields& record);
   // Gives a slot whose tenant has left to the claim that waits for it.
@@ -44,7 +44,7 @@ class ClaimDesk : public pool::CommandHandler {
 
   Services& services_;
   SlotTable& table_;
-  std::unique_ptr<pool::Membership> membership_;
+  std::unique_ptr<pool::DaemonCore> daemon_core_;
 
  private:
   struct Applicant {

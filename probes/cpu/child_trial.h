@@ -8,11 +8,11 @@
 
 namespace startd::probes {
 
-inline constexpr int kRehearsalCpuSeconds = 10;
-inline constexpr std::size_t kRehearsalBytes = std::size_t{1} << 30;
+inline constexpr int kTrialCpuSeconds = 10;
+inline constexpr std::size_t kTrialBytes = std::size_t{1} << 30;
 
 // The result of `work`, or a failure that blames `library` if it died or passed the limits above. What the
 // work prints is discarded.
-Result<> rehearse(std::string_view library, const std::function<Result<>()>& work);
+Result<> try_in_child(std::string_view library, const std::function<Result<>()>& work);
 
 }  // namespace startd::probes

@@ -1,4 +1,4 @@
-#include "agent/root/supervisor/premises.h"
+#include "agent/root/supervisor/execution_context.h"
 
 #include <poll.h>
 #include <unistd.h>
@@ -17,10 +17,10 @@ constexpr double kAccountLifetimeSeconds = 10;
 }  // namespace
 
 // Without a cgroup, a job's end is certain only once its supervisor has no child at all.
-Premises::Premises(const SupervisorSetup& setup)
+ExecutionContext::ExecutionContext(const SupervisorSetup& setup)
     : setup_(setup), worker_(setup.worker, setup.cgroups.kind != Enforcement::affinity) {}
 
-Result<> Premises::prepare(const Assignment& job, JobStatus& status) {
+Result<> ExecutionContext::prepare(const Assignment& job, JobStatus& status) {
   status.failed_step = StartStep::account;
   TRY(find_user(job.request));
   const Account& account = user_.account;
@@ -45,7 +45,7 @@ Result<> Premises::prepare(const Assignment& job, JobStatus& status) {
   return {};
 }
 
-Result<> Premises::find_user(const LaunchRequest& request) {
+Result<> ExecutionContext::find_user(const LaunchRequest& request) {
   if (monotonic_seconds() < user_valid_until_) return {};
   Account account = TRY(find_job_account(request.account, setup_.policy));
   if (account != user_.account) worker_.stop();
@@ -54,7 +54,7 @@ Result<> Premises::find_user(const LaunchRequest& request) {
   return {};
 }
 
-Result<> Premises::enter_namespaces() {
+Result<> ExecutionContext::enter_namespaces() {
   if (geteuid() != 0) return {};
   const Result<> entered = enter_mount_namespace();
   if (!entered) no_mounts_ = entered.error();
@@ -68,12 +68,12 @@ Result<> Premises::enter_namespaces() {
   return {};
 }
 
-bool Premises::mounts_have_changed() {
+bool ExecutionContext::mounts_have_changed() {
   pollfd table{mount_table_.get(), POLLPRI, 0};
   return poll(&table, 1, 0) != 0;
 }
 
-void Premises::set_cpu_view(GuardedJob& job) {
+void ExecutionContext::set_cpu_view(GuardedJob& job) {
   if (mounts_have_changed()) has_foreign_mounts_ = true;
   if (has_mounts() && job.wants_hidden_cpus()) {
     job.hide_other_cpus(view_, setup_.cpuinfo);
@@ -83,7 +83,7 @@ void Premises::set_cpu_view(GuardedJob& job) {
   accept_mounts_as_ours();
 }
 
-Result<pid_t> Premises::fork_job(GuardedJob& job, const JobSpec& spec) {
+Result<pid_t> ExecutionContext::fork_job(GuardedJob& job, const JobSpec& spec) {
   // Scripts name files after $$. So the job gets an outer id of ours, which no recent job has had.
   if (outer_proc_)
     (void)write_file_at(AT_FDCWD, "/proc/sys/kernel/ns_last_pid", std::to_string(unused_pid_ - 1));
@@ -96,7 +96,7 @@ Result<pid_t> Premises::fork_job(GuardedJob& job, const JobSpec& spec) {
   return unused_pid_;
 }
 
-pid_t Premises::outer_pid(pid_t pid) const {
+pid_t ExecutionContext::outer_pid(pid_t pid) const {
   if (!outer_proc_) return pid;
   const Fd process = open_pidfd(pid).value_or({});
   const std::string info =
@@ -104,7 +104,7 @@ pid_t Premises::outer_pid(pid_t pid) const {
   return static_cast<pid_t>(keyed_number(info, "Pid").value_or(pid));
 }
 
-Result<> Premises::clear(bool keep_worker) {
+Result<> ExecutionContext::clear(bool keep_worker) {
   ready_ = false;
   if (!keep_worker || !worker_.is_idle() || !descendants(worker_.pid()).empty()) {
     worker_.stop();
@@ -116,7 +116,7 @@ Result<> Premises::clear(bool keep_worker) {
   return worker_.end_confinement();
 }
 
-Result<> Premises::renew() {
+Result<> ExecutionContext::renew() {
   if (has_foreign_mounts_ || mounts_have_changed()) return fail("the namespace has mounts that are not ours");
   return unmount_all(std::exchange(mount_points_, {}));
 }

@@ -1,4 +1,4 @@
-#include "agent/pool/server/query_desk.h"
+#include "agent/pool/server/query_queue.h"
 
 #include <algorithm>
 #include <ctime>
@@ -22,10 +22,10 @@ std::chrono::nanoseconds cpu_time() {
 
 }  // namespace
 
-QueryDesk::QueryDesk(loop::EventLoop& loop, std::chrono::milliseconds allowance)
+QueryQueue::QueryQueue(loop::EventLoop& loop, std::chrono::milliseconds allowance)
     : allowance_(allowance), next_turn_(loop, {}, [this] { take_turn(); }) {}
 
-Result<> QueryDesk::add(std::weak_ptr<Exchange> exchange, Step step) {
+Result<> QueryQueue::add(std::weak_ptr<Exchange> exchange, Step step) {
   forget_abandoned();
   if (queries_.size() >= kMaxWaiting) return fail("{} queries are waiting already", kMaxWaiting);
   queries_.push_back({std::move(exchange), std::move(step)});
@@ -33,11 +33,11 @@ Result<> QueryDesk::add(std::weak_ptr<Exchange> exchange, Step step) {
   return {};
 }
 
-void QueryDesk::forget_abandoned() {
+void QueryQueue::forget_abandoned() {
   std::erase_if(queries_, [](const Query& query) { return query.exchange.expired(); });
 }
 
-void QueryDesk::take_turn() {
+void QueryQueue::take_turn() {
   forget_abandoned();
   if (queries_.empty()) return;
   // Not CPU time: on a busy node a turn holds the loop for longer than it computes.
@@ -52,7 +52,7 @@ void QueryDesk::take_turn() {
   next_turn_.restart(std::min(kRestPerWork * held, kLongestRest));
 }
 
-bool QueryDesk::work_on(Query& query) const {
+bool QueryQueue::work_on(Query& query) const {
   const std::shared_ptr<Exchange> exchange = query.exchange.lock();
   const auto start = cpu_time();
   Result<bool> is_whole = query.step(query.answer);

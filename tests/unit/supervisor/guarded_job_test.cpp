@@ -1,6 +1,6 @@
 #include "agent/guard/guarded_job.h"
 
-#include "tests/unit/launch/keeper_fixture.h"
+#include "tests/unit/supervisor/keeper_fixture.h"
 
 namespace startd::launch {
 

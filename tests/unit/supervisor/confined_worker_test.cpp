@@ -1,5 +1,5 @@
 #include "probes/base/program.h"
-#include "tests/unit/launch/keeper_fixture.h"
+#include "tests/unit/supervisor/keeper_fixture.h"
 
 namespace startd::launch {
 namespace {

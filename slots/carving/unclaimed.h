@@ -13,7 +13,7 @@
 namespace startd::slots {
 
 // What a static or partitionable slot can give now.
-struct Vacancy {
+struct Unclaimed {
   Resources resources;
   DeviceIds devices;
   CpuSet allowed;  // where to place the job; includes CPUs that are held
@@ -26,7 +26,7 @@ class Tally {
 
   // Whether a job holds the slot as a static one.
   bool is_occupied(const SlotSpec& slot) const { return occupied_[slot.id - 1]; }
-  Vacancy vacancy(const SlotSpec& slot) const;
+  Unclaimed unclaimed(const SlotSpec& slot) const;
 
  private:
   struct Held {

@@ -19,8 +19,8 @@
 
 namespace startd::pool {
 
-// Any of these may be empty. None may destroy the Membership.
-struct MembershipEvents {
+// Any of these may be empty. None may destroy the DaemonCore.
+struct DaemonCoreEvents {
   // address() is known, or has changed: give unclaimed slots new claim ids. Ads are sent only after this.
   std::function<void()> address_changed;
   // A peer did not take our tokens: read the files again, and call set_credentials().
@@ -30,14 +30,14 @@ struct MembershipEvents {
   std::function<void()> status_changed;
 };
 
-class Membership {
+class DaemonCore {
  public:
   // Opens the port at once. `handler` and `ads` must outlive the result.
-  static Result<std::unique_ptr<Membership>> start(loop::EventLoop& loop, PoolOptions options,
+  static Result<std::unique_ptr<DaemonCore>> start(loop::EventLoop& loop, PoolOptions options,
                                                    const Credentials& credentials, CommandHandler& handler,
-                                                   AdSource& ads, MembershipEvents events,
+                                                   AdSource& ads, DaemonCoreEvents events,
                                                    const std::string& broker_state = {});
-  ~Membership();
+  ~DaemonCore();
 
   // Takes everything but `network`, which needs a restart. On failure nothing changes.
   Result<> reconfigure(PoolOptions options);
@@ -66,7 +66,7 @@ class Membership {
 
  private:
   class State;
-  explicit Membership(std::unique_ptr<State> state);
+  explicit DaemonCore(std::unique_ptr<State> state);
 
   std::unique_ptr<State> state_;
 };

@@ -12,11 +12,11 @@ namespace startd::launch {
 inline constexpr std::string_view kTagVariable = "AGENT_JOB_TAG";
 
 // `tag` names one job among all on the machine.
-Fields job_traces(const CgroupBase& base, const std::string& tag);
+Fields cleanup_record(const CgroupBase& base, const std::string& tag);
 
 // Kills the job's processes, waits for them, and removes its cgroups. Fails if some will not die.
-Result<> end_traced_job(const Fields& traces);
+Result<> clean_up_job(const Fields& cleanup);
 // The last step alone, for a job whose processes are gone.
-Result<> remove_traced_groups(const Fields& traces);
+Result<> remove_job_groups(const Fields& cleanup);
 
 }  // namespace startd::launch

@@ -13,7 +13,7 @@ namespace startd::probes {
 inline constexpr std::size_t kMaxDescriptionBytes = std::size_t{32} << 20;
 inline constexpr int kMaxDescribedThreads = 8192;  // the most that Linux can be built for
 
-struct Layout {
+struct HwlocReading {
   Topology topology;
   std::vector<Gpu> gpus;
   // hwloc's notes on the machine and its first processor, such as "Architecture" and "CPUVendor".
@@ -21,9 +21,9 @@ struct Layout {
 };
 
 // The online CPUs and the memory of the agent's cpuset. Has no GPUs.
-Result<Layout> read_host_layout();
+Result<HwlocReading> read_host_with_hwloc();
 
 // `description` is a synthetic description, or the path of a file that holds one or holds XML.
-Result<Layout> read_described_layout(const std::string& description);
+Result<HwlocReading> read_description_with_hwloc(const std::string& description);
 
 }  // namespace startd::probes

@@ -1,9 +1,9 @@
 // The VM tests run the cases tagged [kernel] again, on cgroup v2.
 #include "agent/guard/cgroup_base.h"
-#include "agent/guard/traces.h"
+#include "agent/guard/cleanup.h"
 #include "agent/root/supervisor/sandbox.h"
 #include "probes/base/text.h"
-#include "tests/unit/launch/keeper_fixture.h"
+#include "tests/unit/supervisor/keeper_fixture.h"
 
 namespace startd::launch {
 namespace {
@@ -32,7 +32,7 @@ constexpr const char* kEscapingScript = "setsid sh -c 'echo up; exec sleep 600' 
 bool has_cgroup(const Keeper& keeper, const std::string& id) {
   const CgroupBase base = plan_cgroups(CgroupHost::current(), keeper.policy.cgroups, {}).base;
   const std::vector<std::string> groups =
-      job_traces(base, tag_prefix(keeper.policy.jobs_folder) + id).list("cgroup");
+      cleanup_record(base, tag_prefix(keeper.policy.jobs_folder) + id).list("cgroup");
   return std::any_of(groups.begin(), groups.end(), exists);
 }
 

@@ -3,7 +3,7 @@
 #include <sys/mount.h>
 
 #include "agent/guard/cpu_view.h"
-#include "tests/unit/launch/keeper_fixture.h"
+#include "tests/unit/supervisor/keeper_fixture.h"
 
 namespace startd::launch {
 namespace {

@@ -1,4 +1,4 @@
-#include "agent/pool/server/gatekeeper.h"
+#include "agent/pool/server/authorizer.h"
 
 #include <pwd.h>
 #include <sys/stat.h>
@@ -37,7 +37,7 @@ std::string account_name(uid_t uid) {
 
 }  // namespace
 
-Result<> Gatekeeper::configure(const SecurityOptions& options) {
+Result<> Authorizer::configure(const SecurityOptions& options) {
   policy_ = TRY(AccessPolicy::parse(options.access));
   options_ = options;
   known_hosts_.clear();
@@ -45,7 +45,7 @@ Result<> Gatekeeper::configure(const SecurityOptions& options) {
   return {};
 }
 
-wire::Offer Gatekeeper::offer(Level level, const wire::IpPort& own_end, const wire::Ip& peer) const {
+wire::Offer Authorizer::offer(Level level, const wire::IpPort& own_end, const wire::Ip& peer) const {
   wire::Offer offer{.authentication_required =
                         level == Level::read ? options_.read_needs_authentication : level != Level::anyone,
                     .keyring = options_.accept_tokens ? keyring_ : nullptr,
@@ -66,7 +66,7 @@ wire::Offer Gatekeeper::offer(Level level, const wire::IpPort& own_end, const wi
   return offer;
 }
 
-void Gatekeeper::rule(Level level, Principal principal, std::optional<uid_t> uid, loop::Background& lookup,
+void Authorizer::rule(Level level, Principal principal, std::optional<uid_t> uid, loop::Background& lookup,
                       Done done) {
   if (uid) return look_up(level, std::move(principal), uid, lookup, std::move(done));
   const auto known = known_hosts_.find({principal.ip, principal.user});
@@ -81,7 +81,7 @@ void Gatekeeper::rule(Level level, Principal principal, std::optional<uid_t> uid
 }
 
 // Finds the account if there is a uid, and otherwise the host's names; then rules again.
-void Gatekeeper::look_up(Level level, Principal principal, std::optional<uid_t> uid, loop::Background& lookup,
+void Authorizer::look_up(Level level, Principal principal, std::optional<uid_t> uid, loop::Background& lookup,
                          Done done) {
   const auto& running = principal.is_invited ? invited_lookups_ : stranger_lookups_;
   if (running.use_count() > (principal.is_invited ? kMaxInvitedLookups : kMaxStrangerLookups)) {

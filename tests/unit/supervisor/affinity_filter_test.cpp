@@ -1,6 +1,6 @@
 #include "agent/guard/affinity_filter.h"
 
-#include "tests/unit/launch/keeper_fixture.h"
+#include "tests/unit/supervisor/keeper_fixture.h"
 
 namespace startd::launch {
 

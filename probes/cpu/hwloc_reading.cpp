@@ -1,4 +1,4 @@
-#include "probes/cpu/layout.h"
+#include "probes/cpu/hwloc_reading.h"
 
 #include <unistd.h>
 
@@ -7,7 +7,7 @@
 #include "probes/base/files.h"
 #include "probes/base/text.h"
 #include "probes/cpu/hwloc_session.h"
-#include "probes/cpu/rehearsal.h"
+#include "probes/cpu/child_trial.h"
 
 namespace startd::probes {
 namespace {
@@ -64,7 +64,7 @@ std::map<std::string, std::string> notes_of(hwloc_topology_t hwloc) {
   return notes;
 }
 
-Result<Layout> layout_of(hwloc_topology_t hwloc) {
+Result<HwlocReading> reading_of(hwloc_topology_t hwloc) {
   Topology topology;
   add_objects(hwloc_get_root_obj(hwloc), topology);
   if (topology.cpus.empty()) return fail("has no CPU that may be used");
@@ -80,7 +80,7 @@ Result<Layout> layout_of(hwloc_topology_t hwloc) {
   assign_kinds(core_kinds_of(hwloc), topology);
   // A damaged file can name threads in a group that the machine lacks.
   const CpuSet strays = to_cpu_set(hwloc_topology_get_complete_cpuset(hwloc)) - topology.cpus;
-  return Layout{without_cpus(std::move(topology), strays), gpus_of(hwloc), notes_of(hwloc)};
+  return HwlocReading{without_cpus(std::move(topology), strays), gpus_of(hwloc), notes_of(hwloc)};
 }
 
 // The product of the levels' counts in "pack:2 [numa] core:8 pu:2(indexes=...)", found before hwloc builds
@@ -98,30 +98,30 @@ double synthetic_thread_count(std::string_view description) {
   return threads;
 }
 
-Result<Layout> synthetic_layout(const std::string& description) {
+Result<HwlocReading> synthetic_reading(const std::string& description) {
   if (synthetic_thread_count(description) > kMaxDescribedThreads) {
     return fail("describes more than {} threads", kMaxDescribedThreads);
   }
   const HwlocTopology hwloc = TRY(hwloc_from_synthetic(description));
-  Layout layout = TRY(layout_of(hwloc.get()));
+  HwlocReading reading = TRY(reading_of(hwloc.get()));
   // hwloc makes up the sizes that a description does not give.
   if (description.find("memory=") == std::string::npos) {
-    for (NumaNode& node : layout.topology.numa_nodes) node.memory_bytes = 0;
+    for (NumaNode& node : reading.topology.numa_nodes) node.memory_bytes = 0;
   }
   if (description.find("size=") == std::string::npos) {
-    for (Cache& cache : layout.topology.caches) cache.bytes = 0;
+    for (Cache& cache : reading.topology.caches) cache.bytes = 0;
   }
-  layout.notes.clear();
-  return layout;
+  reading.notes.clear();
+  return reading;
 }
 
-Result<Layout> layout_of_text(const std::string& text) {
-  if (!text.starts_with('<')) return synthetic_layout(text);
+Result<HwlocReading> reading_of_text(const std::string& text) {
+  if (!text.starts_with('<')) return synthetic_reading(text);
   const HwlocTopology hwloc = TRY(hwloc_from_xml(text));
   if (hwloc_get_nbobjs_by_type(hwloc.get(), HWLOC_OBJ_PU) > kMaxDescribedThreads) {
     return fail("describes more than {} threads", kMaxDescribedThreads);
   }
-  return layout_of(hwloc.get());
+  return reading_of(hwloc.get());
 }
 
 bool names_a_file(const std::string& description) {
@@ -131,23 +131,23 @@ bool names_a_file(const std::string& description) {
 
 }  // namespace
 
-Result<Layout> read_host_layout() {
+Result<HwlocReading> read_host_with_hwloc() {
   const HwlocTopology hwloc = TRY(hwloc_from_host());
-  return in_context("this machine", layout_of(hwloc.get()));
+  return in_context("this machine", reading_of(hwloc.get()));
 }
 
-Result<Layout> read_described_layout(const std::string& description) {
+Result<HwlocReading> read_description_with_hwloc(const std::string& description) {
   std::string text = description;
   if (names_a_file(description)) text = TRY(read_file(description, kMaxDescriptionBytes));
   text = std::string(trim(without_byte_order_mark(text)));
   std::erase(text, '\r');
   const std::string context = fmt::format("topology \"{}\"", printable(description));
   // hwloc aborts on some malformed input.
-  TRY(in_context(context, rehearse("hwloc", [&]() -> Result<> {
-                   TRY(layout_of_text(text));
+  TRY(in_context(context, try_in_child("hwloc", [&]() -> Result<> {
+                   TRY(reading_of_text(text));
                    return {};
                  })));
-  return in_context(context, layout_of_text(text));
+  return in_context(context, reading_of_text(text));
 }
 
 }  // namespace startd::probes

@@ -1,4 +1,4 @@
-#include "agent/daemon/claims/claim_desk.h"
+#include "agent/daemon/claims/claim_table.h"
 
 #include <algorithm>
 
@@ -16,18 +16,18 @@ Claim* claim_in(const Slot& slot) { return dynamic_cast<Claim*>(slot.tenant.get(
 
 }  // namespace
 
-ClaimDesk::ClaimDesk(Services& services, SlotTable& table, pool::NetworkOptions network)
+ClaimTable::ClaimTable(Services& services, SlotTable& table, pool::NetworkOptions network)
     : services_(services),
       table_(table),
       context_{services, table, std::move(network),
                [this](const wire::ClaimId& id, const std::string& schedd) { on_claim_ended(id, schedd); }} {}
 
-Result<> ClaimDesk::restore(const Fields& record) {
-  membership_->admit_claim(TRY(Claim::restore(context_, record)));
+Result<> ClaimTable::restore(const Fields& record) {
+  daemon_core_->admit_claim(TRY(Claim::restore(context_, record)));
   return {};
 }
 
-const std::vector<wire::ClaimId>& ClaimDesk::offers_of(Slot& slot) {
+const std::vector<wire::ClaimId>& ClaimTable::offers_of(Slot& slot) {
   const slots::SlotSpec* spec = table_.manager().spec_of(slot.name);
   std::int64_t wanted = 1;
   if (spec != nullptr && spec->name == slot.name && spec->partitionable &&
@@ -37,21 +37,21 @@ const std::vector<wire::ClaimId>& ClaimDesk::offers_of(Slot& slot) {
         std::clamp<std::int64_t>(spec->settings.num_claims.value_or(spec->resources.cpus), 1, kMaxOffers);
   }
   std::vector<wire::ClaimId>& offers = offers_[slot.name];
-  while (std::ssize(offers) < wanted) offers.push_back(membership_->new_claim());
+  while (std::ssize(offers) < wanted) offers.push_back(daemon_core_->new_claim());
   return offers;
 }
 
-void ClaimDesk::withdraw_offers(const std::string& slot) {
+void ClaimTable::withdraw_offers(const std::string& slot) {
   if (const auto offers = offers_.extract(slot)) {
-    for (const wire::ClaimId& id : offers.mapped()) membership_->retire_claim(id);
+    for (const wire::ClaimId& id : offers.mapped()) daemon_core_->retire_claim(id);
   }
 }
 
-void ClaimDesk::withdraw_all_offers() {
+void ClaimTable::withdraw_all_offers() {
   while (!offers_.empty()) withdraw_offers(std::string(offers_.begin()->first));
 }
 
-Slot* ClaimDesk::slot_offered_as(const wire::ClaimId& id) {
+Slot* ClaimTable::slot_offered_as(const wire::ClaimId& id) {
   for (const auto& [slot, offers] : offers_) {
     for (const wire::ClaimId& offer : offers) {
       if (offer.session_id() == id.session_id()) return table_.find(slot);
@@ -60,7 +60,7 @@ Slot* ClaimDesk::slot_offered_as(const wire::ClaimId& id) {
   return nullptr;
 }
 
-Claim* ClaimDesk::find_claim(const wire::ClaimId& id) {
+Claim* ClaimTable::find_claim(const wire::ClaimId& id) {
   for (const auto& [name, slot] : table_.slots()) {
     Claim* claim = claim_in(slot);
     if (claim != nullptr && claim->id().session_id() == id.session_id()) return claim;
@@ -68,7 +68,7 @@ Claim* ClaimDesk::find_claim(const wire::ClaimId& id) {
   return nullptr;
 }
 
-void ClaimDesk::request_claim(pool::ClaimRequest request, pool::ClaimReply reply) {
+void ClaimTable::request_claim(pool::ClaimRequest request, pool::ClaimReply reply) {
   ++table_.status().counters.claim_requests;
   Slot* slot = slot_offered_as(request.claim);
   if (slot == nullptr) return reply.refuse();
@@ -79,14 +79,14 @@ void ClaimDesk::request_claim(pool::ClaimRequest request, pool::ClaimReply reply
   if (const Result<> outcome = consider(applicant); !outcome) refuse(applicant, outcome.error());
 }
 
-void ClaimDesk::refuse(Applicant& applicant, const Error& why) {
+void ClaimTable::refuse(Applicant& applicant, const Error& why) {
   log::info("{}: refused a claim for {}: {}", applicant.slot,
             applicant.request.job.string("User").value_or("?"), why.message);
   applicant.reply.refuse();
-  membership_->retire_claim(applicant.request.claim);
+  daemon_core_->retire_claim(applicant.request.claim);
 }
 
-Result<> ClaimDesk::consider(Applicant& applicant) {
+Result<> ClaimTable::consider(Applicant& applicant) {
   Slot* slot = table_.find(applicant.slot);
   if (slot == nullptr) return fail("the slot is gone");
   if (!table_.status().is_open()) return fail("the node takes no jobs now");
@@ -101,13 +101,13 @@ Result<> ClaimDesk::consider(Applicant& applicant) {
   return applicant.request.preempted.empty() ? grant_parts(*slot, applicant) : displace(applicant);
 }
 
-Result<double> ClaimDesk::rank_of(Slot& slot, const classad::Ad& job) {
+Result<double> ClaimTable::rank_of(Slot& slot, const classad::Ad& job) {
   const classad::Ad ad = table_.policy_ad(slot);
   if (!classad::accepts(ad, job)) return fail("the slot's Requirements are not true of the job");
   return ad.real("Rank", &job).value_or(0);
 }
 
-Result<> ClaimDesk::challenge(Slot& slot, Applicant& applicant) {
+Result<> ClaimTable::challenge(Slot& slot, Applicant& applicant) {
   const double rank = TRY(rank_of(slot, applicant.request.job));
   const Claim* current = claim_in(slot);
   if (current == nullptr || rank < current->rank()) return fail("the slot ranks its present claim higher");
@@ -124,7 +124,7 @@ Result<> ClaimDesk::challenge(Slot& slot, Applicant& applicant) {
   return {};
 }
 
-Result<> ClaimDesk::displace(Applicant& applicant) {
+Result<> ClaimTable::displace(Applicant& applicant) {
   std::vector<Slot*> victims;
   for (const wire::ClaimId& id : applicant.request.preempted) {
     Claim* claim = find_claim(id);
@@ -145,7 +145,7 @@ Result<> ClaimDesk::displace(Applicant& applicant) {
   return {};
 }
 
-Result<> ClaimDesk::grant_whole(Slot& slot, Applicant& applicant) {
+Result<> ClaimTable::grant_whole(Slot& slot, Applicant& applicant) {
   const pool::ClaimRequest& request = applicant.request;
   TRY(Claim::begin(context_, slot, request.claim, request, TRY(rank_of(slot, request.job))));
   withdraw_offers(slot.name);
@@ -153,8 +153,8 @@ Result<> ClaimDesk::grant_whole(Slot& slot, Applicant& applicant) {
   return {};
 }
 
-Result<pool::ClaimedSlot> ClaimDesk::grant_part(Slot& parent, const pool::ClaimRequest& request,
-                                                const wire::ClaimId& id) {
+Result<pool::ClaimedSlot> ClaimTable::grant_part(Slot& parent, const pool::ClaimRequest& request,
+                                                 const wire::ClaimId& id) {
   const config::Settings& settings = services_.node.settings;
   const slots::SlotManager& manager = table_.manager();
   const classad::Ad parent_ad = table_.policy_ad(parent);
@@ -170,15 +170,15 @@ Result<pool::ClaimedSlot> ClaimDesk::grant_part(Slot& parent, const pool::ClaimR
   return begun.error();
 }
 
-Result<> ClaimDesk::grant_parts(Slot& parent, Applicant& applicant) {
+Result<> ClaimTable::grant_parts(Slot& parent, Applicant& applicant) {
   const pool::ClaimRequest& request = applicant.request;
   std::vector<pool::ClaimedSlot> parts;
   parts.push_back(TRY(grant_part(parent, request, request.claim)));
   while (std::ssize(parts) < request.dynamic_slots) {
-    const wire::ClaimId id = membership_->new_claim();
+    const wire::ClaimId id = daemon_core_->new_claim();
     Result<pool::ClaimedSlot> part = grant_part(parent, request, id);
     if (!part) {
-      membership_->retire_claim(id);
+      daemon_core_->retire_claim(id);
       break;
     }
     parts.push_back(*std::move(part));
@@ -191,7 +191,7 @@ Result<> ClaimDesk::grant_parts(Slot& parent, Applicant& applicant) {
   return {};
 }
 
-void ClaimDesk::on_vacated(Slot& slot) {
+void ClaimTable::on_vacated(Slot& slot) {
   slot.challenger.reset();
   slot.ad.reset();
   withdraw_offers(slot.name);
@@ -202,10 +202,10 @@ void ClaimDesk::on_vacated(Slot& slot) {
   if (!granted) refuse(waiting.mapped(), granted.error());
 }
 
-void ClaimDesk::serve_waiting() {
+void ClaimTable::serve_waiting() {
   std::erase_if(challengers_, [this](auto& entry) {
     if (entry.second.reply.is_awaited()) return false;
-    membership_->retire_claim(entry.second.request.claim);
+    daemon_core_->retire_claim(entry.second.request.claim);
     Slot& slot = *table_.find(entry.first);
     slot.challenger.reset();
     table_.touch(slot, Change::urgent);
@@ -222,8 +222,8 @@ void ClaimDesk::serve_waiting() {
   });
 }
 
-void ClaimDesk::on_claim_ended(const wire::ClaimId& id, const std::string& schedd) {
-  membership_->retire_claim(id);
+void ClaimTable::on_claim_ended(const wire::ClaimId& id, const std::string& schedd) {
+  daemon_core_->retire_claim(id);
   if (schedd.empty()) return;
   const auto call = releases_.emplace(releases_.end());
   *call =
@@ -233,29 +233,29 @@ void ClaimDesk::on_claim_ended(const wire::ClaimId& id, const std::string& sched
       });
 }
 
-void ClaimDesk::leave(std::chrono::milliseconds limit, std::function<void()> done) {
+void ClaimTable::leave(std::chrono::milliseconds limit, std::function<void()> done) {
   withdraw_all_offers();
   leaving_ = loop::Timer(services_.loop, limit, done);
-  membership_->withdraw(limit, [this, then = std::move(done)] {
+  daemon_core_->withdraw(limit, [this, then = std::move(done)] {
     when_released_ = then;
     if (releases_.empty()) then();
   });
 }
 
-void ClaimDesk::activate_claim(pool::ActivationRequest request, pool::ActivationReply reply) {
+void ClaimTable::activate_claim(pool::ActivationRequest request, pool::ActivationReply reply) {
   Claim* claim = find_claim(request.claim);
   if (claim == nullptr) return reply.refuse("the slot is not claimed");
   claim->activate(std::move(request), std::move(reply));
 }
 
-void ClaimDesk::deactivate_claim(const wire::ClaimId& id, pool::Deactivation how,
-                                 pool::DeactivationReply reply) {
+void ClaimTable::deactivate_claim(const wire::ClaimId& id, pool::Deactivation how,
+                                  pool::DeactivationReply reply) {
   Claim* claim = find_claim(id);
   if (claim == nullptr) return reply.send(false);
   claim->deactivate(how, std::move(reply));
 }
 
-void ClaimDesk::release_claim(const wire::ClaimId& id) {
+void ClaimTable::release_claim(const wire::ClaimId& id) {
   if (Claim* claim = find_claim(id)) return claim->release();
   for (auto& [slot, applicant] : challengers_) {
     if (applicant.request.claim == id) applicant.reply.refuse();
@@ -263,31 +263,31 @@ void ClaimDesk::release_claim(const wire::ClaimId& id) {
   serve_waiting();
 }
 
-void ClaimDesk::keep_claim_alive(const wire::ClaimId& id) {
+void ClaimTable::keep_claim_alive(const wire::ClaimId& id) {
   if (Claim* claim = find_claim(id)) claim->renew_lease();
 }
 
-void ClaimDesk::suspend_claim(const wire::ClaimId& id) {
+void ClaimTable::suspend_claim(const wire::ClaimId& id) {
   if (Claim* claim = find_claim(id)) {
     claim->slot().state.suspend(now().uptime);
     table_.touch(claim->slot(), Change::urgent);
   }
 }
 
-void ClaimDesk::continue_claim(const wire::ClaimId& id) {
+void ClaimTable::continue_claim(const wire::ClaimId& id) {
   if (Claim* claim = find_claim(id)) {
     claim->slot().state.resume(now().uptime);
     table_.touch(claim->slot(), Change::urgent);
   }
 }
 
-Result<> ClaimDesk::locate_job(const pool::LocateRequest& request) {
+Result<> ClaimTable::locate_job(const pool::LocateRequest& request) {
   Claim* claim = find_claim(request.claim);
   if (claim == nullptr) return fail("the claim has ended");
   return claim->locate(request);
 }
 
-void ClaimDesk::reconnect_job(pool::ReconnectRequest request, pool::ReconnectReply reply) {
+void ClaimTable::reconnect_job(pool::ReconnectRequest request, pool::ReconnectReply reply) {
   Claim* claim = find_claim(request.claim);
   if (claim == nullptr) return reply.refuse("the claim has ended");
   claim->reconnect(request, std::move(reply));

@@ -4,7 +4,7 @@
 #include <sys/mount.h>
 
 #include "agent/root/supervisor/standby.h"
-#include "tests/unit/launch/keeper_fixture.h"
+#include "tests/unit/supervisor/keeper_fixture.h"
 
 namespace startd::launch {
 namespace {

@@ -15,7 +15,7 @@ namespace startd::pool {
 
 class Exchange;
 
-class QueryDesk {
+class QueryQueue {
  public:
   // Adds to the answer, with at most one evaluation of the peer's choosing. True once the answer is whole.
   using Step = std::function<Result<bool>(wire::MessageWriter& answer)>;
@@ -23,9 +23,9 @@ class QueryDesk {
   static constexpr std::size_t kMaxWaiting = 256;
 
   // `allowance` is the CPU time of one query.
-  QueryDesk(loop::EventLoop& loop, std::chrono::milliseconds allowance);
-  QueryDesk(const QueryDesk&) = delete;
-  QueryDesk& operator=(const QueryDesk&) = delete;
+  QueryQueue(loop::EventLoop& loop, std::chrono::milliseconds allowance);
+  QueryQueue(const QueryQueue&) = delete;
+  QueryQueue& operator=(const QueryQueue&) = delete;
 
   // Later finishes or refuses the exchange, unless that has ended.
   Result<> add(std::weak_ptr<Exchange> exchange, Step step);

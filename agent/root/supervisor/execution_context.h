@@ -13,9 +13,9 @@
 
 namespace startd::launch {
 
-class Premises {
+class ExecutionContext {
  public:
-  explicit Premises(const SupervisorSetup& setup);
+  explicit ExecutionContext(const SupervisorSetup& setup);
 
   // Fills in the status's account, notes and failed step.
   Result<> prepare(const Assignment& job, JobStatus& status);
