@@ -18,7 +18,7 @@ constexpr int kDiagnosisIndent = 19;
 // As `agent serve` would have them for this user.
 Result<config::Settings> settings_to_serve(node::NodeSource source, const probes::Machine& machine) {
   const config::Settings plain = TRY(config::compile(TRY(node::load_config(source, machine))));
-  for (std::string& setting : daemon::personal_folder_settings(plain))
+  for (std::string& setting : root::personal_folder_settings(plain))
     source.overrides.push_back(std::move(setting));
   return config::compile(TRY(node::load_config(source, machine)));
 }

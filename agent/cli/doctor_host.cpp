@@ -5,6 +5,7 @@
 #include "agent/cli/doctor_checks.h"
 #include "agent/node/job_guard.h"
 #include "agent/root/keeper/folders.h"
+#include "probes/host/privileges.h"
 
 namespace startd::cli {
 namespace {
@@ -12,33 +13,34 @@ namespace {
 constexpr std::int64_t kScarceExecuteBytes = 100 * kMiB;
 
 std::string cgroup_remedy(const config::Settings& settings) {
-  const launch::CgroupOptions options = node::cgroup_options(settings);
+  const guard::CgroupOptions options = node::cgroup_options(settings);
   if (!options.enabled) return "Remove the empty BASE_CGROUP setting.";
-  if (geteuid() != 0) return "Run the daemon as root: only root can make cgroups that a job cannot leave.";
+  if (!privileges().switches_users)
+    return "Run the daemon as root: only root can make cgroups that a job cannot leave.";
   if (!options.base.empty())
     return fmt::format("Delegate the cpuset controller to {}, or remove BASE_CGROUP.", options.base);
   return "Give the agent a writable /sys/fs/cgroup with the cpuset controller; in a container, delegate one.";
 }
 
 Diagnosis examine_enforcement(const config::Settings& settings, const RunningDaemon& running) {
-  std::string kind(launch::to_string(launch::probe_enforcement(node::cgroup_options(settings))));
+  std::string kind(guard::to_string(guard::probe_enforcement(node::cgroup_options(settings))));
   if (running && !running->slots.empty())
     kind = running->slots.front().string("CpuEnforcement").value_or(kind);
-  if (kind == launch::to_string(launch::Enforcement::affinity)) {
+  if (kind == guard::to_string(guard::Enforcement::affinity)) {
     return {Diagnosis::Verdict::warning, "enforcement",
             "affinity: jobs are pinned, but no cgroup holds them to their CPUs and memory",
             cgroup_remedy(settings)};
   }
-  if (!launch::can_ignore_affinity_calls()) {
+  if (!guard::can_ignore_affinity_calls()) {
     return {Diagnosis::Verdict::warning, "enforcement", kind + ", but without seccomp no job can be moved",
             "Use a kernel with CONFIG_SECCOMP_FILTER, and let a container call seccomp()."};
   }
   return {.subject = "enforcement", .finding = kind + ": the kernel holds jobs to their CPUs"};
 }
 
-Diagnosis examine_account(const config::Settings& settings, const Result<daemon::ServiceAccount>& account) {
+Diagnosis examine_account(const config::Settings& settings, const Result<root::ServiceAccount>& account) {
   if (!account) return {Diagnosis::Verdict::fault, "account", account.error().message};
-  if (geteuid() != 0) {
+  if (!privileges().switches_users) {
     return {settings.pool.collectors.empty() ? Diagnosis::Verdict::ok : Diagnosis::Verdict::warning,
             "account", "not root: a daemon that you start runs every job as you",
             "To check the system's service, run 'sudo agent doctor'."};
@@ -82,7 +84,7 @@ Diagnosis examine_folder(const std::string& knob, const std::string& path) {
   if (knob == "EXECUTE") {
     if ((disk.f_flag & ST_NOEXEC) != 0)
       return problem(kFault, path + " is mounted noexec, so no transferred program can run", "Remount it");
-    if (const auto closed = closed_folder(existing); closed && geteuid() == 0) {
+    if (const auto closed = closed_folder(existing); closed && privileges().switches_users) {
       return problem(Diagnosis::Verdict::warning, fmt::format("jobs' users may not pass through {}", *closed),
                      fmt::format("Run 'chmod o+x {}'", *closed));
     }
@@ -96,7 +98,7 @@ Diagnosis examine_folder(const std::string& knob, const std::string& path) {
                                  format_size(free_bytes))};
 }
 
-void examine_records(const std::string& run, const daemon::ServiceAccount& account, Diagnoses& out) {
+void examine_records(const std::string& run, const root::ServiceAccount& account, Diagnoses& out) {
   const std::string records = run + "/claims";
   struct stat info {};
   if (stat(records.c_str(), &info) != 0 || info.st_uid == account.uid) return;
@@ -107,11 +109,11 @@ void examine_records(const std::string& run, const daemon::ServiceAccount& accou
 }  // namespace
 
 void examine_host(const config::Settings& settings, const RunningDaemon& running, Diagnoses& out) {
-  const Result<daemon::ServiceAccount> account = daemon::find_service_account(settings);
+  const Result<root::ServiceAccount> account = root::find_service_account(settings);
   out.push_back(examine_enforcement(settings, running));
   out.push_back(examine_account(settings, account));
   // The folders of a daemon that runs may be another user's.
-  if (running && geteuid() != 0) return;
+  if (running && !privileges().switches_users) return;
   for (const std::string& folder : node::execute_folders(settings))
     out.push_back(examine_folder("EXECUTE", folder));
   out.push_back(examine_folder("LOG", settings.daemon.log.path));

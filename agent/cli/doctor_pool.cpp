@@ -10,6 +10,7 @@
 #include "agent/pool/server/listener.h"
 #include "agent/root/keeper/secrets.h"
 #include "probes/base/log.h"
+#include "probes/host/privileges.h"
 
 namespace startd::cli {
 namespace {
@@ -32,7 +33,7 @@ pool::Credentials read_credentials(const config::SecuritySettings& settings, Dia
     out.push_back({Diagnosis::Verdict::warning, "token", std::string(line)});
   });
   ChannelMessage files;
-  daemon::attach_secrets(settings, files);
+  root::attach_secrets(settings, files);
   pool::Credentials credentials = daemon::read_secrets(files);
   log::set_sink({});
   return credentials;
@@ -110,7 +111,7 @@ void examine_pool(const config::Settings& settings, const RunningDaemon& running
                    "Run 'systemctl restart startd-agent', or send it SIGTERM and start it again. Its jobs "
                    "keep running."});
   }
-  const pool::PoolOptions options = daemon::pool_options(settings, geteuid());
+  const pool::PoolOptions options = daemon::pool_options(settings, privileges().uid);
   out.push_back(examine_port(options.network, running));
   if (options.network.port == kHtcondorPort && access(kHtcondorStartsAtBoot, F_OK) == 0) {
     out.push_back({Diagnosis::Verdict::warning, "port",
@@ -118,7 +119,7 @@ void examine_pool(const config::Settings& settings, const RunningDaemon& running
                    "Run 'systemctl disable --now condor', or set SHARED_PORT_PORT to another port."});
   }
   // Only the daemon's own user can read its tokens.
-  const bool can_probe = !running || geteuid() == 0;
+  const bool can_probe = !running || privileges().switches_users;
   if (can_probe) {
     const pool::Credentials credentials = read_credentials(settings.security, out);
     examine_tokens(settings.security, credentials, out);

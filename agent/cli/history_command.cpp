@@ -72,7 +72,7 @@ Result<int> show_history(const HistoryOptions& options, const node::NodeSource& 
   if (limit < 1) return usage_error(fail("--limit takes a number above 0, not '{}'", *options.limit));
   const config::Settings settings = TRY(node::load_settings(source)).settings;
   std::vector<classad::Ad> jobs;
-  for (const std::string& folder : daemon::spool_folders(settings)) {
+  for (const std::string& folder : root::spool_folders(settings)) {
     if (jobs.empty()) jobs = TRY(daemon::read_history(folder, limit));
   }
   if (options.json) {

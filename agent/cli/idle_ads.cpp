@@ -22,7 +22,7 @@ std::string transfer_methods_of(const config::JobSettings& settings) {
 slots::AdBuilder idle_ad_builder(const node::Node& node) {
   const slots::Abilities abilities{
       .cpu_enforcement =
-          std::string(launch::to_string(launch::probe_enforcement(node::cgroup_options(node.settings)))),
+          std::string(guard::to_string(guard::probe_enforcement(node::cgroup_options(node.settings)))),
       .transfer_methods = transfer_methods_of(node.settings.jobs)};
   probes::IdleWatch idle(node.settings.owner.console_devices);
   return {node.machine, node.settings, *node.layout, abilities, node::take_readings(node, idle)};

@@ -11,6 +11,7 @@
 #include "agent/local/run_report.h"
 #include "probes/base/files.h"
 #include "probes/base/log.h"
+#include "probes/host/privileges.h"
 #include "slots/classad/ad_text.h"
 
 namespace startd::cli {
@@ -36,13 +37,13 @@ Result<int> parse_count_flag(std::string_view flag, const std::optional<std::str
   return static_cast<int>(*count);
 }
 
-Result<node::RunRequest> parse_run_request(const RunOptions& options) {
-  node::RunRequest request{.command = options.command, .uid = geteuid(), .wait = !options.no_wait};
+Result<local::RunRequest> parse_run_request(const RunOptions& options) {
+  local::RunRequest request{.command = options.command, .uid = privileges().uid, .wait = !options.no_wait};
   request.cpus = TRY(parse_count_flag("--cpus", options.cpus, 1));
   request.gpus = TRY(parse_count_flag("--gpus", options.gpus, 0));
   if (options.memory) request.memory_bytes = TRY(in_context("--memory", parse_size(*options.memory, kMiB)));
   if (request.memory_bytes == 0) return fail("--memory takes a size above zero, not '{}'", *options.memory);
-  request.can_be_movable = launch::can_be_movable(request.command);
+  request.can_be_movable = local::can_be_movable(request.command);
   return request;
 }
 
@@ -74,35 +75,35 @@ void exit_on_signals() {
   }
 }
 
-launch::Environment local_environment(const node::SlotGrant& grant) {
-  launch::Environment environment;
+guard::Environment local_environment(const local::SlotGrant& grant) {
+  guard::Environment environment;
   for (char** entry = environ; *entry != nullptr; ++entry) environment.emplace_back(*entry);
-  launch::set_cpu_variables(environment, grant.thread_variables, grant.guard.cpu_count, grant.guard.cpus.own,
-                            false);
-  return launch::with_variables(std::move(environment), grant.environment);
+  guard::set_cpu_variables(environment, grant.thread_variables, grant.guard.cpu_count, grant.guard.cpus.own,
+                           false);
+  return guard::with_variables(std::move(environment), grant.environment);
 }
 
-Result<int> run_in_slot(const RunOptions& options, const node::RunRequest& request, node::SlotGrant grant) {
-  const launch::LocalJob job{request.command, local_environment(grant), grant.guard, grant.cgroups};
-  const launch::LocalOutcome outcome = TRY(launch::run_local_job(job, std::move(grant.hold)));
-  const launch::JobStatus& status = outcome.status;
+Result<int> run_in_slot(const RunOptions& options, const local::RunRequest& request, local::SlotGrant grant) {
+  const local::LocalJob job{request.command, local_environment(grant), grant.guard, grant.cgroups};
+  const local::LocalOutcome outcome = TRY(local::run_local_job(job, std::move(grant.hold)));
+  const guard::JobStatus& status = outcome.status;
   for (const std::string& note : status.notes) log::warning("{}", note);
-  if (status.phase == launch::Phase::failed) {
-    if (status.failed_step != launch::StartStep::exec) return status.failure;
+  if (status.phase == guard::Phase::failed) {
+    if (status.failed_step != guard::StartStep::exec) return status.failure;
     log::error("{}", status.failure.message);
   }
   Result<> reported;
-  if (options.report) reported = write_report(*options.report, node::final_job_ad(request, grant, outcome));
-  if (const std::string verdict = node::guard_verdict(status, grant.guard); !verdict.empty())
+  if (options.report) reported = write_report(*options.report, local::final_job_ad(request, grant, outcome));
+  if (const std::string verdict = local::guard_verdict(status, grant.guard); !verdict.empty())
     log::error("{}", verdict);
   TRY(in_context("the report is lost", reported));
-  return node::shell_status(status);
+  return local::shell_status(status);
 }
 
 // On a busy machine the reason changes with every job that ends, so not each change gets a line.
-node::WaitNotice wait_notice() {
+local::WaitNotice wait_notice() {
   return [told_at = std::optional<double>()](const std::string& reason) mutable {
-    const double now = launch::monotonic_seconds();
+    const double now = guard::monotonic_seconds();
     if (told_at && now < *told_at + kSecondsBetweenWaitNotices) return;
     log::info("{}waiting for a slot: the job {}", told_at ? "still " : "", reason);
     told_at = now;
@@ -110,19 +111,19 @@ node::WaitNotice wait_notice() {
 }
 
 Result<int> run_local_command(const RunOptions& options, const node::NodeSource& source) {
-  const Result<node::RunRequest> request = parse_run_request(options);
+  const Result<local::RunRequest> request = parse_run_request(options);
   if (!request) return usage_error(request.error());
   if (options.report) TRY(check_report_file(*options.report));
   exit_on_signals();
-  const node::WaitNotice notice = wait_notice();
+  const local::WaitNotice notice = wait_notice();
   node::Configured configured = TRY(node::load_settings(source));
   // A run inside a job divides that job's CPUs.
   const bool is_nested = std::getenv("AGENT_CPU_LIST") != nullptr;
   std::optional<Channel> server = is_nested ? std::nullopt : daemon::connect_to_daemon(configured.settings);
   std::optional<node::Node> node;
   if (!server) node = TRY(node::load_slots(std::move(configured)));
-  Result<node::SlotGrant> grant = server ? daemon::acquire_from_daemon(*std::move(server), *request, notice)
-                                         : node::acquire_from_ledger(*node, *request, notice);
+  Result<local::SlotGrant> grant = server ? daemon::acquire_from_daemon(*std::move(server), *request, notice)
+                                          : local::acquire_from_ledger(*node, *request, notice);
   if (!grant)
     return fail("{}{}", grant.error().message.starts_with("needs ") ? "the job " : "", grant.error().message);
   return run_in_slot(options, *request, *std::move(grant));

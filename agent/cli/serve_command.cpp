@@ -1,4 +1,7 @@
 #include "agent/cli/command.h"
+#include "agent/daemon/daemon.h"
+#include "agent/job/transfer/worker.h"
+#include "agent/pool/wire/blocking_stream.h"
 #include "agent/root/keeper/keeper.h"
 
 namespace startd::cli {
@@ -12,7 +15,9 @@ Command serve_command() {
               "\n"
               "SIGHUP reads the configuration again. SIGTERM leaves the jobs running for the next start.\n"
               "Ctrl-C and SIGQUIT end them, as 'agent stop --fast' does.\n",
-          .run = daemon::serve};
+          .run = [](const node::NodeSource& source) {
+            return root::serve(source, {daemon::run_daemon, job::run_worker, wire::warm_up});
+          }};
 }
 
 }  // namespace startd::cli

@@ -10,6 +10,7 @@
 #include "agent/local/running_jobs.h"
 #include "probes/base/files.h"
 #include "probes/base/log.h"
+#include "probes/host/privileges.h"
 #include "slots/classad/ad_text.h"
 
 namespace startd::cli {
@@ -23,11 +24,11 @@ struct StatusOptions {
   bool all = false;
 };
 
-void describe_own_run(const node::RunningJob& job, classad::Ad& ad) {
-  const passwd* account = getpwuid(geteuid());
+void describe_own_run(const local::RunningJob& job, classad::Ad& ad) {
+  const passwd* account = getpwuid(privileges().uid);
   ad.set("State", "Claimed");
   ad.set("Activity", "Busy");
-  ad.set("RemoteUser", account != nullptr ? account->pw_name : std::to_string(geteuid()));
+  ad.set("RemoteUser", account != nullptr ? account->pw_name : std::to_string(privileges().uid));
   ad.set("IsLocalJob", true);
   ad.set("Cmd", job.command.empty() ? "" : job.command.front());
 }
@@ -49,15 +50,15 @@ class StatusReader {
   Result<std::vector<classad::Ad>> own_slots() {
     if (!node_) node_ = TRY(node::load_node(source_));
     const config::Folder& run = node_->settings.daemon.run;
-    const auto jobs = TRY(node::running_jobs(run.is_set ? std::optional(run.path) : std::nullopt));
+    const auto jobs = TRY(local::running_jobs(run.is_set ? std::optional(run.path) : std::nullopt));
     std::vector<classad::Ad> ads;
     if (jobs.empty()) return ads;
     slots::SlotManager manager(node_->layout);
-    for (const node::RunningJob& job : jobs) TRY(manager.restore(job.slot));
+    for (const local::RunningJob& job : jobs) TRY(manager.restore(job.slot));
     const slots::AdBuilder builder = idle_ad_builder(*node_);
     for (const std::string& name : manager.slot_names()) {
       ads.push_back(builder.slot_ad(manager, name));
-      for (const node::RunningJob& job : jobs) {
+      for (const local::RunningJob& job : jobs) {
         if (job.name == name) describe_own_run(job, ads.back());
       }
     }

@@ -44,11 +44,11 @@ Result<std::vector<MapJob>> jobs_on(const node::Node& node) {
   std::vector<MapJob> jobs;
   if (node.machine.described) return jobs;
   const config::Folder& run = node.settings.daemon.run;
-  const auto running = TRY(node::running_jobs(run.is_set ? std::optional(run.path) : std::nullopt));
+  const auto running = TRY(local::running_jobs(run.is_set ? std::optional(run.path) : std::nullopt));
   if (std::optional<Channel> server = daemon::connect_to_daemon(node.settings)) {
     jobs = jobs_in(TRY(daemon::ask_status(*server, false)).slots);
   }
-  for (const node::RunningJob& job : running)
+  for (const local::RunningJob& job : running)
     jobs.push_back({job.name, join(job.command, " "), job.cpus, job.gpus});
   return jobs;
 }

@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <csignal>
 
-#include "agent/daemon/claims/job_report.h"
 #include "agent/daemon/claims/job_setup.h"
+#include "agent/guard/process.h"
 #include "agent/loop/background.h"
 #include "probes/base/files.h"
 #include "probes/base/log.h"
@@ -107,7 +107,7 @@ class Cron::Script {
     reading_ = {};
     output_.reset();
     pid_ = 0;
-    if (wait_status != 0) complain("it ended with " + describe_exit(wait_status));
+    if (wait_status != 0) complain("it ended with " + guard::describe_exit(wait_status));
     if (job_.mode == Mode::wait_for_exit) timer_.restart(period());
   }
 

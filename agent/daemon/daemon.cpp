@@ -20,6 +20,7 @@
 #include "agent/root/keeper/secrets.h"
 #include "probes/base/log.h"
 #include "probes/base/version.h"
+#include "probes/host/privileges.h"
 
 namespace startd::daemon {
 namespace {
@@ -28,12 +29,12 @@ constexpr std::chrono::seconds kFarewellLimit{3};
 constexpr std::chrono::seconds kHeartbeat{10};
 
 Fields keeper_request(std::string_view kind) {
-  return Fields().add(keeper_protocol::kKind, std::string(kind));
+  return Fields().add(root::keeper_protocol::kKind, std::string(kind));
 }
 
 class Daemon {
  public:
-  Daemon(Start& start, Setup setup, RecordStore records)
+  Daemon(root::DaemonStart& start, Setup setup, RecordStore records)
       : log_folder_(start.folders.log),
         enforcement_(start.enforcement),
         records_(std::move(records)),
@@ -48,7 +49,7 @@ class Daemon {
             .node = std::move(setup.node),
             .plugins = std::move(setup.plugins),
             .jobs_folder = start.jobs_folder,
-            .jobs_can_be_moved = launch::can_ignore_affinity_calls(),
+            .jobs_can_be_moved = guard::can_ignore_affinity_calls(),
             .to_launcher =
                 [this](ChannelMessage request) { keeper_.send(request.fields, std::move(request.fds)); },
             .job_ended = [this](const classad::Ad& entry) { history_.add(entry); }},
@@ -65,7 +66,7 @@ class Daemon {
         administration_(
             services_, table_,
             {.reconfigure = [this](Administration::Reconfigured done) { reconfigure(std::move(done)); },
-             .exit = [this](bool restart) { exit(restart ? keeper_protocol::kExitRestart : 0); },
+             .exit = [this](bool restart) { exit(restart ? root::keeper_protocol::kExitRestart : 0); },
              .switched =
                  [this] {
                    if (pool_) pool_->daemon_core().everything_changed();
@@ -77,11 +78,11 @@ class Daemon {
                .unused = [this] { stop(pool::PowerRequest::Speed::graceful, "STARTD_NOCLAIM_SHUTDOWN"); }}),
         cron_(services_, table_) {}
 
-  Result<int> run(const pool::Credentials& credentials, const Start& start) {
+  Result<int> run(const pool::Credentials& credentials, const root::DaemonStart& start) {
     const std::vector<Record> stored = records_.load();
     if (!services_.node.settings.pool.collectors.empty()) TRY(join_pool(credentials, stored));
     restore(stored);
-    make_room_for(start.earlier_runs, start.has_root_keeper ? 0 : geteuid());
+    make_room_for(start.earlier_runs, start.has_root_keeper ? 0 : privileges().uid);
     const std::array signals = {
         loop::SignalWatch(loop_, SIGHUP, [this] { administration_.reconfigure("SIGHUP", {}); }),
         loop::SignalWatch(loop_, SIGINT, [this] { stop(pool::PowerRequest::Speed::fast, "SIGINT"); }),
@@ -89,7 +90,7 @@ class Daemon {
         loop::SignalWatch(loop_, SIGTERM, [this] { exit(0); })};
     heartbeat_ = loop::Timer(loop_, kHeartbeat, [this] {
       heartbeat_.restart(kHeartbeat);
-      keeper_.send(keeper_request(keeper_protocol::kAlive));
+      keeper_.send(keeper_request(root::keeper_protocol::kAlive));
     });
 
     const slots::Layout& layout = *services_.node.layout;
@@ -97,7 +98,7 @@ class Daemon {
               count_of(layout.total.cpus, "CPU"), format_size(layout.total.memory_mib * kMiB),
               count_of(std::ssize(layout.slots), "slot"), to_string(enforcement_),
               pool_ ? "" : ", to local jobs only");
-    keeper_.send(keeper_request(keeper_protocol::kReady));
+    keeper_.send(keeper_request(root::keeper_protocol::kReady));
     TRY(loop_.run());
     return exit_status_.value_or(1);
   }
@@ -110,9 +111,9 @@ class Daemon {
 
   Result<> join_pool(const pool::Credentials& credentials, const std::vector<Record>& stored) {
     const auto brokers = std::ranges::find(stored, "brokers", &Record::name);
-    pool_ = TRY(PoolService::start(services_, table_, administration_, credentials,
-                                   brokers != stored.end() ? brokers->fields : Fields(),
-                                   [this] { keeper_.send(keeper_request(keeper_protocol::kSecrets)); }));
+    pool_ = TRY(PoolService::start(
+        services_, table_, administration_, credentials, brokers != stored.end() ? brokers->fields : Fields(),
+        [this] { keeper_.send(keeper_request(root::keeper_protocol::kSecrets)); }));
     return {};
   }
 
@@ -135,15 +136,15 @@ class Daemon {
     }
     if (!known.empty())
       log::info("took over {}", count_of(std::ssize(table_.manager().allocations()), "claim"));
-    for (const std::string& id : launch::list_supervisors(services_.jobs_folder)) {
+    for (const std::string& id : root::list_supervisors(services_.jobs_folder)) {
       if (known.contains(id)) continue;
-      Result<launch::SupervisorLink> orphan = launch::SupervisorLink::reconnect(services_.jobs_folder, id);
+      Result<root::SupervisorLink> orphan = root::SupervisorLink::reconnect(services_.jobs_folder, id);
       if (orphan) orphan->finish();
     }
   }
 
-  void make_room_for(const std::vector<node::RunningJob>& runs, uid_t owner) {
-    for (const node::RunningJob& run : runs) {
+  void make_room_for(const std::vector<local::RunningJob>& runs, uid_t owner) {
+    for (const local::RunningJob& run : runs) {
       if (const Result<> held = LocalRun::hold_for(services_, table_, run, owner); !held)
         log::warning("cannot keep CPUs {} for the 'agent run' with pid {}: {}", run.cpus.to_string(), run.pid,
                      held.error().message);
@@ -171,10 +172,10 @@ class Daemon {
   }
 
   void on_keeper_answer(const ChannelMessage& answer) {
-    const std::string kind = answer.fields.text(keeper_protocol::kKind);
-    if (kind == keeper_protocol::kSecrets && pool_)
+    const std::string kind = answer.fields.text(root::keeper_protocol::kKind);
+    if (kind == root::keeper_protocol::kSecrets && pool_)
       pool_->daemon_core().set_credentials(read_secrets(answer));
-    if (kind != keeper_protocol::kReload) return;
+    if (kind != root::keeper_protocol::kReload) return;
     if (answer.fields.has("error")) return end_reconfiguration(Error{answer.fields.text("error")});
     preparation_ = loop::in_background(
         loop_, [config = answer.fields.text("config")] { return prepare_again(config); },
@@ -189,7 +190,7 @@ class Daemon {
 
   void begin_reconfiguration() {
     this_reconfiguration_ = std::exchange(next_reconfiguration_, {});
-    if (!this_reconfiguration_.empty()) keeper_.send(keeper_request(keeper_protocol::kReload));
+    if (!this_reconfiguration_.empty()) keeper_.send(keeper_request(root::keeper_protocol::kReload));
   }
 
   Result<std::string> take_up(Result<Setup> setup) {
@@ -198,10 +199,10 @@ class Daemon {
     const config::Settings& settings = setup->node.settings;
     const std::string unchanged = needs_restart(services_.node.settings, settings);
     if (pool_ && !settings.pool.collectors.empty())
-      TRY(pool_->daemon_core().reconfigure(pool_options(settings, geteuid())));
-    keeper_.send(keeper_request(keeper_protocol::kAccepted));
-    keeper_.send(keeper_request(keeper_protocol::kSecrets));
-    direct_log(settings.daemon, log_folder_);
+      TRY(pool_->daemon_core().reconfigure(pool_options(settings, privileges().uid)));
+    keeper_.send(keeper_request(root::keeper_protocol::kAccepted));
+    keeper_.send(keeper_request(root::keeper_protocol::kSecrets));
+    node::direct_log(settings.daemon, log_folder_);
     log_findings(*setup);
     // The keeper may have counted the CPUs for the DETECTED_* macros before this change.
     if (setup->node.machine.topology.cpus != services_.node.machine.topology.cpus) reconfigure({});
@@ -240,7 +241,7 @@ class Daemon {
   }
 
   std::string log_folder_;
-  launch::Enforcement enforcement_;
+  guard::Enforcement enforcement_;
   loop::EventLoop loop_;
   RecordStore records_;
   History history_;
@@ -262,10 +263,10 @@ class Daemon {
 
 }  // namespace
 
-Result<int> run_daemon(Start start) {
-  direct_log(start.settings.daemon, start.folders.log);
-  TRY(launch::load_libsystemd());  // for the event loop
-  TRY(start.keeper.send_blocking(keeper_request(keeper_protocol::kSecrets)));
+Result<int> run_daemon(root::DaemonStart start) {
+  node::direct_log(start.settings.daemon, start.folders.log);
+  TRY(guard::load_libsystemd());  // for the event loop
+  TRY(start.keeper.send_blocking(keeper_request(root::keeper_protocol::kSecrets)));
   const pool::Credentials credentials = read_secrets(TRY(start.keeper.receive_blocking()));
   Setup setup = TRY(prepare(std::move(start.machine), std::move(start.settings)));
   log_findings(setup);

@@ -1,7 +1,13 @@
 #include "agent/daemon/pool_options.h"
 
+#include "agent/root/keeper/secrets.h"
+#include "probes/base/files.h"
+#include "probes/base/log.h"
+
 namespace startd::daemon {
 namespace {
+
+constexpr std::size_t kMaxSecretBytes = std::size_t{1} << 20;
 
 pool::AccessLists access_lists(const config::AccessList& list) {
   return {list.allow.empty() ? std::nullopt : std::optional(join(list.allow, ", ")), join(list.deny, ", ")};
@@ -41,6 +47,21 @@ pool::PoolOptions pool_options(const config::Settings& settings, uid_t daemon_ui
           .brokers = pool.ccb_addresses,
           .broker_heartbeat = std::chrono::seconds(pool.ccb_heartbeat_interval),
           .token_folder = security.token_folder};
+}
+
+pool::Credentials read_secrets(const ChannelMessage& message) {
+  pool::Credentials credentials;
+  const std::vector<std::string> names = message.fields.list("secret");
+  for (std::size_t i = 0; i < std::min(names.size(), message.fds.size()); ++i) {
+    const bool is_token = names[i].starts_with(root::kTokenMark);
+    const std::string name = names[i].substr(names[i].find(':') + 1);
+    if (Result<std::string> content = read_all(message.fds[i].get(), kMaxSecretBytes)) {
+      (is_token ? credentials.token_files : credentials.signing_keys).push_back({name, *std::move(content)});
+    } else {
+      log::warning("the {} {}: {}", is_token ? "token file" : "signing key", name, content.error().message);
+    }
+  }
+  return credentials;
 }
 
 }  // namespace startd::daemon

@@ -4,6 +4,7 @@
 
 #include "agent/daemon/pool_options.h"
 #include "probes/base/log.h"
+#include "probes/host/privileges.h"
 #include "slots/settings/disclosure.h"
 
 namespace startd::daemon {
@@ -29,7 +30,7 @@ Result<std::unique_ptr<PoolService>> PoolService::start(Services& services, Slot
                                                         const pool::Credentials& credentials,
                                                         const Fields& brokers,
                                                         std::function<void()> credentials_wanted) {
-  const pool::PoolOptions options = pool_options(services.node.settings, geteuid());
+  const pool::PoolOptions options = pool_options(services.node.settings, privileges().uid);
   auto self = std::make_unique<PoolService>(services, table, administration, options.network);
   pool::DaemonCoreEvents events{.address_changed = [service = self.get()] { service->on_address_changed(); },
                                 .credentials_wanted = std::move(credentials_wanted),

@@ -24,7 +24,7 @@ class Tenant {
   // Makes the job do what the slot's state says, and stores that state.
   virtual void follow_state() = 0;
   // The slot's CPUs, or the idle ones, may have changed. Does nothing if they have not.
-  virtual void assign_cpus(const launch::CpuAssignment& cpus) = 0;
+  virtual void assign_cpus(const guard::CpuAssignment& cpus) = 0;
   // False until the job has left the CPUs that were taken from it.
   virtual bool has_settled() const = 0;
   // Asks for fresh figures of the job's usage.

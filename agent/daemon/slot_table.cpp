@@ -134,7 +134,7 @@ void SlotTable::allocations_changed(const std::string& name, const std::vector<s
   }
 }
 
-launch::CpuAssignment SlotTable::cpus_of(const Slot& slot) const {
+guard::CpuAssignment SlotTable::cpus_of(const Slot& slot) const {
   return {manager_.find(slot.name)->cpus,
           services_.node.settings.cpus.lend_idle ? manager_.idle_cpus() : CpuSet()};
 }

@@ -54,7 +54,7 @@ class SlotTable {
   Fields record_of(const Slot& slot) const;
   void give_back(Slot& slot);
   void set_movable(const Slot& slot, bool movable) { manager_.set_movable(slot.name, movable); }
-  launch::CpuAssignment cpus_of(const Slot& slot) const;
+  guard::CpuAssignment cpus_of(const Slot& slot) const;
 
   // Calls back from the loop once every moved job has left its old CPUs, or has taken too long to say so.
   void when_settled(loop::Lifetime::Watch caller, std::function<void()> then);

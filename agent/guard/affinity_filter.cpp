@@ -13,7 +13,7 @@
 
 #include "agent/guard/enforcement.h"
 
-namespace startd::launch {
+namespace startd::guard {
 namespace {
 
 struct AffinityCall {
@@ -78,4 +78,4 @@ bool affinity_calls_are_ignored() {
   return syscall(SYS_sched_setaffinity, 0, sizeof empty, &empty) == 0;
 }
 
-}  // namespace startd::launch
+}  // namespace startd::guard

@@ -5,7 +5,7 @@
 
 #include "probes/base/result.h"
 
-namespace startd::launch {
+namespace startd::guard {
 
 // For this process and all that it starts. Without CAP_SYS_ADMIN the kernel demands no_new_privs, after
 // which setuid programs gain no privileges.
@@ -14,4 +14,4 @@ Result<> ignore_affinity_calls();
 // Whether this process is itself under such a filter, and so can pin nothing.
 bool affinity_calls_are_ignored();
 
-}  // namespace startd::launch
+}  // namespace startd::guard

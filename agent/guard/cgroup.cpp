@@ -10,7 +10,7 @@
 #include "probes/base/files.h"
 #include "probes/base/text.h"
 
-namespace startd::launch {
+namespace startd::guard {
 namespace {
 
 constexpr int kGroupCreationTries = 10;
@@ -286,4 +286,4 @@ Overrun Cgroup::overrun() const {
   return Overrun::none;
 }
 
-}  // namespace startd::launch
+}  // namespace startd::guard

@@ -13,7 +13,7 @@
 #include "agent/guard/process_tree.h"
 #include "probes/base/fd.h"
 
-namespace startd::launch {
+namespace startd::guard {
 
 // The folders that Cgroup::create() may make for the job `tag`.
 std::vector<std::string> job_group_folders(const CgroupBase& base, const std::string& tag);
@@ -66,4 +66,4 @@ class Cgroup {
   mutable bool out_of_memory_ = false;
 };
 
-}  // namespace startd::launch
+}  // namespace startd::guard

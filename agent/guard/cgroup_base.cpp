@@ -12,8 +12,9 @@
 #include "agent/guard/systemd_scope.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
+#include "probes/host/privileges.h"
 
-namespace startd::launch {
+namespace startd::guard {
 namespace {
 
 constexpr std::array kV1Controllers{"cpuset", "memory", "freezer", "pids", "cpuacct"};
@@ -178,7 +179,7 @@ Result<CgroupBase> follow_plan(CgroupPlan plan, pid_t anchor) {
 }  // namespace
 
 CgroupHost CgroupHost::current() {
-  if (geteuid() != 0) return {};
+  if (!privileges().switches_users) return {};
   // A container may see the host's /run, but that systemd would not know our process ids.
   const bool has_systemd =
       access("/run/systemd/system", F_OK) == 0 && group_file("/proc/1", "comm") == "systemd";
@@ -243,4 +244,4 @@ Result<> enable_controllers(const std::string& folder) {
   return {};
 }
 
-}  // namespace startd::launch
+}  // namespace startd::guard

@@ -12,7 +12,7 @@
 
 #include "agent/guard/enforcement.h"
 
-namespace startd::launch {
+namespace startd::guard {
 
 inline constexpr std::string_view kJobGroupPrefix = "startd-job-";
 
@@ -60,4 +60,4 @@ void leave_own_leaf(const std::string& leaf);
 // Hands on to the children of a v2 group those of its controllers that jobs use.
 Result<> enable_controllers(const std::string& folder);
 
-}  // namespace startd::launch
+}  // namespace startd::guard

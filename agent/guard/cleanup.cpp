@@ -10,7 +10,7 @@
 #include "agent/guard/cgroup.h"
 #include "probes/base/files.h"
 
-namespace startd::launch {
+namespace startd::guard {
 namespace {
 
 constexpr int kExecMilliseconds = 20;
@@ -65,7 +65,8 @@ Fields cleanup_record(const CgroupBase& base, const std::string& tag) {
 }
 
 Result<> clean_up_job(const Fields& cleanup) {
-  if (!eventually([&] { return !kill_groups(traced_groups(cleanup)) && !kill_tagged(cleanup.text("tag")); })) {
+  if (!eventually(
+          [&] { return !kill_groups(traced_groups(cleanup)) && !kill_tagged(cleanup.text("tag")); })) {
     return fail("some processes of the job do not end after SIGKILL");
   }
   return remove_job_groups(cleanup);
@@ -81,4 +82,4 @@ Result<> remove_job_groups(const Fields& cleanup) {
   return {};
 }
 
-}  // namespace startd::launch
+}  // namespace startd::guard

@@ -6,7 +6,7 @@
 #include "agent/guard/cgroup_base.h"
 #include "probes/base/fields.h"
 
-namespace startd::launch {
+namespace startd::guard {
 
 // Without a cgroup, a job's processes are known by this variable once their supervisor is dead.
 inline constexpr std::string_view kTagVariable = "AGENT_JOB_TAG";
@@ -19,4 +19,4 @@ Result<> clean_up_job(const Fields& cleanup);
 // The last step alone, for a job whose processes are gone.
 Result<> remove_job_groups(const Fields& cleanup);
 
-}  // namespace startd::launch
+}  // namespace startd::guard

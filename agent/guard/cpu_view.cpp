@@ -10,7 +10,7 @@
 #include "agent/guard/process.h"
 #include "probes/base/files.h"
 
-namespace startd::launch {
+namespace startd::guard {
 namespace {
 
 constexpr const char* kOnlinePath = "/sys/devices/system/cpu/online";
@@ -101,4 +101,4 @@ Result<> CpuView::show(const CpuSet& cpus) {
   return {};
 }
 
-}  // namespace startd::launch
+}  // namespace startd::guard

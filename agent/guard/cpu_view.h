@@ -8,7 +8,7 @@
 #include "probes/base/result.h"
 #include "probes/cpu/cpu_set.h"
 
-namespace startd::launch {
+namespace startd::guard {
 
 // Gives this process mounts of its own. Those that the host makes later still appear in it.
 Result<> enter_mount_namespace();
@@ -33,4 +33,4 @@ class CpuView {
   CpuSet shown_;
 };
 
-}  // namespace startd::launch
+}  // namespace startd::guard

@@ -5,7 +5,7 @@
 
 #include "agent/guard/job_status.h"
 
-namespace startd::launch {
+namespace startd::guard {
 
 struct CgroupOptions {
   bool enabled = true;
@@ -18,4 +18,4 @@ Enforcement probe_enforcement(const CgroupOptions& options = {});
 // Whether the kernel can make a job's sched_setaffinity() succeed without effect, which moves need.
 bool can_ignore_affinity_calls();
 
-}  // namespace startd::launch
+}  // namespace startd::guard

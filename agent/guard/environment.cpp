@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace startd::launch {
+namespace startd::guard {
 namespace {
 
 auto is_entry_for(std::string_view name) {
@@ -39,4 +39,4 @@ void set_cpu_variables(Environment& environment, const std::vector<std::string>&
   set_variable(environment, "AGENT_CPU_LIST", cpus.to_string());
 }
 
-}  // namespace startd::launch
+}  // namespace startd::guard

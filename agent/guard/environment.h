@@ -7,7 +7,7 @@
 
 #include "probes/cpu/cpu_set.h"
 
-namespace startd::launch {
+namespace startd::guard {
 
 using Environment = std::vector<std::string>;
 
@@ -21,4 +21,4 @@ Environment with_variables(Environment environment, const Environment& more);
 void set_cpu_variables(Environment& environment, const std::vector<std::string>& thread_variables,
                        int cpu_count, const CpuSet& cpus, bool keep_existing);
 
-}  // namespace startd::launch
+}  // namespace startd::guard

@@ -11,11 +11,11 @@
 #include <tuple>
 
 #include "agent/guard/affinity_filter.h"
-#include "agent/guard/process.h"
 #include "agent/guard/cleanup.h"
+#include "agent/guard/process.h"
 #include "probes/base/text.h"
 
-namespace startd::launch {
+namespace startd::guard {
 namespace {
 
 constexpr std::size_t kMaxNotes = 32;
@@ -375,4 +375,4 @@ void GuardedJob::conclude() {
   deadline_ = HUGE_VAL;
 }
 
-}  // namespace startd::launch
+}  // namespace startd::guard

@@ -18,7 +18,7 @@
 #include "agent/guard/usage_meter.h"
 #include "probes/base/channel.h"
 
-namespace startd::launch {
+namespace startd::guard {
 
 struct StartFailure {
   StartStep step;
@@ -111,4 +111,4 @@ class GuardedJob {
 // Appends a note, unless it is there already.
 void add_note(JobStatus& status, std::string note);
 
-}  // namespace startd::launch
+}  // namespace startd::guard

@@ -8,7 +8,7 @@
 
 #include "probes/cpu/cpu_set.h"
 
-namespace startd::launch {
+namespace startd::guard {
 
 struct OversubscriptionRule {
   double factor = 2;
@@ -61,4 +61,4 @@ struct JobSpec {
   Guard guard;
 };
 
-}  // namespace startd::launch
+}  // namespace startd::guard

@@ -2,7 +2,7 @@
 
 #include "probes/base/text.h"
 
-namespace startd::launch {
+namespace startd::guard {
 
 std::string_view to_string(Enforcement enforcement) {
   if (enforcement == Enforcement::cgroup2) return "cgroup2";
@@ -14,4 +14,4 @@ std::string oversubscription_advice(const Usage& usage, int cpu_count) {
                      count_of(cpu_count, "CPU"), usage.busy_threads);
 }
 
-}  // namespace startd::launch
+}  // namespace startd::guard

@@ -11,7 +11,7 @@
 #include "probes/base/result.h"
 #include "probes/cpu/cpu_set.h"
 
-namespace startd::launch {
+namespace startd::guard {
 
 // The numbers of these enumerations travel between releases: add only at the end.
 enum class Enforcement { affinity, cgroup1, cgroup2 };
@@ -88,4 +88,4 @@ std::string_view to_string(Enforcement enforcement);
 // "ran 8 busy threads on 1 CPU; request 8"
 std::string oversubscription_advice(const Usage& usage, int cpu_count);
 
-}  // namespace startd::launch
+}  // namespace startd::guard

@@ -19,7 +19,7 @@
 #include "probes/base/files.h"
 #include "probes/base/text.h"
 
-namespace startd::launch {
+namespace startd::guard {
 namespace {
 
 // <linux/sched.h> has these, but clashes with <sched.h>.
@@ -88,6 +88,11 @@ int wait_for_child(pid_t pid) {
   while (waitpid(pid, &status, 0) < 0 && errno == EINTR) {
   }
   return status;
+}
+
+std::string describe_exit(int wait_status) {
+  return WIFSIGNALED(wait_status) ? fmt::format("signal {}", WTERMSIG(wait_status))
+                                  : fmt::format("exit code {}", WEXITSTATUS(wait_status));
 }
 
 bool has_children() {
@@ -215,4 +220,4 @@ std::vector<pid_t> parse_pids(std::string_view text) {
   return pids;
 }
 
-}  // namespace startd::launch
+}  // namespace startd::guard

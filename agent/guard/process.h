@@ -15,7 +15,7 @@
 #include "probes/base/result.h"
 #include "probes/cpu/cpu_set.h"
 
-namespace startd::launch {
+namespace startd::guard {
 
 // Runs in a child that cannot enter its cgroup, just before it exits.
 using LastWords = std::function<void(const Error&)>;
@@ -26,6 +26,8 @@ using LastWords = std::function<void(const Error&)>;
 Result<pid_t> fork_into(std::uint64_t namespaces, int cgroup = -1, const LastWords& refused = {});
 // Returns its wait status.
 int wait_for_child(pid_t pid);
+// "exit code 0", "signal 9"
+std::string describe_exit(int wait_status);
 
 struct EndedChild {
   pid_t pid = 0;
@@ -69,4 +71,4 @@ int milliseconds_until(double monotonic);
 std::optional<std::int64_t> keyed_number(std::string_view text, std::string_view key);
 std::vector<pid_t> parse_pids(std::string_view text);
 
-}  // namespace startd::launch
+}  // namespace startd::guard

@@ -3,7 +3,7 @@
 #include "probes/base/files.h"
 #include "probes/base/text.h"
 
-namespace startd::launch {
+namespace startd::guard {
 
 ProcessStat ProcessStat::of_self() { return ProcessStat(read_file("/proc/self/stat").value_or("")); }
 
@@ -32,4 +32,4 @@ std::string_view ProcessStat::text_of(Field field) const {
   return rest.substr(0, rest.find(' '));
 }
 
-}  // namespace startd::launch
+}  // namespace startd::guard

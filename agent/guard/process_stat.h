@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <string>
 
-namespace startd::launch {
+namespace startd::guard {
 
 class ProcessStat {
  public:
@@ -38,4 +38,4 @@ class ProcessStat {
   std::string line_;
 };
 
-}  // namespace startd::launch
+}  // namespace startd::guard

@@ -13,7 +13,7 @@
 #include "probes/base/files.h"
 #include "probes/base/text.h"
 
-namespace startd::launch {
+namespace startd::guard {
 namespace {
 
 constexpr int kMaxPinningRounds = 50;
@@ -145,4 +145,4 @@ Result<> pin_descendants(pid_t spared, const CpuSet& cpus) {
   return outcome;
 }
 
-}  // namespace startd::launch
+}  // namespace startd::guard

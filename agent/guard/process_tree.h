@@ -11,7 +11,7 @@
 #include "probes/base/result.h"
 #include "probes/cpu/cpu_set.h"
 
-namespace startd::launch {
+namespace startd::guard {
 
 struct CpuTime {
   double user = 0;
@@ -48,4 +48,4 @@ std::int64_t proportional_memory_of(const std::vector<pid_t>& processes);
 // Pins every thread of descendants(spared), also those born meanwhile.
 Result<> pin_descendants(pid_t spared, const CpuSet& cpus);
 
-}  // namespace startd::launch
+}  // namespace startd::guard

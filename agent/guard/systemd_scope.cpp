@@ -11,7 +11,7 @@
 #include "agent/guard/process.h"
 #include "probes/base/shared_library.h"
 
-namespace startd::launch {
+namespace startd::guard {
 namespace {
 
 constexpr const char* kSystemd = "org.freedesktop.systemd1";
@@ -126,4 +126,4 @@ Result<std::string> start_scope(pid_t pid, const std::string& slice, const std::
   return job.unit;
 }
 
-}  // namespace startd::launch
+}  // namespace startd::guard

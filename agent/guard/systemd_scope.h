@@ -7,7 +7,7 @@
 
 #include "probes/base/result.h"
 
-namespace startd::launch {
+namespace startd::guard {
 
 // The functions below load it as needed. It brings six more libraries, which make every fork dearer.
 Result<> load_libsystemd();
@@ -19,4 +19,4 @@ void notify_systemd(const char* state);
 // systemd removes it when its last process ends. At shutdown it stops after `own_unit`.
 Result<std::string> start_scope(pid_t pid, const std::string& slice, const std::string& own_unit);
 
-}  // namespace startd::launch
+}  // namespace startd::guard

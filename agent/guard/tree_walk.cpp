@@ -10,7 +10,7 @@
 
 #include "probes/base/text.h"
 
-namespace startd::launch {
+namespace startd::guard {
 
 TreeWalk::TreeWalk(int parent, const std::string& name, Purpose purpose)
     : parent_(parent), purpose_(purpose) {
@@ -112,4 +112,4 @@ Result<> remove_tree(int parent, const std::string& name) {
   return walk.outcome();
 }
 
-}  // namespace startd::launch
+}  // namespace startd::guard

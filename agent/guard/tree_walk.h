@@ -14,7 +14,7 @@
 #include "probes/base/fd.h"
 #include "probes/base/result.h"
 
-namespace startd::launch {
+namespace startd::guard {
 
 class TreeWalk {
  public:
@@ -57,4 +57,4 @@ class TreeWalk {
 // Succeeds if it is not there.
 Result<> remove_tree(int parent, const std::string& name);
 
-}  // namespace startd::launch
+}  // namespace startd::guard

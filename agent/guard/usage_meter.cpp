@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace startd::launch {
+namespace startd::guard {
 namespace {
 
 constexpr double kShortestInterval = 0.05;
@@ -87,4 +87,4 @@ double UsageMeter::next_interval(double longest_when_busy) const {
       {std::min(wanted, rule_.grace_seconds / 4), kShortestInterval, last_.threads * kIntervalPerThread});
 }
 
-}  // namespace startd::launch
+}  // namespace startd::guard

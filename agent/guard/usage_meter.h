@@ -8,7 +8,7 @@
 #include "agent/guard/job_status.h"
 #include "agent/guard/process_tree.h"
 
-namespace startd::launch {
+namespace startd::guard {
 
 struct Sample {
   double age = 0;  // seconds since the job started
@@ -53,4 +53,4 @@ class UsageMeter {
   bool past_grace_ = false;
 };
 
-}  // namespace startd::launch
+}  // namespace startd::guard

@@ -10,8 +10,9 @@
 #include "agent/local/running_jobs.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
+#include "probes/host/privileges.h"
 
-namespace startd::node {
+namespace startd::local {
 namespace {
 
 constexpr std::int64_t kLedgerVersion = 1;
@@ -24,17 +25,17 @@ std::string traces_name(const std::string& id) { return id + ".traces"; }
 // Not XDG_RUNTIME_DIR or TMPDIR: those differ between a login, cron and sudo.
 std::vector<std::string> ledger_places(const std::optional<std::string>& run_folder) {
   std::vector<std::string> places;
-  if (run_folder) places.push_back(fmt::format("{}/local-{}", *run_folder, geteuid()));
-  if (geteuid() == 0) places.emplace_back("/run/startd-agent-0");
+  if (run_folder) places.push_back(fmt::format("{}/local-{}", *run_folder, privileges().uid));
+  if (privileges().switches_users) places.emplace_back("/run/startd-agent-0");
   for (const char* folder : {"/tmp", "/var/tmp"})
-    places.push_back(fmt::format("{}/startd-agent-{}", folder, geteuid()));
+    places.push_back(fmt::format("{}/startd-agent-{}", folder, privileges().uid));
   return places;
 }
 
 Result<Fd> open_private_folder(const std::string& path) {
   Fd folder = TRY(open_at(AT_FDCWD, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW));
   struct stat info {};
-  if (fstat(folder.get(), &info) != 0 || info.st_uid != geteuid() ||
+  if (fstat(folder.get(), &info) != 0 || info.st_uid != privileges().uid ||
       (info.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
     return fail("another user owns or can write to {}", path);
   }
@@ -186,7 +187,7 @@ void Ledger::keep_cleanup_record(const std::string& id, const Fields& cleanup) c
 
 bool Ledger::end_remains(const std::string& id) const {
   const Result<Fields> cleanup = Fields::decode(read_file_at(folder_.get(), traces_name(id)).value_or(""));
-  return !cleanup || launch::clean_up_job(*cleanup);
+  return !cleanup || guard::clean_up_job(*cleanup);
 }
 
 void Ledger::remove_files(const std::string& id) const {
@@ -206,4 +207,4 @@ Result<std::vector<RunningJob>> running_jobs(const std::optional<std::string>& r
   return jobs;
 }
 
-}  // namespace startd::node
+}  // namespace startd::local

@@ -15,7 +15,7 @@
 #include "probes/base/fd.h"
 #include "slots/carving/allocation.h"
 
-namespace startd::node {
+namespace startd::local {
 
 struct LedgerEntry {
   std::string id;
@@ -76,4 +76,4 @@ class Ledger {
   Fd lock_file_;
 };
 
-}  // namespace startd::node
+}  // namespace startd::local

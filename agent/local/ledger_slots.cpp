@@ -14,7 +14,7 @@
 #include "agent/node/job_guard.h"
 #include "probes/base/log.h"
 
-namespace startd::node {
+namespace startd::local {
 namespace {
 
 constexpr std::size_t kMaxRecordedCommandBytes = 1024;
@@ -46,7 +46,7 @@ std::vector<std::string> shortened_command(const std::vector<std::string>& comma
 std::string find_outer_run(const Ledger& ledger, const LedgerEntries& entries) {
   std::set<pid_t> seen;
   for (pid_t pid = getppid(); pid > 0 && !entries.empty() && seen.insert(pid).second;
-       pid = launch::parent_of(pid)) {
+       pid = guard::parent_of(pid)) {
     for (const LedgerEntry& entry : entries) {
       if (entry.pid == pid && entry.slot && ledger.is_alive(entry.id)) return entry.id;
     }
@@ -67,7 +67,7 @@ const LedgerEntry* waiter_ahead_of(const LedgerEntries& entries, const LedgerEnt
 // One change of the ledger, on behalf of one run. The caller holds the lock.
 class LedgerChange {
  public:
-  LedgerChange(const Node& node, const Ledger& ledger, const LedgerEntry& self, LedgerEntries entries)
+  LedgerChange(const node::Node& node, const Ledger& ledger, const LedgerEntry& self, LedgerEntries entries)
       : node_(node), ledger_(ledger), self_(self), entries_(std::move(entries)), manager_(node.layout) {
     before_ = assignments();
     for (const LedgerEntry& entry : entries_) {
@@ -103,12 +103,12 @@ class LedgerChange {
   }
 
  private:
-  static launch::CpuAssignment assignment_of(const LedgerEntry& entry) {
+  static guard::CpuAssignment assignment_of(const LedgerEntry& entry) {
     return {entry.slot ? entry.slot->cpus : CpuSet(), entry.borrowed};
   }
 
-  std::map<std::string, launch::CpuAssignment> assignments() const {
-    std::map<std::string, launch::CpuAssignment> by_run;
+  std::map<std::string, guard::CpuAssignment> assignments() const {
+    std::map<std::string, guard::CpuAssignment> by_run;
     for (const LedgerEntry& entry : entries_) by_run[entry.id] = assignment_of(entry);
     return by_run;
   }
@@ -151,11 +151,11 @@ class LedgerChange {
     }
   }
 
-  const Node& node_;
+  const node::Node& node_;
   const Ledger& ledger_;
   const LedgerEntry& self_;
   LedgerEntries entries_;
-  std::map<std::string, launch::CpuAssignment> before_;
+  std::map<std::string, guard::CpuAssignment> before_;
   slots::SlotManager manager_;
 };
 
@@ -165,9 +165,9 @@ struct Obstacle {
   std::vector<std::string> runs;
 };
 
-class LedgerHold final : public launch::SlotHold {
+class LedgerHold final : public SlotHold {
  public:
-  LedgerHold(const Node& node, Ledger ledger, LedgerEntry self)
+  LedgerHold(const node::Node& node, Ledger ledger, LedgerEntry self)
       : node_(node), ledger_(std::move(ledger)), self_(std::move(self)) {}
 
   // Fills `grant`, or says what is in the way.
@@ -223,7 +223,7 @@ class LedgerHold final : public launch::SlotHold {
 
   void keep_cleanup_record(const Fields& cleanup) override { ledger_.keep_cleanup_record(self_.id, cleanup); }
 
-  void started(const launch::JobStatus& status) override {
+  void started(const guard::JobStatus& status) override {
     if (status.movable || !promised_movable_) return;
     (void)amend([](LedgerChange& change) {
       LedgerEntry& own = change.own_entry();
@@ -234,7 +234,7 @@ class LedgerHold final : public launch::SlotHold {
 
   int fd() const override { return fifo_.get(); }
 
-  Result<> read_update(const std::function<void(const launch::CpuAssignment&)>& apply) override {
+  Result<> read_update(const std::function<void(const guard::CpuAssignment&)>& apply) override {
     const Ledger::Lock lock(ledger_);
     const Result<LedgerEntries> entries = ledger_.load();
     for (const LedgerEntry& entry : entries.value_or({})) {
@@ -245,7 +245,7 @@ class LedgerHold final : public launch::SlotHold {
   }
 
   // Without its files the entry is dead, and any change drops it.
-  void release(launch::JobStatus& /*status*/) override {
+  void release(guard::JobStatus& /*status*/) override {
     ledger_.remove_files(self_.id);
     (void)amend([](LedgerChange&) {});
     fifo_.reset();
@@ -287,7 +287,7 @@ class LedgerHold final : public launch::SlotHold {
     }
   }
 
-  const Node& node_;
+  const node::Node& node_;
   Ledger ledger_;
   LedgerEntry self_;  // as it arrived
   Fd fifo_;
@@ -297,17 +297,18 @@ class LedgerHold final : public launch::SlotHold {
 
 }  // namespace
 
-Result<SlotGrant> acquire_from_ledger(const Node& node, const RunRequest& request, const WaitNotice& notice) {
+Result<SlotGrant> acquire_from_ledger(const node::Node& node, const RunRequest& request,
+                                      const WaitNotice& notice) {
   TRY(slots::SlotManager(node.layout).could_ever_take(local_slot_request(node.settings, request)));
   const config::Folder& run = node.settings.daemon.run;
   auto hold = std::make_unique<LedgerHold>(
       node, TRY(Ledger::open(run.is_set ? std::optional(run.path) : std::nullopt)),
-      LedgerEntry{.id = fmt::format("{}-{:.0f}", getpid(), launch::seconds_since_1970() * 1e6),
+      LedgerEntry{.id = fmt::format("{}-{:.0f}", getpid(), guard::seconds_since_1970() * 1e6),
                   .pid = getpid(),
                   .command = shortened_command(request.command),
                   .offered = slots::SlotManager(node.layout).idle_cpus(),
                   .layout = describe_layout(*node.layout),
-                  .borrows = may_borrow(node.settings, local_job_ad(request), request.can_be_movable)});
+                  .borrows = node::may_borrow(node.settings, local_job_ad(request), request.can_be_movable)});
   SlotGrant grant;
   for (std::string told; const std::optional<Obstacle> obstacle = TRY(hold->try_to_take(request, grant));) {
     if (!request.wait) return Error{obstacle->reason, EAGAIN};
@@ -319,4 +320,4 @@ Result<SlotGrant> acquire_from_ledger(const Node& node, const RunRequest& reques
   return grant;
 }
 
-}  // namespace startd::node
+}  // namespace startd::local

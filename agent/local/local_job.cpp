@@ -10,14 +10,15 @@
 #include <optional>
 
 #include "agent/guard/affinity_filter.h"
+#include "agent/guard/cleanup.h"
+#include "agent/guard/job_messages.h"
 #include "agent/guard/process.h"
 #include "agent/guard/process_tree.h"
-#include "agent/guard/cleanup.h"
 #include "agent/local/local_watcher.h"
-#include "agent/root/supervisor/protocol.h"
 #include "probes/base/text.h"
+#include "probes/host/privileges.h"
 
-namespace startd::launch {
+namespace startd::local {
 namespace {
 
 constexpr int kWitnessTimeoutMilliseconds = 2000;
@@ -36,7 +37,7 @@ class GroupWitness {
   }
 
   ~GroupWitness() {
-    if (pid_ > 0 && kill(pid_, SIGKILL) == 0) wait_for_child(pid_);
+    if (pid_ > 0 && kill(pid_, SIGKILL) == 0) guard::wait_for_child(pid_);
   }
 
   GroupWitness(const GroupWitness&) = delete;
@@ -55,8 +56,8 @@ class GroupWitness {
     sigset_t signals;
     sigfillset(&signals);
     sigprocmask(SIG_BLOCK, &signals, nullptr);
-    close_all_except({caller.fd()});
-    set_process_title("startd-signals", "");
+    guard::close_all_except({caller.fd()});
+    guard::set_process_title("startd-signals", "");
     while (const Result<ChannelMessage> question = caller.receive_blocking()) {
       sigemptyset(&signals);
       sigaddset(&signals, static_cast<int>(question->fields.integer("signal").value_or(0)));
@@ -71,8 +72,8 @@ class GroupWitness {
 };
 
 Result<LocalOutcome> decode_outcome(const Fields& fields) {
-  return LocalOutcome{TRY(decode_status(TRY(Fields::decode(fields.text("status"))))),
-                      TRY(decode_cpus(TRY(Fields::decode(fields.text("cpus")))))};
+  return LocalOutcome{TRY(guard::decode_status(TRY(Fields::decode(fields.text("status"))))),
+                      TRY(guard::decode_cpus(TRY(Fields::decode(fields.text("cpus")))))};
 }
 
 // The caller's side: passes signals on until the watcher tells how the job ended.
@@ -99,8 +100,8 @@ class SignalRelay {
         witness_.emplace();
       }
     }
-    TRY(clean_up_job(Fields::decode(last_cleanup.text("traces")).value_or({})));
-    leave_own_leaf(last_cleanup.text("leaf"));
+    TRY(guard::clean_up_job(Fields::decode(last_cleanup.text("traces")).value_or({})));
+    guard::leave_own_leaf(last_cleanup.text("leaf"));
     return fail("the process that watched the job was killed, so the job was ended");
   }
 
@@ -109,7 +110,7 @@ class SignalRelay {
     std::array fds{pollfd{watcher_.fd(), POLLIN, 0}, pollfd{signals_.get(), POLLIN, 0},
                    pollfd{stop_deadline_ ? -1 : stop_requests_.get(), POLLIN, 0}};
     poll(fds.data(), fds.size(), stop_deadline_ ? kStopCheckMilliseconds : -1);
-    while (const int number = next_signal(signals_.get())) {
+    while (const int number = guard::next_signal(signals_.get())) {
       relay(number);
       if (number == SIGCONT) stop_deadline_.reset();
     }
@@ -127,9 +128,9 @@ class SignalRelay {
   void stop_after_job() {
     if (!stop_deadline_) {
       relay(SIGTSTP);
-      stop_deadline_ = monotonic_seconds() + kStopTimeoutSeconds;
+      stop_deadline_ = guard::monotonic_seconds() + kStopTimeoutSeconds;
     }
-    if (state_of(job_) != 'T' && monotonic_seconds() < *stop_deadline_) return;
+    if (guard::state_of(job_) != 'T' && guard::monotonic_seconds() < *stop_deadline_) return;
     stop_deadline_.reset();
     sigset_t stop;
     sigemptyset(&stop);
@@ -170,11 +171,12 @@ Result<LocalOutcome> run_local_job(const LocalJob& job, std::unique_ptr<SlotHold
   const struct sigaction by_default {};
   sigaction(SIGCHLD, &by_default, &original.on_child);
   // These stay blocked, so that a late one cannot cost the caller that status either.
-  Fd signals = TRY(watch_signals({SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGCONT}));
-  Fd stop_requests = TRY(watch_signals({SIGTSTP}));
+  Fd signals =
+      TRY(guard::watch_signals({SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGCONT}));
+  Fd stop_requests = TRY(guard::watch_signals({SIGTSTP}));
 
   auto [ours, theirs] = TRY(make_socket_pair());
-  const pid_t pid = TRY(fork_into(0));
+  const pid_t pid = TRY(guard::fork_into(0));
   if (pid == 0) {
     ours.reset();
     watch_local_job(job, *hold, Channel(std::move(theirs)), original);
@@ -183,13 +185,13 @@ Result<LocalOutcome> run_local_job(const LocalJob& job, std::unique_ptr<SlotHold
   hold.reset();
   Result<LocalOutcome> outcome =
       SignalRelay(Channel(std::move(ours)), std::move(signals), std::move(stop_requests)).run();
-  wait_for_child(pid);
+  guard::wait_for_child(pid);
   return outcome;
 }
 
 bool can_be_movable(const std::vector<std::string>& command) {
-  if (!can_ignore_affinity_calls() || affinity_calls_are_ignored()) return false;
-  return geteuid() == 0 || !gains_privileges(find_program(command.front()));
+  if (!guard::can_ignore_affinity_calls() || guard::affinity_calls_are_ignored()) return false;
+  return privileges().switches_users || !gains_privileges(find_program(command.front()));
 }
 
-}  // namespace startd::launch
+}  // namespace startd::local

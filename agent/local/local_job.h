@@ -15,7 +15,7 @@
 #include "agent/guard/job_status.h"
 #include "probes/base/fields.h"
 
-namespace startd::launch {
+namespace startd::local {
 
 // The hold on a local job's slot. Its methods are called in the watcher; the caller's copy is destroyed
 // right after the fork, so a destructor must do no more than close descriptors.
@@ -30,30 +30,30 @@ class SlotHold {
   // Called before the job exists. With `cleanup`, clean_up_job() can clean up if we are all killed.
   virtual void keep_cleanup_record(const Fields& /*cleanup*/) {}
   // Called once it runs. Only now is it certain whether it is movable.
-  virtual void started(const JobStatus& status) = 0;
+  virtual void started(const guard::JobStatus& status) = 0;
   // Called after each sample of its usage. Must not block.
-  virtual void sampled(const JobStatus& /*status*/) {}
+  virtual void sampled(const guard::JobStatus& /*status*/) {}
 
   // When fd() is readable, read_update() is called. It passes any new CPUs to `apply`, and may then
   // acknowledge them. After a failure fd() is asked for again; -1 means that there is nothing to watch.
   virtual int fd() const = 0;
-  virtual Result<> read_update(const std::function<void(const CpuAssignment&)>& apply) = 0;
+  virtual Result<> read_update(const std::function<void(const guard::CpuAssignment&)>& apply) = 0;
 
   // Called once no process of the job is left, also if it failed to start. For an adopted job, replaces
   // the usage, overrun and enforcement in `status` with the supervisor's.
-  virtual void release(JobStatus& status) = 0;
+  virtual void release(guard::JobStatus& status) = 0;
 };
 
 struct LocalJob {
   std::vector<std::string> command;  // found through PATH, as a shell does
-  Environment environment;
-  Guard guard;
-  CgroupOptions cgroups;
+  guard::Environment environment;
+  guard::Guard guard;
+  guard::CgroupOptions cgroups;
 };
 
 struct LocalOutcome {
-  JobStatus status;    // exited or failed
-  CpuAssignment cpus;  // its last ones
+  guard::JobStatus status;    // exited or failed
+  guard::CpuAssignment cpus;  // its last ones
 };
 
 Result<LocalOutcome> run_local_job(const LocalJob& job, std::unique_ptr<SlotHold> hold);
@@ -61,4 +61,4 @@ Result<LocalOutcome> run_local_job(const LocalJob& job, std::unique_ptr<SlotHold
 // Whether this command can be made safe to move. Without root that would disable a setuid program.
 bool can_be_movable(const std::vector<std::string>& command);
 
-}  // namespace startd::launch
+}  // namespace startd::local

@@ -3,26 +3,27 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "agent/guard/guarded_job.h"
-#include "agent/guard/process.h"
 #include "agent/guard/cleanup.h"
-#include "agent/root/supervisor/protocol.h"
+#include "agent/guard/guarded_job.h"
+#include "agent/guard/job_messages.h"
+#include "agent/guard/process.h"
 #include "probes/base/text.h"
+#include "probes/host/privileges.h"
 
-namespace startd::launch {
+namespace startd::local {
 namespace {
 
-StartFailure exec_local_job(const LocalJob& job, const Environment& more_variables,
-                            const CallerSignals& signals) {
-  const Environment environment = with_variables(job.environment, more_variables);
+guard::StartFailure exec_local_job(const LocalJob& job, const guard::Environment& more_variables,
+                                   const CallerSignals& signals) {
+  const guard::Environment environment = guard::with_variables(job.environment, more_variables);
   const std::string& name = job.command.front();
   signals.restore();
-  execvpe(name.c_str(), exec_array(job.command).data(), exec_array(environment).data());
+  execvpe(name.c_str(), guard::exec_array(job.command).data(), guard::exec_array(environment).data());
   const int code = errno;
   if (code == ENOENT && name.find('/') == std::string::npos) {
-    return {StartStep::exec, {printable(name) + ": command not found", code}};
+    return {guard::StartStep::exec, {printable(name) + ": command not found", code}};
   }
-  return {StartStep::exec, system_error(code, "cannot run " + printable(name))};
+  return {guard::StartStep::exec, system_error(code, "cannot run " + printable(name))};
 }
 
 class Watcher {
@@ -31,37 +32,38 @@ class Watcher {
       : spec_(spec), hold_(hold), caller_(std::move(caller)), job_(spec.guard, status_) {}
 
   void run(const CallerSignals& signals) {
-    if (const Result<> started = start(signals); !started) job_.fail({StartStep::confine, started.error()});
+    if (const Result<> started = start(signals); !started)
+      job_.fail({guard::StartStep::confine, started.error()});
     while (!job_.over()) {
       wait();
       advance();
     }
-    note_failure(remove_job_groups(cleanup_));
-    leave_own_leaf(cgroups_.own_leaf);
+    note_failure(guard::remove_job_groups(cleanup_));
+    guard::leave_own_leaf(cgroups_.own_leaf);
     hold_.release(status_);
     tell_caller(Fields().add("status", encode(status_).encode()).add("cpus", encode(job_.cpus()).encode()));
   }
 
  private:
   Result<> start(const CallerSignals& signals) {
-    children_ = TRY(watch_signals({SIGCHLD}));
+    children_ = TRY(guard::watch_signals({SIGCHLD}));
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     if (const Result<> confined = hold_.offers_adoption() ? use_cgroups({}) : find_cgroups(); !confined) {
-      add_note(status_, "the job gets no cgroup: " + confined.error().message);
-      note_failure(remove_job_groups(cleanup_));
+      guard::add_note(status_, "the job gets no cgroup: " + confined.error().message);
+      note_failure(guard::remove_job_groups(cleanup_));
       TRY(use_cgroups({.own_leaf = cgroups_.own_leaf}));
     }
     // Containers often forbid namespaces. That is no more worth a warning than not being root.
-    if (geteuid() == 0 && job_.wants_hidden_cpus() && enter_mount_namespace())
+    if (privileges().mounts && job_.wants_hidden_cpus() && guard::enter_mount_namespace())
       job_.hide_other_cpus(view_, {});
     // The job is born into the caller's process group and with its settings, so ours change only afterwards.
-    const pid_t pid = TRY(
-        job_.fork_paused([&](const Environment& more, int) { return exec_local_job(spec_, more, signals); }));
+    const pid_t pid = TRY(job_.fork_paused(
+        [&](const guard::Environment& more, int) { return exec_local_job(spec_, more, signals); }));
     // From here on, signals to the caller's group reach the job too.
     tell_caller(Fields().add_integer("started", pid));
     setsid();
-    set_process_title("startd-job", spec_.command.front());
-    if (geteuid() == 0) set_oom_score(-1000);
+    guard::set_process_title("startd-job", spec_.command.front());
+    if (privileges().switches_users) guard::set_oom_score(-1000);
     if (hold_.offers_adoption() && TRY(hold_.adopt(pid, status_.movable))) job_.hand_over();
     TRY(job_.pin());
     job_.let_go();
@@ -69,13 +71,13 @@ class Watcher {
   }
 
   Result<> find_cgroups() {
-    return use_cgroups(TRY(establish_cgroups(spec_.cgroups, {getppid(), getpid()}, getpid())));
+    return use_cgroups(TRY(guard::establish_cgroups(spec_.cgroups, {getppid(), getpid()}, getpid())));
   }
 
-  Result<> use_cgroups(CgroupBase base) {
+  Result<> use_cgroups(guard::CgroupBase base) {
     cgroups_ = std::move(base);
-    const std::string tag = fmt::format("run-{}-{:.0f}", getpid(), seconds_since_1970() * 1e6);
-    cleanup_ = cleanup_record(cgroups_, tag);
+    const std::string tag = fmt::format("run-{}-{:.0f}", getpid(), guard::seconds_since_1970() * 1e6);
+    cleanup_ = guard::cleanup_record(cgroups_, tag);
     hold_.keep_cleanup_record(cleanup_);
     tell_caller(Fields().add("traces", cleanup_.encode()).add("leaf", cgroups_.own_leaf));
     return job_.make_cgroup(cgroups_, tag);
@@ -86,20 +88,21 @@ class Watcher {
     fds.push_back({children_.get(), POLLIN, 0});
     fds.push_back({caller_ ? caller_->fd() : -1, POLLIN, 0});
     fds.push_back({hold_.fd(), POLLIN, 0});
-    poll(fds.data(), fds.size(), milliseconds_until(job_.deadline()));
+    poll(fds.data(), fds.size(), guard::milliseconds_until(job_.deadline()));
     if (fds.back().revents != 0)
-      note_failure(hold_.read_update([this](const CpuAssignment& cpus) { job_.set_cpus(cpus); }));
+      note_failure(hold_.read_update([this](const guard::CpuAssignment& cpus) { job_.set_cpus(cpus); }));
   }
 
   void advance() {
-    while (next_signal(children_.get()) != 0) {
+    while (guard::next_signal(children_.get()) != 0) {
     }
-    while (const std::optional<EndedChild> child = reap_child()) job_.child_ended(*child);
+    while (const std::optional<guard::EndedChild> child = guard::reap_child()) job_.child_ended(*child);
     read_caller();
     const double sampled_at = status_.usage.wall_seconds;
     job_.advance();
-    if (status_.phase == Phase::running && !std::exchange(announced_, true)) hold_.started(status_);
-    if (status_.phase == Phase::running && status_.usage.wall_seconds != sampled_at) hold_.sampled(status_);
+    if (status_.phase == guard::Phase::running && !std::exchange(announced_, true)) hold_.started(status_);
+    if (status_.phase == guard::Phase::running && status_.usage.wall_seconds != sampled_at)
+      hold_.sampled(status_);
   }
 
   void read_caller() {
@@ -130,16 +133,16 @@ class Watcher {
   }
 
   void note_failure(const Result<>& outcome) {
-    if (!outcome) add_note(status_, outcome.error().message);
+    if (!outcome) guard::add_note(status_, outcome.error().message);
   }
 
   const LocalJob& spec_;
   SlotHold& hold_;
   std::optional<Channel> caller_;
-  JobStatus status_;
-  std::optional<CpuView> view_;
-  GuardedJob job_;
-  CgroupBase cgroups_;
+  guard::JobStatus status_;
+  std::optional<guard::CpuView> view_;
+  guard::GuardedJob job_;
+  guard::CgroupBase cgroups_;
   Fields cleanup_;
   Fd children_;
   bool announced_ = false;
@@ -162,4 +165,4 @@ void watch_local_job(const LocalJob& job, SlotHold& hold, Channel caller, const 
   _exit(EXIT_SUCCESS);
 }
 
-}  // namespace startd::launch
+}  // namespace startd::local

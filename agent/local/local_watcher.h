@@ -8,7 +8,7 @@
 #include "agent/local/local_job.h"
 #include "probes/base/channel.h"
 
-namespace startd::launch {
+namespace startd::local {
 
 // What the caller was started with, and the job is to inherit.
 struct CallerSignals {
@@ -22,4 +22,4 @@ struct CallerSignals {
 [[noreturn]] void watch_local_job(const LocalJob& job, SlotHold& hold, Channel caller,
                                   const CallerSignals& signals);
 
-}  // namespace startd::launch
+}  // namespace startd::local

@@ -7,7 +7,7 @@
 #include "agent/node/job_guard.h"
 #include "agent/node/job_outcome.h"
 
-namespace startd::node {
+namespace startd::local {
 namespace {
 
 constexpr int kStatusCannotExecute = 126;
@@ -18,9 +18,9 @@ constexpr int kJobCompleted = 4;
 constexpr int kJobHeld = 5;
 constexpr int kHoldCannotStart = 6;
 
-void add_ending(classad::Ad& ad, const launch::JobStatus& status, const launch::Guard& guard) {
-  const bool failed = status.phase == launch::Phase::failed;
-  const bool held = failed || status.overrun != launch::Overrun::none;
+void add_ending(classad::Ad& ad, const guard::JobStatus& status, const guard::Guard& guard) {
+  const bool failed = status.phase == guard::Phase::failed;
+  const bool held = failed || status.overrun != guard::Overrun::none;
   const bool signalled = !failed && (held || WIFSIGNALED(status.wait_status));
   ad.set("JobStatus", held ? kJobHeld : kJobCompleted);
   ad.set("ExitBySignal", signalled);
@@ -28,52 +28,51 @@ void add_ending(classad::Ad& ad, const launch::JobStatus& status, const launch::
   if (!held) return;
   ad.set("HoldReason", failed ? status.failure.message : guard_verdict(status, guard));
   if (failed) ad.set("HoldReasonSubCode", status.failure.code);
-  ad.set("HoldReasonCode", failed ? kHoldCannotStart : hold_code_of(status.overrun));
+  ad.set("HoldReasonCode", failed ? kHoldCannotStart : node::hold_code_of(status.overrun));
 }
 
 }  // namespace
 
-std::string guard_verdict(const launch::JobStatus& status, const launch::Guard& guard) {
-  const std::string advice = launch::oversubscription_advice(status.usage, guard.cpu_count);
+std::string guard_verdict(const guard::JobStatus& status, const guard::Guard& guard) {
+  const std::string advice = guard::oversubscription_advice(status.usage, guard.cpu_count);
   switch (status.overrun) {
-    case launch::Overrun::memory:
+    case guard::Overrun::memory:
       return fmt::format("the job was ended for going over its memory limit of {}; its peak was {}",
                          format_size(guard.memory_limit_bytes), format_size(status.usage.peak_memory_bytes));
-    case launch::Overrun::processes:
+    case guard::Overrun::processes:
       return fmt::format("the job was ended for going over its limit of {} processes and threads",
                          guard.process_limit);
-    case launch::Overrun::threads: return "the job was ended because it " + advice;
-    case launch::Overrun::none: break;
+    case guard::Overrun::threads: return "the job was ended because it " + advice;
+    case guard::Overrun::none: break;
   }
   return status.oversubscribed ? "the job " + advice : "";
 }
 
-int shell_status(const launch::JobStatus& status) {
-  if (status.phase == launch::Phase::failed)
+int shell_status(const guard::JobStatus& status) {
+  if (status.phase == guard::Phase::failed)
     return status.failure.code == ENOENT ? kStatusNotFound : kStatusCannotExecute;
   // The kernel may have killed a child first, after which a script can exit with anything.
-  if (status.overrun != launch::Overrun::none) return kStatusSignalBase + SIGKILL;
+  if (status.overrun != guard::Overrun::none) return kStatusSignalBase + SIGKILL;
   return WIFSIGNALED(status.wait_status) ? kStatusSignalBase + WTERMSIG(status.wait_status)
                                          : WEXITSTATUS(status.wait_status);
 }
 
-classad::Ad final_job_ad(const RunRequest& request, const SlotGrant& grant,
-                         const launch::LocalOutcome& outcome) {
-  const launch::JobStatus& status = outcome.status;
+classad::Ad final_job_ad(const RunRequest& request, const SlotGrant& grant, const LocalOutcome& outcome) {
+  const guard::JobStatus& status = outcome.status;
   classad::Ad ad = local_job_ad(request);
   ad.set("RemoteHost", grant.slot_name);
   ad.set("CpusProvisioned", grant.guard.cpu_count);
   ad.set("AssignedCpuList", outcome.cpus.own.to_string());
   ad.set("AssignedNumaNodes", grant.numa_nodes.to_string());
   if (!grant.gpus.empty()) ad.set("AssignedGPUs", join(grant.gpus, ","));
-  ad.set("CpuEnforcement", launch::to_string(status.enforcement));
+  ad.set("CpuEnforcement", guard::to_string(status.enforcement));
   ad.set("JobStartDate", static_cast<std::int64_t>(status.start_time));
   ad.set("CompletionDate", static_cast<std::int64_t>(status.exit_time));
-  ad.set("RemoteWallClockTime", thousandths(status.usage.wall_seconds));
-  ad.update(use_of_slot(status));
-  add_cpu_times(ad, status.usage);
+  ad.set("RemoteWallClockTime", node::thousandths(status.usage.wall_seconds));
+  ad.update(node::use_of_slot(status));
+  node::add_cpu_times(ad, status.usage);
   add_ending(ad, status, grant.guard);
   return ad;
 }
 
-}  // namespace startd::node
+}  // namespace startd::local

@@ -10,7 +10,7 @@
 #include "probes/cpu/cpu_set.h"
 #include "slots/carving/allocation.h"
 
-namespace startd::node {
+namespace startd::local {
 
 struct RunningJob {
   std::string name;  // of its slot, such as "slot1_2"
@@ -24,4 +24,4 @@ struct RunningJob {
 // In the order they started. `run_folder` is RUN, if that knob is set. Creates and changes nothing.
 Result<std::vector<RunningJob>> running_jobs(const std::optional<std::string>& run_folder);
 
-}  // namespace startd::node
+}  // namespace startd::local

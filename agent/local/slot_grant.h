@@ -11,8 +11,9 @@
 #include <vector>
 
 #include "agent/local/local_job.h"
+#include "agent/node/job_guard.h"
 
-namespace startd::node {
+namespace startd::local {
 
 struct RunRequest {
   int cpus = 1;
@@ -26,13 +27,13 @@ struct RunRequest {
 
 struct SlotGrant {
   std::string slot_name;
-  launch::Guard guard;
-  launch::CgroupOptions cgroups;
+  guard::Guard guard;
+  guard::CgroupOptions cgroups;
   std::vector<std::string> thread_variables;
-  launch::Environment environment;  // further variables, such as CUDA_VISIBLE_DEVICES
+  guard::Environment environment;  // further variables, such as CUDA_VISIBLE_DEVICES
   CpuSet numa_nodes;
   std::vector<std::string> gpus;
-  std::unique_ptr<launch::SlotHold> hold;
+  std::unique_ptr<SlotHold> hold;
 };
 
 // Told why the request has to wait, such as "needs 2 CPUs, 1 is free", and again when that changes.
@@ -41,4 +42,11 @@ using WaitNotice = std::function<void(const std::string& reason)>;
 // A source of slots is a function of this shape, which blocks until the slot is granted:
 //   Result<SlotGrant> acquire(..., const RunRequest&, const WaitNotice&)
 
-}  // namespace startd::node
+// The ad of a local job before it has a slot, over which ASSIGN_CPU_AFFINITY and the like are evaluated.
+classad::Ad local_job_ad(const RunRequest& request);
+slots::Request local_slot_request(const config::Settings& settings, const RunRequest& request);
+// All but the hold.
+SlotGrant local_slot_grant(const node::Node& node, const slots::SlotManager& manager,
+                           const slots::Allocation& slot, const RunRequest& request);
+
+}  // namespace startd::local

@@ -13,7 +13,7 @@
 #include "probes/base/log.h"
 #include "probes/base/rotating_file.h"
 
-namespace startd::daemon {
+namespace startd::node {
 namespace {
 
 constexpr std::size_t kLongestLine = 4000;  // so that one write to a pipe cannot block halfway
@@ -57,4 +57,4 @@ void direct_log(const config::DaemonSettings& settings, const std::optional<std:
   });
 }
 
-}  // namespace startd::daemon
+}  // namespace startd::node

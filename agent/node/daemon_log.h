@@ -6,10 +6,10 @@
 
 #include "slots/settings/settings.h"
 
-namespace startd::daemon {
+namespace startd::node {
 
 // To standard error, which may be the journal, and to AgentLog in `folder`. Under the journal the file is
 // kept only if LOG is set.
 void direct_log(const config::DaemonSettings& settings, const std::optional<std::string>& folder);
 
-}  // namespace startd::daemon
+}  // namespace startd::node

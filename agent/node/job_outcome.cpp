@@ -6,16 +6,16 @@
 
 namespace startd::node {
 
-int hold_code_of(launch::Overrun overrun) {
-  return overrun == launch::Overrun::threads ? kHeldByPolicy : kHeldOutOfResources;
+int hold_code_of(guard::Overrun overrun) {
+  return overrun == guard::Overrun::threads ? kHeldByPolicy : kHeldOutOfResources;
 }
 
 double thousandths(double value) { return std::round(value * 1000) / 1000; }
 
 std::int64_t units_of(std::int64_t bytes, std::int64_t unit) { return (bytes + unit - 1) / unit; }
 
-classad::Ad use_of_slot(const launch::JobStatus& status) {
-  const launch::Usage& usage = status.usage;
+classad::Ad use_of_slot(const guard::JobStatus& status) {
+  const guard::Usage& usage = status.usage;
   classad::Ad ad;
   ad.set("CpusUsage", thousandths(usage.cpus));
   ad.set("ThreadsUsage", thousandths(usage.threads));
@@ -25,7 +25,7 @@ classad::Ad use_of_slot(const launch::JobStatus& status) {
   return ad;
 }
 
-void add_cpu_times(classad::Ad& ad, const launch::Usage& usage) {
+void add_cpu_times(classad::Ad& ad, const guard::Usage& usage) {
   ad.set("RemoteUserCpu", thousandths(usage.user_seconds));
   ad.set("RemoteSysCpu", thousandths(usage.system_seconds));
 }

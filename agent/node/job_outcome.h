@@ -10,14 +10,14 @@ namespace startd::node {
 inline constexpr int kHeldByPolicy = 21;
 inline constexpr int kHeldOutOfResources = 34;
 
-int hold_code_of(launch::Overrun overrun);
+int hold_code_of(guard::Overrun overrun);
 
 double thousandths(double value);
 // Rounded up.
 std::int64_t units_of(std::int64_t bytes, std::int64_t unit);
 
 // CpusUsage, ThreadsUsage, Oversubscribed, ResidentSetSize and MemoryUsage.
-classad::Ad use_of_slot(const launch::JobStatus& status);
-void add_cpu_times(classad::Ad& ad, const launch::Usage& usage);
+classad::Ad use_of_slot(const guard::JobStatus& status);
+void add_cpu_times(classad::Ad& ad, const guard::Usage& usage);
 
 }  // namespace startd::node

@@ -11,6 +11,7 @@
 
 #include "probes/base/arguments.h"
 #include "probes/base/log.h"
+#include "probes/host/privileges.h"
 #include "probes/probe.h"
 #include "slots/classad/ad_text.h"
 #include "slots/config/load.h"
@@ -26,12 +27,12 @@ probes::MachineSource machine_source(const NodeSource& source) {
 }
 
 void add_account_facts(config::HostFacts& facts) {
-  facts.is_root = geteuid() == 0;
+  facts.is_root = privileges().switches_users;
   facts.uid = getuid();
   facts.gid = getgid();
   facts.pid = getpid();
   facts.parent_pid = getppid();
-  facts.user = [uid = geteuid()] {
+  facts.user = [uid = privileges().uid] {
     const passwd* user = getpwuid(uid);
     return user != nullptr ? user->pw_name : "";
   };
@@ -183,6 +184,11 @@ std::vector<std::string> execute_folders(const config::Settings& settings) {
     if (!folder.empty()) folders.insert(folder);
   }
   return {folders.begin(), folders.end()};
+}
+
+std::vector<std::string> scratch_mounts(const config::Settings& settings) {
+  if (!settings.jobs.mount_under_scratch) return {};
+  return split(classad::evaluate(*settings.jobs.mount_under_scratch).string().value_or(""));
 }
 
 slots::Hardware survey(const probes::Machine& machine, const config::Settings& settings,

@@ -6,7 +6,7 @@
 
 #include "probes/base/files.h"
 
-namespace startd::daemon {
+namespace startd {
 
 Result<> RotatingFile::open() {
   file_ = TRY(open_at(AT_FDCWD, path_, O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW, 0644));
@@ -29,4 +29,4 @@ Result<> RotatingFile::append(std::string_view lines) {
   return written;
 }
 
-}  // namespace startd::daemon
+}  // namespace startd

@@ -8,7 +8,7 @@
 #include "probes/base/fd.h"
 #include "probes/base/result.h"
 
-namespace startd::daemon {
+namespace startd {
 
 class RotatingFile {
  public:
@@ -28,4 +28,4 @@ class RotatingFile {
   std::int64_t size_ = 0;
 };
 
-}  // namespace startd::daemon
+}  // namespace startd

@@ -6,8 +6,8 @@
 
 #include "probes/base/files.h"
 #include "probes/base/text.h"
-#include "probes/cpu/hwloc_session.h"
 #include "probes/cpu/child_trial.h"
+#include "probes/cpu/hwloc_session.h"
 
 namespace startd::probes {
 namespace {

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "agent/daemon/claims/job_report.h"
+#include "agent/guard/process.h"
 #include "agent/node/job_guard.h"
 #include "agent/pool/host_name.h"
 #include "probes/base/log.h"
@@ -51,16 +52,16 @@ void Activation::make_sandbox(const job::SubmitHost& host) {
   Services& services = owner_.services;
   const job::Account account =
       job::choose_account(owner_.job, host, account_options(services.node.settings, allocation()));
-  const launch::LaunchRequest request{.id = Supervision::fresh_id(owner_.slot.name),
-                                      .account = account.name,
-                                      .shared_account = account.kind != job::Account::Kind::owner,
-                                      .execute_folder = owner_.table.settings_of(owner_.slot).execute,
-                                      .lease_seconds = static_cast<int>(owner_.lease),
-                                      .series = owner_.claim + " " + owner_.job.string("User").value_or("")};
+  const root::LaunchRequest request{.id = Supervision::fresh_id(owner_.slot.name),
+                                    .account = account.name,
+                                    .shared_account = account.kind != job::Account::Kind::owner,
+                                    .execute_folder = owner_.table.settings_of(owner_.slot).execute,
+                                    .lease_seconds = static_cast<int>(owner_.lease),
+                                    .series = owner_.claim + " " + owner_.job.string("User").value_or("")};
   Result<std::unique_ptr<Supervision>> started = Supervision::start(services, request, supervisor_events());
   if (!started) return blame_node(started.error().message);
   supervision_ = *std::move(started);
-  site_ = {launch::sandbox_path(services.jobs_folder, request.execute_folder, request.id),
+  site_ = {root::sandbox_path(services.jobs_folder, request.execute_folder, request.id),
            job::transfers_files(owner_.job, services.node.settings.jobs.filesystem_domain)};
 
   shadow_->register_starter_info(starter_ad());
@@ -102,12 +103,12 @@ void Activation::on_input(job::WorkerReport report) {
 
 void Activation::start_job() {
   // The status that names the user's home may still be on its way.
-  if (started_ || wrapping_up_ || supervision_->status().phase != launch::Phase::ready) return;
+  if (started_ || wrapping_up_ || supervision_->status().phase != guard::Phase::ready) return;
   const JobPlace place{allocation(), owner_.table.ad(owner_.slot), site_, supervision_->status().home};
   std::variant<job::JobCommand, job::Hold> command = command_of(owner_.services.node, owner_.job, place);
   if (auto* hold = std::get_if<job::Hold>(&command)) return fail(std::move(*hold));
   command_ = std::get<job::JobCommand>(std::move(command));
-  launch::JobSpec spec = spec_of(owner_.services, *command_, owner_.job, place);
+  guard::JobSpec spec = spec_of(owner_.services, *command_, owner_.job, place);
 
   // The record comes first: a job that a restarted daemon did not know of would run twice.
   started_ = true;
@@ -123,26 +124,26 @@ void Activation::start_job() {
 }
 
 void Activation::on_status() {
-  const launch::JobStatus& current = supervision_->status();
-  const launch::Phase before = std::exchange(seen_phase_, current.phase);
+  const guard::JobStatus& current = supervision_->status();
+  const guard::Phase before = std::exchange(seen_phase_, current.phase);
   for (; notes_logged_ < current.notes.size(); ++notes_logged_) {
     log::warning("{}: {}", label(), current.notes[notes_logged_]);
   }
   owner_.table.check_settled();
   if (std::exchange(just_restored_, false)) resume_shadow();
   if (over_) return;
-  if (current.phase == launch::Phase::failed) {
+  if (current.phase == guard::Phase::failed) {
     if (before == current.phase) return;
     const std::optional<job::Hold> hold = hold_for_start_failure(current, command_ ? &*command_ : nullptr);
     if (!hold) return blame_node(current.failure.message);
     return started_ ? blame_job(*hold) : fail(*hold);
   }
-  if (current.phase == launch::Phase::ready) {
+  if (current.phase == guard::Phase::ready) {
     if (started_ && !command_) return abandon("the daemon stopped before the job could start");
     if (input_ready_ && !started_) owner_.table.when_settled(lifetime_.watch(), [this] { start_job(); });
     return;
   }
-  if (current.phase == launch::Phase::preparing) return;
+  if (current.phase == guard::Phase::preparing) return;
 
   owner_.job.update(shadow_update(current));
   const bool warns = current.oversubscribed && !std::exchange(warned_of_threads_, true);
@@ -150,13 +151,13 @@ void Activation::on_status() {
   if (warns) {
     log::warning(
         "{}: {}", label(),
-        launch::oversubscription_advice(current.usage, static_cast<int>(allocation().resources.cpus)));
+        guard::oversubscription_advice(current.usage, static_cast<int>(allocation().resources.cpus)));
   }
-  const bool is_first = before == launch::Phase::preparing || before == launch::Phase::ready;
+  const bool is_first = before == guard::Phase::preparing || before == guard::Phase::ready;
   if (is_first) on_running();
-  if (current.phase == launch::Phase::exited) {
+  if (current.phase == guard::Phase::exited) {
     if (announcement_timer_.pending()) announce_start();
-    if (before == launch::Phase::suspended && shadow_) {
+    if (before == guard::Phase::suspended && shadow_) {
       // A schedd never starts a job again whose shadow exits while it is Suspended (check_zombie, 23.9.6).
       classad::Ad resumed;
       resumed.set("JobState", "Running");
@@ -169,7 +170,7 @@ void Activation::on_status() {
 }
 
 void Activation::on_running() {
-  const launch::JobStatus& current = supervision_->status();
+  const guard::JobStatus& current = supervision_->status();
   if (command_) {
     log::info("{}: started as {} {}", label(), current.account,
               current.cpus.empty() ? "without pinning" : "on CPUs " + allocation().cpus.to_string());
@@ -225,8 +226,8 @@ void Activation::send_update() {
 }
 
 void Activation::on_exit() {
-  const launch::JobStatus& current = supervision_->status();
-  log::info("{}: ended with {} after {:.1f} s", label(), describe_exit(current.wait_status),
+  const guard::JobStatus& current = supervision_->status();
+  log::info("{}: ended with {} after {:.1f} s", label(), guard::describe_exit(current.wait_status),
             current.usage.wall_seconds);
   move_timer_ = {};
   worker_.reset();
@@ -246,13 +247,13 @@ void Activation::on_exit() {
 void Activation::wrap_up() {
   wrapping_up_ = true;
   lookup_ = {};
-  const bool may_be_running = started_ && !supervision_->is_gone() && seen_phase_ != launch::Phase::exited &&
-                              seen_phase_ != launch::Phase::failed;
-  if (over_ || (may_be_running && (command_ || seen_phase_ != launch::Phase::ready))) return;
+  const bool may_be_running = started_ && !supervision_->is_gone() && seen_phase_ != guard::Phase::exited &&
+                              seen_phase_ != guard::Phase::failed;
+  if (over_ || (may_be_running && (command_ || seen_phase_ != guard::Phase::ready))) return;
   if (abandoned_) return conclude();
   if (!shadow_ || worker_ || reported_) return;
 
-  const bool exited = seen_phase_ == launch::Phase::exited;
+  const bool exited = seen_phase_ == guard::Phase::exited;
   if (failure_) {
     if (exited) {
       classad::Ad update = shadow_update(supervision_->status());
@@ -267,7 +268,7 @@ void Activation::wrap_up() {
   if (unsettled_transfer_) return await_transfer_end();
   if (!exited || stop_ == Stop::kill || output_result_) return report_exit();
 
-  const launch::JobStatus& current = supervision_->status();
+  const guard::JobStatus& current = supervision_->status();
   const job::JobEnd end{stop_ == Stop::none ? job::JobEnd::Cause::exited : job::JobEnd::Cause::evicted,
                         current.wait_status, current.pid};
   const job::TransferOptions options = transfer_options(owner_.services);
@@ -305,7 +306,7 @@ void Activation::await_transfer_end() {
 }
 
 void Activation::report_exit() {
-  const bool exited = seen_phase_ == launch::Phase::exited;
+  const bool exited = seen_phase_ == guard::Phase::exited;
   const int wait_status = exited ? supervision_->status().wait_status : 0;
   classad::Ad update = exited ? shadow_update(supervision_->status()) : classad::Ad();
   update.update(assignments());
@@ -334,7 +335,7 @@ void Activation::conclude() {
 }
 
 void Activation::run_worker(const job::WorkerTask& task, WorkerCall::Done done) {
-  std::optional<launch::Guard> guard;
+  std::optional<guard::Guard> guard;
   if (task.may_run_own_plugin())
     guard = node::make_guard(owner_.services.node, allocation(), owner_.job, false);
   worker_ = std::make_unique<WorkerCall>(owner_.services.loop, *supervision_, task, guard, label(),
@@ -344,9 +345,9 @@ void Activation::run_worker(const job::WorkerTask& task, WorkerCall::Done done) 
                                          });
 }
 
-const launch::JobStatus* Activation::status() const {
-  const bool ran = seen_phase_ == launch::Phase::running || seen_phase_ == launch::Phase::suspended ||
-                   seen_phase_ == launch::Phase::exited;
+const guard::JobStatus* Activation::status() const {
+  const bool ran = seen_phase_ == guard::Phase::running || seen_phase_ == guard::Phase::suspended ||
+                   seen_phase_ == guard::Phase::exited;
   return ran ? &supervision_->status() : nullptr;
 }
 

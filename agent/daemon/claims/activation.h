@@ -56,7 +56,7 @@ class Activation {
   bool is_deactivated() const { return !may_reconnect_; }
   bool has_shadow() const { return shadow_ != nullptr; }
   // Null until the job has started.
-  const launch::JobStatus* status() const;
+  const guard::JobStatus* status() const;
   bool has_settled() const { return !started_ || over_ || supervision_->caught_up(); }
   std::string supervisor_id() const { return supervision_ ? supervision_->id() : ""; }
   classad::Ad starter_ad() const;
@@ -69,7 +69,7 @@ class Activation {
   // Ends the job and tells nobody.
   void abandon(const std::string& reason);
   void set_frozen(bool frozen);
-  void assign_cpus(const launch::CpuAssignment& cpus);
+  void assign_cpus(const guard::CpuAssignment& cpus);
   void sample();
 
  private:
@@ -135,13 +135,13 @@ class Activation {
   bool input_ready_ = false;
   bool just_restored_ = false;  // until the supervisor's first status
   bool started_ = false;        // the supervisor was told to start the job
-  launch::Phase seen_phase_ = launch::Phase::preparing;
+  guard::Phase seen_phase_ = guard::Phase::preparing;
   std::size_t notes_logged_ = 0;
   bool warned_of_threads_ = false;
   bool update_due_ = false;
   bool update_follows_announcement_ = false;
   std::optional<bool> frozen_;
-  launch::CpuAssignment cpus_;
+  guard::CpuAssignment cpus_;
   std::optional<classad::Ad> output_result_;
   std::optional<pool::LastTransfer> unsettled_transfer_;  // the shadow may not have seen its end yet
   bool awaits_transfer_end_ = false;

@@ -15,7 +15,7 @@ constexpr std::chrono::milliseconds kMoveReportDelay{500};
 void Activation::stop(Stop how, const policy::Eviction& why, std::optional<job::Hold> hold) {
   if (over_ || reported_ || how <= stop_) return;
   // A job that has ended by itself keeps its result, unless there is no time left to deliver it.
-  const bool may_have_ended = seen_phase_ == launch::Phase::exited || just_restored_;
+  const bool may_have_ended = seen_phase_ == guard::Phase::exited || just_restored_;
   if (may_have_ended && stop_ == Stop::none && how == Stop::graceful) return;
   log::info("{}: {}: {}", label(),
             hold                ? "held"
@@ -84,9 +84,9 @@ void Activation::set_frozen(bool frozen) {
   frozen ? supervision_->command().suspend() : supervision_->command().resume();
 }
 
-void Activation::assign_cpus(const launch::CpuAssignment& cpus) {
+void Activation::assign_cpus(const guard::CpuAssignment& cpus) {
   if (!started_ || over_) return;
-  launch::CpuAssignment next = cpus;
+  guard::CpuAssignment next = cpus;
   if (!node::may_borrow(owner_.services.node.settings, owner_.job, owner_.services.jobs_can_be_moved))
     next.borrowed = {};
   if (next == cpus_) return;

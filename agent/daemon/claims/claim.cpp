@@ -187,11 +187,10 @@ void Claim::kill_job(const policy::Eviction& why, std::optional<job::Hold> hold)
 }
 
 void Claim::on_activation_ended() {
-  if (const launch::JobStatus* status = activation_->status()) {
+  if (const guard::JobStatus* status = activation_->status()) {
     if (last_exit_time_)
       context_.table.status().note_job_gap(std::max(0.0, status->start_time - *last_exit_time_));
-    last_exit_time_ =
-        status->phase == launch::Phase::exited ? std::optional(status->exit_time) : std::nullopt;
+    last_exit_time_ = status->phase == guard::Phase::exited ? std::optional(status->exit_time) : std::nullopt;
     context_.services.job_ended(history_entry(context_.table.ad(slot_), *status, job_));
   }
   (void)save();
@@ -303,7 +302,7 @@ void Claim::publish(classad::Ad& slot_ad) const {
     if (const classad::Expr* value = job_.find(name)) wanted.set(name, *value);
   }
   slot_ad.update(job::without_secrets(wanted));
-  if (const launch::JobStatus* status = activation_->status()) slot_ad.update(usage_attributes(*status));
+  if (const guard::JobStatus* status = activation_->status()) slot_ad.update(usage_attributes(*status));
 }
 
 void Claim::follow_state() {
@@ -319,7 +318,7 @@ void Claim::follow_state() {
   activation_->stop(Stop::graceful, eviction, std::move(hold));
 }
 
-void Claim::assign_cpus(const launch::CpuAssignment& cpus) {
+void Claim::assign_cpus(const guard::CpuAssignment& cpus) {
   if (stored_essentials() != saved_essentials_) (void)save();
   if (activation_) activation_->assign_cpus(cpus);
 }

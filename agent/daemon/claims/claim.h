@@ -48,7 +48,7 @@ class Claim final : public Tenant {
   const classad::Ad& job_ad() const override { return job_; }
   void publish(classad::Ad& slot_ad) const override;
   void follow_state() override;
-  void assign_cpus(const launch::CpuAssignment& cpus) override;
+  void assign_cpus(const guard::CpuAssignment& cpus) override;
   bool has_settled() const override { return !activation_ || activation_->has_settled(); }
   void sample() override;
   double load() const override;

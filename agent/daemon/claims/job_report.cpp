@@ -15,13 +15,13 @@ using node::units_of;
 
 constexpr int kOutOfMemorySubcode = 102;
 
-std::optional<job::StartStep> step_of_job(launch::StartStep step) {
+std::optional<job::StartStep> step_of_job(guard::StartStep step) {
   switch (step) {
-    case launch::StartStep::working_folder: return job::StartStep::working_folder;
-    case launch::StartStep::input: return job::StartStep::input;
-    case launch::StartStep::output: return job::StartStep::output;
-    case launch::StartStep::error_output: return job::StartStep::error;
-    case launch::StartStep::exec: return job::StartStep::exec;
+    case guard::StartStep::working_folder: return job::StartStep::working_folder;
+    case guard::StartStep::input: return job::StartStep::input;
+    case guard::StartStep::output: return job::StartStep::output;
+    case guard::StartStep::error_output: return job::StartStep::error;
+    case guard::StartStep::exec: return job::StartStep::exec;
     default: return std::nullopt;
   }
 }
@@ -52,8 +52,8 @@ classad::Ad assigned_attributes(const slots::SlotManager& manager, const slots::
   return ad;
 }
 
-classad::Ad usage_attributes(const launch::JobStatus& status) {
-  const launch::Usage& usage = status.usage;
+classad::Ad usage_attributes(const guard::JobStatus& status) {
+  const guard::Usage& usage = status.usage;
   classad::Ad ad = node::use_of_slot(status);
   ad.set("ImageSize", units_of(usage.peak_memory_bytes, kKiB));
   ad.set("NumPids", usage.processes);
@@ -64,12 +64,12 @@ classad::Ad usage_attributes(const launch::JobStatus& status) {
   return ad;
 }
 
-classad::Ad shadow_update(const launch::JobStatus& status) {
+classad::Ad shadow_update(const guard::JobStatus& status) {
   classad::Ad ad = usage_attributes(status);
   node::add_cpu_times(ad, status.usage);
   ad.set("JobPid", status.pid);
-  if (status.phase != launch::Phase::exited) {
-    ad.set("JobState", status.phase == launch::Phase::suspended ? "Suspended" : "Running");
+  if (status.phase != guard::Phase::exited) {
+    ad.set("JobState", status.phase == guard::Phase::suspended ? "Suspended" : "Running");
     return ad;
   }
   ad.set("JobState", "Exited");
@@ -85,7 +85,7 @@ classad::Ad shadow_update(const launch::JobStatus& status) {
   return ad;
 }
 
-classad::Ad history_entry(const classad::Ad& slot, const launch::JobStatus& status, const classad::Ad& job) {
+classad::Ad history_entry(const classad::Ad& slot, const guard::JobStatus& status, const classad::Ad& job) {
   classad::Ad entry = shadow_update(status);
   for (const char* name : {"JobState", "JobPid", "NumPids", "ImageSize"}) entry.erase(name);
   for (const char* name :
@@ -102,45 +102,40 @@ classad::Ad history_entry(const classad::Ad& slot, const launch::JobStatus& stat
   return entry;
 }
 
-std::string describe_exit(int wait_status) {
-  return WIFSIGNALED(wait_status) ? fmt::format("signal {}", WTERMSIG(wait_status))
-                                  : fmt::format("exit code {}", WEXITSTATUS(wait_status));
-}
-
-double load_of(const launch::JobStatus& status) {
-  if (status.phase != launch::Phase::running) return 0;
+double load_of(const guard::JobStatus& status) {
+  if (status.phase != guard::Phase::running) return 0;
   // The load average counts threads that wait for a CPU too.
-  const launch::Usage& usage = status.usage;
+  const guard::Usage& usage = status.usage;
   return usage.recent_cpus * (usage.cpus > 0 ? std::max(1.0, usage.threads / usage.cpus) : 1);
 }
 
-std::optional<job::Hold> hold_for_overrun(const launch::JobStatus& status, const slots::Resources& slot) {
+std::optional<job::Hold> hold_for_overrun(const guard::JobStatus& status, const slots::Resources& slot) {
   const int code = node::hold_code_of(status.overrun);
   switch (status.overrun) {
-    case launch::Overrun::none: break;
-    case launch::Overrun::memory:
+    case guard::Overrun::none: break;
+    case guard::Overrun::memory:
       return job::Hold{
           code, kOutOfMemorySubcode,
           fmt::format("The job went over its memory limit of {} MB, with a peak of {} MB. Submit it "
                       "with a higher request_memory.",
                       slot.memory_mib, units_of(status.usage.peak_memory_bytes, kMiB))};
-    case launch::Overrun::processes:
+    case guard::Overrun::processes:
       return job::Hold{code, 0, "The job went over this node's limit of processes and threads per job."};
-    case launch::Overrun::threads:
+    case guard::Overrun::threads:
       return job::Hold{
-          code, 0, "The job " + launch::oversubscription_advice(status.usage, static_cast<int>(slot.cpus))};
+          code, 0, "The job " + guard::oversubscription_advice(status.usage, static_cast<int>(slot.cpus))};
   }
   return std::nullopt;
 }
 
-std::optional<job::Hold> hold_for_start_failure(const launch::JobStatus& status,
+std::optional<job::Hold> hold_for_start_failure(const guard::JobStatus& status,
                                                 const job::JobCommand* command) {
   const int code = status.failure.code;
   if (code == ENOSPC || code == EAGAIN || code == ENOMEM || code == EMFILE || code == ENFILE)
     return std::nullopt;
   const std::optional<job::StartStep> step = step_of_job(status.failed_step);
   if (step && command != nullptr) return job::start_failure(*command, *step, code);
-  if (step || status.failed_step == launch::StartStep::account) {
+  if (step || status.failed_step == guard::StartStep::account) {
     return job::Hold{job::hold_code::kFailedToCreateProcess, code, status.failure.message};
   }
   return std::nullopt;

@@ -14,20 +14,18 @@ std::string job_id_of(const classad::Ad& job);
 // AssignedCpuList, AssignedNumaNodes, Assigned<Resource> and <Resource>Provisioned.
 classad::Ad assigned_attributes(const slots::SlotManager& manager, const slots::Allocation& slot);
 // For the slot's ad.
-classad::Ad usage_attributes(const launch::JobStatus& status);
+classad::Ad usage_attributes(const guard::JobStatus& status);
 // For the shadow and the policy: the usage, the job's state and, once it has ended, how.
-classad::Ad shadow_update(const launch::JobStatus& status);
+classad::Ad shadow_update(const guard::JobStatus& status);
 // What `agent history` keeps of a job.
-classad::Ad history_entry(const classad::Ad& slot, const launch::JobStatus& status, const classad::Ad& job);
-// "exit code 0", "signal 9"
-std::string describe_exit(int wait_status);
+classad::Ad history_entry(const classad::Ad& slot, const guard::JobStatus& status, const classad::Ad& job);
 // What the job adds to the machine's load average.
-double load_of(const launch::JobStatus& status);
+double load_of(const guard::JobStatus& status);
 
 // The hold for a job that the guard ended.
-std::optional<job::Hold> hold_for_overrun(const launch::JobStatus& status, const slots::Resources& slot);
+std::optional<job::Hold> hold_for_overrun(const guard::JobStatus& status, const slots::Resources& slot);
 // The hold for a job that never ran. Nothing if the node is to blame.
-std::optional<job::Hold> hold_for_start_failure(const launch::JobStatus& status,
+std::optional<job::Hold> hold_for_start_failure(const guard::JobStatus& status,
                                                 const job::JobCommand* command);
 // Set if the sandbox is gone. Whatever became of the job then is no doing of its own.
 std::optional<std::string> fault_of_sandbox(const std::string& sandbox);

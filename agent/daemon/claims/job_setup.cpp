@@ -20,13 +20,13 @@ job::CommandOptions command_options(const node::Node& node, const JobPlace& plac
     options.default_environment[name] = std::to_string(cpus);
   if (!place.home.empty()) options.default_environment["HOME"] = place.home;
 
-  launch::Environment ours;
-  launch::set_cpu_variables(ours, {}, cpus, place.allocation.cpus, false);
+  guard::Environment ours;
+  guard::set_cpu_variables(ours, {}, cpus, place.allocation.cpus, false);
   add_assignments(options.forced_environment, ours);
   for (auto& [name, value] : slots::device_environment(node.layout->inventory, place.allocation.devices)) {
     options.forced_environment[name] = std::move(value);
   }
-  if (std::ranges::count(scratch_mounts(node.settings), "/tmp") > 0) {
+  if (std::ranges::count(node::scratch_mounts(node.settings), "/tmp") > 0) {
     for (const char* name : {"TMPDIR", "TMP", "TEMP"}) options.forced_environment[name] = "/tmp";
   }
   return options;
@@ -68,19 +68,14 @@ job::TransferOptions transfer_options(const Services& services) {
           .has_wrapper = !settings.jobs.wrapper.empty()};
 }
 
-std::vector<std::string> scratch_mounts(const config::Settings& settings) {
-  if (!settings.jobs.mount_under_scratch) return {};
-  return split(classad::evaluate(*settings.jobs.mount_under_scratch).string().value_or(""));
-}
-
 std::variant<job::JobCommand, job::Hold> command_of(const node::Node& node, const classad::Ad& job,
                                                     const JobPlace& place) {
   return job::make_job_command(job, place.slot_ad, place.site, command_options(node, place));
 }
 
-launch::JobSpec spec_of(const Services& services, const job::JobCommand& command, const classad::Ad& job,
-                        const JobPlace& place) {
-  launch::JobSpec spec{
+guard::JobSpec spec_of(const Services& services, const job::JobCommand& command, const classad::Ad& job,
+                       const JobPlace& place) {
+  guard::JobSpec spec{
       .executable = command.executable,
       .arguments = command.arguments,
       .environment = to_assignments(command.environment),
@@ -97,7 +92,7 @@ launch::JobSpec spec_of(const Services& services, const job::JobCommand& command
   if (command.core_size >= 0) spec.core_limit_bytes = command.core_size;
   // Programs that run under HTCondor count on a stack without a limit.
   const std::int64_t stack = job.integer("StackSize").value_or(0);
-  spec.stack_limit_bytes = stack > 0 ? stack : launch::kNoLimit;
+  spec.stack_limit_bytes = stack > 0 ? stack : guard::kNoLimit;
   return spec;
 }
 

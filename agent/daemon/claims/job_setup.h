@@ -19,8 +19,6 @@ void add_assignments(Environment& environment, const std::vector<std::string>& a
 
 job::AccountOptions account_options(const config::Settings& settings, const slots::Allocation& slot);
 job::TransferOptions transfer_options(const Services& services);
-// The folders of MOUNT_UNDER_SCRATCH.
-std::vector<std::string> scratch_mounts(const config::Settings& settings);
 
 struct JobPlace {
   const slots::Allocation& allocation;
@@ -32,7 +30,7 @@ struct JobPlace {
 std::variant<job::JobCommand, job::Hold> command_of(const node::Node& node, const classad::Ad& job,
                                                     const JobPlace& place);
 // Borrowed CPUs are the caller's to add.
-launch::JobSpec spec_of(const Services& services, const job::JobCommand& command, const classad::Ad& job,
-                        const JobPlace& place);
+guard::JobSpec spec_of(const Services& services, const job::JobCommand& command, const classad::Ad& job,
+                       const JobPlace& place);
 
 }  // namespace startd::daemon

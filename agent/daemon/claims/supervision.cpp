@@ -9,19 +9,19 @@
 namespace startd::daemon {
 
 Result<std::unique_ptr<Supervision>> Supervision::start(Services& services,
-                                                        const launch::LaunchRequest& request, Events events) {
-  auto [link, message] = TRY(launch::SupervisorLink::create(request));
+                                                        const root::LaunchRequest& request, Events events) {
+  auto [link, message] = TRY(root::SupervisorLink::create(request));
   services.to_launcher(std::move(message));
   return std::make_unique<Supervision>(services, request.id, std::move(link), std::move(events));
 }
 
 Result<std::unique_ptr<Supervision>> Supervision::reconnect(Services& services, const std::string& id,
                                                             Events events) {
-  launch::SupervisorLink link = TRY(launch::SupervisorLink::reconnect(services.jobs_folder, id));
+  root::SupervisorLink link = TRY(root::SupervisorLink::reconnect(services.jobs_folder, id));
   return std::make_unique<Supervision>(services, id, std::move(link), std::move(events));
 }
 
-Supervision::Supervision(Services& services, std::string id, launch::SupervisorLink link, Events events)
+Supervision::Supervision(Services& services, std::string id, root::SupervisorLink link, Events events)
     : services_(services),
       id_(std::move(id)),
       link_(std::move(link)),
@@ -41,10 +41,10 @@ std::string Supervision::fresh_id(std::string_view slot) {
 }
 
 bool Supervision::job_is_alive() const {
-  return !gone_ && (status().phase == launch::Phase::running || status().phase == launch::Phase::suspended);
+  return !gone_ && (status().phase == guard::Phase::running || status().phase == guard::Phase::suspended);
 }
 
-launch::SupervisorLink& Supervision::command() {
+root::SupervisorLink& Supervision::command() {
   if (!gone_) watch_writes_.schedule();
   return link_;
 }
@@ -95,7 +95,7 @@ void Supervision::on_ready() {
     gone_ = true;
     io_ = {};
     watch_writes_ = {};
-    if (!finishing_) services_.to_launcher(launch::sweep_request());
+    if (!finishing_) services_.to_launcher(root::sweep_request());
   }
   // A copy, since the callback may destroy this.
   const std::function<void()> callback = !changed   ? events_.gone

@@ -20,22 +20,22 @@ class Supervision {
     std::function<void()> gone;  // after finish(), the job has been cleaned up; otherwise it is lost
   };
 
-  static Result<std::unique_ptr<Supervision>> start(Services& services, const launch::LaunchRequest& request,
+  static Result<std::unique_ptr<Supervision>> start(Services& services, const root::LaunchRequest& request,
                                                     Events events);
   static Result<std::unique_ptr<Supervision>> reconnect(Services& services, const std::string& id,
                                                         Events events);
-  Supervision(Services& services, std::string id, launch::SupervisorLink link, Events events);
+  Supervision(Services& services, std::string id, root::SupervisorLink link, Events events);
 
   // A name for a supervisor in this slot that no other has had.
   static std::string fresh_id(std::string_view slot);
 
   const std::string& id() const { return id_; }
-  const launch::JobStatus& status() const { return link_.status(); }
+  const guard::JobStatus& status() const { return link_.status(); }
   bool job_is_alive() const;
   bool is_gone() const { return gone_; }
   bool caught_up() const { return gone_ || link_.caught_up(); }
   // For one command.
-  launch::SupervisorLink& command();
+  root::SupervisorLink& command();
   void finish();
   // Keeps these open for the next daemon, in place of any earlier ones. They wait in a socket's queue, so
   // that they are not among the descriptors of the supervisor, which is root.
@@ -49,7 +49,7 @@ class Supervision {
 
   Services& services_;
   std::string id_;
-  launch::SupervisorLink link_;
+  root::SupervisorLink link_;
   Events events_;
   bool finishing_ = false;
   bool gone_ = false;

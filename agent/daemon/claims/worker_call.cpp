@@ -14,7 +14,7 @@ constexpr std::chrono::seconds kLongestProgressInterval{300};
 }  // namespace
 
 WorkerCall::WorkerCall(loop::EventLoop& loop, Supervision& supervision, const job::WorkerTask& task,
-                       const std::optional<launch::Guard>& guard, std::string label, Done done)
+                       const std::optional<guard::Guard>& guard, std::string label, Done done)
     : label_(std::move(label)), done_(std::move(done)) {
   Result<std::pair<Fd, Fd>> ends = make_socket_pair();
   if (!ends) {

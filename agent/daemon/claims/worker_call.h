@@ -18,7 +18,7 @@ class WorkerCall {
 
   // Progress is logged under `label`. Destroying the call ends the worker.
   WorkerCall(loop::EventLoop& loop, Supervision& supervision, const job::WorkerTask& task,
-             const std::optional<launch::Guard>& guard, std::string label, Done done);
+             const std::optional<guard::Guard>& guard, std::string label, Done done);
 
  private:
   void on_message(const Fields& fields);

@@ -26,7 +26,7 @@ Result<Fields> next_answer(Channel& daemon, int timeout_ms = -1) {
   return std::move(answer->fields);
 }
 
-class DaemonHold final : public launch::SlotHold {
+class DaemonHold final : public local::SlotHold {
  public:
   DaemonHold(Channel daemon, bool offers_adoption)
       : daemon_(std::move(daemon)), offers_adoption_(offers_adoption) {}
@@ -40,13 +40,13 @@ class DaemonHold final : public launch::SlotHold {
     return adopted_;
   }
 
-  void started(const launch::JobStatus& status) override {
+  void started(const guard::JobStatus& status) override {
     job_ = status.pid;
     if (daemon_)
       (void)daemon_->send_blocking(control::with_status(control::message(control::kStarted), status));
   }
 
-  void sampled(const launch::JobStatus& status) override {
+  void sampled(const guard::JobStatus& status) override {
     if (!daemon_ || adopted_ || !daemon_->flush()) return;
     // A daemon that hangs misses samples.
     if (!daemon_->has_unsent())
@@ -55,7 +55,7 @@ class DaemonHold final : public launch::SlotHold {
 
   int fd() const override { return daemon_ ? daemon_->fd() : -1; }
 
-  Result<> read_update(const std::function<void(const launch::CpuAssignment&)>& apply) override {
+  Result<> read_update(const std::function<void(const guard::CpuAssignment&)>& apply) override {
     const Result<std::optional<ChannelMessage>> event = daemon_->receive();
     // The job goes on where it is; the next daemon keeps its CPUs for it.
     if (!event) daemon_.reset();
@@ -66,14 +66,14 @@ class DaemonHold final : public launch::SlotHold {
       if (job_ > 0) kill(job_, static_cast<int>(fields.integer("number").value_or(0)));
     }
     if (control::kind_of(fields) != control::kCpus) return {};
-    apply(TRY(launch::decode_cpus(fields)));
+    apply(TRY(guard::decode_cpus(fields)));
     return daemon_->send_blocking(control::message(control::kMoved));
   }
 
-  void release(launch::JobStatus& status) override {
+  void release(guard::JobStatus& status) override {
     const Result<Fields> answer =
         exchange(control::with_status(control::message(control::kRelease), status), control::kReleased);
-    const Result<launch::JobStatus> measured = answer ? control::status_in(*answer) : answer.error();
+    const Result<guard::JobStatus> measured = answer ? control::status_in(*answer) : answer.error();
     if (!measured) return;
     status.usage = measured->usage;
     status.overrun = measured->overrun;
@@ -113,9 +113,9 @@ Result<config::Settings> settings_to_find_daemon(const node::NodeSource& source)
 }  // namespace
 
 std::optional<Channel> connect_to_daemon(const config::Settings& settings) {
-  for (const std::string& folder : run_folders(settings)) {
+  for (const std::string& folder : root::run_folders(settings)) {
     const Result<Fd> run = open_at(AT_FDCWD, folder, O_PATH | O_DIRECTORY);
-    Result<Fd> socket = run ? connect_unix(run->get(), std::string(kControlSocket)) : run.error();
+    Result<Fd> socket = run ? connect_unix(run->get(), std::string(root::kControlSocket)) : run.error();
     if (socket) return Channel(*std::move(socket));
   }
   return std::nullopt;
@@ -147,14 +147,14 @@ Result<DaemonStatus> ask_status(Channel& daemon, bool fresh) {
   return status;
 }
 
-Result<node::SlotGrant> acquire_from_daemon(Channel daemon, const node::RunRequest& request,
-                                            const node::WaitNotice& notice) {
+Result<local::SlotGrant> acquire_from_daemon(Channel daemon, const local::RunRequest& request,
+                                             const local::WaitNotice& notice) {
   Fields event = TRY(ask(daemon, control::encode(request)));
   while (control::kind_of(event) != control::kGranted) {
     if (control::kind_of(event) == control::kWaiting) notice(event.text("reason"));
     event = TRY(next_answer(daemon));
   }
-  node::SlotGrant grant = TRY(control::decode_grant(event));
+  local::SlotGrant grant = TRY(control::decode_grant(event));
   grant.hold = std::make_unique<DaemonHold>(std::move(daemon), event.flag("offers_adoption"));
   return grant;
 }

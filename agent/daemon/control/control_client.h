@@ -39,7 +39,7 @@ struct DaemonStatus {
 Result<DaemonStatus> ask_status(Channel& daemon, bool fresh);
 
 // Waits its turn, unless the request says not to or can never fit.
-Result<node::SlotGrant> acquire_from_daemon(Channel daemon, const node::RunRequest& request,
-                                            const node::WaitNotice& notice);
+Result<local::SlotGrant> acquire_from_daemon(Channel daemon, const local::RunRequest& request,
+                                             const local::WaitNotice& notice);
 
 }  // namespace startd::daemon

@@ -8,7 +8,7 @@ Fields message(std::string_view kind, Fields fields) { return fields.add("messag
 
 std::string kind_of(const Fields& message) { return message.text("message"); }
 
-Fields encode(const node::RunRequest& request) {
+Fields encode(const local::RunRequest& request) {
   // The words only label the job, and a command line can be megabytes long.
   constexpr std::size_t kLabelWords = 16;
   constexpr std::size_t kLabelWordBytes = 256;
@@ -22,7 +22,7 @@ Fields encode(const node::RunRequest& request) {
   return fields;
 }
 
-Result<node::RunRequest> decode_run_request(const Fields& fields) {
+Result<local::RunRequest> decode_run_request(const Fields& fields) {
   const std::int64_t cpus = fields.integer("cpus").value_or(0);
   const std::int64_t gpus = fields.integer("gpus").value_or(0);
   const std::int64_t memory = fields.integer("memory").value_or(1);
@@ -30,41 +30,41 @@ Result<node::RunRequest> decode_run_request(const Fields& fields) {
       !fields.has("word")) {
     return fail("the request is not valid");
   }
-  return node::RunRequest{.cpus = static_cast<int>(cpus),
-                          .memory_bytes = fields.integer("memory"),
-                          .gpus = static_cast<int>(gpus),
-                          .command = fields.list("word"),
-                          .wait = fields.flag("wait"),
-                          .can_be_movable = fields.flag("can_be_movable")};
+  return local::RunRequest{.cpus = static_cast<int>(cpus),
+                           .memory_bytes = fields.integer("memory"),
+                           .gpus = static_cast<int>(gpus),
+                           .command = fields.list("word"),
+                           .wait = fields.flag("wait"),
+                           .can_be_movable = fields.flag("can_be_movable")};
 }
 
-Fields encode(const node::SlotGrant& grant) {
+Fields encode(const local::SlotGrant& grant) {
   Fields fields;
-  fields.add("slot", grant.slot_name).add("guard", launch::encode(grant.guard).encode());
+  fields.add("slot", grant.slot_name).add("guard", guard::encode(grant.guard).encode());
   fields.add_flag("cgroups", grant.cgroups.enabled).add("cgroup_base", grant.cgroups.base);
   fields.add_list("thread_variable", grant.thread_variables).add_list("variable", grant.environment);
   fields.add("numa_nodes", grant.numa_nodes.to_string()).add_list("gpu", grant.gpus);
   return fields;
 }
 
-Result<node::SlotGrant> decode_grant(const Fields& fields) {
-  node::SlotGrant grant{.slot_name = fields.text("slot"),
-                        .cgroups = {fields.flag("cgroups"), fields.text("cgroup_base")},
-                        .thread_variables = fields.list("thread_variable"),
-                        .environment = fields.list("variable"),
-                        .gpus = fields.list("gpu")};
-  grant.guard = TRY(launch::decode_guard(TRY(Fields::decode(fields.text("guard")))));
+Result<local::SlotGrant> decode_grant(const Fields& fields) {
+  local::SlotGrant grant{.slot_name = fields.text("slot"),
+                         .cgroups = {fields.flag("cgroups"), fields.text("cgroup_base")},
+                         .thread_variables = fields.list("thread_variable"),
+                         .environment = fields.list("variable"),
+                         .gpus = fields.list("gpu")};
+  grant.guard = TRY(guard::decode_guard(TRY(Fields::decode(fields.text("guard")))));
   grant.numa_nodes = TRY(CpuSet::parse(fields.text("numa_nodes")));
   return grant;
 }
 
-Fields with_status(Fields fields, const launch::JobStatus& status) {
-  return fields.add("status", launch::encode(status).encode());
+Fields with_status(Fields fields, const guard::JobStatus& status) {
+  return fields.add("status", guard::encode(status).encode());
 }
 
-Result<launch::JobStatus> status_in(const Fields& fields) {
+Result<guard::JobStatus> status_in(const Fields& fields) {
   if (!fields.has("status")) return fail("the message has no status");
-  return launch::decode_status(TRY(Fields::decode(fields.text("status"))));
+  return guard::decode_status(TRY(Fields::decode(fields.text("status"))));
 }
 
 }  // namespace startd::daemon::control

@@ -27,14 +27,14 @@ inline constexpr std::string_view kRelease = "release";  // "status"
 Fields message(std::string_view kind, Fields fields = {});
 std::string kind_of(const Fields& message);
 
-Fields encode(const node::RunRequest& request);
+Fields encode(const local::RunRequest& request);
 // All but `uid`, which the kernel tells.
-Result<node::RunRequest> decode_run_request(const Fields& fields);
+Result<local::RunRequest> decode_run_request(const Fields& fields);
 // All but the hold.
-Fields encode(const node::SlotGrant& grant);
-Result<node::SlotGrant> decode_grant(const Fields& fields);
+Fields encode(const local::SlotGrant& grant);
+Result<local::SlotGrant> decode_grant(const Fields& fields);
 
-Fields with_status(Fields fields, const launch::JobStatus& status);
-Result<launch::JobStatus> status_in(const Fields& fields);
+Fields with_status(Fields fields, const guard::JobStatus& status);
+Result<guard::JobStatus> status_in(const Fields& fields);
 
 }  // namespace startd::daemon::control

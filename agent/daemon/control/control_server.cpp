@@ -9,6 +9,7 @@
 #include "agent/daemon/control/control_protocol.h"
 #include "agent/daemon/control/local_run.h"
 #include "agent/node/job_guard.h"
+#include "probes/host/privileges.h"
 #include "slots/classad/ad_text.h"
 
 namespace startd::daemon {
@@ -47,7 +48,7 @@ CallerAccount look_up_caller(const PeerCredentials& peer, const std::string& gro
   return result;
 }
 
-bool is_administrator(const PeerCredentials& peer) { return peer.uid == 0 || peer.uid == geteuid(); }
+bool is_administrator(const PeerCredentials& peer) { return peer.uid == 0 || peer.uid == privileges().uid; }
 
 }  // namespace
 
@@ -213,7 +214,7 @@ Result<> ControlServer::on_run(Session& session, const Fields& request) {
 
 bool ControlServer::try_to_run(Session& session, bool is_first) {
   const NodeStatus& status = table_.status();
-  const slots::Request wanted = node::local_slot_request(services_.node.settings, *session.run);
+  const slots::Request wanted = local::local_slot_request(services_.node.settings, *session.run);
   Result<Slot*> slot = Error{"is behind others that wait", EAGAIN};
   if (const Result<> possible = table_.manager().could_ever_take(wanted); !possible) {
     slot = possible.error();

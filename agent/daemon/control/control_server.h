@@ -30,7 +30,7 @@ class ControlServer {
     loop::Background lookup;
     bool may_run = false;
     bool asks_status = false;
-    std::optional<node::RunRequest> run;  // set while it waits for a slot
+    std::optional<local::RunRequest> run;  // set while it waits for a slot
     std::string told_obstacle;
     loop::Lifetime lifetime;
   };

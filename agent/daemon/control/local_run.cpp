@@ -19,13 +19,13 @@ constexpr int kEndlessLease = INT32_MAX;
 
 // When the process started. Empty if it cannot be seen.
 std::string stamp_of_process(pid_t pid) {
-  const launch::ProcessStat stat = launch::ProcessStat::of_process(pid);
-  return stat.state() != '\0' ? std::to_string(stat.number(launch::ProcessStat::Field::start_time)) : "";
+  const guard::ProcessStat stat = guard::ProcessStat::of_process(pid);
+  return stat.state() != '\0' ? std::to_string(stat.number(guard::ProcessStat::Field::start_time)) : "";
 }
 
 }  // namespace
 
-LocalRun::LocalRun(Services& services, SlotTable& table, Slot& slot, node::RunRequest request,
+LocalRun::LocalRun(Services& services, SlotTable& table, Slot& slot, local::RunRequest request,
                    std::string user, pid_t pid)
     : services_(services),
       table_(table),
@@ -34,10 +34,10 @@ LocalRun::LocalRun(Services& services, SlotTable& table, Slot& slot, node::RunRe
       user_(std::move(user)),
       pid_(pid),
       process_stamp_(stamp_of_process(pid)),
-      job_(node::local_job_ad(request_)) {}
+      job_(local::local_job_ad(request_)) {}
 
 void LocalRun::begin(Services& services, SlotTable& table, Slot& slot, std::unique_ptr<Caller> caller,
-                     node::RunRequest request, bool can_adopt) {
+                     local::RunRequest request, bool can_adopt) {
   auto owned = std::make_unique<LocalRun>(services, table, slot, std::move(request), caller->user,
                                           caller->identity.pid);
   LocalRun* run = owned.get();
@@ -61,9 +61,9 @@ void LocalRun::begin(Services& services, SlotTable& table, Slot& slot, std::uniq
 
 void LocalRun::grant() {
   slots::Allocation allocation = *table_.manager().find(slot_.name);
-  allocation.movable = node::local_slot_request(services_.node.settings, request_).movable;
-  const node::SlotGrant granted =
-      node::local_slot_grant(services_.node, table_.manager(), allocation, request_);
+  allocation.movable = local::local_slot_request(services_.node.settings, request_).movable;
+  const local::SlotGrant granted =
+      local::local_slot_grant(services_.node, table_.manager(), allocation, request_);
   guard_ = granted.guard;
   send(control::message(control::kGranted,
                         control::encode(granted).add_flag("offers_adoption", offers_adoption_)));
@@ -71,7 +71,7 @@ void LocalRun::grant() {
 
 void LocalRun::on_step(const Fields& step) {
   const std::string kind = control::kind_of(step);
-  const Result<launch::JobStatus> status = control::status_in(step);
+  const Result<guard::JobStatus> status = control::status_in(step);
   if (kind == control::kAdopt) adopt(step);
   if (kind == control::kStarted && status && !started_) on_started(*status);
   if (kind == control::kSampled && status && started_ && !supervision_) {
@@ -90,10 +90,10 @@ void LocalRun::on_step(const Fields& step) {
 
 void LocalRun::adopt(const Fields& step) {
   if (offers_adoption_ && !supervision_) {
-    const launch::Adoption adoption{static_cast<pid_t>(step.integer("pid").value_or(0)),
-                                    static_cast<pid_t>(step.integer("parent").value_or(0)),
-                                    caller_->identity.uid};
-    const launch::LaunchRequest request{
+    const root::Adoption adoption{static_cast<pid_t>(step.integer("pid").value_or(0)),
+                                  static_cast<pid_t>(step.integer("parent").value_or(0)),
+                                  caller_->identity.uid};
+    const root::LaunchRequest request{
         .id = Supervision::fresh_id(slot_.name), .lease_seconds = kEndlessLease, .adoption = adoption};
     supervision_ = Supervision::start(services_, request, supervisor_events()).value_or(nullptr);
     adopting_ = supervision_ != nullptr;
@@ -104,12 +104,12 @@ void LocalRun::adopt(const Fields& step) {
   supervision_->command().start_job({.guard = guard_});
 }
 
-void LocalRun::on_started(const launch::JobStatus& status) {
+void LocalRun::on_started(const guard::JobStatus& status) {
   started_ = true;
   ++table_.status().counters.job_starts;
   log::info("{}: local job of {} started on CPUs {}", slot_.name, user_, guard_.cpus.own.to_string());
   const bool is_safe = status.movable || !guard_.pin;
-  table_.set_movable(slot_, is_safe && node::local_slot_request(services_.node.settings, request_).movable);
+  table_.set_movable(slot_, is_safe && local::local_slot_request(services_.node.settings, request_).movable);
   assign_cpus(table_.cpus_of(slot_));
   follow_state();
 }
@@ -119,10 +119,10 @@ Supervision::Events LocalRun::supervisor_events() {
 }
 
 void LocalRun::on_supervisor_status() {
-  const launch::JobStatus& current = supervision_->status();
+  const guard::JobStatus& current = supervision_->status();
   table_.check_settled();
-  if (current.phase == launch::Phase::preparing || current.phase == launch::Phase::ready) return;
-  if (current.phase == launch::Phase::failed) {
+  if (current.phase == guard::Phase::preparing || current.phase == guard::Phase::ready) return;
+  if (current.phase == guard::Phase::failed) {
     log::warning("{}: cannot confine the local job: {}", slot_.name, current.failure.message);
     supervision_->finish();
     return on_supervisor_gone();
@@ -130,7 +130,7 @@ void LocalRun::on_supervisor_status() {
   if (std::exchange(adopting_, false)) send(control::message(control::kAdopted).add_flag("done", true));
   status_ = current;
   table_.touch(slot_, Change::unadvertised);
-  if (current.phase == launch::Phase::exited && (releasing_ || !caller_)) end();
+  if (current.phase == guard::Phase::exited && (releasing_ || !caller_)) end();
 }
 
 void LocalRun::on_supervisor_gone() {
@@ -180,9 +180,9 @@ void LocalRun::follow_state() {
     signal == SIGKILL ? supervision_->command().kill() : supervision_->command().signal(signal);
 }
 
-void LocalRun::assign_cpus(const launch::CpuAssignment& cpus) {
+void LocalRun::assign_cpus(const guard::CpuAssignment& cpus) {
   if (!started_) return;
-  launch::CpuAssignment next = cpus;
+  guard::CpuAssignment next = cpus;
   if (!node::may_borrow(services_.node.settings, job_, request_.can_be_movable)) next.borrowed = {};
   if (next == guard_.cpus) return;
   if (std::exchange(guard_.cpus, next).own != next.own) save();
@@ -190,7 +190,7 @@ void LocalRun::assign_cpus(const launch::CpuAssignment& cpus) {
   // A client that has been stopped would otherwise pile up messages here.
   if (!caller_ || (caller_->channel.has_unsent() && supervision_)) return;
   ++unanswered_moves_;
-  send(control::message(control::kCpus, launch::encode(next)));
+  send(control::message(control::kCpus, guard::encode(next)));
 }
 
 bool LocalRun::has_settled() const {
@@ -223,7 +223,7 @@ void LocalRun::save() {
 }
 
 Result<> LocalRun::restore(Services& services, SlotTable& table, const Fields& record) {
-  node::RunRequest request = TRY(control::decode_run_request(TRY(Fields::decode(record.text("request")))));
+  local::RunRequest request = TRY(control::decode_run_request(TRY(Fields::decode(record.text("request")))));
   request.uid = static_cast<uid_t>(record.integer("uid").value_or(0));
   Slot& slot = *TRY(table.restore(record));
   auto owned = std::make_unique<LocalRun>(services, table, slot, std::move(request), record.text("user"),
@@ -241,7 +241,7 @@ Result<> LocalRun::restore(Services& services, SlotTable& table, const Fields& r
   return {};
 }
 
-Result<> LocalRun::hold_for(Services& services, SlotTable& table, const node::RunningJob& job, uid_t owner) {
+Result<> LocalRun::hold_for(Services& services, SlotTable& table, const local::RunningJob& job, uid_t owner) {
   slots::Allocation held = job.slot;
   held.movable = false;
   while (held.is_dynamic() && table.manager().find(held.name) != nullptr)
@@ -253,11 +253,11 @@ Result<> LocalRun::hold_for(Services& services, SlotTable& table, const node::Ru
   Slot& slot = *TRY(table.restore(
       Fields().add("allocation", held.to_fields().encode()).add("state", state.to_fields().encode())));
 
-  node::RunRequest request{.cpus = static_cast<int>(held.resources.cpus),
-                           .command = job.command,
-                           .uid = owner,
-                           .can_be_movable = false};
-  std::string user = node::local_job_ad(request).string("Owner").value_or(std::to_string(owner));
+  local::RunRequest request{.cpus = static_cast<int>(held.resources.cpus),
+                            .command = job.command,
+                            .uid = owner,
+                            .can_be_movable = false};
+  std::string user = local::local_job_ad(request).string("Owner").value_or(std::to_string(owner));
   auto owned =
       std::make_unique<LocalRun>(services, table, slot, std::move(request), std::move(user), job.pid);
   LocalRun& run = *owned;
@@ -273,7 +273,7 @@ Result<> LocalRun::hold_for(Services& services, SlotTable& table, const node::Ru
 }
 
 void LocalRun::watch_process() {
-  process_ = launch::open_pidfd(pid_).value_or({});
+  process_ = guard::open_pidfd(pid_).value_or({});
   if (process_)
     process_watch_ = loop::IoWatch(services_.loop, process_.get(), {.readable = true},
                                    [this](loop::IoWatch::Events) { end(); });

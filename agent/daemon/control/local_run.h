@@ -19,11 +19,11 @@ class LocalRun final : public Tenant {
  public:
   // These make the run the tenant of a slot.
   static void begin(Services& services, SlotTable& table, Slot& slot, std::unique_ptr<Caller> caller,
-                    node::RunRequest request, bool can_adopt);
+                    local::RunRequest request, bool can_adopt);
   static Result<> restore(Services& services, SlotTable& table, const Fields& record);
   // For a run that has its CPUs from a ledger. It is not recorded, since the next daemon finds it there too.
-  static Result<> hold_for(Services& services, SlotTable& table, const node::RunningJob& job, uid_t owner);
-  LocalRun(Services& services, SlotTable& table, Slot& slot, node::RunRequest request, std::string user,
+  static Result<> hold_for(Services& services, SlotTable& table, const local::RunningJob& job, uid_t owner);
+  LocalRun(Services& services, SlotTable& table, Slot& slot, local::RunRequest request, std::string user,
            pid_t pid);
 
   bool is_local() const override { return true; }
@@ -31,7 +31,7 @@ class LocalRun final : public Tenant {
   const classad::Ad& job_ad() const override { return job_; }
   void publish(classad::Ad& slot_ad) const override;
   void follow_state() override;
-  void assign_cpus(const launch::CpuAssignment& cpus) override;
+  void assign_cpus(const guard::CpuAssignment& cpus) override;
   bool has_settled() const override;
   void sample() override;
   double load() const override;
@@ -41,7 +41,7 @@ class LocalRun final : public Tenant {
   void grant();
   void on_step(const Fields& step);
   void adopt(const Fields& step);
-  void on_started(const launch::JobStatus& status);
+  void on_started(const guard::JobStatus& status);
   void on_supervisor_status();
   void on_supervisor_gone();
   void watch_process();
@@ -53,7 +53,7 @@ class LocalRun final : public Tenant {
   Services& services_;
   SlotTable& table_;
   Slot& slot_;
-  node::RunRequest request_;
+  local::RunRequest request_;
   std::string user_;
   pid_t pid_;                  // of the `agent run`
   std::string process_stamp_;  // tells it from a later process with its id
@@ -65,10 +65,10 @@ class LocalRun final : public Tenant {
   bool adopting_ = false;
   bool started_ = false;
   bool releasing_ = false;
-  launch::Guard guard_;
+  guard::Guard guard_;
   int unanswered_moves_ = 0;
   int last_signal_ = 0;
-  std::optional<launch::JobStatus> status_;
+  std::optional<guard::JobStatus> status_;
 
   Fd process_;
   loop::IoWatch process_watch_;

@@ -14,7 +14,9 @@ constexpr std::int64_t kHistoryVersion = 1;
 constexpr std::string_view kHistoryHeader = "# startd-agent history ";
 constexpr std::int64_t kMaxHistoryBytes = 10 * kMiB;
 
-std::string history_path(const std::string& folder) { return fmt::format("{}/{}", folder, kHistoryFile); }
+std::string history_path(const std::string& folder) {
+  return fmt::format("{}/{}", folder, root::kHistoryFile);
+}
 
 Result<> read_newest_first(const std::string& path, std::size_t count, std::vector<classad::Ad>& jobs) {
   const Result<std::string> text = read_file(path);

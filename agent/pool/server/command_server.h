@@ -10,8 +10,8 @@
 #include <set>
 
 #include "agent/pool/connection.h"
-#include "agent/pool/server/command_table.h"
 #include "agent/pool/server/authorizer.h"
+#include "agent/pool/server/command_table.h"
 #include "agent/pool/server/query_queue.h"
 
 namespace startd::pool {

@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "agent/pool/connection.h"
-#include "agent/pool/server/command_table.h"
 #include "agent/pool/server/authorizer.h"
+#include "agent/pool/server/command_table.h"
 
 namespace startd::pool {
 

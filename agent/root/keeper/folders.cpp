@@ -7,8 +7,9 @@
 
 #include "agent/node/node.h"
 #include "probes/base/files.h"
+#include "probes/host/privileges.h"
 
-namespace startd::daemon {
+namespace startd::root {
 namespace {
 
 // In a folder that belongs to somebody else.
@@ -25,7 +26,7 @@ std::string personal_folder(const config::Settings& settings, std::string_view k
 
 std::vector<std::string> places_of(const config::Settings& settings, const config::Folder& folder,
                                    std::string_view knob) {
-  if (folder.is_set || geteuid() == 0) return {folder.path};
+  if (folder.is_set || privileges().switches_users) return {folder.path};
   return {folder.path, personal_folder(settings, knob)};
 }
 
@@ -53,7 +54,7 @@ std::vector<std::string> personal_folder_settings(const config::Settings& settin
   const config::DaemonSettings& daemon = settings.daemon;
   for (const auto& [knob, folder] : {std::pair("EXECUTE", &daemon.execute), std::pair("LOG", &daemon.log),
                                      std::pair("SPOOL", &daemon.spool), std::pair("RUN", &daemon.run)}) {
-    if (geteuid() != 0 && !folder->is_set)
+    if (!privileges().switches_users && !folder->is_set)
       overrides.push_back(fmt::format("{}={}", knob, personal_folder(settings, knob)));
   }
   return overrides;
@@ -90,4 +91,4 @@ Result<Folders> make_daemon_folders(const config::Settings& settings, const Serv
   return folders;
 }
 
-}  // namespace startd::daemon
+}  // namespace startd::root

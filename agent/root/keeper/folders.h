@@ -7,7 +7,7 @@
 
 #include "agent/root/keeper/service_account.h"
 
-namespace startd::daemon {
+namespace startd::root {
 
 inline constexpr std::string_view kControlSocket = "agent.sock";
 inline constexpr std::string_view kHistoryFile = "agent-history";
@@ -29,4 +29,4 @@ Result<> make_execute_folders(const config::Settings& settings);
 // RUN must exist.
 Result<Folders> make_daemon_folders(const config::Settings& settings, const ServiceAccount& account);
 
-}  // namespace startd::daemon
+}  // namespace startd::root

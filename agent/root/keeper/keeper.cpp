@@ -11,15 +11,10 @@
 
 #include <csignal>
 
-#include "agent/daemon/claims/job_report.h"
-#include "agent/daemon/claims/job_setup.h"
-#include "agent/daemon/daemon.h"
 #include "agent/guard/process.h"
 #include "agent/guard/systemd_scope.h"
-#include "agent/job/transfer/worker.h"
 #include "agent/node/daemon_log.h"
 #include "agent/node/job_guard.h"
-#include "agent/pool/wire/blocking_stream.h"
 #include "agent/root/keeper/keeper_protocol.h"
 #include "agent/root/keeper/secrets.h"
 #include "agent/root/supervisor/launcher.h"
@@ -27,9 +22,10 @@
 #include "probes/base/files.h"
 #include "probes/base/log.h"
 #include "probes/base/version.h"
+#include "probes/host/privileges.h"
 #include "slots/settings/check.h"
 
-namespace startd::daemon {
+namespace startd::root {
 namespace {
 
 namespace protocol = keeper_protocol;
@@ -52,13 +48,13 @@ Result<Configured> read_configuration(node::NodeSource source) {
   return Configured{std::move(machine), std::move(settings)};
 }
 
-launch::LaunchPolicy launch_policy(const config::Settings& settings, const ServiceAccount& account) {
+LaunchPolicy launch_policy(const config::Settings& settings, const ServiceAccount& account) {
   return {.jobs_folder = settings.daemon.run.path + "/jobs",
           .execute_folders = node::execute_folders(settings),
           .daemon_uid = account.uid,
           .daemon_gid = account.gid,
           .cgroups = node::cgroup_options(settings),
-          .mount_under_scratch = scratch_mounts(settings),
+          .mount_under_scratch = node::scratch_mounts(settings),
           .private_dev_shm = settings.jobs.private_dev_shm,
           .use_pid_namespaces = settings.jobs.use_pid_namespaces,
           .no_new_privileges = settings.jobs.disable_setuid};
@@ -86,13 +82,13 @@ void raise_descriptor_limit() {
 }
 
 // Only our own user's: any user can write anything into a ledger of theirs.
-std::vector<node::RunningJob> runs_without_daemon(const config::Settings& settings) {
+std::vector<local::RunningJob> runs_without_daemon(const config::Settings& settings) {
   const config::Folder& run = settings.daemon.run;
-  auto runs = node::running_jobs(run.is_set ? std::optional(run.path) : std::nullopt);
+  auto runs = local::running_jobs(run.is_set ? std::optional(run.path) : std::nullopt);
   // Without root, we may have set RUN ourselves.
   const bool is_personal =
-      geteuid() != 0 && settings.origin_of("RUN").kind == config::Origin::Kind::command_line;
-  if (is_personal && runs && runs->empty()) runs = node::running_jobs(std::nullopt);
+      !privileges().switches_users && settings.origin_of("RUN").kind == config::Origin::Kind::command_line;
+  if (is_personal && runs && runs->empty()) runs = local::running_jobs(std::nullopt);
   if (!runs) log::warning("{}", runs.error().message);
   return std::move(runs).value_or({});
 }
@@ -112,9 +108,10 @@ Error start_afresh() {
 
 class Keeper {
  public:
-  Keeper(node::NodeSource source, Configured configured, ServiceAccount account, Folders folders,
-         launch::Launcher launcher, Fd lock, Fd control, Fd signals)
-      : source_(std::move(source)),
+  Keeper(const Programs& programs, node::NodeSource source, Configured configured, ServiceAccount account,
+         Folders folders, Launcher launcher, Fd lock, Fd control, Fd signals)
+      : programs_(programs),
+        source_(std::move(source)),
         current_(std::move(configured)),
         account_(std::move(account)),
         folders_(std::move(folders)),
@@ -126,16 +123,16 @@ class Keeper {
   // Returns the exit status of a daemon that is not to be restarted.
   Result<int> run() {
     while (true) {
-      const double started = launch::monotonic_seconds();
+      const double started = guard::monotonic_seconds();
       TRY(fork_daemon());
       const int status = attend_daemon();
       const bool orderly =
           WIFEXITED(status) && (WEXITSTATUS(status) == 0 || WEXITSTATUS(status) == protocol::kExitRestart);
       if (orderly || (WIFEXITED(status) && !was_ready_)) return WEXITSTATUS(status);
-      if (!was_ready_ || told_to_stop_) return fail("the daemon died with {}", describe_exit(status));
+      if (!was_ready_ || told_to_stop_) return fail("the daemon died with {}", guard::describe_exit(status));
       log::error("the daemon died with {}; starting another, which takes over its jobs",
-                 describe_exit(status));
-      poll(nullptr, 0, launch::milliseconds_until(started + kSecondsBetweenStarts));
+                 guard::describe_exit(status));
+      poll(nullptr, 0, guard::milliseconds_until(started + kSecondsBetweenStarts));
     }
   }
 
@@ -149,23 +146,23 @@ class Keeper {
       channel_.emplace(std::move(ours));
       return {};
     }
-    launch::close_all_except(
+    guard::close_all_except(
         {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, theirs.get(), lock_.get(), control_.get()});
     raise_descriptor_limit();
-    std::vector<node::RunningJob> earlier_runs = runs_without_daemon(current_.settings);
+    std::vector<local::RunningJob> earlier_runs = runs_without_daemon(current_.settings);
     Result<int> status = 1;
     if (const Result<> dropped = become(account_); !dropped) {
       status = dropped.error();
     } else if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == keeper) {  // a change of user clears it
-      status = run_daemon({.machine = std::move(current_.machine),
-                           .settings = std::move(current_.settings),
-                           .folders = folders_,
-                           .jobs_folder = jobs_folder_,
-                           .enforcement = launcher_.enforcement(),
-                           .has_root_keeper = is_root_,
-                           .keeper = Channel(std::move(theirs)),
-                           .control = std::move(control_),
-                           .earlier_runs = std::move(earlier_runs)});
+      status = programs_.daemon({.machine = std::move(current_.machine),
+                                 .settings = std::move(current_.settings),
+                                 .folders = folders_,
+                                 .jobs_folder = jobs_folder_,
+                                 .enforcement = launcher_.enforcement(),
+                                 .has_root_keeper = is_root_,
+                                 .keeper = Channel(std::move(theirs)),
+                                 .control = std::move(control_),
+                                 .earlier_runs = std::move(earlier_runs)});
     }
     if (!status) log::error("{}", status.error().message);
     _exit(status.value_or(1));
@@ -189,13 +186,13 @@ class Keeper {
   }
 
   std::optional<int> handle_signals() {
-    while (const int signal = launch::next_signal(signals_.get())) {
+    while (const int signal = guard::next_signal(signals_.get())) {
       if (signal == SIGCHLD) continue;
-      if (signal != SIGHUP && !std::exchange(told_to_stop_, true)) launch::notify_systemd("STOPPING=1");
+      if (signal != SIGHUP && !std::exchange(told_to_stop_, true)) guard::notify_systemd("STOPPING=1");
       kill(daemon_, signal);
     }
     std::optional<int> daemon_status;
-    while (const std::optional<launch::EndedChild> child = launch::reap_child()) {
+    while (const std::optional<guard::EndedChild> child = guard::reap_child()) {
       if (child->pid == daemon_) daemon_status = child->wait_status;
       launcher_.child_ended(child->pid, child->wait_status);
     }
@@ -207,7 +204,7 @@ class Keeper {
     TRY(channel_->flush());
     std::optional<ChannelMessage> request = TRY(channel_->receive());
     if (!request) return {};
-    if (launch::Launcher::is_request(*request)) {
+    if (Launcher::is_request(*request)) {
       if (const Result<> done = launcher_.handle(*std::move(request)); !done)
         log::error("{}", done.error().message);
       return {};
@@ -216,9 +213,9 @@ class Keeper {
     ChannelMessage answer;
     answer.fields.add(protocol::kKind, kind);
     if (kind == protocol::kReady && std::exchange(was_ready_, true)) sweep();
-    if (kind == protocol::kAlive && launch::monotonic_seconds() >= last_sweep_ + kSecondsBetweenSweeps)
+    if (kind == protocol::kAlive && guard::monotonic_seconds() >= last_sweep_ + kSecondsBetweenSweeps)
       sweep();
-    if (kind == protocol::kReady || kind == protocol::kAlive) launch::notify_systemd("READY=1\nWATCHDOG=1");
+    if (kind == protocol::kReady || kind == protocol::kAlive) guard::notify_systemd("READY=1\nWATCHDOG=1");
     if (kind == protocol::kAccepted) accept_configuration();
     if (kind == protocol::kSecrets) attach_secrets(current_.settings.security, answer);
     if (kind == protocol::kReload) offer_configuration(answer.fields);
@@ -228,8 +225,8 @@ class Keeper {
 
   // For supervisors of an earlier keeper that died while no daemon was connected to them.
   void sweep() {
-    last_sweep_ = launch::monotonic_seconds();
-    (void)launcher_.handle(launch::sweep_request());
+    last_sweep_ = guard::monotonic_seconds();
+    (void)launcher_.handle(sweep_request());
   }
 
   void offer_configuration(Fields& answer) {
@@ -245,29 +242,30 @@ class Keeper {
     launcher_.set_policy(launch_policy(current_.settings, account_));
   }
 
+  const Programs& programs_;
   node::NodeSource source_;
   Configured current_;
   std::optional<Configured> offered_;
   ServiceAccount account_;
   Folders folders_;
   std::string jobs_folder_ = launch_policy(current_.settings, account_).jobs_folder;
-  bool is_root_ = geteuid() == 0;
-  launch::Launcher launcher_;
+  bool is_root_ = privileges().switches_users;
+  Launcher launcher_;
   Fd lock_;
   Fd control_;
   Fd signals_;
   pid_t daemon_ = 0;
   std::optional<Channel> channel_;
-  double last_sweep_ = launch::monotonic_seconds();
+  double last_sweep_ = guard::monotonic_seconds();
   bool was_ready_ = false;
   bool told_to_stop_ = false;
 };
 
 }  // namespace
 
-Result<int> serve(const node::NodeSource& source) {
+Result<int> serve(const node::NodeSource& source, const Programs& programs) {
   umask(022);
-  Fd signals = TRY(launch::watch_signals({SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM}));
+  Fd signals = TRY(guard::watch_signals({SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM}));
   (void)std::signal(SIGPIPE, SIG_IGN);
   Configured configured = TRY(read_configuration(source));
   const config::Settings& settings = configured.settings;
@@ -278,15 +276,15 @@ Result<int> serve(const node::NodeSource& source) {
   const Fd run = TRY(in_context("RUN", open_at(AT_FDCWD, run_path, O_RDONLY | O_DIRECTORY)));
   Fd lock = TRY(lock_run_folder(run.get(), run_path));
   Folders folders = TRY(make_daemon_folders(settings, account));
-  direct_log(settings.daemon, std::nullopt);
+  node::direct_log(settings.daemon, std::nullopt);
   // Anyone may connect; the daemon checks who it is.
   Fd control = TRY(in_context(run_path, listen_unix(run.get(), std::string(kControlSocket), 0666)));
-  if (!settings.pool.collectors.empty()) wire::warm_up();
-  launch::Launcher launcher =
-      TRY(launch::Launcher::create(launch_policy(settings, account), job::run_worker));
+  if (!settings.pool.collectors.empty()) programs.preload();
+  Launcher launcher = TRY(Launcher::create(launch_policy(settings, account), programs.worker));
 
-  std::optional<Keeper> keeper(std::in_place, source, std::move(configured), account, std::move(folders),
-                               std::move(launcher), std::move(lock), std::move(control), std::move(signals));
+  std::optional<Keeper> keeper(std::in_place, programs, source, std::move(configured), account,
+                               std::move(folders), std::move(launcher), std::move(lock), std::move(control),
+                               std::move(signals));
   Result<int> status = keeper->run();
   unlinkat(run.get(), std::string(kControlSocket).c_str(), 0);
   keeper.reset();  // or the launcher's helper process would outlive the exec
@@ -294,4 +292,4 @@ Result<int> serve(const node::NodeSource& source) {
   return status;
 }
 
-}  // namespace startd::daemon
+}  // namespace startd::root

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-namespace startd::daemon::keeper_protocol {
+namespace startd::root::keeper_protocol {
 
 inline constexpr std::string_view kKind = "keeper";
 
@@ -21,4 +21,4 @@ inline constexpr std::string_view kAccepted = "accepted";
 // The daemon's exit status when `agent serve` is to start afresh.
 inline constexpr int kExitRestart = 75;
 
-}  // namespace startd::daemon::keeper_protocol
+}  // namespace startd::root::keeper_protocol

@@ -5,13 +5,10 @@
 #include "probes/base/files.h"
 #include "probes/base/log.h"
 
-namespace startd::daemon {
+namespace startd::root {
 namespace {
 
-constexpr std::size_t kMaxSecretBytes = std::size_t{1} << 20;
 constexpr std::size_t kMaxSecretFiles = Channel::kMaxDescriptors;
-constexpr std::string_view kTokenMark = "token:";
-constexpr std::string_view kKeyMark = "key:";
 
 void attach_secret(const std::string& path, std::string name, ChannelMessage& message) {
   Result<Fd> file = open_at(AT_FDCWD, path, O_RDONLY | O_NONBLOCK);
@@ -45,19 +42,4 @@ void attach_secrets(const config::SecuritySettings& settings, ChannelMessage& me
   attach_folder(settings.password_folder, kKeyMark, message);
 }
 
-pool::Credentials read_secrets(const ChannelMessage& message) {
-  pool::Credentials credentials;
-  const std::vector<std::string> names = message.fields.list("secret");
-  for (std::size_t i = 0; i < std::min(names.size(), message.fds.size()); ++i) {
-    const bool is_token = names[i].starts_with(kTokenMark);
-    const std::string name = names[i].substr(names[i].find(':') + 1);
-    if (Result<std::string> content = read_all(message.fds[i].get(), kMaxSecretBytes)) {
-      (is_token ? credentials.token_files : credentials.signing_keys).push_back({name, *std::move(content)});
-    } else {
-      log::warning("the {} {}: {}", is_token ? "token file" : "signing key", name, content.error().message);
-    }
-  }
-  return credentials;
-}
-
-}  // namespace startd::daemon
+}  // namespace startd::root

@@ -2,14 +2,16 @@
 // they are never in the memory that supervisors are forked from.
 #pragma once
 
-#include "agent/pool/options.h"
 #include "probes/base/channel.h"
 #include "slots/settings/settings.h"
 
-namespace startd::daemon {
+namespace startd::root {
+
+// A field "secret" is one of these and the file's name.
+inline constexpr std::string_view kTokenMark = "token:";
+inline constexpr std::string_view kKeyMark = "key:";
 
 // Adds their names and descriptors to the message. A file that cannot be opened is named in the log.
 void attach_secrets(const config::SecuritySettings& settings, ChannelMessage& message);
-pool::Credentials read_secrets(const ChannelMessage& message);
 
-}  // namespace startd::daemon
+}  // namespace startd::root

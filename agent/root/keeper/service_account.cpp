@@ -7,7 +7,9 @@
 
 #include <cstdlib>
 
-namespace startd::daemon {
+#include "probes/host/privileges.h"
+
+namespace startd::root {
 namespace {
 
 Result<ServiceAccount> account_of_ids(const std::string& text) {
@@ -33,7 +35,7 @@ Result<ServiceAccount> configured_account(const config::Settings& settings) {
 }  // namespace
 
 Result<ServiceAccount> find_service_account(const config::Settings& settings) {
-  if (geteuid() != 0) return ServiceAccount{geteuid(), getegid()};
+  if (!privileges().switches_users) return ServiceAccount{privileges().uid, privileges().gid};
   ServiceAccount account = TRY(configured_account(settings));
   if (account.uid == 0 || account.gid == 0) {
     return fail(
@@ -44,7 +46,7 @@ Result<ServiceAccount> find_service_account(const config::Settings& settings) {
 }
 
 Result<> become(const ServiceAccount& account) {
-  if (geteuid() == 0) {
+  if (privileges().switches_users) {
     const int grouped =
         account.name.empty() ? setgroups(0, nullptr) : initgroups(account.name.c_str(), account.gid);
     if (grouped != 0 || setresgid(account.gid, account.gid, account.gid) != 0 ||
@@ -56,4 +58,4 @@ Result<> become(const ServiceAccount& account) {
   return {};
 }
 
-}  // namespace startd::daemon
+}  // namespace startd::root

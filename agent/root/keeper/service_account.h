@@ -7,7 +7,7 @@
 
 #include "slots/settings/settings.h"
 
-namespace startd::daemon {
+namespace startd::root {
 
 struct ServiceAccount {
   uid_t uid = 0;
@@ -20,4 +20,4 @@ Result<ServiceAccount> find_service_account(const config::Settings& settings);
 // For good. Other processes of the account cannot read this one's memory afterwards.
 Result<> become(const ServiceAccount& account);
 
-}  // namespace startd::daemon
+}  // namespace startd::root

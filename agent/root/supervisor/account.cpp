@@ -8,8 +8,9 @@
 #include <csignal>
 
 #include "probes/base/text.h"
+#include "probes/host/privileges.h"
 
-namespace startd::launch {
+namespace startd::root {
 namespace {
 
 std::vector<gid_t> groups_of(const char* name, gid_t primary) {
@@ -23,10 +24,10 @@ std::vector<gid_t> groups_of(const char* name, gid_t primary) {
 }
 
 Account own_account() {
-  const passwd* entry = getpwuid(geteuid());
-  return {entry != nullptr ? entry->pw_name : std::to_string(geteuid()),
-          geteuid(),
-          getegid(),
+  const passwd* entry = getpwuid(privileges().uid);
+  return {entry != nullptr ? entry->pw_name : std::to_string(privileges().uid),
+          privileges().uid,
+          privileges().gid,
           {},
           entry != nullptr ? entry->pw_dir : ""};
 }
@@ -34,7 +35,7 @@ Account own_account() {
 }  // namespace
 
 Result<Account> find_job_account(const std::string& name, const LaunchPolicy& policy) {
-  if (geteuid() != 0) return own_account();
+  if (!privileges().switches_users) return own_account();
   const passwd* entry = name.find('\0') == std::string::npos ? getpwnam(name.c_str()) : nullptr;
   if (entry == nullptr)
     return Error{fmt::format("this machine has no account \"{}\"", printable(name)), ENOENT};
@@ -53,15 +54,15 @@ Result<Account> find_job_account(const std::string& name, const LaunchPolicy& po
 }
 
 void preload_account_lookups() {
-  if (const passwd* root = geteuid() == 0 ? getpwuid(0) : nullptr)
+  if (const passwd* root = privileges().switches_users ? getpwuid(0) : nullptr)
     groups_of(std::string(root->pw_name).c_str(), 0);
 }
 
 Result<> become_account(const Account& account, bool no_new_privileges) {
   const pid_t parent = getppid();
-  if (geteuid() == 0 && (setgroups(account.groups.size(), account.groups.data()) != 0 ||
-                         setresgid(account.gid, account.gid, account.gid) != 0 ||
-                         setresuid(account.uid, account.uid, account.uid) != 0)) {
+  if (privileges().switches_users && (setgroups(account.groups.size(), account.groups.data()) != 0 ||
+                                      setresgid(account.gid, account.gid, account.gid) != 0 ||
+                                      setresuid(account.uid, account.uid, account.uid) != 0)) {
     return fail_errno("cannot become the user {}", account.name);
   }
   if (no_new_privileges && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
@@ -74,4 +75,4 @@ Result<> become_account(const Account& account, bool no_new_privileges) {
   return {};
 }
 
-}  // namespace startd::launch
+}  // namespace startd::root

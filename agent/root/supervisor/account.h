@@ -8,7 +8,7 @@
 
 #include "agent/root/supervisor/launcher.h"
 
-namespace startd::launch {
+namespace startd::root {
 
 struct Account {
   std::string name;
@@ -30,4 +30,4 @@ void preload_account_lookups();
 // For good. The process is killed when its parent ends.
 Result<> become_account(const Account& account, bool no_new_privileges);
 
-}  // namespace startd::launch
+}  // namespace startd::root

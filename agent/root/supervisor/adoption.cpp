@@ -5,7 +5,7 @@
 #include "agent/guard/process_tree.h"
 #include "probes/base/files.h"
 
-namespace startd::launch {
+namespace startd::root {
 namespace {
 
 bool belongs_to(pid_t pid, uid_t uid) {
@@ -18,12 +18,12 @@ bool belongs_to(pid_t pid, uid_t uid) {
 Result<Adoptee> verify_adoption(const Adoption& adoption) {
   const auto [pid, parent, uid] = adoption;
   if (uid == 0) return fail("root's processes are not adopted");
-  Adoptee adoptee{TRY(open_pidfd(pid)), TRY(open_pidfd(parent))};
-  if (!belongs_to(pid, uid) || !belongs_to(parent, uid) || parent_of(pid) != parent) {
+  Adoptee adoptee{TRY(guard::open_pidfd(pid)), TRY(guard::open_pidfd(parent))};
+  if (!belongs_to(pid, uid) || !belongs_to(parent, uid) || guard::parent_of(pid) != parent) {
     return fail("process {} is not a child of process {} of user {}", pid, parent, uid);
   }
   // Adoption would take it out of that job's guard.
-  if (TRY(read_file(fmt::format("/proc/{}/cgroup", pid))).find(fmt::format("/{}", kJobGroupPrefix)) !=
+  if (TRY(read_file(fmt::format("/proc/{}/cgroup", pid))).find(fmt::format("/{}", guard::kJobGroupPrefix)) !=
       std::string::npos) {
     return fail("process {} belongs to a job already", pid);
   }
@@ -33,4 +33,4 @@ Result<Adoptee> verify_adoption(const Adoption& adoption) {
   return adoptee;
 }
 
-}  // namespace startd::launch
+}  // namespace startd::root

@@ -3,7 +3,7 @@
 
 #include "agent/root/supervisor/supervisor_link.h"
 
-namespace startd::launch {
+namespace startd::root {
 
 // Handles that keep naming these processes even if their ids are reused.
 struct Adoptee {
@@ -14,4 +14,4 @@ struct Adoptee {
 // Both must belong wholly to the given user, who is not root, and the process must not be a job's already.
 Result<Adoptee> verify_adoption(const Adoption& adoption);
 
-}  // namespace startd::launch
+}  // namespace startd::root

@@ -7,8 +7,9 @@
 #include "agent/guard/process_tree.h"
 #include "agent/guard/tree_walk.h"
 #include "probes/base/files.h"
+#include "probes/host/privileges.h"
 
-namespace startd::launch {
+namespace startd::root {
 namespace {
 
 // A change to an account reaches every job that starts this much later.
@@ -18,10 +19,10 @@ constexpr double kAccountLifetimeSeconds = 10;
 
 // Without a cgroup, a job's end is certain only once its supervisor has no child at all.
 ExecutionContext::ExecutionContext(const SupervisorSetup& setup)
-    : setup_(setup), worker_(setup.worker, setup.cgroups.kind != Enforcement::affinity) {}
+    : setup_(setup), worker_(setup.worker, setup.cgroups.kind != guard::Enforcement::affinity) {}
 
-Result<> ExecutionContext::prepare(const Assignment& job, JobStatus& status) {
-  status.failed_step = StartStep::account;
+Result<> ExecutionContext::prepare(const Assignment& job, guard::JobStatus& status) {
+  status.failed_step = guard::StartStep::account;
   TRY(find_user(job.request));
   const Account& account = user_.account;
   status.account = account.name;
@@ -29,15 +30,15 @@ Result<> ExecutionContext::prepare(const Assignment& job, JobStatus& status) {
   status.gid = account.gid;
   status.home = account.home;
 
-  status.failed_step = StartStep::sandbox;
+  status.failed_step = guard::StartStep::sandbox;
   if (!std::exchange(entered_, true)) TRY(enter_namespaces());
   if (no_mounts_)
-    add_note(status, "the job shares /tmp and sees all CPUs and sandboxes: " + no_mounts_->message);
+    guard::add_note(status, "the job shares /tmp and sees all CPUs and sandboxes: " + no_mounts_->message);
   sandbox_ = TRY(make_sandbox(job.request.execute_folder, job.tag));
   if (has_mounts()) {
     Isolation isolation = TRY(isolate_sandbox(*sandbox_, account, setup_.policy, job.request.shared_account));
     mount_points_ = std::move(isolation.mount_points);
-    for (std::string& note : isolation.notes) add_note(status, std::move(note));
+    for (std::string& note : isolation.notes) guard::add_note(status, std::move(note));
   }
   TRY(give_sandbox(*sandbox_, account));
   accept_mounts_as_ours();
@@ -46,17 +47,17 @@ Result<> ExecutionContext::prepare(const Assignment& job, JobStatus& status) {
 }
 
 Result<> ExecutionContext::find_user(const LaunchRequest& request) {
-  if (monotonic_seconds() < user_valid_until_) return {};
+  if (guard::monotonic_seconds() < user_valid_until_) return {};
   Account account = TRY(find_job_account(request.account, setup_.policy));
   if (account != user_.account) worker_.stop();
   user_ = {std::move(account), setup_.policy.no_new_privileges, setup_.has_pid_namespace};
-  user_valid_until_ = monotonic_seconds() + kAccountLifetimeSeconds;
+  user_valid_until_ = guard::monotonic_seconds() + kAccountLifetimeSeconds;
   return {};
 }
 
 Result<> ExecutionContext::enter_namespaces() {
-  if (geteuid() != 0) return {};
-  const Result<> entered = enter_mount_namespace();
+  if (!privileges().switches_users) return {};
+  const Result<> entered = guard::enter_mount_namespace();
   if (!entered) no_mounts_ = entered.error();
   if (setup_.has_pid_namespace) {
     TRY(entered);
@@ -73,7 +74,7 @@ bool ExecutionContext::mounts_have_changed() {
   return poll(&table, 1, 0) != 0;
 }
 
-void ExecutionContext::set_cpu_view(GuardedJob& job) {
+void ExecutionContext::set_cpu_view(guard::GuardedJob& job) {
   if (mounts_have_changed()) has_foreign_mounts_ = true;
   if (has_mounts() && job.wants_hidden_cpus()) {
     job.hide_other_cpus(view_, setup_.cpuinfo);
@@ -83,13 +84,13 @@ void ExecutionContext::set_cpu_view(GuardedJob& job) {
   accept_mounts_as_ours();
 }
 
-Result<pid_t> ExecutionContext::fork_job(GuardedJob& job, const JobSpec& spec) {
+Result<pid_t> ExecutionContext::fork_job(guard::GuardedJob& job, const guard::JobSpec& spec) {
   // Scripts name files after $$. So the job gets an outer id of ours, which no recent job has had.
   if (outer_proc_)
     (void)write_file_at(AT_FDCWD, "/proc/sys/kernel/ns_last_pid", std::to_string(unused_pid_ - 1));
-  const pid_t pid = TRY(job.fork_paused([&](const Environment& variables, int report_socket) {
+  const pid_t pid = TRY(job.fork_paused([&](const guard::Environment& variables, int report_socket) {
     // Otherwise a path such as /proc/self/fd/5 would reach the supervisor's folders.
-    close_all_except({STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, report_socket});
+    guard::close_all_except({STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, report_socket});
     return exec_pool_job(spec, variables, user_, sandbox_->path());
   }));
   unused_pid_ = outer_pid(pid);
@@ -98,21 +99,21 @@ Result<pid_t> ExecutionContext::fork_job(GuardedJob& job, const JobSpec& spec) {
 
 pid_t ExecutionContext::outer_pid(pid_t pid) const {
   if (!outer_proc_) return pid;
-  const Fd process = open_pidfd(pid).value_or({});
+  const Fd process = guard::open_pidfd(pid).value_or({});
   const std::string info =
       read_file_at(outer_proc_.get(), fmt::format("self/fdinfo/{}", process.get())).value_or("");
-  return static_cast<pid_t>(keyed_number(info, "Pid").value_or(pid));
+  return static_cast<pid_t>(guard::keyed_number(info, "Pid").value_or(pid));
 }
 
 Result<> ExecutionContext::clear(bool keep_worker) {
   ready_ = false;
-  if (!keep_worker || !worker_.is_idle() || !descendants(worker_.pid()).empty()) {
+  if (!keep_worker || !worker_.is_idle() || !guard::descendants(worker_.pid()).empty()) {
     worker_.stop();
-    end_descendants();
+    guard::end_descendants();
     worker_.forget_the_dying();
   }
   if (const std::optional<Sandbox> sandbox = std::exchange(sandbox_, std::nullopt))
-    TRY(remove_tree(sandbox->parent.get(), sandbox->name));
+    TRY(guard::remove_tree(sandbox->parent.get(), sandbox->name));
   return worker_.end_confinement();
 }
 
@@ -121,4 +122,4 @@ Result<> ExecutionContext::renew() {
   return unmount_all(std::exchange(mount_points_, {}));
 }
 
-}  // namespace startd::launch
+}  // namespace startd::root

@@ -11,14 +11,14 @@
 #include "agent/root/supervisor/supervisor.h"
 #include "agent/root/supervisor/worker_process.h"
 
-namespace startd::launch {
+namespace startd::root {
 
 class ExecutionContext {
  public:
   explicit ExecutionContext(const SupervisorSetup& setup);
 
   // Fills in the status's account, notes and failed step.
-  Result<> prepare(const Assignment& job, JobStatus& status);
+  Result<> prepare(const Assignment& job, guard::JobStatus& status);
   // Ends what still runs and removes the sandbox. An idle worker may stay if another job may follow.
   Result<> clear(bool keep_worker);
   // After clear(): undoes the job's mounts, so that prepare() may be called again. Fails if others have
@@ -31,9 +31,9 @@ class ExecutionContext {
   WorkerProcess& worker() { return worker_; }
 
   // Hides other CPUs from the job if it wants that, and else shows them again.
-  void set_cpu_view(GuardedJob& job);
+  void set_cpu_view(guard::GuardedJob& job);
   // Returns the id that the job has outside our PID namespace.
-  Result<pid_t> fork_job(GuardedJob& job, const JobSpec& spec);
+  Result<pid_t> fork_job(guard::GuardedJob& job, const guard::JobSpec& spec);
 
  private:
   Result<> find_user(const LaunchRequest& request);
@@ -55,11 +55,11 @@ class ExecutionContext {
   bool has_foreign_mounts_ = false;
   Fd outer_proc_;
   pid_t unused_pid_ = 0;
-  std::optional<CpuView> view_;
+  std::optional<guard::CpuView> view_;
 
   std::optional<Sandbox> sandbox_;
   std::vector<std::string> mount_points_;
   bool ready_ = false;
 };
 
-}  // namespace startd::launch
+}  // namespace startd::root

@@ -12,7 +12,7 @@
 #include "probes/base/log.h"
 #include "probes/base/text.h"
 
-namespace startd::launch {
+namespace startd::root {
 namespace {
 
 constexpr std::int64_t kJobRecordVersion = 1;
@@ -22,7 +22,8 @@ std::string record_name(const std::string& id) { return id + std::string(kRecord
 
 Result<> remove_sandbox(const std::string& execute_folder, const std::string& name) {
   const Result<Fd> parent = open_at(AT_FDCWD, execute_folder, O_RDONLY | O_DIRECTORY);
-  return parent ? in_context(execute_folder + "/" + name, remove_tree(parent->get(), name)) : Result<>();
+  return parent ? in_context(execute_folder + "/" + name, guard::remove_tree(parent->get(), name))
+                : Result<>();
 }
 
 struct DeadJob {
@@ -38,7 +39,8 @@ Fields read_traces(const Fd& record) {
   return Fields::decode(exits == std::string::npos ? bytes : bytes.substr(0, exits + 1)).value_or({});
 }
 
-std::vector<DeadJob> end_dead_jobs(int jobs_folder, const LaunchPolicy& policy, const CgroupBase& base) {
+std::vector<DeadJob> end_dead_jobs(int jobs_folder, const LaunchPolicy& policy,
+                                   const guard::CgroupBase& base) {
   std::vector<DeadJob> dead;
   for (const std::string& id : recorded_jobs(jobs_folder)) {
     Result<Fd> record = open_at(jobs_folder, record_name(id), O_RDONLY | O_NOFOLLOW);
@@ -47,8 +49,8 @@ std::vector<DeadJob> end_dead_jobs(int jobs_folder, const LaunchPolicy& policy, 
     if (fstat(record->get(), &info) != 0 || info.st_nlink == 0) continue;  // it has just finished
     Fields cleanup = read_traces(*record);
     // With a damaged record, the job is most likely where a new one would be.
-    if (!cleanup.has("version")) cleanup = cleanup_record(base, tag_prefix(policy.jobs_folder) + id);
-    if (const Result<> ended = clean_up_job(cleanup); !ended) {
+    if (!cleanup.has("version")) cleanup = guard::cleanup_record(base, tag_prefix(policy.jobs_folder) + id);
+    if (const Result<> ended = guard::clean_up_job(cleanup); !ended) {
       log::warning("cannot clean up after job {}: {}", id, ended.error().message);
       continue;
     }
@@ -91,7 +93,7 @@ std::vector<std::string> recorded_jobs(int jobs_folder) {
   return ids;
 }
 
-void sweep_dead_jobs(int jobs_folder, const LaunchPolicy& policy, const CgroupBase& base) {
+void sweep_dead_jobs(int jobs_folder, const LaunchPolicy& policy, const guard::CgroupBase& base) {
   const std::string prefix = sandbox_name(tag_prefix(policy.jobs_folder));
   // All processes go first: their CPUs are wanted, while a large sandbox takes long.
   for (const DeadJob& job : end_dead_jobs(jobs_folder, policy, base)) {
@@ -110,4 +112,4 @@ void sweep_dead_jobs(int jobs_folder, const LaunchPolicy& policy, const CgroupBa
   }
 }
 
-}  // namespace startd::launch
+}  // namespace startd::root

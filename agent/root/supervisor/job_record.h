@@ -10,7 +10,7 @@
 #include "agent/guard/cgroup_base.h"
 #include "agent/root/supervisor/launcher.h"
 
-namespace startd::launch {
+namespace startd::root {
 
 // Locked, for appending. Fails if the id is in use.
 Result<Fd> create_job_record(int jobs_folder, const std::string& id, Fields content);
@@ -19,6 +19,6 @@ void remove_job_record(int jobs_folder, const std::string& id);
 std::vector<std::string> recorded_jobs(int jobs_folder);
 
 // Cleans up after every dead supervisor, and removes our sandboxes that have no record. May take long.
-void sweep_dead_jobs(int jobs_folder, const LaunchPolicy& policy, const CgroupBase& base);
+void sweep_dead_jobs(int jobs_folder, const LaunchPolicy& policy, const guard::CgroupBase& base);
 
-}  // namespace startd::launch
+}  // namespace startd::root

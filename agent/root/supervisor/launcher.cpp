@@ -10,9 +10,9 @@
 #include <csignal>
 #include <map>
 
+#include "agent/guard/cleanup.h"
 #include "agent/guard/cpu_view.h"
 #include "agent/guard/process.h"
-#include "agent/guard/cleanup.h"
 #include "agent/root/supervisor/job_record.h"
 #include "agent/root/supervisor/protocol.h"
 #include "agent/root/supervisor/sandbox.h"
@@ -20,8 +20,9 @@
 #include "probes/base/files.h"
 #include "probes/base/log.h"
 #include "probes/base/text.h"
+#include "probes/host/privileges.h"
 
-namespace startd::launch {
+namespace startd::root {
 namespace {
 
 constexpr std::size_t kMaxVacancyKeyBytes = 1024;
@@ -31,11 +32,11 @@ Result<Fd> open_jobs_folder(const LaunchPolicy& policy) {
   TRY(make_folder(policy.jobs_folder, 0700));
   Fd folder = TRY(open_at(AT_FDCWD, policy.jobs_folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW));
   struct stat info {};
-  if (fstat(folder.get(), &info) != 0 || info.st_uid != geteuid() ||
+  if (fstat(folder.get(), &info) != 0 || info.st_uid != privileges().uid ||
       (info.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
     return fail("another user owns or can write to {}", policy.jobs_folder);
   }
-  if (geteuid() == 0 &&
+  if (privileges().switches_users &&
       (fchown(folder.get(), 0, policy.daemon_gid) != 0 || fchmod(folder.get(), 0750) != 0)) {
     return fail_errno("cannot open {} to the daemon", policy.jobs_folder);
   }
@@ -44,9 +45,10 @@ Result<Fd> open_jobs_folder(const LaunchPolicy& policy) {
 
 // Containers often forbid one of these steps, and a supervisor could not go back from halfway.
 bool pid_namespaces_work() {
-  const Result<pid_t> pid = fork_into(CLONE_NEWPID | CLONE_NEWIPC);
-  if (pid && *pid == 0) _exit(enter_mount_namespace() && mount_own_proc() ? EXIT_SUCCESS : EXIT_FAILURE);
-  return pid && wait_for_child(*pid) == 0;
+  const Result<pid_t> pid = guard::fork_into(CLONE_NEWPID | CLONE_NEWIPC);
+  if (pid && *pid == 0)
+    _exit(guard::enter_mount_namespace() && mount_own_proc() ? EXIT_SUCCESS : EXIT_FAILURE);
+  return pid && guard::wait_for_child(*pid) == 0;
 }
 
 Result<> check_request(const LaunchRequest& request, const LaunchPolicy& policy) {
@@ -67,7 +69,7 @@ struct Launcher::State {
   LaunchPolicy policy;
   Worker worker;
   Fd jobs_folder;
-  CgroupBase cgroups;
+  guard::CgroupBase cgroups;
   std::string cpuinfo;
   bool has_pid_namespaces = false;
   pid_t owner = getpid();
@@ -86,20 +88,20 @@ struct Launcher::State {
 
 // systemd removes a scope that has no process, so this one waits in it for as long as we live.
 Result<> Launcher::State::start_anchor() {
-  anchor = TRY(fork_into(0));
+  anchor = TRY(guard::fork_into(0));
   if (anchor != 0) return {};
-  leave_descriptors_behind({});
-  reset_signals();
-  set_process_title("startd-scope", "");
+  guard::leave_descriptors_behind({});
+  guard::reset_signals();
+  guard::set_process_title("startd-scope", "");
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   while (getppid() == owner) pause();
   _exit(EXIT_SUCCESS);
 }
 
 void Launcher::State::find_cgroups() {
-  const Result<CgroupBase> found = [&]() -> Result<CgroupBase> {
-    if (needs_scope_anchor(policy.cgroups)) TRY(start_anchor());
-    return establish_cgroups(policy.cgroups, {owner}, anchor);
+  const Result<guard::CgroupBase> found = [&]() -> Result<guard::CgroupBase> {
+    if (guard::needs_scope_anchor(policy.cgroups)) TRY(start_anchor());
+    return guard::establish_cgroups(policy.cgroups, {owner}, anchor);
   }();
   if (!found) log::warning("jobs get no cgroups: {}", found.error().message);
   cgroups = found.value_or({});
@@ -120,7 +122,7 @@ Result<> Launcher::State::assign(const Fields& fields, Fd& link) {
   const LaunchRequest& request = job.request;
   TRY(check_request(request, policy));
   job.tag = tag_prefix(policy.jobs_folder) + request.id;
-  Fields cleanup = cleanup_record(cgroups, job.tag);
+  Fields cleanup = guard::cleanup_record(cgroups, job.tag);
   if (!request.adoption) cleanup.add("execute_folder", request.execute_folder);
   job.record = TRY(create_job_record(jobs_folder.get(), request.id, std::move(cleanup)));
 
@@ -147,7 +149,7 @@ Result<> Launcher::State::find_supervisor(Assignment& job) {
   setup.idle_supervisors = idle_supervisors.entrance();
   setup.series_key = key;
   const Fd scope = cgroups.scope_leaf.empty() ? Fd() : TRY(open_at(AT_FDCWD, cgroups.scope_leaf, O_RDONLY));
-  const pid_t pid = TRY(fork_into(setup.has_pid_namespace ? CLONE_NEWPID : 0, scope.get()));
+  const pid_t pid = TRY(guard::fork_into(setup.has_pid_namespace ? CLONE_NEWPID : 0, scope.get()));
   if (pid == 0) supervise(setup, std::move(job));
   supervisors[pid] = key;
   return {};
@@ -159,7 +161,7 @@ Result<Launcher> Launcher::create(LaunchPolicy policy, Worker worker) {
   state->policy = std::move(policy);
   state->worker = std::move(worker);
   state->find_cgroups();
-  if (geteuid() == 0) {
+  if (privileges().switches_users) {
     state->cpuinfo = read_file("/proc/cpuinfo").value_or("");
     state->has_pid_namespaces = pid_namespaces_work();
     preload_account_lookups();
@@ -175,8 +177,8 @@ Launcher& Launcher::operator=(Launcher&&) noexcept = default;
 
 Launcher::~Launcher() {
   if (!state_ || state_->owner != getpid()) return;
-  if (state_->anchor != 0 && kill(state_->anchor, SIGKILL) == 0) wait_for_child(state_->anchor);
-  leave_own_leaf(state_->cgroups.own_leaf);
+  if (state_->anchor != 0 && kill(state_->anchor, SIGKILL) == 0) guard::wait_for_child(state_->anchor);
+  guard::leave_own_leaf(state_->cgroups.own_leaf);
 }
 
 void Launcher::set_policy(LaunchPolicy policy) {
@@ -186,7 +188,7 @@ void Launcher::set_policy(LaunchPolicy policy) {
   ++state_->policy_number;
 }
 
-Enforcement Launcher::enforcement() const { return state_->cgroups.kind; }
+guard::Enforcement Launcher::enforcement() const { return state_->cgroups.kind; }
 
 bool Launcher::is_request(const ChannelMessage& message) { return message.fields.has("launch"); }
 
@@ -201,7 +203,7 @@ Result<> Launcher::handle(ChannelMessage message) {
   Result<> started = state_->assign(message.fields, message.fds[0]);
   if (!started) {
     (void)Channel(std::move(message.fds[0]))
-        .send(encode(JobStatus{.phase = Phase::failed, .failure = started.error()}));
+        .send(encode(guard::JobStatus{.phase = guard::Phase::failed, .failure = started.error()}));
   }
   return started;
 }
@@ -228,17 +230,17 @@ void Launcher::sweep() {
     state_->sweep_again = true;
     return;
   }
-  const Result<pid_t> pid = fork_into(0);
+  const Result<pid_t> pid = guard::fork_into(0);
   if (!pid) return log::warning("cannot clean up after dead jobs: {}", pid.error().message);
   state_->sweeper = *pid;
   if (*pid != 0) return;
   // It must not hold the keeper's sockets and locks open, so it logs to standard error.
   log::set_sink({});
-  leave_descriptors_behind({STDERR_FILENO, state_->jobs_folder.get()});
-  reset_signals();
-  set_process_title("startd-sweep", "");
+  guard::leave_descriptors_behind({STDERR_FILENO, state_->jobs_folder.get()});
+  guard::reset_signals();
+  guard::set_process_title("startd-sweep", "");
   sweep_dead_jobs(state_->jobs_folder.get(), state_->policy, state_->cgroups);
   _exit(EXIT_SUCCESS);
 }
 
-}  // namespace startd::launch
+}  // namespace startd::root

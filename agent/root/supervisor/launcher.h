@@ -14,7 +14,7 @@
 #include "agent/guard/enforcement.h"
 #include "probes/base/channel.h"
 
-namespace startd::launch {
+namespace startd::root {
 
 struct LaunchPolicy {
   // For sockets and records; made if need be. It must be ours alone, and so should the folder above it.
@@ -22,7 +22,7 @@ struct LaunchPolicy {
   std::vector<std::string> execute_folders;  // absolute; the only places for sandboxes
   uid_t daemon_uid = 0;
   gid_t daemon_gid = 0;
-  CgroupOptions cgroups;
+  guard::CgroupOptions cgroups;
   std::vector<std::string> mount_under_scratch;  // such as /tmp, which becomes SANDBOX/tmp
   bool private_dev_shm = true;
   bool use_pid_namespaces = false;  // shared accounts always get one
@@ -43,7 +43,7 @@ class Launcher {
 
   // For later jobs. The jobs folder and the cgroup options stay as they were.
   void set_policy(LaunchPolicy policy);
-  Enforcement enforcement() const;
+  guard::Enforcement enforcement() const;
 
   // Whether a message came from supervisor_link.h: those have the field "launch".
   static bool is_request(const ChannelMessage& message);
@@ -63,4 +63,4 @@ class Launcher {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace startd::launch
+}  // namespace startd::root

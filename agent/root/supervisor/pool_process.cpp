@@ -12,7 +12,7 @@
 #include "probes/base/files.h"
 #include "probes/base/text.h"
 
-namespace startd::launch {
+namespace startd::root {
 namespace {
 
 // When the machine runs out of memory, a job goes before any service does. HTCondor uses the same value.
@@ -39,15 +39,15 @@ Result<> open_stream(int stream, const std::string& path, int flags) {
   return {};
 }
 
-std::optional<StartFailure> open_streams(const JobSpec& spec) {
+std::optional<guard::StartFailure> open_streams(const guard::JobSpec& spec) {
   // Both append, so output and error may be one file.
   const int writing = O_WRONLY | O_CREAT | O_APPEND | (spec.append ? 0 : O_TRUNC);
   Result<> opened = open_stream(STDIN_FILENO, spec.input, O_RDONLY);
-  if (!opened) return StartFailure{StartStep::input, opened.error()};
+  if (!opened) return guard::StartFailure{guard::StartStep::input, opened.error()};
   opened = open_stream(STDOUT_FILENO, spec.output, writing);
-  if (!opened) return StartFailure{StartStep::output, opened.error()};
+  if (!opened) return guard::StartFailure{guard::StartStep::output, opened.error()};
   opened = open_stream(STDERR_FILENO, spec.error, writing);
-  if (!opened) return StartFailure{StartStep::error_output, opened.error()};
+  if (!opened) return guard::StartFailure{guard::StartStep::error_output, opened.error()};
   return std::nullopt;
 }
 
@@ -55,32 +55,33 @@ std::optional<StartFailure> open_streams(const JobSpec& spec) {
 
 Result<> leave_supervisor(const PoolUser& user, int oom_score) {
   setsid();
-  set_oom_score(oom_score);
-  reset_signals();
+  guard::set_oom_score(oom_score);
+  guard::reset_signals();
   umask(022);
   if (user.own_ipc && unshare(CLONE_NEWIPC) != 0) return fail_errno("cannot make an IPC namespace");
   return become_account(user.account, user.no_new_privileges);
 }
 
-StartFailure exec_pool_job(const JobSpec& spec, const Environment& more_variables, const PoolUser& user,
-                           const std::string& sandbox) {
+guard::StartFailure exec_pool_job(const guard::JobSpec& spec, const guard::Environment& more_variables,
+                                  const PoolUser& user, const std::string& sandbox) {
   if (const Result<> left = leave_supervisor(user, kJobOomScore); !left)
-    return {StartStep::account, left.error()};
+    return {guard::StartStep::account, left.error()};
   if (spec.nice > 0) setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + std::min(spec.nice, 40));
   lower_limit(RLIMIT_CORE, spec.core_limit_bytes);
   lower_limit(RLIMIT_STACK, spec.stack_limit_bytes);
-  if (const Result<> entered = enter_folder(sandbox); !entered) return {StartStep::sandbox, entered.error()};
+  if (const Result<> entered = enter_folder(sandbox); !entered)
+    return {guard::StartStep::sandbox, entered.error()};
   if (const Result<> entered = enter_folder(spec.working_folder); !entered) {
-    return {StartStep::working_folder, entered.error()};
+    return {guard::StartStep::working_folder, entered.error()};
   }
-  if (std::optional<StartFailure> failure = open_streams(spec)) return *std::move(failure);
+  if (std::optional<guard::StartFailure> failure = open_streams(spec)) return *std::move(failure);
 
-  const Environment environment = with_variables(spec.environment, more_variables);
+  const guard::Environment environment = guard::with_variables(spec.environment, more_variables);
   const std::vector<std::string> arguments =
       spec.arguments.empty() ? std::vector{spec.executable} : spec.arguments;
-  execve(spec.executable.c_str(), exec_array(arguments).data(), exec_array(environment).data());
+  execve(spec.executable.c_str(), guard::exec_array(arguments).data(), guard::exec_array(environment).data());
   const int code = errno;
-  return {StartStep::exec, system_error(code, "cannot run " + printable(spec.executable))};
+  return {guard::StartStep::exec, system_error(code, "cannot run " + printable(spec.executable))};
 }
 
-}  // namespace startd::launch
+}  // namespace startd::root

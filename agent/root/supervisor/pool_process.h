@@ -4,7 +4,7 @@
 #include "agent/guard/guarded_job.h"
 #include "agent/root/supervisor/sandbox.h"
 
-namespace startd::launch {
+namespace startd::root {
 
 struct PoolUser {
   Account account;
@@ -15,7 +15,7 @@ struct PoolUser {
 Result<> leave_supervisor(const PoolUser& user, int oom_score);
 
 // Returns only if the job cannot start.
-StartFailure exec_pool_job(const JobSpec& spec, const Environment& more_variables, const PoolUser& user,
-                           const std::string& sandbox);
+guard::StartFailure exec_pool_job(const guard::JobSpec& spec, const guard::Environment& more_variables,
+                                  const PoolUser& user, const std::string& sandbox);
 
-}  // namespace startd::launch
+}  // namespace startd::root

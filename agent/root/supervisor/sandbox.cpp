@@ -10,8 +10,9 @@
 #include "agent/root/supervisor/supervisor_link.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
+#include "probes/host/privileges.h"
 
-namespace startd::launch {
+namespace startd::root {
 namespace {
 
 constexpr int kFolderFlags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW;
@@ -100,7 +101,7 @@ Result<Sandbox> make_sandbox(const std::string& execute_folder, const std::strin
   sandbox.folder = TRY(open_at(sandbox.parent.get(), sandbox.name, kFolderFlags));
   // Whoever owns EXECUTE could have put another folder in its place.
   struct stat info {};
-  if (fstat(sandbox.folder.get(), &info) != 0 || info.st_uid != geteuid() ||
+  if (fstat(sandbox.folder.get(), &info) != 0 || info.st_uid != privileges().uid ||
       !TRY(list_folder_at(sandbox.folder.get(), ".")).empty()) {
     return fail("the sandbox {} is not the folder that we made", sandbox.path());
   }
@@ -108,7 +109,7 @@ Result<Sandbox> make_sandbox(const std::string& execute_folder, const std::strin
 }
 
 Result<> give_sandbox(const Sandbox& sandbox, const Account& account) {
-  if (geteuid() == 0 && fchown(sandbox.folder.get(), account.uid, account.gid) != 0) {
+  if (privileges().switches_users && fchown(sandbox.folder.get(), account.uid, account.gid) != 0) {
     return fail_errno("cannot give the sandbox {} to {}", sandbox.path(), account.name);
   }
   return {};
@@ -154,4 +155,4 @@ Result<> mount_own_proc() {
   return {};
 }
 
-}  // namespace startd::launch
+}  // namespace startd::root

@@ -6,7 +6,7 @@
 
 #include "agent/root/supervisor/account.h"
 
-namespace startd::launch {
+namespace startd::root {
 
 // What the tags of all jobs of this agent begin with. It tells them from those of HTCondor or another agent
 // in the same EXECUTE folder, even after a reboot has emptied the jobs folder.
@@ -39,4 +39,4 @@ Result<> unmount_all(std::vector<std::string> mount_points);
 // For the first process of a PID namespace, in a mount namespace of its own.
 Result<> mount_own_proc();
 
-}  // namespace startd::launch
+}  // namespace startd::root

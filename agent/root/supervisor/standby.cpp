@@ -4,7 +4,7 @@
 
 #include "agent/guard/process.h"
 
-namespace startd::launch {
+namespace startd::root {
 namespace {
 
 // Well within the 1,024 descriptors that the keeper may have.
@@ -62,4 +62,4 @@ Result<Channel> report_idle(int entrance, const std::string& key) {
   return Channel(std::move(ours));
 }
 
-}  // namespace startd::launch
+}  // namespace startd::root

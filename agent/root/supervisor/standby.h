@@ -11,7 +11,7 @@
 
 #include "probes/base/channel.h"
 
-namespace startd::launch {
+namespace startd::root {
 
 constexpr int kStandbyMilliseconds = 2000;
 
@@ -44,4 +44,4 @@ class IdleSupervisors {
 // The channel for await_more_work().
 Result<Channel> report_idle(int entrance, const std::string& key);
 
-}  // namespace startd::launch
+}  // namespace startd::root

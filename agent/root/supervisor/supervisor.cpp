@@ -9,18 +9,19 @@
 #include <cmath>
 #include <csignal>
 
-#include "agent/guard/process.h"
 #include "agent/guard/cleanup.h"
+#include "agent/guard/process.h"
 #include "agent/guard/tree_walk.h"
 #include "agent/root/supervisor/adoption.h"
-#include "agent/root/supervisor/job_record.h"
 #include "agent/root/supervisor/execution_context.h"
+#include "agent/root/supervisor/job_record.h"
 #include "agent/root/supervisor/protocol.h"
 #include "probes/base/files.h"
 #include "probes/base/log.h"
 #include "probes/base/text.h"
+#include "probes/host/privileges.h"
 
-namespace startd::launch {
+namespace startd::root {
 namespace {
 
 // Commands wait for at most this many entries of a sandbox being measured.
@@ -37,10 +38,10 @@ class Supervisor {
   }
 
   Result<> run() {
-    if (!setup_.note.empty()) add_note(status_, setup_.note);
+    if (!setup_.note.empty()) guard::add_note(status_, setup_.note);
     const Result<> prepared =
         assignment_.request.adoption ? prepare_adoption() : context_.prepare(assignment_, status_);
-    status_.phase = prepared ? Phase::ready : Phase::failed;
+    status_.phase = prepared ? guard::Phase::ready : guard::Phase::failed;
     if (!prepared) status_.failure = prepared.error();
     while (!finishing_ || job_is_alive()) {
       report();
@@ -57,7 +58,7 @@ class Supervisor {
 
   // Anything out of the ordinary ends the series.
   bool may_take_another() const {
-    return !setup_.series_key.empty() && status_.phase == Phase::exited && released_;
+    return !setup_.series_key.empty() && status_.phase == guard::Phase::exited && released_;
   }
 
  private:
@@ -79,7 +80,7 @@ class Supervisor {
     if (!listener_ready_) return;
     Channel caller(accept_unix(assignment_.listener.get()));
     const Result<PeerCredentials> peer = caller.peer();
-    if (peer && (peer->uid == setup_.policy.daemon_uid || peer->uid == geteuid())) {
+    if (peer && (peer->uid == setup_.policy.daemon_uid || peer->uid == privileges().uid)) {
       connect(std::move(caller));
     }
   }
@@ -88,7 +89,7 @@ class Supervisor {
     return link_ || finishing_ ? HUGE_VAL : disconnected_at_ + assignment_.request.lease_seconds;
   }
   bool is_starting_quietly() const {
-    return status_.phase == Phase::ready && monotonic_seconds() < quiet_until_;
+    return status_.phase == guard::Phase::ready && guard::monotonic_seconds() < quiet_until_;
   }
   bool job_is_alive() const { return job_ && !job_->over(); }
 
@@ -102,17 +103,17 @@ class Supervisor {
     const double report_due = holds_report_ ? quiet_until_ : HUGE_VAL;
     const double deadline =
         disk_walk_ ? 0 : std::min({lease_end(), report_due, job_ ? job_->deadline() : HUGE_VAL});
-    poll(fds.data(), fds.size(), milliseconds_until(deadline));
+    poll(fds.data(), fds.size(), guard::milliseconds_until(deadline));
     listener_ready_ = fds.back().revents != 0;
   }
 
   void read_signals() {
-    while (const int number = next_signal(signals_)) {
+    while (const int number = guard::next_signal(signals_)) {
       if (number != SIGTERM) continue;
       released_ = false;
       finish();
     }
-    while (const std::optional<EndedChild> child = reap_child()) {
+    while (const std::optional<guard::EndedChild> child = guard::reap_child()) {
       if (!context_.worker().reaped(child->pid) && job_) job_->child_ended(*child);
       spare_worker();
     }
@@ -123,7 +124,7 @@ class Supervisor {
       Result<std::optional<ChannelMessage>> message = link_->receive();
       if (!message) {
         link_.reset();
-        disconnected_at_ = monotonic_seconds();
+        disconnected_at_ = guard::monotonic_seconds();
       }
       if (!message || !*message) return;
       obey(**message);
@@ -152,7 +153,7 @@ class Supervisor {
     if (command == "signal") job_->signal(number("number"));
     if (command == "suspend" || command == "resume") job_->set_suspended(command == "suspend");
     if (command == "kill") job_->kill();
-    if (command == "set_cpus") job_->set_cpus(decode_cpus(fields).value_or({}));
+    if (command == "set_cpus") job_->set_cpus(guard::decode_cpus(fields).value_or({}));
     if (command == "sample") job_->sample();
   }
 
@@ -163,7 +164,7 @@ class Supervisor {
     const Result<> started = start_worker_in(*sandbox, std::move(socket), fields);
     spare_worker();
     if (started) return;
-    add_note(status_, "cannot transfer files: " + started.error().message);
+    guard::add_note(status_, "cannot transfer files: " + started.error().message);
     changed_ = true;
   }
 
@@ -172,7 +173,7 @@ class Supervisor {
     if (fields.has("confined_like")) {
       remove_cgroup();
       if (job_is_alive() || has_cgroup_) return fail("the job's cgroup is still in use");
-      const JobSpec spec = TRY(decode_spec(TRY(Fields::decode(fields.text("confined_like")))));
+      const guard::JobSpec spec = TRY(guard::decode_spec(TRY(Fields::decode(fields.text("confined_like")))));
       confinement.emplace(Confinement{setup_.cgroups, assignment_.tag, spec.guard});
     }
     return context_.worker().start(std::move(socket), context_.user(), sandbox.path(), confinement);
@@ -188,20 +189,21 @@ class Supervisor {
   }
 
   void start_job(const Fields& fields) {
-    const Result<JobSpec> spec = decode_spec(fields);
-    const bool may_start = job_ ? context_.sandbox() != nullptr && status_.phase == Phase::exited
-                                : status_.phase == Phase::ready;
+    const Result<guard::JobSpec> spec = guard::decode_spec(fields);
+    const bool may_start = job_ ? context_.sandbox() != nullptr && status_.phase == guard::Phase::exited
+                                : status_.phase == guard::Phase::ready;
     if (!may_start || (spec && job_ && spec->attempt <= status_.attempt)) return;
     remove_cgroup();
-    job_.emplace(spec ? spec->guard : Guard(), status_);
+    job_.emplace(spec ? spec->guard : guard::Guard(), status_);
     spare_worker();
-    if (!spec) return job_->fail({StartStep::request, spec.error()});
+    if (!spec) return job_->fail({guard::StartStep::request, spec.error()});
     status_.attempt = spec->attempt;
-    quiet_until_ = monotonic_seconds() + kQuietStartSeconds;
-    if (const Result<> started = launch(*spec); !started) job_->fail({StartStep::confine, started.error()});
+    quiet_until_ = guard::monotonic_seconds() + kQuietStartSeconds;
+    if (const Result<> started = launch(*spec); !started)
+      job_->fail({guard::StartStep::confine, started.error()});
   }
 
-  Result<> launch(const JobSpec& spec) {
+  Result<> launch(const guard::JobSpec& spec) {
     TRY(context_.worker().end_confinement());
     spare_worker();
     has_cgroup_ = true;
@@ -217,11 +219,11 @@ class Supervisor {
 
   void measure_disk() {
     if (const Sandbox* sandbox = context_.sandbox())
-      disk_walk_.emplace(sandbox->parent.get(), sandbox->name, TreeWalk::Purpose::measure);
+      disk_walk_.emplace(sandbox->parent.get(), sandbox->name, guard::TreeWalk::Purpose::measure);
   }
 
   void advance() {
-    if (monotonic_seconds() >= lease_end() || is_readable(adoptee_.parent.get())) finish();
+    if (guard::monotonic_seconds() >= lease_end() || is_readable(adoptee_.parent.get())) finish();
     if (job_ && job_->advance()) {
       changed_ = true;
       if (job_->over() && !finishing_) {
@@ -260,7 +262,7 @@ class Supervisor {
 
   void remove_cgroup() {
     if (has_cgroup_ && !job_is_alive())
-      has_cgroup_ = !remove_job_groups(cleanup_record(setup_.cgroups, assignment_.tag));
+      has_cgroup_ = !guard::remove_job_groups(guard::cleanup_record(setup_.cgroups, assignment_.tag));
   }
 
   Result<> clean_up() {
@@ -277,7 +279,7 @@ class Supervisor {
   ExecutionContext& context_;
   int signals_;
   Assignment& assignment_;
-  JobStatus status_;
+  guard::JobStatus status_;
 
   std::optional<Channel> link_;
   std::int64_t acknowledged_ = 0;
@@ -294,12 +296,12 @@ class Supervisor {
   Adoptee adoptee_;
   bool has_cgroup_ = false;
   bool worker_has_outlived_job_ = false;
-  std::optional<GuardedJob> job_;
-  std::optional<TreeWalk> disk_walk_;
+  std::optional<guard::GuardedJob> job_;
+  std::optional<guard::TreeWalk> disk_walk_;
 };
 
 std::optional<Assignment> await_assignment(Channel& keeper) {
-  set_process_title("startd-idle", "");
+  guard::set_process_title("startd-idle", "");
   std::optional<ChannelMessage> work = await_more_work(keeper);
   if (!work) return std::nullopt;
   Result<LaunchRequest> request = decode_request(work->fields);
@@ -310,9 +312,9 @@ std::optional<Assignment> await_assignment(Channel& keeper) {
 }
 
 // It reports as idle before the job's link closes, so whoever waits for that finds it.
-Result<std::optional<Channel>> supervise_one(const SupervisorSetup& setup, ExecutionContext& context, int signals,
-                                             Assignment job) {
-  set_process_title("startd-job", job.request.id);
+Result<std::optional<Channel>> supervise_one(const SupervisorSetup& setup, ExecutionContext& context,
+                                             int signals, Assignment job) {
+  guard::set_process_title("startd-job", job.request.id);
   Supervisor supervisor(setup, context, signals, job);
   TRY(supervisor.run());
   if (!supervisor.may_take_another() || !context.renew()) return std::nullopt;
@@ -321,13 +323,13 @@ Result<std::optional<Channel>> supervise_one(const SupervisorSetup& setup, Execu
 }
 
 Result<> supervise_series(const SupervisorSetup& setup, std::optional<Assignment> job) {
-  const Fd signals = TRY(watch_signals({SIGCHLD, SIGTERM}));
+  const Fd signals = TRY(guard::watch_signals({SIGCHLD, SIGTERM}));
   ExecutionContext context(setup);
   while (job) {
     std::optional<Channel> keeper = TRY(supervise_one(setup, context, signals.get(), *std::move(job)));
     job = keeper ? await_assignment(*keeper) : std::nullopt;
     // A signal from before a job came is not meant for it.
-    while (next_signal(signals.get()) != 0) {
+    while (guard::next_signal(signals.get()) != 0) {
     }
   }
   return context.clear(false);
@@ -338,11 +340,11 @@ Result<> supervise_series(const SupervisorSetup& setup, std::optional<Assignment
 void supervise(const SupervisorSetup& setup, Assignment job) {
   setsid();
   log::set_sink({});
-  leave_descriptors_behind(
+  guard::leave_descriptors_behind(
       {setup.jobs_folder, setup.idle_supervisors, job.record.get(), job.listener.get(), job.link.get()});
-  reset_signals();
+  guard::reset_signals();
   for (const int number : {SIGHUP, SIGINT, SIGPIPE}) (void)std::signal(number, SIG_IGN);
-  set_oom_score(-1000);
+  guard::set_oom_score(-1000);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   umask(022);
   _exit(chdir("/") == 0 && supervise_series(setup, std::move(job)) ? EXIT_SUCCESS : EXIT_FAILURE);
@@ -353,4 +355,4 @@ bool hand_over(Channel& idle_supervisor, const Assignment& job) {
                         {job.record.get(), job.listener.get(), job.link.get()});
 }
 
-}  // namespace startd::launch
+}  // namespace startd::root

@@ -12,19 +12,19 @@
 #include "agent/root/supervisor/standby.h"
 #include "agent/root/supervisor/supervisor_link.h"
 
-namespace startd::launch {
+namespace startd::root {
 
 // What holds for every job of one supervisor.
 struct SupervisorSetup {
   const LaunchPolicy& policy;
-  const CgroupBase& cgroups;
+  const guard::CgroupBase& cgroups;
   const Worker& worker;
   std::string_view cpuinfo;
   bool has_pid_namespace = false;  // the supervisor is its first process
   std::string note;
   int jobs_folder = -1;
-  int idle_supervisors = -1;       // IdleSupervisors::entrance()
-  std::string series_key;  // empty if no job may follow
+  int idle_supervisors = -1;  // IdleSupervisors::entrance()
+  std::string series_key;     // empty if no job may follow
 };
 
 // One job, whose request the keeper has checked.
@@ -41,4 +41,4 @@ struct Assignment {
 // False if that supervisor has stopped waiting.
 bool hand_over(Channel& idle_supervisor, const Assignment& job);
 
-}  // namespace startd::launch
+}  // namespace startd::root

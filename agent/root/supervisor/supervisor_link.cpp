@@ -5,7 +5,7 @@
 #include "probes/base/files.h"
 #include "probes/base/text.h"
 
-namespace startd::launch {
+namespace startd::root {
 
 std::vector<std::string> list_supervisors(const std::string& jobs_folder) {
   const Result<Fd> folder = open_at(AT_FDCWD, jobs_folder, O_RDONLY | O_DIRECTORY);
@@ -34,7 +34,7 @@ Result<bool> SupervisorLink::pump() {
     Result<std::optional<ChannelMessage>> message = channel_.receive();
     if (!message && !arrived) return message.error();
     if (!message || !*message) return arrived;
-    status_ = TRY(decode_status((*message)->fields));
+    status_ = TRY(guard::decode_status((*message)->fields));
     if (!(*message)->fds.empty()) kept_ = std::move((*message)->fds);
     acknowledged_ = (*message)->fields.integer("acknowledged").value_or(0);
   }
@@ -45,16 +45,16 @@ void SupervisorLink::send(std::string_view command, Fields fields, std::vector<F
                       std::move(fds));
 }
 
-void SupervisorLink::start_worker(Fd socket, const std::optional<Guard>& guard) {
+void SupervisorLink::start_worker(Fd socket, const std::optional<guard::Guard>& guard) {
   Fields fields = Fields().add("command", "start_worker");
-  if (guard) fields.add("confined_like", encode(JobSpec{.guard = *guard}).encode());
+  if (guard) fields.add("confined_like", encode(guard::JobSpec{.guard = *guard}).encode());
   std::vector<Fd> fds;
   fds.push_back(std::move(socket));
   // Without a sequence number it needs no answer. The worker's own socket tells how it went.
   (void)channel_.send(fields, std::move(fds));
 }
 
-void SupervisorLink::start_job(const JobSpec& spec) { send("start_job", encode(spec)); }
+void SupervisorLink::start_job(const guard::JobSpec& spec) { send("start_job", encode(spec)); }
 
 void SupervisorLink::signal(int number) { send("signal", Fields().add_integer("number", number)); }
 
@@ -64,7 +64,7 @@ void SupervisorLink::resume() { send("resume"); }
 
 void SupervisorLink::kill() { send("kill"); }
 
-void SupervisorLink::set_cpus(const CpuAssignment& cpus) { send("set_cpus", encode(cpus)); }
+void SupervisorLink::set_cpus(const guard::CpuAssignment& cpus) { send("set_cpus", encode(cpus)); }
 
 void SupervisorLink::keep(std::vector<Fd> fds) { send("keep", {}, std::move(fds)); }
 
@@ -72,4 +72,4 @@ void SupervisorLink::sample() { send("sample"); }
 
 void SupervisorLink::finish() { send("finish"); }
 
-}  // namespace startd::launch
+}  // namespace startd::root

@@ -14,7 +14,7 @@
 #include "agent/guard/job_status.h"
 #include "probes/base/channel.h"
 
-namespace startd::launch {
+namespace startd::root {
 
 // A paused child of an `agent run` that is not root. It gets no sandbox and no worker, start_job() uses
 // only the spec's guard (the client installs the affinity filter), and it is ended if its parent dies.
@@ -56,14 +56,14 @@ class SupervisorLink {
   // True if a status arrived. Fails once the link is closed, which after finish() means that all is
   // cleaned up. Its last status is delivered by an earlier call.
   Result<bool> pump();
-  const JobStatus& status() const { return status_; }
+  const guard::JobStatus& status() const { return status_; }
   // status() reflects every command but start_worker(): after set_cpus(), the job has left its old CPUs.
-  bool caught_up() const { return status_.phase != Phase::preparing && acknowledged_ == sent_; }
+  bool caught_up() const { return status_.phase != guard::Phase::preparing && acknowledged_ == sent_; }
 
   // Ends any earlier worker first. While the job is not running, a guard holds the worker to its CPUs and
   // limits.
-  void start_worker(Fd socket, const std::optional<Guard>& guard = std::nullopt);
-  void start_job(const JobSpec& spec);
+  void start_worker(Fd socket, const std::optional<guard::Guard>& guard = std::nullopt);
+  void start_job(const guard::JobSpec& spec);
   // To the job's main process.
   void signal(int number);
   void suspend();
@@ -71,7 +71,7 @@ class SupervisorLink {
   // Ends all the job's processes.
   void kill();
   // Also moves a job that is not movable, for when its CPUs went offline.
-  void set_cpus(const CpuAssignment& cpus);
+  void set_cpus(const guard::CpuAssignment& cpus);
   // The supervisor holds these open in place of any earlier ones, and never uses them.
   void keep(std::vector<Fd> fds);
   // What it kept for an earlier daemon. That comes with the first status after reconnect().
@@ -86,10 +86,10 @@ class SupervisorLink {
   void send(std::string_view command, Fields fields = {}, std::vector<Fd> fds = {});
 
   Channel channel_;
-  JobStatus status_;
+  guard::JobStatus status_;
   std::vector<Fd> kept_;
   std::int64_t sent_ = 0;
   std::int64_t acknowledged_ = 0;
 };
 
-}  // namespace startd::launch
+}  // namespace startd::root

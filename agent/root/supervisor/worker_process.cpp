@@ -10,17 +10,17 @@
 #include <tuple>
 
 #include "agent/guard/cgroup.h"
-#include "agent/guard/process.h"
 #include "agent/guard/cleanup.h"
+#include "agent/guard/process.h"
 #include "agent/root/supervisor/standby.h"
 
-namespace startd::launch {
+namespace startd::root {
 namespace {
 
 // What a plugin leaves running is found only once the worker has gone.
 bool has_run_a_program() {
   rusage children{};
-  return getrusage(RUSAGE_CHILDREN, &children) != 0 || children.ru_minflt > 0 || has_children();
+  return getrusage(RUSAGE_CHILDREN, &children) != 0 || children.ru_minflt > 0 || guard::has_children();
 }
 
 using Limits = std::array<rlim_t, RLIM_NLIMITS>;
@@ -37,7 +37,7 @@ Limits resource_limits() {
 auto scheduling() {
   constexpr int kIoPriorityOfProcess = 1;
   return std::tuple(getpriority(PRIO_PROCESS, 0), sched_getscheduler(0),
-                    syscall(SYS_ioprio_get, kIoPriorityOfProcess, 0), affinity_of(0).value_or({}));
+                    syscall(SYS_ioprio_get, kIoPriorityOfProcess, 0), guard::affinity_of(0).value_or({}));
 }
 
 }  // namespace
@@ -53,7 +53,7 @@ Result<> WorkerProcess::start(Fd socket, const PoolUser& user, const std::string
   }
   stop();
   auto [ours, theirs] = TRY(make_socket_pair());
-  pid_ = TRY(confinement ? fork_confined(*confinement) : fork_into(0));
+  pid_ = TRY(confinement ? fork_confined(*confinement) : guard::fork_into(0));
   if (pid_ == 0) serve(Channel(std::move(theirs)), std::move(socket), user, sandbox);
   channel_.emplace(std::move(ours));
   return {};
@@ -62,29 +62,29 @@ Result<> WorkerProcess::start(Fd socket, const PoolUser& user, const std::string
 Result<pid_t> WorkerProcess::fork_confined(const Confinement& confinement) {
   const auto& [base, tag, guard] = confinement;
   const CpuSet& cpus = guard.pin ? guard.cpus.own : guard.unpinned_cpus;
-  std::optional<Cgroup> cgroup;
-  if (base.kind != Enforcement::affinity) {
-    cleanup_ = cleanup_record(base, tag);
-    cgroup = TRY(Cgroup::create(base, tag, guard));
+  std::optional<guard::Cgroup> cgroup;
+  if (base.kind != guard::Enforcement::affinity) {
+    cleanup_ = guard::cleanup_record(base, tag);
+    cgroup = TRY(guard::Cgroup::create(base, tag, guard));
     cgroup->spare_bystanders();  // the worker has to tell what became of the program
     if (!cpus.empty()) TRY(cgroup->set_cpus(cpus));
   }
-  const pid_t pid = TRY(cgroup ? cgroup->fork_inside({}) : fork_into(0));
-  if (pid == 0 && !cpus.empty()) (void)set_affinity(0, cpus);
+  const pid_t pid = TRY(cgroup ? cgroup->fork_inside({}) : guard::fork_into(0));
+  if (pid == 0 && !cpus.empty()) (void)guard::set_affinity(0, cpus);
   return pid;
 }
 
 Result<> WorkerProcess::end_confinement() {
   if (!cleanup_) return {};
   stop();
-  TRY(clean_up_job(*cleanup_));
+  TRY(guard::clean_up_job(*cleanup_));
   cleanup_.reset();
   return {};
 }
 
 void WorkerProcess::serve(Channel supervisor, Fd socket, const PoolUser& user, std::string sandbox) const {
-  leave_descriptors_behind({supervisor.fd(), socket.get()});
-  set_process_title("startd-worker", "");
+  guard::leave_descriptors_behind({supervisor.fd(), socket.get()});
+  guard::set_process_title("startd-worker", "");
   const Limits limits = resource_limits();
   const auto first_scheduling = scheduling();
   if (!leave_supervisor(user, 0)) _exit(EXIT_FAILURE);
@@ -123,4 +123,4 @@ bool WorkerProcess::reaped(pid_t child) {
   return true;
 }
 
-}  // namespace startd::launch
+}  // namespace startd::root

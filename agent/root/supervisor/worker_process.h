@@ -8,13 +8,13 @@
 #include "agent/guard/cgroup_base.h"
 #include "agent/root/supervisor/pool_process.h"
 
-namespace startd::launch {
+namespace startd::root {
 
 // For a task that runs programs of the job's own. It takes the job's cgroup name, so the job must not run.
 struct Confinement {
-  const CgroupBase& cgroups;
+  const guard::CgroupBase& cgroups;
   std::string tag;
-  Guard guard;
+  guard::Guard guard;
 };
 
 class WorkerProcess {
@@ -51,4 +51,4 @@ class WorkerProcess {
   std::vector<pid_t> dying_;
 };
 
-}  // namespace startd::launch
+}  // namespace startd::root

@@ -2,13 +2,14 @@
 
 #include "tests/unit/supervisor/keeper_fixture.h"
 
-namespace startd::launch {
+namespace startd::root {
 
 TEST_CASE("under the filter, binding to a missing CPU succeeds and changes nothing") {
-  if (!runs_if(can_ignore_affinity_calls(), "seccomp")) return;
+  if (!runs_if(guard::can_ignore_affinity_calls(), "seccomp")) return;
   CHECK(holds_in_child([] {
-    const CpuSet before = must(affinity_of(0));
-    return ignore_affinity_calls() && set_affinity(0, {8000}) && must(affinity_of(0)) == before;
+    const CpuSet before = must(guard::affinity_of(0));
+    return guard::ignore_affinity_calls() && guard::set_affinity(0, {8000}) &&
+           must(guard::affinity_of(0)) == before;
   }));
 }
 
@@ -20,9 +21,9 @@ TEST_CASE("the filter also covers 32-bit programs", "[kernel]") {
     return result;
   };
   const bool has_abi = holds_in_child([&] { return bind_to_nothing() == -EINVAL; });
-  if (!runs_if(has_abi && can_ignore_affinity_calls(), "seccomp and the 32-bit ABI")) return;
-  CHECK(holds_in_child([&] { return ignore_affinity_calls() && bind_to_nothing() == 0; }));
+  if (!runs_if(has_abi && guard::can_ignore_affinity_calls(), "seccomp and the 32-bit ABI")) return;
+  CHECK(holds_in_child([&] { return guard::ignore_affinity_calls() && bind_to_nothing() == 0; }));
 }
 #endif
 
-}  // namespace startd::launch
+}  // namespace startd::root

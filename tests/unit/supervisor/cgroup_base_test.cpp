@@ -3,7 +3,7 @@
 #include "agent/guard/cgroup.h"
 #include "tests/unit/support.h"
 
-namespace startd::launch {
+namespace startd::root {
 namespace {
 
 // A cgroup v2 tree made of plain files.
@@ -19,8 +19,9 @@ struct FakeCgroups {
     dir.write(path + "/cgroup.controllers", controllers);
   }
 
-  CgroupPlan plan(const std::string& own, bool has_systemd = false, const CgroupOptions& options = {}) const {
-    return plan_cgroups(
+  guard::CgroupPlan plan(const std::string& own, bool has_systemd = false,
+                         const guard::CgroupOptions& options = {}) const {
+    return guard::plan_cgroups(
         {"30 1 0:26 / " + dir.path() + " rw - cgroup2 cgroup2 rw\n", "0::" + own + "\n", has_systemd},
         options, {7});
   }
@@ -39,7 +40,7 @@ TEST_CASE("from a busy group, the nearest ancestor that can is used, under the t
   tree.dir.write("a/b/session/memory.max", "2000\n");
   tree.dir.write("a/b/session/cpu.max", "400000 200000\n");
   tree.dir.write("a/b/session/pids.max", "max\n");
-  const CgroupPlan plan = tree.plan("/a/b/session");
+  const guard::CgroupPlan plan = tree.plan("/a/b/session");
   CHECK(plan.base.v2_folder == tree.dir.path() + "/a");
   CHECK(plan.base.ceilings ==
         std::map<std::string, std::string>{{"memory.max", "1000"}, {"cpu.max", "400000 200000"}});
@@ -49,34 +50,35 @@ TEST_CASE("a group that is ours alone gets a leaf, and systemd is asked for a sc
   const FakeCgroups tree;
   tree.add("system.slice", "");
   tree.add("system.slice/agent.service", "7\n");
-  CHECK(tree.plan("/system.slice/agent.service").route == CgroupRoute::leaf);
-  const CgroupPlan plan = tree.plan("/system.slice/agent.service", true);
-  CHECK(plan.route == CgroupRoute::scope);
+  CHECK(tree.plan("/system.slice/agent.service").route == guard::CgroupRoute::leaf);
+  const guard::CgroupPlan plan = tree.plan("/system.slice/agent.service", true);
+  CHECK(plan.route == guard::CgroupRoute::scope);
   CHECK(plan.base.v2_folder == tree.dir.path() + "/system.slice");
 }
 
 TEST_CASE("where no group will do, enforcement is by affinity") {
   const FakeCgroups tree;
-  CHECK(tree.plan("/").base.kind == Enforcement::cgroup2);
-  CHECK(tree.plan("/", false, {.enabled = false}).base.kind == Enforcement::affinity);
-  CHECK(tree.plan("/", false, {.base = "/missing"}).base.kind == Enforcement::affinity);
-  CHECK(tree.plan("/startd-job-outer").base.kind == Enforcement::affinity);
+  CHECK(tree.plan("/").base.kind == guard::Enforcement::cgroup2);
+  CHECK(tree.plan("/", false, {.enabled = false}).base.kind == guard::Enforcement::affinity);
+  CHECK(tree.plan("/", false, {.base = "/missing"}).base.kind == guard::Enforcement::affinity);
+  CHECK(tree.plan("/startd-job-outer").base.kind == guard::Enforcement::affinity);
   tree.add(".", "7\n8\n");  // the top of a container, with others in it
-  CHECK(tree.plan("/").base.kind == Enforcement::affinity);
+  CHECK(tree.plan("/").base.kind == guard::Enforcement::affinity);
 }
 
 TEST_CASE("on v1, groups go beneath ours, also in a container with joint mounts") {
   const test::TempDir dir;
   dir.write("cpuset/own/tasks", "");
   dir.write("both/tasks", "");
-  const CgroupHost host{fmt::format("1 1 0:1 /box {0}/cpuset rw - cgroup cgroup rw,cpuset\n"
-                                    "2 1 0:2 /box {0}/both rw shared:5 - cgroup cgroup rw,memory,pids\n",
-                                    dir.path()),
-                        "3:cpuset:/box/own\n2:memory,pids:/box\n1:freezer:/box\n"};
-  const CgroupBase base = plan_cgroups(host, {}, {}).base;
-  CHECK(base.kind == Enforcement::cgroup1);
-  CHECK(job_group_folders(base, "x") ==
+  const guard::CgroupHost host{
+      fmt::format("1 1 0:1 /box {0}/cpuset rw - cgroup cgroup rw,cpuset\n"
+                  "2 1 0:2 /box {0}/both rw shared:5 - cgroup cgroup rw,memory,pids\n",
+                  dir.path()),
+      "3:cpuset:/box/own\n2:memory,pids:/box\n1:freezer:/box\n"};
+  const guard::CgroupBase base = guard::plan_cgroups(host, {}, {}).base;
+  CHECK(base.kind == guard::Enforcement::cgroup1);
+  CHECK(guard::job_group_folders(base, "x") ==
         std::vector{dir.path() + "/cpuset/own/startd-job-x", dir.path() + "/both/startd-job-x"});
 }
 
-}  // namespace startd::launch
+}  // namespace startd::root

@@ -1,12 +1,12 @@
 #include "probes/base/program.h"
 #include "tests/unit/supervisor/keeper_fixture.h"
 
-namespace startd::launch {
+namespace startd::root {
 namespace {
 
 // Answers with the CPUs that it can get, the signal that ends a greedy child, and the id of one left behind.
 int unruly_worker(Fd socket) {
-  (void)set_affinity(0, {});
+  (void)guard::set_affinity(0, {});
   const ProgramEnd greedy =
       must(run_program({.arguments = {"dd", "if=/dev/zero", "of=/dev/null", "bs=100M", "count=1"},
                         .search_path = true,
@@ -19,7 +19,7 @@ int unruly_worker(Fd socket) {
   }
   while (getsid(stray) != stray) poll(nullptr, 0, 1);
   const std::string answer =
-      fmt::format("{} {} {}", must(affinity_of(0)).to_string(), WTERMSIG(greedy.wait_status), stray);
+      fmt::format("{} {} {}", must(guard::affinity_of(0)).to_string(), WTERMSIG(greedy.wait_status), stray);
   return write_all(socket.get(), answer) ? 0 : 1;
 }
 
@@ -27,10 +27,10 @@ int unruly_worker(Fd socket) {
 
 TEST_CASE("a confined worker is held to the guard, and nothing of it meets the job", "[kernel]") {
   Keeper keeper;
-  if (!runs_if(keeper.launcher->enforcement() != Enforcement::affinity, "cgroups")) return;
+  if (!runs_if(keeper.launcher->enforcement() != guard::Enforcement::affinity, "cgroups")) return;
   keeper.launcher.reset();
   keeper.launcher = must(Launcher::create(keeper.policy, unruly_worker));
-  JobSpec spec = shell_job("");
+  guard::JobSpec spec = shell_job("");
   spec.guard.memory_limit_bytes = 32 * kMiB;
 
   SupervisorLink link = keeper.open(keeper.request("a"));
@@ -41,9 +41,9 @@ TEST_CASE("a confined worker is held to the guard, and nothing of it meets the j
 
   spec.arguments.back() = fmt::format("grep -c sleeping /proc/{}/status", answer[2]);
   link.start_job(spec);
-  CHECK(keeper.until(link, Phase::exited).overrun == Overrun::none);
+  CHECK(keeper.until(link, guard::Phase::exited).overrun == guard::Overrun::none);
   CHECK(!keeper.output("a").starts_with('1'));
   keeper.finish(link);
 }
 
-}  // namespace startd::launch
+}  // namespace startd::root

@@ -18,7 +18,7 @@
 #include "probes/base/text.h"
 #include "tests/unit/support.h"
 
-namespace startd::launch {
+namespace startd::root {
 
 using test::must;
 
@@ -34,10 +34,10 @@ inline bool runs_if(bool condition, const char* need) {
 inline bool holds_in_child(const std::function<bool()>& check) {
   const pid_t pid = fork();
   if (pid == 0) {
-    reset_signals();
+    guard::reset_signals();
     _exit(check() ? 0 : 1);
   }
-  return wait_for_child(pid) == 0;
+  return guard::wait_for_child(pid) == 0;
 }
 
 class Keeper {
@@ -80,7 +80,7 @@ class Keeper {
     return std::move(link);
   }
 
-  SupervisorLink start(const std::string& id, const JobSpec& spec) {
+  SupervisorLink start(const std::string& id, const guard::JobSpec& spec) {
     SupervisorLink link = open(request(id));
     link.start_job(spec);
     return link;
@@ -88,8 +88,8 @@ class Keeper {
 
   // The deadline only stops a test that hangs.
   void until(const std::function<bool()>& done, SupervisorLink* link = nullptr) {
-    for (const double deadline = monotonic_seconds() + 60; !done();) {
-      if (monotonic_seconds() > deadline) throw std::runtime_error("gave up waiting");
+    for (const double deadline = guard::monotonic_seconds() + 60; !done();) {
+      if (guard::monotonic_seconds() > deadline) throw std::runtime_error("gave up waiting");
       pollfd ready{link != nullptr ? link->fd() : -1, POLLIN, 0};
       poll(&ready, 1, 5);
       if (link != nullptr) must(link->pump());
@@ -98,10 +98,11 @@ class Keeper {
     }
   }
 
-  const JobStatus& until(SupervisorLink& link, Phase phase) {
+  const guard::JobStatus& until(SupervisorLink& link, guard::Phase phase) {
     until(
         [&] {
-          return link.caught_up() && (link.status().phase == phase || link.status().phase == Phase::failed);
+          return link.caught_up() &&
+                 (link.status().phase == phase || link.status().phase == guard::Phase::failed);
         },
         &link);
     if (link.status().phase != phase) throw std::runtime_error(link.status().failure.message);
@@ -110,7 +111,7 @@ class Keeper {
 
   // What the worker of restart() says: its process id, user and name. Nothing if it gave up.
   std::vector<std::string> ask_worker(SupervisorLink& link,
-                                      const std::optional<Guard>& guard = std::nullopt) {
+                                      const std::optional<guard::Guard>& guard = std::nullopt) {
     auto [ours, theirs] = must(make_socket_pair());
     link.start_worker(std::move(theirs), guard);
     until(
@@ -137,13 +138,13 @@ class Keeper {
   std::optional<Launcher> launcher;
 };
 
-inline JobSpec shell_job(const std::string& script) {
+inline guard::JobSpec shell_job(const std::string& script) {
   return {.executable = "/bin/sh",
           .arguments = {"sh", "-c", script},
           .environment = {"PATH=/usr/bin:/bin"},
           .output = "out",
           .error = "out",
-          .guard = {.cpus = {.own = {must(affinity_of(0)).first()}}}};
+          .guard = {.cpus = {.own = {must(guard::affinity_of(0)).first()}}}};
 }
 
 // Tests run once with the cgroups that this host has, and once without.
@@ -151,4 +152,4 @@ inline std::function<void(LaunchPolicy&)> with_cgroups(bool enabled) {
   return [enabled](LaunchPolicy& policy) { policy.cgroups.enabled = enabled; };
 }
 
-}  // namespace startd::launch
+}  // namespace startd::root

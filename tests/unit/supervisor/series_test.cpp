@@ -6,7 +6,7 @@
 #include "agent/root/supervisor/standby.h"
 #include "tests/unit/supervisor/keeper_fixture.h"
 
-namespace startd::launch {
+namespace startd::root {
 namespace {
 
 struct Turn {
@@ -16,14 +16,14 @@ struct Turn {
 
 // The job waits until its supervisor has been noted.
 Turn take_turn(Keeper& keeper, const LaunchRequest& request, const std::string& script = "true",
-               const Guard& guard = shell_job("").guard) {
-  JobSpec spec = shell_job("until [ -e go ]; do sleep 0.01; done; " + script);
+               const guard::Guard& guard = shell_job("").guard) {
+  guard::JobSpec spec = shell_job("until [ -e go ]; do sleep 0.01; done; " + script);
   spec.guard = guard;
   SupervisorLink link = keeper.open(request);
   link.start_job(spec);
-  Turn turn{parent_of(keeper.until(link, Phase::running).pid)};
+  Turn turn{guard::parent_of(keeper.until(link, guard::Phase::running).pid)};
   must(replace_file(keeper.sandbox(request.id) + "/go", "", 0644));
-  keeper.until(link, Phase::exited);
+  keeper.until(link, guard::Phase::exited);
   turn.output = keeper.output(request.id);
   keeper.finish(link);
   return turn;
@@ -78,12 +78,12 @@ TEST_CASE("the next job of a series finds nothing of the last one", "[kernel]") 
 }
 
 TEST_CASE("each job of a series sees its own CPUs", "[kernel]") {
-  const CpuSet cpus = must(affinity_of(0));
+  const CpuSet cpus = must(guard::affinity_of(0));
   if (!runs_if(geteuid() == 0 && cpus.size() > 1, "root and two CPUs")) return;
   Keeper keeper;
   const auto run = [&](int cpu, bool hidden) {
     return [&, cpu, hidden](const std::string& id) {
-      Guard guard{.cpus = {.own = {cpu}}};
+      guard::Guard guard{.cpus = {.own = {cpu}}};
       guard.hide_other_cpus = hidden;
       return take_turn(keeper, in_series(keeper, id), "cat /sys/devices/system/cpu/online", guard);
     };
@@ -129,7 +129,7 @@ TEST_CASE("a mount that is made during a job does not reach the next one", "[ker
   must(make_folder(point, 0755));
   SupervisorLink link = keeper.open(in_series(keeper, "a"));
   link.start_job(shell_job("sleep 600"));
-  const std::string job = fmt::format("/proc/{}", keeper.until(link, Phase::running).pid);
+  const std::string job = fmt::format("/proc/{}", keeper.until(link, guard::Phase::running).pid);
   const Fd space = must(open_at(AT_FDCWD, job + "/ns/mnt", O_RDONLY));
   const Fd root = must(open_at(AT_FDCWD, job + "/root", O_RDONLY));
   // As a setuid program such as fusermount would. setns() leaves a chroot, so go back to the job's root.
@@ -138,7 +138,7 @@ TEST_CASE("a mount that is made during a job does not reach the next one", "[ker
            mount("left-behind", point.c_str(), "tmpfs", 0, nullptr) == 0;
   }));
   link.kill();
-  keeper.until(link, Phase::exited);
+  keeper.until(link, guard::Phase::exited);
   keeper.finish(link);
   CHECK(take_turn(keeper, in_series(keeper, "b"), "grep -c left-behind /proc/self/mountinfo").output ==
         "0\n");
@@ -149,7 +149,7 @@ TEST_CASE("the next job gets no worker that the last one could have changed", "[
   SupervisorLink link = keeper.open(in_series(keeper, "a"));
   const std::string worker = keeper.ask_worker(link).at(0);
   link.start_job(shell_job(fmt::format("grep -qx startd-worker /proc/{0}/comm && renice 19 -p {0}", worker)));
-  keeper.until(link, Phase::exited);
+  keeper.until(link, guard::Phase::exited);
   if (GENERATE(true, false)) keeper.ask_worker(link);
   keeper.finish(link);
 
@@ -165,7 +165,7 @@ TEST_CASE("a job cannot turn its idle worker against the next transfer", "[kerne
   const std::string harm = GENERATE("kill -STOP ", "kill -KILL ", "prlimit --fsize=0:0 --pid ");
   // The worker may have gone by itself, and its id may be another's by then.
   link.start_job(shell_job(fmt::format("grep -qx startd-worker /proc/{0}/comm && {1}{0}", worker, harm)));
-  keeper.until(link, Phase::exited);
+  keeper.until(link, guard::Phase::exited);
   unlink((keeper.sandbox("a") + "/from-worker").c_str());
 
   // One that refuses the task says nothing, and the daemon asks again for the output.
@@ -183,4 +183,4 @@ TEST_CASE("work is refused by a process that has stopped waiting") {
   CHECK_FALSE(hand_over_work(employer, Fields().add("task", "second"), {STDIN_FILENO}));
 }
 
-}  // namespace startd::launch
+}  // namespace startd::root

@@ -5,24 +5,24 @@
 #include "probes/base/text.h"
 #include "tests/unit/supervisor/keeper_fixture.h"
 
-namespace startd::launch {
+namespace startd::root {
 namespace {
 
 // The processes of a job, found through a variable that only it has.
 struct MarkedJob {
-  std::string mark = fmt::format("TEST_MARK={}-{}", getpid(), monotonic_seconds());
-  JobSpec spec;
+  std::string mark = fmt::format("TEST_MARK={}-{}", getpid(), guard::monotonic_seconds());
+  guard::JobSpec spec;
 
   explicit MarkedJob(const std::string& script) : spec(shell_job(script)) {
     spec.environment.push_back(mark);
   }
-  std::size_t processes() const { return processes_with_variable(mark).size(); }
+  std::size_t processes() const { return guard::processes_with_variable(mark).size(); }
   // In the middle of an exec, a process has its new name but no variables.
   bool is_asleep_in(int count) const {
-    const std::vector<pid_t> found = processes_with_variable(mark);
+    const std::vector<pid_t> found = guard::processes_with_variable(mark);
     return count == std::count_if(found.begin(), found.end(), [](pid_t pid) {
              return read_file(fmt::format("/proc/{}/comm", pid)).value_or("") == "sleep\n" &&
-                    state_of(pid) == 'S';
+                    guard::state_of(pid) == 'S';
            });
   }
 };
@@ -30,9 +30,10 @@ struct MarkedJob {
 constexpr const char* kEscapingScript = "setsid sh -c 'echo up; exec sleep 600' & exec sleep 600";
 
 bool has_cgroup(const Keeper& keeper, const std::string& id) {
-  const CgroupBase base = plan_cgroups(CgroupHost::current(), keeper.policy.cgroups, {}).base;
+  const guard::CgroupBase base =
+      guard::plan_cgroups(guard::CgroupHost::current(), keeper.policy.cgroups, {}).base;
   const std::vector<std::string> groups =
-      cleanup_record(base, tag_prefix(keeper.policy.jobs_folder) + id).list("cgroup");
+      guard::cleanup_record(base, tag_prefix(keeper.policy.jobs_folder) + id).list("cgroup");
   return std::any_of(groups.begin(), groups.end(), exists);
 }
 
@@ -44,10 +45,10 @@ bool is_all_clean(const Keeper& keeper) {
 
 TEST_CASE("a job runs pinned in its sandbox, and finish leaves nothing", "[kernel]") {
   Keeper keeper(with_cgroups(GENERATE(true, false)));
-  const JobSpec spec =
+  const guard::JobSpec spec =
       shell_job("pwd; grep Cpus_allowed_list /proc/self/status; id -u >&2; ls /proc/$$/fd; exit 3");
   SupervisorLink link = keeper.start("a", spec);
-  const JobStatus status = keeper.until(link, Phase::exited);
+  const guard::JobStatus status = keeper.until(link, guard::Phase::exited);
 
   CHECK(WEXITSTATUS(status.wait_status) == 3);
   CHECK(status.enforcement == keeper.launcher->enforcement());
@@ -63,38 +64,38 @@ TEST_CASE("a job runs pinned in its sandbox, and finish leaves nothing", "[kerne
 
 TEST_CASE("a job starts with default signals, its nice increment and its core limit") {
   Keeper keeper;
-  JobSpec spec = shell_job("grep -E 'Sig(Blk|Ign)' /proc/self/status; nice; ulimit -c");
+  guard::JobSpec spec = shell_job("grep -E 'Sig(Blk|Ign)' /proc/self/status; nice; ulimit -c");
   spec.nice = 3;
   spec.core_limit_bytes = 0;
   SupervisorLink link = keeper.start("a", spec);
-  keeper.until(link, Phase::exited);
+  keeper.until(link, guard::Phase::exited);
   CHECK(keeper.output("a") ==
         fmt::format("SigBlk:\t{0:016}\nSigIgn:\t{0:016}\n{1}\n0\n", 0, std::min(19, nice(0) + 3)));
 }
 
 TEST_CASE("a failed start names its step and errno") {
   Keeper keeper;
-  const auto failure_of = [&](const std::string& id, std::string JobSpec::*field) {
-    JobSpec spec = shell_job("true");
+  const auto failure_of = [&](const std::string& id, std::string guard::JobSpec::*field) {
+    guard::JobSpec spec = shell_job("true");
     spec.*field = "missing/file";
     SupervisorLink link = keeper.start(id, spec);
-    const JobStatus status = keeper.until(link, Phase::failed);
+    const guard::JobStatus status = keeper.until(link, guard::Phase::failed);
     CHECK(status.failure.code == ENOENT);
     CHECK(status.failure.message.find("missing/file") != std::string::npos);
     return status.failed_step;
   };
-  CHECK(failure_of("a", &JobSpec::executable) == StartStep::exec);
-  CHECK(failure_of("b", &JobSpec::working_folder) == StartStep::working_folder);
-  CHECK(failure_of("c", &JobSpec::input) == StartStep::input);
-  CHECK(failure_of("d", &JobSpec::output) == StartStep::output);
-  CHECK(failure_of("e", &JobSpec::error) == StartStep::error_output);
+  CHECK(failure_of("a", &guard::JobSpec::executable) == guard::StartStep::exec);
+  CHECK(failure_of("b", &guard::JobSpec::working_folder) == guard::StartStep::working_folder);
+  CHECK(failure_of("c", &guard::JobSpec::input) == guard::StartStep::input);
+  CHECK(failure_of("d", &guard::JobSpec::output) == guard::StartStep::output);
+  CHECK(failure_of("e", &guard::JobSpec::error) == guard::StartStep::error_output);
 }
 
 TEST_CASE("the launcher refuses what it was not given") {
   Keeper keeper;
   const auto refusal = [&](const LaunchRequest& request) {
     SupervisorLink link = keeper.open(request);
-    keeper.until([&] { return link.status().phase == Phase::failed; }, &link);
+    keeper.until([&] { return link.status().phase == guard::Phase::failed; }, &link);
     return link.status().failure.message;
   };
   for (const std::string& id :
@@ -120,7 +121,7 @@ TEST_CASE("a missing EXECUTE folder fails the sandbox step") {
   Keeper keeper;
   rmdir(keeper.execute.c_str());
   SupervisorLink link = keeper.start("a", shell_job("true"));
-  CHECK(keeper.until(link, Phase::failed).failed_step == StartStep::sandbox);
+  CHECK(keeper.until(link, guard::Phase::failed).failed_step == guard::StartStep::sandbox);
 }
 
 TEST_CASE("the worker runs as the job's user in the sandbox") {
@@ -135,7 +136,7 @@ TEST_CASE("the worker runs as the job's user in the sandbox") {
 
 TEST_CASE("a job outlives keeper and daemon, and starts once for each attempt", "[kernel]") {
   Keeper keeper;
-  JobSpec spec = shell_job("echo started; until [ -e go ]; do sleep 0.02; done; exit 5");
+  guard::JobSpec spec = shell_job("echo started; until [ -e go ]; do sleep 0.02; done; exit 5");
   spec.append = true;
   (void)keeper.start("a", spec);
   keeper.until_output("a", "started");
@@ -148,12 +149,12 @@ TEST_CASE("a job outlives keeper and daemon, and starts once for each attempt", 
   CHECK(list_supervisors(keeper.policy.jobs_folder) == std::vector<std::string>{"a"});
   SupervisorLink link = must(SupervisorLink::reconnect(keeper.policy.jobs_folder, "a"));
   link.start_job(spec);
-  CHECK(WEXITSTATUS(keeper.until(link, Phase::exited).wait_status) == 5);
+  CHECK(WEXITSTATUS(keeper.until(link, guard::Phase::exited).wait_status) == 5);
   CHECK(keeper.output("a") == "started\n");
 
   spec.attempt = 2;
   link.start_job(spec);
-  CHECK(keeper.until(link, Phase::exited).attempt == 2);
+  CHECK(keeper.until(link, guard::Phase::exited).attempt == 2);
   CHECK(keeper.output("a") == "started\nstarted\n");
 }
 
@@ -164,31 +165,31 @@ TEST_CASE("no process survives its job, its lease or its supervisor", "[kernel]"
   request.lease_seconds = 0;  // which only counts once the link is gone
   std::optional<SupervisorLink> link = keeper.open(request);
   link->start_job(job.spec);
-  const pid_t pid = keeper.until(*link, Phase::running).pid;
+  const pid_t pid = keeper.until(*link, guard::Phase::running).pid;
   keeper.until_output("a", "up");
   keeper.until([&] { return job.is_asleep_in(2); });
 
   SECTION("the main process ends") {
     link->signal(SIGTERM);
-    CHECK(WTERMSIG(keeper.until(*link, Phase::exited).wait_status) == SIGTERM);
+    CHECK(WTERMSIG(keeper.until(*link, guard::Phase::exited).wait_status) == SIGTERM);
     CHECK(job.processes() == 0);
     keeper.finish(*link);
   }
   SECTION("it is killed while suspended") {
     link->suspend();
     link->kill();
-    CHECK(WTERMSIG(keeper.until(*link, Phase::exited).wait_status) == SIGKILL);
+    CHECK(WTERMSIG(keeper.until(*link, guard::Phase::exited).wait_status) == SIGKILL);
     keeper.finish(*link);
   }
   SECTION("no daemon returns") { link.reset(); }
   SECTION("the supervisor is killed while the job is suspended") {
     link->suspend();
-    keeper.until(*link, Phase::suspended);
-    kill(parent_of(pid), SIGKILL);
+    keeper.until(*link, guard::Phase::suspended);
+    kill(guard::parent_of(pid), SIGKILL);
   }
   SECTION("the supervisor is killed and its record damaged") {
     must(write_file_at(AT_FDCWD, keeper.policy.jobs_folder + "/a.job", "garbage"));
-    kill(parent_of(pid), SIGKILL);
+    kill(guard::parent_of(pid), SIGKILL);
   }
   keeper.until([&] { return is_all_clean(keeper); });
   CHECK(job.processes() == 0);
@@ -196,11 +197,11 @@ TEST_CASE("no process survives its job, its lease or its supervisor", "[kernel]"
 }
 
 TEST_CASE("a sweep removes our sandboxes from before a reboot, and nothing else") {
-  end_descendants();  // of earlier cases, so that the next child to end is the first sweep
+  guard::end_descendants();  // of earlier cases, so that the next child to end is the first sweep
   Keeper keeper;
   keeper.launcher->child_ended(wait(nullptr), 0);
   SupervisorLink living = keeper.open(keeper.request("living"));
-  keeper.until(living, Phase::ready);
+  keeper.until(living, guard::Phase::ready);
   const std::string others = sandbox_path("/run/other-agent", keeper.execute, "old");
   for (const std::string& folder : {keeper.sandbox("old") + "/sub", keeper.execute + "/dir_123", others})
     must(make_folder(folder, 0700));
@@ -212,7 +213,7 @@ TEST_CASE("a sweep removes our sandboxes from before a reboot, and nothing else"
 }
 
 TEST_CASE("a sweep that is killed is run again") {
-  end_descendants();  // of earlier cases, so that the next child to end is the first sweep
+  guard::end_descendants();  // of earlier cases, so that the next child to end is the first sweep
   Keeper keeper;
   const pid_t sweeper = wait(nullptr);
   must(make_folder(keeper.sandbox("old"), 0700));
@@ -226,18 +227,18 @@ TEST_CASE("a suspended job makes no progress until it is resumed", "[kernel]") {
   SupervisorLink link = keeper.start("a", shell_job("echo up; until [ -e go ]; do sleep 0.01; done"));
   keeper.until_output("a", "up");
   link.suspend();
-  keeper.until(link, Phase::suspended);
+  keeper.until(link, guard::Phase::suspended);
   must(replace_file(keeper.sandbox("a") + "/go", "", 0644));
   poll(nullptr, 0, 200);
   link.sample();
-  CHECK(keeper.until(link, Phase::suspended).usage.processes > 0);
+  CHECK(keeper.until(link, guard::Phase::suspended).usage.processes > 0);
   link.resume();
-  CHECK(keeper.until(link, Phase::exited).wait_status == 0);
+  CHECK(keeper.until(link, guard::Phase::exited).wait_status == 0);
 }
 
 TEST_CASE("a move reaches every process and the job's view of the machine", "[kernel]") {
-  const CpuSet allowed = must(affinity_of(0));
-  if (!runs_if(allowed.size() >= 2 && can_ignore_affinity_calls(), "two CPUs and seccomp")) return;
+  const CpuSet allowed = must(guard::affinity_of(0));
+  if (!runs_if(allowed.size() >= 2 && guard::can_ignore_affinity_calls(), "two CPUs and seccomp")) return;
   Keeper keeper(with_cgroups(GENERATE(true, false)));
   // It waits without forking: with no cgroup, a child that is born during the move keeps the old CPUs.
   MarkedJob job(fmt::format(
@@ -245,54 +246,54 @@ TEST_CASE("a move reaches every process and the job's view of the machine", "[ke
       allowed.first()));
   job.spec.guard.movable = true;
   SupervisorLink link = keeper.start("a", job.spec);
-  CHECK(keeper.until(link, Phase::running).movable);
+  CHECK(keeper.until(link, guard::Phase::running).movable);
   keeper.until_output("a", "up");
 
   link.set_cpus({.own = {allowed.last()}});
-  CHECK(keeper.until(link, Phase::running).cpus == CpuSet{allowed.last()});
-  for (const pid_t pid : processes_with_variable(job.mark))
-    CHECK(affinity_of(pid).value_or({allowed.last()}) == CpuSet{allowed.last()});
+  CHECK(keeper.until(link, guard::Phase::running).cpus == CpuSet{allowed.last()});
+  for (const pid_t pid : guard::processes_with_variable(job.mark))
+    CHECK(guard::affinity_of(pid).value_or({allowed.last()}) == CpuSet{allowed.last()});
   const Fd gate = must(open_at(AT_FDCWD, keeper.sandbox("a") + "/go", O_RDWR));
   must(write_all(gate.get(), "\n"));
-  CHECK(keeper.until(link, Phase::exited).wait_status == 0);
+  CHECK(keeper.until(link, guard::Phase::exited).wait_status == 0);
   if (runs_if(geteuid() == 0 && link.status().notes.empty(), "mount namespaces")) {
     CHECK(keeper.output("a") == fmt::format("up\n{}\n", allowed.last()));
   }
 }
 
 TEST_CASE("only a movable job borrows CPUs") {
-  const CpuSet allowed = must(affinity_of(0));
-  if (!runs_if(allowed.size() >= 2 && can_ignore_affinity_calls(), "two CPUs and seccomp")) return;
+  const CpuSet allowed = must(guard::affinity_of(0));
+  if (!runs_if(allowed.size() >= 2 && guard::can_ignore_affinity_calls(), "two CPUs and seccomp")) return;
   Keeper keeper;
-  JobSpec spec = shell_job("true");
+  guard::JobSpec spec = shell_job("true");
   spec.guard.cpus.borrowed = {allowed.last()};
   spec.guard.movable = GENERATE(true, false);
   SupervisorLink link = keeper.start("a", spec);
-  CHECK(keeper.until(link, Phase::exited).cpus.size() == (spec.guard.movable ? 2 : 1));
+  CHECK(keeper.until(link, guard::Phase::exited).cpus.size() == (spec.guard.movable ? 2 : 1));
 }
 
 TEST_CASE("an overrun ends the whole job", "[kernel]") {
   Keeper keeper(with_cgroups(GENERATE(true, false)));
   SECTION("memory") {
-    JobSpec spec = shell_job("head -c 80000000 /dev/zero | tail -c 80000000 | sleep 600");
+    guard::JobSpec spec = shell_job("head -c 80000000 /dev/zero | tail -c 80000000 | sleep 600");
     spec.guard.memory_limit_bytes = 30 * kMiB;
     SupervisorLink link = keeper.start("a", spec);
-    CHECK(keeper.until(link, Phase::exited).overrun == Overrun::memory);
+    CHECK(keeper.until(link, guard::Phase::exited).overrun == guard::Overrun::memory);
     CHECK(link.status().usage.peak_memory_bytes >= 30 * kMiB);
   }
   SECTION("processes") {
-    JobSpec spec = shell_job("for i in 1 2 3 4 5 6 7 8; do sleep 600 & done; wait");
+    guard::JobSpec spec = shell_job("for i in 1 2 3 4 5 6 7 8; do sleep 600 & done; wait");
     spec.guard.process_limit = 4;
     SupervisorLink link = keeper.start("a", spec);
-    CHECK(keeper.until(link, Phase::exited).overrun == Overrun::processes);
+    CHECK(keeper.until(link, guard::Phase::exited).overrun == guard::Overrun::processes);
   }
   SECTION("threads") {
     // Only all four exceed the factor, however slowly they start.
-    JobSpec spec = shell_job("for i in 1 2 3; do yes >/dev/null & done; exec yes >/dev/null");
+    guard::JobSpec spec = shell_job("for i in 1 2 3; do yes >/dev/null & done; exec yes >/dev/null");
     spec.guard.oversubscription = {.factor = 3, .grace_seconds = 0.4, .ends_job = true};
     SupervisorLink link = keeper.start("a", spec);
-    CHECK(keeper.until(link, Phase::exited).overrun == Overrun::threads);
-    CHECK(oversubscription_advice(link.status().usage, 1) == "ran 4 busy threads on 1 CPU; request 4");
+    CHECK(keeper.until(link, guard::Phase::exited).overrun == guard::Overrun::threads);
+    CHECK(guard::oversubscription_advice(link.status().usage, 1) == "ran 4 busy threads on 1 CPU; request 4");
   }
 }
 
@@ -306,12 +307,12 @@ TEST_CASE("jobs of a shared account cannot see each other", "[kernel]") {
     return link;
   };
   SupervisorLink first = start("a", "touch /var/tmp/mine /dev/shm/mine; echo $$ up; exec sleep 600");
-  const pid_t pid = keeper.until(first, Phase::running).pid;
+  const pid_t pid = keeper.until(first, guard::Phase::running).pid;
   if (!runs_if(first.status().notes.empty(), "namespaces")) return;
   keeper.until_output("a", "up");
   SupervisorLink second =
       start("b", "echo $$; ls -A .. /var/tmp /dev/shm | grep -v :; cat /proc/[0-9]*/comm");
-  keeper.until(second, Phase::exited);
+  keeper.until(second, guard::Phase::exited);
 
   const std::vector<std::string> seen = split(keeper.output("b"));
   CHECK(seen[0] != split(keeper.output("a"))[0]);
@@ -324,12 +325,12 @@ TEST_CASE("jobs of a shared account cannot see each other", "[kernel]") {
 
 TEST_CASE("an adopted process is confined, and ends with its parent", "[kernel]") {
   Keeper keeper;
-  if (!runs_if(keeper.launcher->enforcement() != Enforcement::affinity, "root and cgroups")) return;
+  if (!runs_if(keeper.launcher->enforcement() != guard::Enforcement::affinity, "root and cgroups")) return;
   constexpr uid_t kUser = 54321;
   auto [ours, theirs] = must(make_socket_pair());
   const pid_t parent = fork();
   if (parent == 0) {
-    reset_signals();
+    guard::reset_signals();
     if (setuid(kUser) != 0) _exit(1);
     if (const pid_t child = fork(); child != 0)
       (void)Channel(std::move(theirs)).send(Fields().add_integer("pid", child));
@@ -338,17 +339,18 @@ TEST_CASE("an adopted process is confined, and ends with its parent", "[kernel]"
   }
   const auto child =
       static_cast<pid_t>(*must(Channel(std::move(ours)).receive_blocking()).fields.integer("pid"));
-  const Fd child_handle = must(open_pidfd(child));
+  const Fd child_handle = must(guard::open_pidfd(child));
 
   SupervisorLink wrong_user = keeper.open({.id = "a", .adoption = Adoption{child, parent, kUser + 1}});
-  CHECK(keeper.until(wrong_user, Phase::failed).failure.message.find("is not a child") != std::string::npos);
+  CHECK(keeper.until(wrong_user, guard::Phase::failed).failure.message.find("is not a child") !=
+        std::string::npos);
   SupervisorLink link = keeper.open({.id = "b", .adoption = Adoption{child, parent, kUser}});
   link.start_job(shell_job(""));
-  keeper.until(link, Phase::running);
-  CHECK(must(affinity_of(child)) == link.status().cpus);
+  keeper.until(link, guard::Phase::running);
+  CHECK(must(guard::affinity_of(child)) == link.status().cpus);
   kill(parent, SIGKILL);
   keeper.until([&] { return is_readable(child_handle.get()) && !link.pump(); });
   CHECK_FALSE(has_cgroup(keeper, "b"));
 }
 
-}  // namespace startd::launch
+}  // namespace startd::root

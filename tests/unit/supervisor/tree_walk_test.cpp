@@ -5,7 +5,7 @@
 #include "agent/guard/cpu_view.h"
 #include "tests/unit/supervisor/keeper_fixture.h"
 
-namespace startd::launch {
+namespace startd::root {
 namespace {
 
 Fd open_test_folder(const std::string& path) { return must(open_at(AT_FDCWD, path, O_RDONLY | O_DIRECTORY)); }
@@ -21,14 +21,14 @@ TEST_CASE("links are neither measured nor followed") {
   REQUIRE(symlink("outside", (dir.path() + "/false-box").c_str()) == 0);
   const Fd parent = open_test_folder(dir.path());
 
-  TreeWalk walk(parent.get(), "box", TreeWalk::Purpose::measure);
+  guard::TreeWalk walk(parent.get(), "box", guard::TreeWalk::Purpose::measure);
   while (!walk.advance(1)) {
   }
   CHECK(walk.bytes() == 4);
   CHECK(walk.files() == 4);
-  CHECK(remove_tree(parent.get(), "box"));
-  CHECK(remove_tree(parent.get(), "box"));
-  CHECK_FALSE(remove_tree(parent.get(), "false-box"));
+  CHECK(guard::remove_tree(parent.get(), "box"));
+  CHECK(guard::remove_tree(parent.get(), "box"));
+  CHECK_FALSE(guard::remove_tree(parent.get(), "false-box"));
   CHECK_FALSE(exists(dir.path() + "/box"));
   CHECK(exists(outside));
 }
@@ -47,22 +47,23 @@ TEST_CASE("a very deep tree of closed folders is removed without root") {
       if (depth > 0) fchmod(folder.get(), 0);
       folder = std::move(below);
     }
-    return static_cast<bool>(remove_tree(parent.get(), "deep"));
+    return static_cast<bool>(guard::remove_tree(parent.get(), "deep"));
   }));
   CHECK_FALSE(exists(dir.path() + "/deep"));
 }
 
 TEST_CASE("a mount inside the tree is left alone") {
-  if (!runs_if(holds_in_child([] { return static_cast<bool>(enter_mount_namespace()); }), "mount namespaces"))
+  if (!runs_if(holds_in_child([] { return static_cast<bool>(guard::enter_mount_namespace()); }),
+               "mount namespaces"))
     return;
   const test::TempDir dir;
   const std::string outside = dir.write("outside/precious", "");
   dir.write("box/mounted/covered", "");
   CHECK(holds_in_child([&] {
-    return enter_mount_namespace() &&
+    return guard::enter_mount_namespace() &&
            mount((dir.path() + "/outside").c_str(), (dir.path() + "/box/mounted").c_str(), nullptr, MS_BIND,
                  nullptr) == 0 &&
-           !remove_tree(open_test_folder(dir.path()).get(), "box");
+           !guard::remove_tree(open_test_folder(dir.path()).get(), "box");
   }));
   CHECK(exists(outside));
 }
@@ -72,7 +73,7 @@ TEST_CASE("a removal stops if its folder is moved out of the tree") {
   dir.write("box/a/b/file", "");
   dir.write("outside/precious", "");
   const Fd parent = open_test_folder(dir.path());
-  TreeWalk walk(parent.get(), "box", TreeWalk::Purpose::remove);
+  guard::TreeWalk walk(parent.get(), "box", guard::TreeWalk::Purpose::remove);
   while (exists(dir.path() + "/box/a/b/file")) walk.advance(1);
   REQUIRE(renameat(parent.get(), "box/a/b", parent.get(), "outside/b") == 0);
   CHECK(walk.advance(100));
@@ -80,4 +81,4 @@ TEST_CASE("a removal stops if its folder is moved out of the tree") {
   CHECK(exists(dir.path() + "/outside/b"));
 }
 
-}  // namespace startd::launch
+}  // namespace startd::root

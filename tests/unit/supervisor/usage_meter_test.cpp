@@ -5,11 +5,11 @@
 
 #include "tests/unit/support.h"
 
-namespace startd::launch {
+namespace startd::root {
 namespace {
 
 struct MeteredRun {
-  UsageMeter meter;
+  guard::UsageMeter meter;
   int samples = 0;
   double past_grace_at = HUGE_VAL;
 };
@@ -36,7 +36,7 @@ TEST_CASE("a short job with too many threads gets advice but is within its grace
   CHECK_FALSE(run.meter.past_grace());
   CHECK(std::abs(run.meter.usage().threads - 8) < 0.01);
   CHECK(std::abs(run.meter.usage().cpus - 1) < 0.01);
-  CHECK(oversubscription_advice(run.meter.usage(), 1) == "ran 8 busy threads on 1 CPU; request 8");
+  CHECK(guard::oversubscription_advice(run.meter.usage(), 1) == "ran 8 busy threads on 1 CPU; request 8");
 }
 
 TEST_CASE("exactly the factor is not too many") {
@@ -65,10 +65,10 @@ TEST_CASE("sampling thins out, most of all for a sleeping job") {
 }
 
 TEST_CASE("a job that ends before any sample still has its usage") {
-  UsageMeter meter;
+  guard::UsageMeter meter;
   meter.finish(0.02, {.user = 0.01, .system = 0.005}, 4096);
   CHECK(std::abs(meter.usage().threads - 0.75) < 0.001);
   CHECK(meter.usage().peak_memory_bytes == 4096);
 }
 
-}  // namespace startd::launch
+}  // namespace startd::root

@@ -1,0 +1,104 @@
+#include "agent/guard/job_messages.h"
+
+namespace startd::guard {
+namespace {
+
+constexpr auto kCpuFields = [](auto& cpus, auto& field) {
+  field("cpus", cpus.own);
+  field("borrowed_cpus", cpus.borrowed);
+};
+
+constexpr auto kGuardFields = [](auto& guard, auto& field) {
+  kCpuFields(guard.cpus, field);
+  field("cpu_count", guard.cpu_count);
+  field("pin", guard.pin);
+  field("unpinned_cpus", guard.unpinned_cpus);
+  field("movable", guard.movable);
+  field("hide_other_cpus", guard.hide_other_cpus);
+  field("memory_nodes", guard.memory_nodes);
+  field("memory_limit", guard.memory_limit_bytes);
+  field("memory_soft_limit", guard.memory_soft_limit_bytes);
+  field("allow_swap", guard.allow_swap);
+  field("process_limit", guard.process_limit);
+  field("thread_factor", guard.oversubscription.factor);
+  field("thread_grace", guard.oversubscription.grace_seconds);
+  field("threads_end_job", guard.oversubscription.ends_job);
+};
+
+constexpr auto kSpecFields = [](auto& spec, auto& field) {
+  kGuardFields(spec.guard, field);
+  field("attempt", spec.attempt);
+  field("executable", spec.executable);
+  field("working_folder", spec.working_folder);
+  field("input", spec.input);
+  field("output", spec.output);
+  field("error", spec.error);
+  field("append", spec.append);
+  field("nice", spec.nice);
+  field("core_limit", spec.core_limit_bytes);
+  field("stack_limit", spec.stack_limit_bytes);
+  field("argument", spec.arguments);
+  field("variable", spec.environment);
+};
+
+constexpr auto kUsageFields = [](auto& usage, auto& field) {
+  field("wall_seconds", usage.wall_seconds);
+  field("user_seconds", usage.user_seconds);
+  field("system_seconds", usage.system_seconds);
+  field("mean_cpus", usage.cpus);
+  field("recent_cpus", usage.recent_cpus);
+  field("mean_threads", usage.threads);
+  field("busy_threads", usage.busy_threads);
+  field("memory", usage.memory_bytes);
+  field("peak_memory", usage.peak_memory_bytes);
+  field("disk", usage.disk_bytes);
+  field("disk_files", usage.disk_files);
+  field("processes", usage.processes);
+};
+
+constexpr auto kStatusFields = [](auto& status, auto& field) {
+  field("phase", status.phase);
+  field("attempt", status.attempt);
+  field("failed_step", status.failed_step);
+  field("failure", status.failure.message);
+  field("errno", status.failure.code);
+  field("account", status.account);
+  field("uid", status.uid);
+  field("gid", status.gid);
+  field("home", status.home);
+  field("pid", status.pid);
+  field("start_time", status.start_time);
+  field("exit_time", status.exit_time);
+  field("wait_status", status.wait_status);
+  field("overrun", status.overrun);
+  field("oversubscribed", status.oversubscribed);
+  field("enforcement", status.enforcement);
+  field("movable", status.movable);
+  field("cpus", status.cpus);
+  kUsageFields(status.usage, field);
+  field("note", status.notes);
+};
+
+}  // namespace
+
+Fields encode(const CpuAssignment& cpus) { return write_message(cpus, kCpuFields); }
+
+Result<CpuAssignment> decode_cpus(const Fields& fields) {
+  return read_message<CpuAssignment>(fields, kCpuFields);
+}
+
+Fields encode(const Guard& guard) { return write_message(guard, kGuardFields); }
+
+Result<Guard> decode_guard(const Fields& fields) { return read_message<Guard>(fields, kGuardFields); }
+
+Fields encode(const JobSpec& spec) { return write_message(spec, kSpecFields); }
+
+Result<JobSpec> decode_spec(const Fields& fields) { return read_message<JobSpec>(fields, kSpecFields); }
+
+Fields encode(const JobStatus& status) { return write_message(status, kStatusFields); }
+
+Result<JobStatus> decode_status(const Fields& fields) {
+  return read_message<JobStatus>(fields, kStatusFields);
+}
+
+}  // namespace startd::guard

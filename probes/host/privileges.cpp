@@ -1,0 +1,42 @@
+#include "probes/host/privileges.h"
+
+#include <linux/capability.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <optional>
+
+#include "probes/base/files.h"
+#include "probes/base/text.h"
+
+namespace startd {
+namespace {
+
+bool has_sys_admin_capability() {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+  return syscall(SYS_capget, &header, sets.data()) == 0 && (sets[0].effective & (1U << CAP_SYS_ADMIN)) != 0;
+}
+
+}  // namespace
+
+Privileges privileges_of(uid_t uid, gid_t gid, std::string_view uid_map, bool has_sys_admin) {
+  // As after `unshare --map-root-user` or `apptainer --fakeroot`: an ordinary user who is called root.
+  const std::vector<std::string> words = split(uid_map);
+  const bool is_alone = words.size() == 3 && words[2] == "1";
+  const bool is_root = uid == 0 && !is_alone;
+  return {.uid = uid, .gid = gid, .switches_users = is_root, .mounts = is_root && has_sys_admin};
+}
+
+const Privileges& privileges() {
+  thread_local std::optional<Privileges> probed;
+  if (const uid_t uid = geteuid(); !probed || probed->uid != uid) {
+    probed = uid != 0 ? Privileges{uid, getegid()}
+                      : privileges_of(uid, getegid(), read_file("/proc/self/uid_map").value_or(""),
+                                      has_sys_admin_capability());
+  }
+  return *probed;
+}
+
+}  // namespace startd
