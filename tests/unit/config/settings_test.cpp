@@ -52,7 +52,7 @@ TEST_CASE_METHOD(Site, "numbers are expressions, and sizes may have units") {
   CHECK(settings("DISK = 2T").hardware.disk_kib == 2 * kGiB);
   CHECK(settings("MAX_STARTD_LOG = 1 day").daemon.max_log_bytes == 10 * kMiB);
   CHECK(settings("ENABLE_IPV6 = No").pool.ipv6 == Switch::off);
-  CHECK(settings("SLOT_LAYOUT = NUMA").layout.slot_layout == SlotDomain::numa);
+  CHECK(settings("SLOT_LAYOUT = NUMA").sizing.slot_layout == SlotDomain::numa);
 }
 
 TEST_CASE_METHOD(Site, "a bad value is named with its file and line") {
@@ -129,28 +129,28 @@ TEST_CASE_METHOD(Site, "slot users") {
 
 TEST_CASE_METHOD(Site, "old names are honoured unless the new one is set") {
   const Settings old = settings("NUM_VIRTUAL_MACHINES = 2\nVM2_USER = vm\nSTARTD_VM_EXPRS = State");
-  CHECK(old.layout.untyped.count == 2);
-  CHECK(!old.layout.untyped.partitionable);
+  CHECK(old.sizing.untyped.count == 2);
+  CHECK(!old.sizing.untyped.partitionable);
   CHECK(old.slot_user(2, 0) == "vm");
-  CHECK(old.layout.slot_attrs == StringList{"State"});
+  CHECK(old.sizing.slot_attrs == StringList{"State"});
   const Settings both = settings("NUM_SLOTS = 4\nNUM_VIRTUAL_MACHINES = 2");
-  CHECK(both.layout.untyped.count == 4);
-  CHECK(both.layout.untyped.partitionable);
+  CHECK(both.sizing.untyped.count == 4);
+  CHECK(both.sizing.untyped.partitionable);
 }
 
 TEST_CASE_METHOD(Site, "GPUs are searched for unless the site says what there is") {
   CHECK(settings("use FEATURE : GPUs(-extra)").hardware.detect_gpus);
-  CHECK(settings("use FEATURE : GPUs").layout.resources.at(0).inventory_command.empty());
+  CHECK(settings("use FEATURE : GPUs").sizing.resources.at(0).inventory_command.empty());
   CHECK(settings("use FEATURE : GPUs").cron.jobs.empty());
-  CHECK(settings("STARTD_DETECT_GPUS = false").layout.resources.empty());
+  CHECK(settings("STARTD_DETECT_GPUS = false").sizing.resources.empty());
   CHECK(!settings("MACHINE_RESOURCE_NAMES = Licence").hardware.detect_gpus);
   CHECK(!settings("MACHINE_RESOURCE_INVENTORY_GPUs = /opt/find").hardware.detect_gpus);
   const Settings listed = settings("machine_resource_gpus = A, B\nOFFLINE_MACHINE_RESOURCE_GPUS = B");
   CHECK(!listed.hardware.detect_gpus);
-  REQUIRE(listed.layout.resources.size() == 1);
-  CHECK(listed.layout.resources[0].name == "GPUs");
-  CHECK(listed.layout.resources[0].offline == "B");
-  CHECK(listed.layout.resources[0].unassigned_value == "10000");
+  REQUIRE(listed.sizing.resources.size() == 1);
+  CHECK(listed.sizing.resources[0].name == "GPUs");
+  CHECK(listed.sizing.resources[0].offline == "B");
+  CHECK(listed.sizing.resources[0].unassigned_value == "10000");
 }
 
 TEST_CASE_METHOD(Site, "cron jobs are read, and a broken one is left out") {
