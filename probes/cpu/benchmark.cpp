@@ -10,7 +10,8 @@ namespace {
 
 constexpr double kSecondsPerBenchmark = 0.1;
 
-// These bring an optimized build to about the figures of condor_kflops and condor_mips; see docs/hardware.md.
+// These bring an optimized build to about the figures of condor_kflops and condor_mips; see
+// docs/admin/hardware.md.
 constexpr double kKflopsScale = 0.48;
 constexpr double kMipsPerStep = 35e-6;
 

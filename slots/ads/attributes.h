@@ -1,4 +1,4 @@
-// The groups of attributes that AdBuilder puts together. docs/attributes.md lists them.
+// The groups of attributes that AdBuilder puts together. docs/user/attributes.md lists them.
 #pragma once
 
 #include "probes/machine.h"

@@ -1,5 +1,5 @@
 // Chooses CPUs for jobs. Pure and deterministic: a Placer knows the machine's shape and nothing else, and
-// each call is told who holds what. docs/placement.md explains the rule.
+// each call is told who holds what. docs/internals/placement.md explains the rule.
 //
 // Sets are always of hardware threads, and counts always in the Placer's unit. Threads that the topology
 // lacks are ignored, so holdings may come from an older record or cover other slots of the machine.

@@ -1,4 +1,4 @@
-// Every knob that the agent honours. compile(), check() and docs/knobs.md all come from this table.
+// Every knob that the agent honours. compile(), check() and docs/admin/knobs.md all come from this table.
 #include <algorithm>
 #include <array>
 

@@ -5,7 +5,7 @@
 
 namespace startd::config {
 
-// The Markdown of docs/knobs.md.
+// The Markdown of docs/admin/knobs.md.
 std::string knob_reference();
 
 }  // namespace startd::config

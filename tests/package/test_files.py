@@ -20,7 +20,7 @@ IN_BOTH = [
     "/usr/share/man/man5/agent.conf.5.gz",
     "/usr/share/bash-completion/completions/agent",
     "/_agent",
-    "/usr/share/doc/startd-agent/pool.md",
+    "/usr/share/doc/startd-agent/admin/pool.md",
 ]
 
 

@@ -37,7 +37,7 @@ def make_later_release(deb, folder, target):
 
 @pytest.fixture(scope="module")
 def node(deb, libraries, module_pool, tmp_path_factory):
-    """Runs a script on a clean machine that has been through the steps of docs/pool.md."""
+    """Runs a script on a clean machine that has been through the steps of docs/admin/pool.md."""
     guest = Guest(tmp_path_factory.mktemp("guest"), *SHAPE, "--tap", "pool0", systemd=True)
     shutil.copytree(libraries, guest.folder / "libraries")
     shutil.copy(deb, guest.folder / "first.deb")

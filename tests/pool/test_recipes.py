@@ -1,4 +1,4 @@
-"""The recipes of docs/recipes.md, as they stand there."""
+"""The recipes of docs/user/recipes.md, as they stand there."""
 
 import re
 
@@ -7,7 +7,7 @@ import pytest
 from tests.pool import condor
 from tests.support import ROOT, wait_until
 
-RECIPES = (ROOT / "docs/recipes.md").read_text()
+RECIPES = (ROOT / "docs/user/recipes.md").read_text()
 
 
 def recipe(start):

@@ -1,7 +1,7 @@
 // The records that let a restarted daemon take over: one file each, replaced whole.
 //
 // They describe processes and network peers, which do not outlive a reboot, so they are not synced to the
-// disk, and those of an earlier boot are dropped. docs/recovery.md has the format.
+// disk, and those of an earlier boot are dropped. docs/internals/formats.md has the format.
 #pragma once
 
 #include <string>

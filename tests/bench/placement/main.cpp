@@ -1,4 +1,4 @@
-// bench-placement [quality|time]: prints the tables of docs/placement.md. Build it optimized.
+// bench-placement [quality|time]: prints the tables of docs/internals/placement.md. Build it optimized.
 #include <chrono>
 #include <string>
 #include <string_view>

@@ -137,9 +137,9 @@ TEST_CASE_METHOD(CheckedSite, "start-up mentions typos, old names and what was l
         "main.conf:5: warning: STARTD_CRON_a_EXECUTABLE is not set; this cron job will not run");
 }
 
-TEST_CASE("docs/knobs.md is current") {
-  INFO("run: build/bin/agent config --reference > docs/knobs.md");
-  CHECK((test::must(read_file(test::source_path("docs/knobs.md"))) == knob_reference()));
+TEST_CASE("docs/admin/knobs.md is current") {
+  INFO("run: build/bin/agent config --reference > docs/admin/knobs.md");
+  CHECK((test::must(read_file(test::source_path("docs/admin/knobs.md"))) == knob_reference()));
 }
 
 }  // namespace startd::config
