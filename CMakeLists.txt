@@ -43,7 +43,8 @@ add_link_options(LINKER:--as-needed LINKER:-z,relro LINKER:-z,now)
 include_directories(${PROJECT_SOURCE_DIR})
 
 # Makes a library of the sources in these folders. They may include only their own headers and those of the
-# layers in USES, directly or through another layer; anything else fails the build.
+# layers in USES, directly or through another layer; anything else fails the build, as does a breach of the
+# further rules in check_includes.cmake.
 function(add_layer name)
   cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "USES;LINKS")
   set(allowed ${layer_UNPARSED_ARGUMENTS})
@@ -58,7 +59,8 @@ function(add_layer name)
   set(check ${PROJECT_SOURCE_DIR}/tests/check_includes.cmake)
   add_custom_command(
     OUTPUT ${name}.includes-checked
-    COMMAND ${CMAKE_COMMAND} "-DSOURCES=${sources}" "-DALLOWED=${allowed}" -P ${check}
+    COMMAND ${CMAKE_COMMAND} "-DROOT=${PROJECT_SOURCE_DIR}" "-DSOURCES=${sources}" "-DALLOWED=${allowed}"
+            -P ${check}
     COMMAND ${CMAKE_COMMAND} -E touch ${name}.includes-checked
     DEPENDS ${sources} ${check}
     COMMENT "Checking the includes of the layer ${name}"
