@@ -16,8 +16,7 @@ constexpr loop::Duration kLongestMasterDenialPause = std::chrono::minutes(30);
 constexpr loop::Duration kSteadyConnection = std::chrono::seconds(10);
 
 std::string_view level_needed_for(int command) {
-  if (command == wire::command::kUpdateMasterAd) return "ADVERTISE_MASTER";
-  return command == wire::command::kCcbRegister ? "DAEMON" : "ADVERTISE_STARTD";
+  return command == wire::command::kUpdateMasterAd ? "ADVERTISE_MASTER" : "ADVERTISE_STARTD";
 }
 
 std::string_view noun_for(LinkStatus::Role role) {
