@@ -21,6 +21,7 @@ IN_BOTH = [
     "/usr/share/bash-completion/completions/agent",
     "/_agent",
     "/usr/share/doc/startd-agent/admin/pool.md",
+    "/usr/share/doc/startd-agent/CHANGELOG.md",
 ]
 
 
