@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support import SHARED, Agent
+from tests.skips import NO_RECORDINGS, pytest_make_collect_report, pytest_runtest_makereport  # noqa: F401
+from tests.support import RECORDINGS, SHARED, Agent
 
 
 @pytest.fixture
@@ -14,6 +15,6 @@ def agent(tmp_path):
 @pytest.fixture
 def shared():
     """The optional folder of public test data beside the project."""
-    if not SHARED.is_dir():
-        pytest.skip(f"the optional test data in {SHARED} is absent")
+    if not RECORDINGS.is_dir():
+        pytest.skip(NO_RECORDINGS)
     return SHARED

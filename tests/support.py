@@ -12,6 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
+RECORDINGS = SHARED / "hardware"
 BUILT = Path(os.environ.get("AGENT_BINARY", ROOT / "build/bin/agent")).resolve()
 
 

@@ -4,6 +4,7 @@
 
 #include "agent/pool/interfaces.h"
 #include "tests/unit/pool/pool_rig.h"
+#include "tests/unit/skip.h"
 
 namespace startd::pool {
 namespace {
@@ -196,10 +197,8 @@ TEST_CASE("a collector that leaves the configuration is told, and a new one gets
 
 TEST_CASE("a node works on IPv6 alone") {
   const auto host = host_addresses();
-  if (std::none_of(host.begin(), host.end(), [](const auto& each) { return each.ip.text() == "::1"; })) {
-    WARN("skipped: this host has no IPv6 loopback address");
-    return;
-  }
+  const auto is_loopback = [](const auto& each) { return each.ip.text() == "::1"; };
+  if (!test::runs_if(std::any_of(host.begin(), host.end(), is_loopback), "an IPv6 loopback address")) return;
   Rig rig;
   FakePeer collector(rig.loop, "::1");
   rig.options.network.interfaces = "::1";

@@ -16,19 +16,15 @@
 #include "agent/root/supervisor/supervisor_link.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
+#include "tests/unit/skip.h"
 #include "tests/unit/support.h"
 
 namespace startd::root {
 
 using test::must;
+using test::runs_if;
 
 inline bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
-
-// Reports a test as skipped unless the condition holds.
-inline bool runs_if(bool condition, const char* need) {
-  if (!condition) WARN("skipped: needs " << need);
-  return condition;
-}
 
 // For steps that change a process for good.
 inline bool holds_in_child(const std::function<bool()>& check) {
