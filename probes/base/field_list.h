@@ -34,6 +34,22 @@ struct FieldForm<T> {
   static Result<T> read(const std::string& text) { return T::parse(text); }
 };
 
+template <>
+struct FieldForm<Fields> {
+  static std::string write(const Fields& value) { return value.encode(); }
+  static Result<Fields> read(const std::string& bytes) { return Fields::decode(bytes); }
+};
+
+// A type that has to_fields() and from_fields(), inside one field.
+template <typename T>
+requires requires(const T& value) {
+  { T::from_fields(value.to_fields()) } -> std::same_as<Result<T>>;
+}
+struct FieldForm<T> {
+  static std::string write(const T& value) { return value.to_fields().encode(); }
+  static Result<T> read(const std::string& bytes) { return T::from_fields(TRY(Fields::decode(bytes))); }
+};
+
 template <typename T>
 concept Scalar = std::is_integral_v<T> || std::is_enum_v<T>;
 
@@ -58,6 +74,8 @@ struct FieldWriter {
   void operator()(std::string_view name, const std::vector<T>& values) {
     for (const T& value : values) (*this)(name, value);
   }
+  // Absent if it is false, whatever its default.
+  void flag(std::string_view name, bool value) { fields.add_flag(name, value); }
   // Fields that are all there or all absent. `first` is the name of one that the list always writes.
   template <typename T, typename List>
   void group(std::string_view /*first*/, const std::optional<T>& value, List list) {
@@ -97,6 +115,7 @@ struct FieldReader {
   void operator()(std::string_view name, std::vector<T>& values) {
     for (std::string& text : fields.list(name)) convert(name, std::move(text), values.emplace_back());
   }
+  void flag(std::string_view name, bool& value) const { value = fields.flag(name); }
   template <typename T, typename List>
   void group(std::string_view first, std::optional<T>& value, List list) {
     if (fields.has(first)) list(value.emplace(T{}), *this);
@@ -146,8 +165,7 @@ Fields write_fields(const Value& value, List list) {
 }
 
 template <typename Value, typename List>
-Result<Value> read_fields(const Fields& fields, List list) {
-  Value value;
+Result<Value> read_fields(const Fields& fields, List list, Value value = Value()) {
   FieldReader reader{fields, {}};
   list(value, reader);
   TRY(reader.outcome);

@@ -2,6 +2,9 @@
 #pragma once
 
 #include <fmt/core.h>
+#if FMT_VERSION >= 110000  // before that the smaller header has fmt::format(), and compiles faster
+#include <fmt/format.h>
+#endif
 
 #include <cerrno>
 #include <optional>

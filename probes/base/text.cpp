@@ -30,22 +30,6 @@ std::optional<std::int64_t> unit_in_bytes(std::string_view unit) {
   return kKiB << (10 * power);
 }
 
-// The length of the printable character that starts the text, or 0.
-std::size_t printable_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
-  const std::size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
-  if (lead < 0xc2 || lead > 0xf4 || text.size() < length) return 0;
-  char32_t code = lead & (0xffU >> (length + 1));
-  for (const char next : text.substr(1, length - 1)) {
-    if ((next & 0xc0) != 0x80) return 0;
-    code = code << 6 | (next & 0x3f);
-  }
-  constexpr std::array<char32_t, 5> kLowest = {0, 0, 0xa0, 0x800, 0x10000};
-  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
-  return code < kLowest[length] || code > 0x10ffff || surrogate ? 0 : length;
-}
-
 }  // namespace
 
 std::string to_lower(std::string_view text) {
@@ -159,13 +143,40 @@ std::string count_of(std::int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+Character first_character(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text.front());
+  if (lead < 0x80) return {lead, 1};
+  const std::size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
+  if (lead < 0xc2 || lead > 0xf4 || text.size() < length) return {};
+  char32_t code = lead & (0xffU >> (length + 1));
+  for (const char next : text.substr(1, length - 1)) {
+    if ((next & 0xc0) != 0x80) return {};
+    code = code << 6 | (next & 0x3f);
+  }
+  constexpr std::array<char32_t, 5> kLowest = {0, 0, 0x80, 0x800, 0x10000};
+  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
+  return code < kLowest[length] || code > 0x10ffff || surrogate ? Character() : Character{code, length};
+}
+
+bool is_hidden(char32_t code) {
+  if (code < 0xa0) return code < 0x20 || code >= 0x7f;
+  const auto within = [code](char32_t first, char32_t last) { return code >= first && code <= last; };
+  return code == 0xad || code == 0x61c || code == 0x180e || within(0x200b, 0x200f) ||
+         within(0x2028, 0x202e) || within(0x2060, 0x206f) || code == 0xfeff || within(0xfff9, 0xfffb) ||
+         within(0xe0000, 0xe007f);
+}
+
 std::string printable(std::string_view text) {
   std::string result;
   while (!text.empty()) {
-    const std::size_t length = printable_length(text);
-    if (length == 0) result += fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front()));
-    result += text.substr(0, length);
-    text.remove_prefix(std::max<std::size_t>(length, 1));
+    const auto [code, length] = first_character(text);
+    const bool is_plain = length > 0 && !is_hidden(code);
+    if (is_plain) {
+      result += text.substr(0, length);
+    } else {
+      result += fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front()));
+    }
+    text.remove_prefix(is_plain ? length : 1);
   }
   return result;
 }

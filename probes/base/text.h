@@ -58,7 +58,16 @@ std::string format_size(std::int64_t bytes);
 // "1 CPU", "2 CPUs"
 std::string count_of(std::int64_t count, std::string_view noun);
 
-// The text with control characters and invalid UTF-8 written as \xNN, safe for a terminal or a log line.
+struct Character {
+  char32_t code = 0;
+  std::size_t length = 0;  // in bytes; 0 if they are not UTF-8
+};
+// The text must not be empty.
+Character first_character(std::string_view text);
+// Control characters, and those that cannot be seen or that reorder the text around them.
+bool is_hidden(char32_t code);
+
+// The text with hidden characters and invalid UTF-8 written as \xNN, safe for a terminal or a log line.
 std::string printable(std::string_view text);
 
 }  // namespace startd

@@ -1,43 +1,29 @@
 #include <cmath>
+#include <cstdint>
 
+#include "probes/base/text.h"
 #include "slots/classad/ad_text.h"
 #include "slots/classad/printer.h"
 
 namespace startd::classad {
 namespace {
 
-// The length of the multi-byte character that the text starts with, or 0 if it is not valid UTF-8.
-std::size_t utf8_length(std::string_view text) {
-  const auto byte = [&](std::size_t i) { return static_cast<unsigned>(static_cast<unsigned char>(text[i])); };
-  const std::size_t length = byte(0) < 0xc2   ? 0
-                             : byte(0) < 0xe0 ? 2
-                             : byte(0) < 0xf0 ? 3
-                             : byte(0) < 0xf5 ? 4
-                                              : 0;
-  if (length == 0 || length > text.size()) return 0;
-  unsigned code = byte(0) & (0x7fU >> length);
-  for (std::size_t i = 1; i < length; ++i) {
-    if ((byte(i) & 0xc0) != 0x80) return 0;
-    code = code << 6 | (byte(i) & 0x3f);
-  }
-  const unsigned lowest = length == 2 ? 0x80 : length == 3 ? 0x800 : 0x10000;
-  return code >= lowest && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? length : 0;
-}
-
 void append_json_escaped(std::string& out, std::string_view text) {
   constexpr std::string_view kSpecial = "\"\\\b\f\n\r\t";
   constexpr std::string_view kLetters = "\"\\bfnrt";
   while (!text.empty()) {
-    const auto c = static_cast<unsigned char>(text[0]);
-    const std::size_t length = c < 0x80 ? 1 : utf8_length(text);
+    const auto [code, length] = first_character(text);
+    const auto number = static_cast<std::uint32_t>(code);
     if (length == 0) {
       out += "\\uFFFD";
-    } else if (c >= ' ' && c != '"' && c != '\\') {
+    } else if (code != '"' && code != '\\' && !is_hidden(code)) {
       out += text.substr(0, length);
     } else if (const std::size_t index = kSpecial.find(text[0]); index != std::string_view::npos) {
       out += {'\\', kLetters[index]};
+    } else if (number > 0xffff) {
+      out += fmt::format("\\u{:04X}\\u{:04X}", 0xd7c0 + (number >> 10), 0xdc00 + (number & 0x3ff));
     } else {
-      out += fmt::format("\\u{:04X}", c);
+      out += fmt::format("\\u{:04X}", number);
     }
     text.remove_prefix(length == 0 ? 1 : length);
   }

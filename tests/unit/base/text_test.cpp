@@ -46,6 +46,7 @@ TEST_CASE("printable text keeps letters of any script and escapes the rest") {
   CHECK(printable("a\x1b[2J\n") == "a\\x1b[2J\\x0a");
   CHECK(printable("\xc2\x9b") == "\\xc2\\x9b");  // the one-character form of "ESC ["
   CHECK(printable("\xff\xe2\x82") == "\\xff\\xe2\\x82");
+  CHECK(printable("\xe2\x80\x8b") == "\\xe2\\x80\\x8b");  // a space of no width
 }
 
 }  // namespace startd
