@@ -1,6 +1,7 @@
 #include "agent/cli/idle_ads.h"
 
 #include "agent/guard/enforcement.h"
+#include "agent/job/features/list.h"
 #include "agent/job/transfer/plugins.h"
 #include "agent/node/job_guard.h"
 #include "probes/base/log.h"
@@ -23,7 +24,8 @@ slots::AdBuilder idle_ad_builder(const node::Node& node) {
   const slots::Abilities abilities{
       .cpu_enforcement =
           std::string(guard::to_string(guard::probe_enforcement(node::cgroup_options(node.settings)))),
-      .transfer_methods = transfer_methods_of(node.settings.jobs)};
+      .transfer_methods = transfer_methods_of(node.settings.jobs),
+      .of_features = job::Features({node, privileges()}).attributes()};
   probes::IdleWatch idle(node.settings.owner.console_devices);
   return {node.machine, node.settings, *node.layout, abilities, node::take_readings(node, idle)};
 }

@@ -6,8 +6,10 @@
 #include "agent/cli/ad_file.h"
 #include "agent/cli/command.h"
 #include "agent/cli/idle_ads.h"
+#include "agent/job/features/list.h"
 #include "probes/base/log.h"
 #include "slots/ads/obstacles.h"
+#include "slots/ads/requirements.h"
 #include "slots/carving/job_request.h"
 #include "slots/classad/ad_text.h"
 #include "slots/settings/site_maps.h"
@@ -39,8 +41,9 @@ std::string describe_obstacles(const std::vector<slots::Obstacle>& obstacles) {
     text += fmt::format("  In the {}'s {}, this is {}:\n    {}\n", name_of(obstacle.party), shown(path),
                         shown(obstacle.outcome), shown(obstacle.clause));
     for (const slots::Evidence& evidence : obstacle.evidence) text += describe_evidence(evidence);
-    if (!obstacle.missing_feature.empty()) {
-      text += fmt::format("    This agent does not support {}.\n", obstacle.missing_feature);
+    if (const std::string_view feature = job::feature_behind(obstacle.clause);
+        !feature.empty() && !obstacle.path.empty() && obstacle.path.back() == slots::kSupportsJobAttribute) {
+      text += fmt::format("    This agent does not support {}.\n", feature);
     }
   }
   return text;

@@ -68,6 +68,8 @@ void add_node_metrics(const classad::Ad& any, Exposition& out) {
   out.add("memory_bytes", "Memory on offer.", mib_in_bytes(any.integer("TotalMemory")));
   out.add("draining", "Whether the node is draining.", any.contains("Draining"));
   out.add("faulty", "Whether a fault of the node has closed it.", any.contains("NodeFault"));
+  if (const auto fault = any.string("NodeFault"))
+    out.add("fault_info", "Why the node is closed.", 1, {{"reason", *fault}});
   out.add("job_gap_seconds", "Recent mean time between two jobs on a claim.", any.real("JobGapSeconds"));
   out.add("claim_requests_total", "Requests for a claim.", any.integer("ClaimRequests"));
   out.add("job_starts_total", "Jobs started.", any.integer("JobStarts"));

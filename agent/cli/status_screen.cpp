@@ -149,7 +149,7 @@ std::vector<std::string> heading_lines(const NodeView& view, const SlotUse& held
   }
   if (view.has_daemon && status.links.empty()) lines.emplace_back("in no pool: CONDOR_HOST is not set");
   if (const auto reason = any.string("DrainReason")) lines.push_back("DRAINING: " + *reason);
-  if (const auto fault = any.string("NodeFault")) lines.push_back("CLOSED for a while: " + *fault);
+  if (const auto fault = any.string("NodeFault")) lines.push_back("CLOSED: " + *fault);
   if (status.stopping) lines.emplace_back("STOPPING or switched off: no job will start");
   if (status.waiting_runs > 0) lines.push_back(count_of(status.waiting_runs, "local job") + " waiting");
   if (held.oversubscribed > 0)

@@ -7,9 +7,9 @@
 #include <algorithm>
 #include <csignal>
 
-#include "agent/daemon/claims/job_setup.h"
 #include "agent/guard/process.h"
 #include "agent/loop/background.h"
+#include "agent/node/environment.h"
 #include "probes/base/files.h"
 #include "probes/base/log.h"
 #include "probes/base/program.h"
@@ -21,12 +21,12 @@ using Mode = config::CronJob::Mode;
 
 Result<pid_t> spawn_script(const config::CronJob& job, int output) {
   Program script{.arguments = job.arguments,
-                 .environment = inheritable_environment(),
+                 .environment = node::inheritable_environment(),
                  .working_folder = job.working_folder.empty() ? "/" : job.working_folder,
                  .errors = Program::Errors::dropped};
   script.arguments.insert(script.arguments.begin(), job.executable);
   script.environment["STARTD_CRON_NAME"] = "startd";
-  add_assignments(script.environment, job.environment);
+  node::add_assignments(script.environment, job.environment);
   return spawn_program(script, TRY(open_at(AT_FDCWD, "/dev/null", O_RDONLY)).get(), output);
 }
 

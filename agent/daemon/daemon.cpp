@@ -37,6 +37,7 @@ class Daemon {
   Daemon(root::DaemonStart& start, Setup setup, RecordStore records)
       : log_folder_(start.folders.log),
         enforcement_(start.enforcement),
+        keeper_privileges_(start.privileges),
         records_(std::move(records)),
         history_(start.folders.spool),
         keeper_(
@@ -48,6 +49,7 @@ class Daemon {
             .records = records_,
             .node = std::move(setup.node),
             .plugins = std::move(setup.plugins),
+            .features = std::move(setup.features),
             .jobs_folder = start.jobs_folder,
             .jobs_can_be_moved = guard::can_ignore_affinity_calls(),
             .to_launcher =
@@ -71,7 +73,8 @@ class Daemon {
                  [this] {
                    if (pool_) pool_->daemon_core().everything_changed();
                  }}),
-        control_(services_, table_, administration_, std::move(start.control), start.has_root_keeper,
+        control_(services_, table_, administration_, std::move(start.control),
+                 start.privileges.switches_users,
                  [this] { return pool_ ? pool_->daemon_core().status() : std::vector<pool::LinkStatus>(); }),
         host_(services_, table_,
               {.cpus_changed = [this](probes::Machine machine) { on_cpus_changed(std::move(machine)); },
@@ -82,7 +85,8 @@ class Daemon {
     const std::vector<Record> stored = records_.load();
     if (!services_.node.settings.pool.collectors.empty()) TRY(join_pool(credentials, stored));
     restore(stored);
-    make_room_for(start.earlier_runs, start.has_root_keeper ? 0 : privileges().uid);
+    if (pool_) pool_->prove_node();
+    make_room_for(start.earlier_runs, start.privileges.uid);
     const std::array signals = {
         loop::SignalWatch(loop_, SIGHUP, [this] { administration_.reconfigure("SIGHUP", {}); }),
         loop::SignalWatch(loop_, SIGINT, [this] { stop(pool::PowerRequest::Speed::fast, "SIGINT"); }),
@@ -106,7 +110,8 @@ class Daemon {
  private:
   slots::Abilities abilities() const {
     const bool urls = services_.node.settings.jobs.url_transfers;
-    return {std::string(to_string(enforcement_)), urls ? services_.plugins.advertised_methods() : ""};
+    return {std::string(to_string(enforcement_)), urls ? services_.plugins.advertised_methods() : "",
+            services_.features.attributes()};
   }
 
   Result<> join_pool(const pool::Credentials& credentials, const std::vector<Record>& stored) {
@@ -178,7 +183,10 @@ class Daemon {
     if (kind != root::keeper_protocol::kReload) return;
     if (answer.fields.has("error")) return end_reconfiguration(Error{answer.fields.text("error")});
     preparation_ = loop::in_background(
-        loop_, [config = answer.fields.text("config")] { return prepare_again(config); },
+        loop_,
+        [config = answer.fields.text("config"), keeper = keeper_privileges_] {
+          return prepare_again(config, keeper);
+        },
         [this](Result<Setup> setup) { end_reconfiguration(take_up(std::move(setup))); });
   }
 
@@ -208,8 +216,10 @@ class Daemon {
     if (setup->node.machine.topology.cpus != services_.node.machine.topology.cpus) reconfigure({});
     services_.node = std::move(setup->node);
     services_.plugins = std::move(setup->plugins);
+    services_.features = std::move(setup->features);
     classad::UserMaps::put_in_force(std::move(setup->user_maps.maps));
     table_.rebuild(abilities());
+    if (pool_) pool_->prove_node();
     cron_.configure();
     host_.configure();
     if (pool_) pool_->daemon_core().everything_changed();
@@ -242,6 +252,7 @@ class Daemon {
 
   std::string log_folder_;
   guard::Enforcement enforcement_;
+  Privileges keeper_privileges_;
   loop::EventLoop loop_;
   RecordStore records_;
   History history_;
@@ -268,7 +279,7 @@ Result<int> run_daemon(root::DaemonStart start) {
   TRY(guard::load_libsystemd());  // for the event loop
   TRY(start.keeper.send_blocking(keeper_request(root::keeper_protocol::kSecrets)));
   const pool::Credentials credentials = read_secrets(TRY(start.keeper.receive_blocking()));
-  Setup setup = TRY(prepare(std::move(start.machine), std::move(start.settings)));
+  Setup setup = TRY(prepare(std::move(start.machine), std::move(start.settings), start.privileges));
   log_findings(setup);
   // Even if one is broken: running jobs may be waiting for this daemon.
   classad::UserMaps::put_in_force(std::move(setup.user_maps.maps));

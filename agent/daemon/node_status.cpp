@@ -40,6 +40,14 @@ void NodeStatus::publish(classad::Ad& ad) const {
   if (last_drain_start != 0) ad.set("LastDrainStartTime", last_drain_start);
   if (last_drain_stop != 0) ad.set("LastDrainStopTime", last_drain_stop);
   if (!fault.empty()) ad.set("NodeFault", fault);
+  if (const classad::Expr* requirements = ad.find("Requirements");
+      requirements != nullptr && !users_without_account.empty()) {
+    static const classad::Expr has_account = *classad::parse_expr(
+        "TARGET.RunAsOwner =?= false || member(TARGET.User, MY.UsersWithoutAccount) =!= true");
+    ad.set("Requirements", classad::Expr::all_of({*requirements, has_account}));
+    ad.set("UsersWithoutAccount", classad::Expr(std::vector<classad::Expr>(users_without_account.begin(),
+                                                                           users_without_account.end())));
+  }
   if (job_gap_seconds) ad.set("JobGapSeconds", std::round(*job_gap_seconds * 1e4) / 1e4);
   ad.set("ClaimRequests", counters.claim_requests);
   ad.set("ActivationRequests", counters.activation_requests);

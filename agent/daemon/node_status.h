@@ -30,6 +30,9 @@ struct NodeCounters {
   std::int64_t priority_preemptions = 0;
 };
 
+// In the order in which their faults are told.
+enum class FaultSource { configuration, folders, trial };
+
 struct NodeStatus {
   // Whether new claims are possible at all.
   bool is_open() const { return !stopping && fault.empty() && (!drain || drain->start); }
@@ -42,6 +45,7 @@ struct NodeStatus {
   policy::Seconds last_drain_stop = 0;
   bool stopping = false;
   std::string fault;  // why the node cannot run jobs; empty if it can
+  std::vector<std::string> users_without_account;
   NodeCounters counters;
   std::optional<double> job_gap_seconds;
 };

@@ -68,14 +68,14 @@ void PoolService::announce() {
 }
 
 std::vector<std::string> PoolService::slot_names() {
-  if (administration_.is_off()) return {};
+  if (administration_.is_off() || awaits_trial()) return {};
   std::vector<std::string> names = table_.manager().slot_names();
   for (std::string& name : names) name = table_.builder().full_name(name);
   return names;
 }
 
 std::optional<pool::SlotAdvert> PoolService::slot_advert(const std::string& name) {
-  Slot* slot = administration_.is_off() ? nullptr : table_.find(name);
+  Slot* slot = administration_.is_off() || awaits_trial() ? nullptr : table_.find(name);
   if (slot == nullptr) return std::nullopt;
   const std::vector<wire::ClaimId>& offers = offers_of(*slot);
   pool::SlotAdvert advert{table_.public_ad(*slot), offers.front()};

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "agent/daemon/store/record_store.h"
+#include "agent/job/features/list.h"
 #include "agent/job/transfer/plugins.h"
 #include "agent/loop/event_loop.h"
 #include "agent/node/node.h"
@@ -17,6 +18,7 @@ struct Services {
   RecordStore& records;
   node::Node node;  // replaced on reconfiguration
   job::Plugins plugins;
+  job::Features features;
   std::string jobs_folder;
   bool jobs_can_be_moved = false;  // the kernel lets us disable their sched_setaffinity()
   std::function<void(ChannelMessage)> to_launcher;

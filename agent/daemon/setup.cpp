@@ -1,26 +1,27 @@
 #include "agent/daemon/setup.h"
 
-#include "agent/daemon/claims/job_setup.h"
+#include "agent/node/environment.h"
 #include "probes/base/log.h"
 #include "slots/settings/check.h"
 
 namespace startd::daemon {
 
-Result<Setup> prepare(probes::Machine machine, config::Settings settings) {
+Result<Setup> prepare(probes::Machine machine, config::Settings settings, const Privileges& keeper) {
   slots::Inventory inventory = TRY(node::take_inventory(machine, settings));
   Setup setup{TRY(node::make_node(std::move(machine), std::move(settings), std::move(inventory)))};
   setup.user_maps = config::read_site_maps(*setup.node.settings.config);
+  setup.features = job::Features({setup.node, keeper});
   const config::JobSettings& jobs = setup.node.settings.jobs;
   if (jobs.url_transfers && !setup.node.settings.pool.collectors.empty()) {
-    setup.plugins =
-        job::discover_plugins({.paths = jobs.transfer_plugins, .environment = inheritable_environment()});
+    setup.plugins = job::discover_plugins(
+        {.paths = jobs.transfer_plugins, .environment = node::inheritable_environment()});
   }
   return setup;
 }
 
-Result<Setup> prepare_again(const std::string& config) {
+Result<Setup> prepare_again(const std::string& config, const Privileges& keeper) {
   config::Settings settings = TRY(config::compile(TRY(config::Config::decode(config))));
-  return prepare(TRY(node::probe({})), std::move(settings));
+  return prepare(TRY(node::probe({})), std::move(settings), keeper);
 }
 
 void log_findings(const Setup& setup) {

@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "agent/job/features/list.h"
 #include "agent/job/transfer/plugins.h"
 #include "agent/node/node.h"
 #include "slots/settings/site_maps.h"
@@ -14,11 +15,12 @@ struct Setup {
   node::Node node;
   config::SiteMaps user_maps;
   job::Plugins plugins;
+  job::Features features;
 };
 
-Result<Setup> prepare(probes::Machine machine, config::Settings settings);
+Result<Setup> prepare(probes::Machine machine, config::Settings settings, const Privileges& keeper);
 // From an encoded Config, and the machine as it is now.
-Result<Setup> prepare_again(const std::string& config);
+Result<Setup> prepare_again(const std::string& config, const Privileges& keeper);
 
 void log_findings(const Setup& setup);
 // A sentence that names the changed knobs that only a restart applies. Empty if there are none.

@@ -12,7 +12,6 @@ namespace startd::daemon {
 namespace {
 
 constexpr std::chrono::seconds kSettleLimit{2};
-constexpr policy::Seconds kFaultPause = 60;
 constexpr std::int64_t kLeastFreeDiskKib = 1024;
 
 std::string fault_of_folder(const std::string& folder, std::int64_t free_kib) {
@@ -281,22 +280,18 @@ void SlotTable::check_folders() {
   for (const auto& [folder, free_kib] : readings_.free_disk_kib) {
     if (fault.empty()) fault = fault_of_folder(folder, free_kib);
   }
-  if (fault == status_.fault || (fault.empty() && now().uptime < fault_until_)) return;
-  if (fault.empty()) {
-    log::info("the node takes jobs again");
-  } else {
-    log::error("the node takes no jobs: {}", fault);
-    fault_until_ = 0;  // this check sees when it is mended
-  }
-  status_.fault = fault;
-  touch_all(Change::urgent);
+  set_fault(FaultSource::folders, std::move(fault));
 }
 
-void SlotTable::report_fault(std::string fault) {
-  fault_until_ = now().uptime + kFaultPause;
-  if (!status_.fault.empty()) return;
-  log::error("the node takes no jobs for now: {}", fault);
-  status_.fault = std::move(fault);
+void SlotTable::set_fault(FaultSource source, std::string fault) {
+  if (fault.empty()) {
+    faults_.erase(source);
+  } else {
+    faults_[source] = std::move(fault);
+  }
+  const std::string first = faults_.empty() ? "" : faults_.begin()->second;
+  if (std::exchange(status_.fault, first) == first) return;
+  first.empty() ? log::info("the node takes jobs again") : log::error("the node takes no jobs: {}", first);
   touch_all(Change::urgent);
 }
 
@@ -321,7 +316,6 @@ void SlotTable::rebuild(const slots::Abilities& abilities) {
   for (auto& [name, slot] : slots_) {
     if (slot.tenant) slot.tenant->assign_cpus(cpus_of(slot));
   }
-  fault_until_ = 0;
   touch_all(Change::urgent);
 }
 

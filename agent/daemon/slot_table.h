@@ -70,8 +70,8 @@ class SlotTable {
   void repair();
   // Takes up services.node after a reconfiguration or a change of CPUs. Running jobs stay.
   void rebuild(const slots::Abilities& abilities);
-  // Closes the node for a while, because a job failed through no fault of its own.
-  void report_fault(std::string fault);
+  // The node is closed while any source has a fault. An empty text clears it.
+  void set_fault(FaultSource source, std::string fault);
   void store_cron_ad(const config::CronJob& job, policy::CronAd ad);
   void forget_cron_job(const std::string& name);
 
@@ -115,7 +115,7 @@ class SlotTable {
   std::optional<classad::Ad> summary_;  // empty when out of date
   std::optional<policy::Seconds> longest_retirement_;
   policy::Seconds last_poll_;
-  policy::Seconds fault_until_ = 0;
+  std::map<FaultSource, std::string> faults_;
 
   std::set<std::string> to_review_;
   loop::Soon review_;

@@ -34,11 +34,12 @@ enum class StartStep {
   input,
   output,
   error_output,
-  exec
+  exec,
+  group,
 };
 
-// Why the guard ended a job.
-enum class Overrun { none, memory, processes, threads };
+// Why the guard ended a job. `shortage`: the kernel killed it for memory that the node lacked.
+enum class Overrun { none, memory, processes, threads, shortage };
 
 struct Usage {
   double wall_seconds = 0;

@@ -13,6 +13,7 @@ inline constexpr int kUnableToOpenInput = 8;
 inline constexpr int kReceiverFailed = 12;
 inline constexpr int kSenderFailed = 13;
 inline constexpr int kOutputTooLarge = 33;
+inline constexpr int kCannotSwitchPrimaryGroup = 49;
 }  // namespace hold_code
 
 // What call 284 carries. With the code 0, the job goes back to idle.

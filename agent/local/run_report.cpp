@@ -43,6 +43,7 @@ std::string guard_verdict(const guard::JobStatus& status, const guard::Guard& gu
       return fmt::format("the job was ended for going over its limit of {} processes and threads",
                          guard.process_limit);
     case guard::Overrun::threads: return "the job was ended because it " + advice;
+    case guard::Overrun::shortage: return "the kernel killed the job because the machine was short of memory";
     case guard::Overrun::none: break;
   }
   return status.oversubscribed ? "the job " + advice : "";

@@ -188,7 +188,11 @@ std::vector<std::string> execute_folders(const config::Settings& settings) {
 
 std::vector<std::string> scratch_mounts(const config::Settings& settings) {
   if (!settings.jobs.mount_under_scratch) return {};
-  return split(classad::evaluate(*settings.jobs.mount_under_scratch).string().value_or(""));
+  const std::vector<std::string> words = split(settings.jobs.mount_under_scratch->to_string(), "\", \t");
+  std::vector<std::string> folders;
+  std::ranges::copy_if(words, std::back_inserter(folders),
+                       [](const std::string& word) { return word.starts_with('/'); });
+  return folders;
 }
 
 slots::Hardware survey(const probes::Machine& machine, const config::Settings& settings,

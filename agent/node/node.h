@@ -43,7 +43,7 @@ void log_warnings(const std::vector<config::Finding>& findings);
 Result<slots::Inventory> take_inventory(const probes::Machine& machine, const config::Settings& settings);
 // Every folder that a slot may have its sandboxes in.
 std::vector<std::string> execute_folders(const config::Settings& settings);
-// The folders of MOUNT_UNDER_SCRATCH.
+// Every folder that MOUNT_UNDER_SCRATCH spells out. A job can be given no other.
 std::vector<std::string> scratch_mounts(const config::Settings& settings);
 // Adds the free disk space of each EXECUTE folder. For slots::size_slots() and slots::check_slots().
 slots::Hardware survey(const probes::Machine& machine, const config::Settings& settings,

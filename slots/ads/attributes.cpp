@@ -78,7 +78,8 @@ void add_abilities(classad::Ad& ad, const Abilities& abilities) {
   }
   ad.set("StarterAbilityList", join(names, ","));
   set_if_known(ad, "CpuEnforcement", abilities.cpu_enforcement);
-  ad.set(kSupportsJobAttribute, supports_job_expression());
+  ad.set(kSupportsJobAttribute, true);
+  ad.update(abilities.of_features);
 }
 
 classad::Expr integer_if_whole(double amount) {

@@ -3,20 +3,10 @@
 #include <algorithm>
 #include <set>
 
-#include "slots/ads/requirements.h"
-
 namespace startd::slots {
 namespace {
 
 Party other_party(Party party) { return party == Party::job ? Party::slot : Party::job; }
-
-std::string feature_behind(const classad::Expr& clause) {
-  for (const MissingFeature& feature : missing_features()) {
-    const std::vector<classad::Expr> clauses = classad::parse_expr(feature.clause).value_or({}).clauses();
-    if (std::ranges::find(clauses, clause) != clauses.end()) return std::string(feature.name);
-  }
-  return "";
-}
 
 class ObstacleFinder {
  public:
@@ -76,8 +66,6 @@ class ObstacleFinder {
   void record(const classad::Expr& clause, Party owner, const classad::Value& value) {
     Obstacle obstacle{
         .party = party_, .path = path_, .clause = clause.to_string(), .outcome = value.to_string()};
-    if (!path_.empty() && path_.back() == kSupportsJobAttribute)
-      obstacle.missing_feature = feature_behind(clause);
     std::set<Attribute> seen;
     gather(clause, owner, seen, obstacle.evidence);
     found_.push_back(std::move(obstacle));

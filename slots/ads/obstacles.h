@@ -31,7 +31,6 @@ struct Obstacle {
   std::string clause;
   std::string outcome;  // such as "false" or "undefined"
   std::vector<Evidence> evidence;
-  std::string missing_feature;  // where the clause stands for one
 
   bool operator==(const Obstacle&) const = default;
 };

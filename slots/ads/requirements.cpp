@@ -1,32 +1,9 @@
 #include "slots/ads/requirements.h"
 
 #include <algorithm>
-#include <array>
 
 namespace startd::slots {
 namespace {
-
-constexpr std::array<MissingFeature, 9> kMissingFeatures = {{
-    {"universes other than vanilla",
-     "(TARGET.JobUniverse ?: 5) == 5 && TARGET.WantParallelScheduling =!= "
-     "true"},
-    {"containers",
-     "TARGET.WantDocker =!= true && TARGET.WantContainer =!= true && (TARGET.DockerImage ?: \"\") =?= \"\" "
-     "&& "
-     "(TARGET.ContainerImage ?: \"\") =?= \"\""},
-    {"streaming of input or output",
-     "TARGET.StreamIn =!= true && TARGET.StreamOut =!= true && TARGET.StreamErr =!= true"},
-    {"chirp", "TARGET.WantIOProxy =!= true"},
-    {"credentials",
-     "TARGET.SendCredential =!= true && (TARGET.OAuthServicesNeeded ?: \"\") =?= \"\" && "
-     "(TARGET.x509userproxy ?: \"\") =?= \"\""},
-    {"self-checkpointing",
-     "TARGET.WantFTOnCheckpoint =!= true && TARGET.SuccessCheckpointExitCode =?= undefined && "
-     "TARGET.SuccessCheckpointExitBySignal =!= true"},
-    {"deferred starts", "TARGET.DeferralTime =?= undefined"},
-    {"interactive jobs", "TARGET.InteractiveJob =!= true"},
-    {"encrypted execute folders", "TARGET.EncryptExecuteDirectory =!= true"},
-}};
 
 // Only a resource with an impossible name can make one of our own expressions unreadable.
 classad::Expr own_expression(std::string_view text) {
@@ -34,15 +11,6 @@ classad::Expr own_expression(std::string_view text) {
 }
 
 }  // namespace
-
-std::span<const MissingFeature> missing_features() { return kMissingFeatures; }
-
-classad::Expr supports_job_expression() {
-  std::vector<std::string> clauses;
-  clauses.reserve(kMissingFeatures.size());
-  for (const MissingFeature& feature : kMissingFeatures) clauses.emplace_back(feature.clause);
-  return own_expression(join(clauses, " && "));
-}
 
 classad::Expr requirements_expression(bool is_static) {
   return own_expression(

@@ -26,6 +26,7 @@ namespace startd::slots {
 struct Abilities {
   std::string cpu_enforcement;   // "cgroup2", "cgroup1" or "affinity"
   std::string transfer_methods;  // "http,https"
+  classad::Ad of_features;       // with SupportsJobFeatures
 };
 
 // What changes while the agent runs. What is unknown is left out of the ads.

@@ -39,13 +39,6 @@ void check_level(KnobReader& reader, std::string_view level, std::vector<Finding
   }
 }
 
-// The launcher has one list for all jobs.
-void check_scratch_mounts(KnobReader& reader, const OptionalExpr& folders, std::vector<Finding>& findings) {
-  const std::optional<Setting> setting = reader.find(starter_name(reader.config(), "MOUNT_UNDER_SCRATCH"));
-  if (!folders || !setting || (folders->references().empty() && classad::evaluate(*folders).text())) return;
-  findings.push_back(unsafe_value(*setting, "the agent needs one list of folders for all jobs"));
-}
-
 }  // namespace
 
 std::vector<Finding> check_security(const Config& config, const Settings& settings) {
@@ -73,7 +66,6 @@ std::vector<Finding> check_security(const Config& config, const Settings& settin
           unsafe_value(*servers, "the agent talks to any server that proves the token or claim"));
     }
   }
-  check_scratch_mounts(reader, settings.jobs.mount_under_scratch, findings);
   return findings;
 }
 

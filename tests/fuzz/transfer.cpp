@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "agent/job/job_command.h"
+#include "agent/job/plan.h"
 #include "agent/job/transfer/manifest.h"
 #include "agent/job/transfer/receive_input.h"
 #include "agent/job/transfer/send_output.h"
@@ -79,7 +79,7 @@ void fuzz_transfer(std::string_view input) {
   const job::Sandbox sandbox = must(job::Sandbox::open(site.sandbox));
   const job::TransferOptions options{.allow_urls = false, .timeout = std::chrono::seconds(0)};
   job::ProgressMeter progress([](const job::WorkerProgress&) {});
-  job::make_job_command(*ad, {}, site, {});
+  (void)job::basic_plan({*ad, {}, {}, site});
 
   // A form feed ends the input transfer's part.
   Fd shadow;

@@ -218,6 +218,24 @@ def process_stopped(pid):
         kill(pid, signal.SIGCONT)
 
 
+@contextlib.contextmanager
+def out_of_descriptors(pid):
+    """The process keeps what it has open, and can open no more."""
+    # As its own user: a container's root may lack the right to change another's limits.
+    owner = Path(f"/proc/{pid}/status").read_text()
+    uid, gid = (int(re.search(rf"^{key}:\s+(\d+)", owner, re.MULTILINE)[1]) for key in ("Uid", "Gid"))
+    before = re.search(r"Max open files\s+(\d+)", read_proc(pid, "limits"))[1]
+
+    def limit(count):
+        subprocess.run(["prlimit", f"--pid={pid}", f"--nofile={count}:"], user=uid, group=gid, check=True)
+
+    limit(3)
+    try:
+        yield
+    finally:
+        limit(before)
+
+
 def mount_small_disk(folder, size):
     """In the pool's own mount namespace."""
     assert folder.is_relative_to(condor.pool_folder())

@@ -3,7 +3,6 @@
 These mostly wait, for leases and for shadows to try again, so each has its own agent and several run at once.
 """
 
-import concurrent.futures
 import os
 import shutil
 import signal
@@ -11,45 +10,14 @@ import subprocess
 import time
 from pathlib import Path
 
-import pytest
-
 from tests.pool import faults
-from tests.pool.harness import Pool
+from tests.pool.scenarios import Scenarios
 from tests.pool.staged_jobs import StagedJob, assert_all_complete, stage
 from tests.support import BINARY, ROOT, wait_until
 
-AT_ONCE = 6
 # As a sum, since condor_submit raises a number below 20.
 SHORT_LEASE = {"job_lease_duration": "6 + 6"}
-SCENARIOS = []
-
-
-def scenario(function):
-    SCENARIOS.append(function)
-    return function
-
-
-def play(function):
-    pool = Pool()
-    try:
-        function(pool)
-        for node in pool.nodes:
-            faults.assert_nothing_leaks(node)
-    except AssertionError as error:
-        logs = "".join(f"\n--- {node.name}\n{node.log_text()[-8000:]}" for node in pool.nodes)
-        raise AssertionError(f"{error}{logs}") from error
-    finally:
-        pool.close()
-
-
-@pytest.fixture(scope="module")
-def outcomes(request, module_pool):
-    faults.allow_network_cuts()
-    selected = [
-        item.callspec.params["function"] for item in request.session.items if item.path == request.path
-    ]
-    with concurrent.futures.ThreadPoolExecutor(AT_ONCE) as threads:
-        yield {function: threads.submit(play, function) for function in selected}
+scenario = Scenarios()
 
 
 def wait_until_taken_over(node, job):
@@ -416,6 +384,4 @@ def clock_steps(pool):
     assert jobs[0].job.history()["RemoteWallClockTime"] < 3600
 
 
-@pytest.mark.parametrize("function", SCENARIOS, ids=lambda function: function.__name__)
-def test_fault(outcomes, function):
-    outcomes[function].result()
+outcomes, test_fault = scenario.fixture_and_test()

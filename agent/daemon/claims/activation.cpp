@@ -1,383 +1,278 @@
-// The course of a job that meets no trouble. activation_control.cpp has what can interrupt it.
+// What shadow, supervisor and claim say, as events of the job's life. activation_effects.cpp has the answers.
 #include "agent/daemon/claims/activation.h"
-
-#include <sys/wait.h>
 
 #include <algorithm>
 
 #include "agent/daemon/claims/job_report.h"
-#include "agent/guard/process.h"
+#include "agent/daemon/claims/job_setup.h"
 #include "agent/node/job_guard.h"
-#include "agent/pool/host_name.h"
 #include "probes/base/log.h"
 
 namespace startd::daemon {
 namespace {
 
-constexpr int kMaxOutputAttempts = 5;
-constexpr std::chrono::seconds kOutputRetryPause{2};
-// Many shadows ignore AllowedExecuteDuration if the job began in the second of their own birth
-// (user_job_policy.cpp, 23.9.6 to 24.12.4). They hear of such a job's start this much later.
-constexpr std::chrono::seconds kAnnouncementDelay{1};
-
-using Outcome = job::WorkerReport::Outcome;
+// A job may move several times in a burst, and each report costs the submit host something.
+constexpr std::chrono::milliseconds kMoveReportDelay{500};
 
 }  // namespace
 
-Activation::Activation(Owner owner) : owner_(std::move(owner)) {}
-
 Activation::Activation(Owner owner, Shadow shadow) : Activation(std::move(owner)) {
   attach(std::move(shadow.link));
-  shadow_->get_job_info(
-      answered<classad::Ad>([this, ip = shadow.ip, is_local = shadow.is_local](classad::Ad job) {
-        on_job_info(std::move(job), {nullptr, ip, is_local});
-      }));
+  shadow_->get_job([this, ip = shadow.ip, is_local = shadow.is_local](classad::Ad job) {
+    on_job(std::move(job), ip, is_local);
+  });
+  keep_in_touch();
 }
 
-void Activation::on_job_info(classad::Ad job, const Shadow& origin) {
-  owner_.job = std::move(job);
-  if (wrapping_up_) return;
-  const job::AccountOptions options = account_options(owner_.services.node.settings, allocation());
-  if (!job::account_depends_on_host_name(owner_.job, origin.is_local, options)) {
-    return make_sandbox({.is_local = origin.is_local});
+Result<std::unique_ptr<Activation>> Activation::restore(Owner owner, ActivationRecord record) {
+  auto self = std::make_unique<Activation>(std::move(owner));
+  self->life_ = job::restored_life(std::move(record.fate));
+  self->life_.is_suspended = self->owner_.slot.state.activity() == policy::Activity::suspended;
+  self->supervisor_id_ = std::move(record.supervisor);
+  self->site_ = std::move(record.site);
+  self->manifest_ = std::move(record.manifest);
+  self->account_.kind = job::Account::Kind::owner;  // unknown: this asks the least of a trial
+  Result<std::unique_ptr<Supervision>> found =
+      Supervision::reconnect(self->owner_.services, self->supervisor_id_, self->supervisor_events());
+  if (!found && !self->life_.is_suspended) return found.error();
+  if (!found) {
+    self->carry_out(job::Effect::await_shadow);
+    self->handle({EventKind::supervisor_lost, job::blame_for_lost_supervisor().sentence()});
+    return self;
   }
-  lookup_ = loop::in_background(
-      owner_.services.loop, [ip = origin.ip] { return pool::host_name_of(ip); },
-      [this, is_local = origin.is_local](std::string name) {
-        make_sandbox({std::move(name), is_local});
-      });
+  self->supervision_ = *std::move(found);
+  self->frozen_ = true;  // unknown: this makes the first set_frozen(false) count
+  self->cpus_.own = self->allocation().cpus;
+  self->supervision_->command().set_cpus(self->cpus_);
+  if (self->life_.is_suspended) self->supervision_->command().suspend();
+  for (const job::Effect effect : job::effects_of_restoring(self->life_)) self->carry_out(effect);
+  return self;
 }
 
-void Activation::make_sandbox(const job::SubmitHost& host) {
-  Services& services = owner_.services;
-  const job::Account account =
-      job::choose_account(owner_.job, host, account_options(services.node.settings, allocation()));
-  const root::LaunchRequest request{.id = Supervision::fresh_id(owner_.slot.name),
-                                    .account = account.name,
-                                    .shared_account = account.kind != job::Account::Kind::owner,
-                                    .execute_folder = owner_.table.settings_of(owner_.slot).execute,
-                                    .lease_seconds = static_cast<int>(owner_.lease),
-                                    .series = owner_.claim + " " + owner_.job.string("User").value_or("")};
-  Result<std::unique_ptr<Supervision>> started = Supervision::start(services, request, supervisor_events());
-  if (!started) return blame_node(started.error().message);
-  supervision_ = *std::move(started);
-  site_ = {root::sandbox_path(services.jobs_folder, request.execute_folder, request.id),
-           job::transfers_files(owner_.job, services.node.settings.jobs.filesystem_domain)};
-
-  shadow_->register_starter_info(starter_ad());
-  if (site_.transfers_files) return open_transfer_session();
-  fetch_input();
+std::optional<ActivationRecord> Activation::record() const {
+  if (!life_.is_worth_storing()) return std::nullopt;
+  return ActivationRecord{supervisor_id_, site_, manifest_, life_.fate};
 }
 
-void Activation::open_transfer_session() {
-  shadow_->get_transfer_session(answered<wire::SharedSession>([this](wire::SharedSession session) {
-    transfer_session_ = std::move(session);
-    if (wrapping_up_) return wrap_up();
-    if (!started_) fetch_input();
-  }));
-}
-
-void Activation::fetch_input() {
-  owner_.job.update(assignments());
-  cpus_.own = allocation().cpus;
-  run_worker(job::input_task(owner_.job, owner_.table.ad(owner_.slot), site_, transfer_peer(),
-                             transfer_options(owner_.services)),
-             [this](job::WorkerReport report) { on_input(std::move(report)); });
-}
-
-void Activation::on_input(job::WorkerReport report) {
-  if (report.outcome == Outcome::node_fault) return blame_node(report.failure.reason);
-  if (report.outcome == Outcome::try_again && !supervision_->caught_up()) {
-    // The supervisor may be about to tell why there was no worker.
-    retry_timer_ = loop::Timer(owner_.services.loop, kOutputRetryPause,
-                               [this, reason = report.failure.reason] { give_back(reason); });
-    return;
+// An effect may raise the next event at once. That one waits until all effects of this one are carried out.
+void Activation::handle(job::Event event, std::string reason) {
+  events_.emplace_back(std::move(event), std::move(reason));
+  if (events_.size() > 1) return;
+  for (; !events_.empty(); events_.pop_front()) {
+    const job::Life before = life_;
+    const std::vector<job::Effect> effects = job::advance(life_, events_.front().first);
+    log_changes(before, events_.front().second);
+    for (const job::Effect effect : effects) carry_out(effect);
   }
-  if (report.outcome == Outcome::try_again) return give_back(report.failure.reason);
-  if (report.outcome == Outcome::hold) return blame_job(std::move(report.failure));
-  if (report.connected) unsettled_transfer_ = pool::LastTransfer::input;
-  manifest_ = std::move(report.manifest);
-  input_ready_ = true;
-  owner_.table.when_settled(lifetime_.watch(), [this] { start_job(); });
 }
 
-void Activation::start_job() {
-  // The status that names the user's home may still be on its way.
-  if (started_ || wrapping_up_ || supervision_->status().phase != guard::Phase::ready) return;
-  const JobPlace place{allocation(), owner_.table.ad(owner_.slot), site_, supervision_->status().home};
-  std::variant<job::JobCommand, job::Hold> command = command_of(owner_.services.node, owner_.job, place);
-  if (auto* hold = std::get_if<job::Hold>(&command)) return fail(std::move(*hold));
-  command_ = std::get<job::JobCommand>(std::move(command));
-  guard::JobSpec spec = spec_of(owner_.services, *command_, owner_.job, place);
-
-  // The record comes first: a job that a restarted daemon did not know of would run twice.
-  started_ = true;
-  if (const Result<> saved = owner_.save(); !saved) {
-    started_ = false;
-    return blame_node(saved.error().message);
+void Activation::log_changes(const job::Life& before, const std::string& reason) const {
+  const job::Fate& fate = life_.fate;
+  if (fate.failure && !before.fate.failure) {
+    log::warning("{}: {}: {}", label(), fate.failure->code != 0 ? "held" : "returned to its queue",
+                 fate.failure->reason);
+  } else if (fate.stop != before.fate.stop) {
+    log::info("{}: {}: {}", label(), fate.stop == job::Stop::kill ? "killed" : "evicted", reason);
   }
+  if (life_.shadow == before.shadow || reason.empty()) return;
+  if (life_.shadow == job::Life::Shadow::awaited) {
+    log::warning("{}: {}; waiting up to {} s for it", label(), reason, owner_.lease);
+  } else if (life_.shadow == job::Life::Shadow::gone && before.stage != job::Life::Stage::reporting) {
+    log::warning("{}: given up: {}", label(), reason);
+  }
+}
+
+void Activation::stop(job::Event::Order order, std::optional<job::Hold> hold) {
+  std::string reason = order.why.reason;
+  handle({EventKind::stop_ordered, std::move(hold), std::move(order)}, std::move(reason));
+}
+
+void Activation::attach(std::unique_ptr<pool::ShadowLink> link) {
+  link->wait_at_least(std::chrono::seconds(owner_.lease));
+  shadow_ = std::make_unique<ShadowSession>(
+      owner_.services.loop, std::move(link),
+      ShadowSession::Events{
+          .answered = owner_.shadow_answered,
+          .refused =
+              [this](const Error& why) {
+                handle({EventKind::failed, job::Hold{.reason = "the shadow refused a call: " + why.message}});
+              },
+          .lost =
+              [this](const Error& why) {
+                handle({EventKind::shadow_lost}, fmt::format("lost its shadow ({})", why.message));
+              }});
+  reconnect_limit_ = {};
+  if (life_.was_started && site_.transfers_files) shadow_->note_transfer(pool::LastTransfer::unknown);
+}
+
+// A shadow that sees its connection close reconnects, but takes no files afterwards: it has dropped its
+// transfer key (remoteresource.cpp, 23.9.6 and 25.7.2). So the connection has to outlive this daemon.
+void Activation::share_shadow() {
+  if (!supervision_) return;
+  Result<std::vector<Fd>> shared = shadow_->link().share();
+  const Result<> parked = shared ? supervision_->park(*std::move(shared)) : shared.error();
+  if (parked) return;
+  log::warning("{}: a restart would lose its shadow: {}", label(), parked.error().message);
+  supervision_->clear_parked();
+}
+
+void Activation::resume_shadow() {
+  std::vector<Fd> kept = supervision_->fetch_parked();
+  if (life_.shadow != job::Life::Shadow::awaited) return;
+  Result<std::unique_ptr<pool::ShadowLink>> link =
+      pool::ShadowLink::resume(owner_.services.loop, std::move(kept));
+  if (!link && link.error().code == EALREADY) return abandon("");  // it has been reported
+  if (!link) {
+    log::warning("{}: lost its shadow ({}); waiting up to {} s for it", label(), link.error().message,
+                 owner_.lease);
+    return handle({EventKind::shadow_lost}, "lost its shadow: " + link.error().message);
+  }
+  log::info("{}: taken over, with the connection to its shadow", label());
+  attach(*std::move(link));
+  handle({EventKind::shadow_back});
+}
+
+void Activation::reconnect(std::unique_ptr<pool::ShadowLink> link, const classad::Ad& shadow) {
+  log::info("{}: its shadow has reconnected", label());
+  attach(std::move(link));
+  for (const char* name : {"ShadowIpAddr", "ShadowVersion", "TransferSocket", "TransferKey"}) {
+    if (const classad::Expr* value = shadow.find(name)) owner_.job.set(name, *value);
+  }
+  (void)owner_.save();
   share_shadow();
-  assign_cpus(owner_.table.cpus_of(owner_.slot));
-  spec.guard.cpus = cpus_;
-  supervision_->command().start_job(spec);
-  if (frozen_ == true) supervision_->command().suspend();
+  output_first_cut_.reset();
+  handle({EventKind::shadow_back});
+  send_update();
+}
+
+void Activation::on_job(classad::Ad job, const wire::Ip& ip, bool is_local) {
+  owner_.job = std::move(job);
+  const job::AccountOptions options = account_options(owner_.services.node.settings, allocation());
+  const auto choose_account = [this, options, is_local](const std::string& host) {
+    account_ = job::choose_account(owner_.job, {host, is_local}, options);
+    handle({EventKind::described});
+  };
+  if (!job::account_depends_on_host_name(owner_.job, is_local, options)) return choose_account("");
+  owner_.host_names.find(ip, task_->lifetime.watch(), choose_account);
+}
+
+Supervision::Events Activation::supervisor_events() {
+  return {.status_changed = [this] { on_status(); }, .gone = [this] { on_supervisor_lost(); }};
 }
 
 void Activation::on_status() {
   const guard::JobStatus& current = supervision_->status();
-  const guard::Phase before = std::exchange(seen_phase_, current.phase);
-  for (; notes_logged_ < current.notes.size(); ++notes_logged_) {
-    log::warning("{}: {}", label(), current.notes[notes_logged_]);
-  }
+  const guard::Phase before = std::exchange(seen_.phase, current.phase);
+  while (seen_.notes.size() < current.notes.size())
+    log::warning("{}: {}", label(), seen_.notes.emplace_back(current.notes[seen_.notes.size()]));
   owner_.table.check_settled();
-  if (std::exchange(just_restored_, false)) resume_shadow();
-  if (over_) return;
-  if (current.phase == guard::Phase::failed) {
-    if (before == current.phase) return;
-    const std::optional<job::Hold> hold = hold_for_start_failure(current, command_ ? &*command_ : nullptr);
-    if (!hold) return blame_node(current.failure.message);
-    return started_ ? blame_job(*hold) : fail(*hold);
-  }
-  if (current.phase == guard::Phase::ready) {
-    if (started_ && !command_) return abandon("the daemon stopped before the job could start");
-    if (input_ready_ && !started_) owner_.table.when_settled(lifetime_.watch(), [this] { start_job(); });
-    return;
-  }
-  if (current.phase == guard::Phase::preparing) return;
+  const bool was_restored = life_.stage == job::Life::Stage::restored;
+  if (was_restored && before == guard::Phase::preparing) resume_shadow();
+  if (is_over()) return;
 
-  owner_.job.update(shadow_update(current));
-  const bool warns = current.oversubscribed && !std::exchange(warned_of_threads_, true);
-  owner_.table.touch(owner_.slot, warns ? Change::routine : Change::unadvertised);
-  if (warns) {
-    log::warning(
-        "{}: {}", label(),
-        guard::oversubscription_advice(current.usage, static_cast<int>(allocation().resources.cpus)));
-  }
-  const bool is_first = before == guard::Phase::preparing || before == guard::Phase::ready;
-  if (is_first) on_running();
-  if (current.phase == guard::Phase::exited) {
-    if (announcement_timer_.pending()) announce_start();
-    if (before == guard::Phase::suspended && shadow_) {
-      // A schedd never starts a job again whose shadow exits while it is Suspended (check_zombie, 23.9.6).
-      classad::Ad resumed;
-      resumed.set("JobState", "Running");
-      shadow_->update_job(resumed, [](const Result<>&) {});
+  switch (current.phase) {
+    case guard::Phase::preparing: return;
+    case guard::Phase::ready:
+      if (life_.stage == job::Life::Stage::placing) await_cpus();
+      if (!was_restored) return;
+      abandon("the daemon stopped before the job could start");
+      return handle({EventKind::not_started});
+    case guard::Phase::failed:
+      if (before == current.phase) return;
+      // HTCondor counts this as a start, and expressions such as `NumJobStarts < 3` rely on that.
+      if (current.failed_step == guard::StartStep::exec && shadow_ && !circumstances().has_wrapper)
+        shadow_->announce_start({});
+      return handle({EventKind::not_started,
+                     enforce(job::blame_for_start(current, spec_ ? &*spec_ : nullptr, circumstances()))});
+    case guard::Phase::running:
+    case guard::Phase::suspended: {
+      const bool is_news = before != current.phase && life_.stage == job::Life::Stage::running;
+      update_is_due_ = update_is_due_ || is_news;
+      on_usage(current);
+      handle({current.phase == guard::Phase::running ? EventKind::seen_running : EventKind::seen_suspended});
+      if (std::exchange(update_is_due_, false)) send_update();
+      return;
     }
-    if (before != current.phase) on_exit();
-  } else if (std::exchange(update_due_, false) || (before != current.phase && !is_first) || warns) {
-    send_update();
+    case guard::Phase::exited: {
+      on_usage(current);
+      if (before == current.phase) return;
+      const std::optional<job::Verdict> verdict =
+          job::blame_for_exit(current, allocation().resources, circumstances());
+      return handle({EventKind::exited, verdict ? std::optional(enforce(*verdict)) : std::nullopt});
+    }
   }
 }
 
-void Activation::on_running() {
-  const guard::JobStatus& current = supervision_->status();
-  if (command_) {
-    log::info("{}: started as {} {}", label(), current.account,
-              current.cpus.empty() ? "without pinning" : "on CPUs " + allocation().cpus.to_string());
-    ++owner_.table.status().counters.job_starts;
-  } else {
-    owner_.table.touch(owner_.slot, Change::routine);  // an eviction may have waited for this status
-  }
-  command_.reset();
-  if (!current.cpus.empty() && !current.movable) owner_.table.set_movable(owner_.slot, false);
-  if (owner_.job.contains("AllowedExecuteDuration")) {
-    announcement_timer_ = loop::Timer(owner_.services.loop, kAnnouncementDelay, [this] {
-      announce_start();
-      if (update_follows_announcement_) send_update();
-    });
-  } else {
-    announce_start();
-  }
+void Activation::on_usage(const guard::JobStatus& current) {
+  owner_.job.update(shadow_update(current));
+  const bool warns = current.oversubscribed && !std::exchange(seen_.oversubscribed, true);
+  // An eviction may have waited for the first status of a restored job.
+  const bool matters = warns || life_.stage == job::Life::Stage::restored;
+  owner_.table.touch(owner_.slot, matters ? Change::routine : Change::unadvertised);
+  if (!warns) return;
+  update_is_due_ = true;
+  log::warning("{}: {}", label(),
+               guard::oversubscription_advice(current.usage, static_cast<int>(allocation().resources.cpus)));
+}
 
+void Activation::on_supervisor_lost() {
+  owner_.table.check_settled();
+  handle({EventKind::supervisor_lost, job::blame_for_lost_supervisor().sentence()},
+         "its supervisor has died");
+}
+
+// A shadow counts the lease from our last call, and does not reconnect once it is over.
+void Activation::keep_in_touch() {
   const config::TimingSettings& timing = owner_.services.node.settings.timing;
-  // A shadow counts the lease from our last call, and does not reconnect once it is over.
   const auto within_lease = [this](policy::Seconds wanted) {
     return std::chrono::seconds(std::min(wanted, std::max<policy::Seconds>(owner_.lease / 3, 1)));
   };
-  update_timer_ = loop::Timer(owner_.services.loop, within_lease(timing.starter_initial_update_interval),
-                              [this, interval = within_lease(timing.starter_update_interval)] {
-                                update_timer_.restart(interval);
-                                on_update_due();
-                              });
+  const std::chrono::seconds interval = within_lease(timing.starter_update_interval);
+  const bool is_running = life_.stage == job::Life::Stage::running;
+  contact_timer_ = loop::Timer(owner_.services.loop,
+                               is_running ? within_lease(timing.starter_initial_update_interval) : interval,
+                               [this, interval] {
+                                 contact_timer_.restart(interval);
+                                 update_is_due_ = life_.stage == job::Life::Stage::running;
+                                 if (update_is_due_) return sample();
+                                 if (shadow_ && life_.stage != job::Life::Stage::reporting) shadow_->ping();
+                               });
 }
 
-void Activation::announce_start() {
-  announcement_timer_.cancel();
-  if (shadow_ && !reported_) shadow_->begin_execution();
+void Activation::set_frozen(bool frozen) {
+  if (std::exchange(frozen_, frozen).value_or(false) == frozen || !life_.may_have_processes()) return;
+  frozen ? supervision_->command().suspend() : supervision_->command().resume();
 }
 
-void Activation::on_update_due() {
-  if (!wrapping_up_) {
-    update_due_ = true;
-    sample();
-  } else if (shadow_ && worker_) {
-    classad::Ad event;
-    event.set("EventType", "AgentPing");
-    shadow_->notify(event, [this](const Result<>&) { owner_.shadow_answered(); });
-  }
+void Activation::assign_cpus(const guard::CpuAssignment& cpus) {
+  if (!life_.may_have_processes()) return;
+  guard::CpuAssignment next = cpus;
+  if (!node::may_borrow(owner_.services.node.settings, owner_.job, owner_.services.jobs_can_be_moved))
+    next.borrowed = {};
+  if (next == cpus_) return;
+  if (next.own != cpus_.own && !move_timer_.pending())
+    move_timer_ = loop::Timer(owner_.services.loop, kMoveReportDelay, [this] { publish_move(); });
+  cpus_ = std::move(next);
+  supervision_->command().set_cpus(cpus_);
 }
 
-void Activation::send_update() {
-  update_follows_announcement_ = announcement_timer_.pending();
-  if (!shadow_ || wrapping_up_ || update_follows_announcement_) return;
-  classad::Ad update = shadow_update(supervision_->status());
-  update.update(assignments());
-  shadow_->update_job(update, [this](const Result<>&) { owner_.shadow_answered(); });
+void Activation::publish_move() {
+  if (!life_.may_have_processes()) return;
+  if (status() == nullptr) return move_timer_.restart(kMoveReportDelay);  // the job is still starting
+  owner_.job.update(assignments());
+  send_update();
+  run_worker(job::refresh_ads_task(owner_.job, owner_.table.ad(owner_.slot), site_),
+             [](const job::WorkerReport&) {});
 }
 
-void Activation::on_exit() {
-  const guard::JobStatus& current = supervision_->status();
-  log::info("{}: ended with {} after {:.1f} s", label(), guard::describe_exit(current.wait_status),
-            current.usage.wall_seconds);
-  move_timer_ = {};
-  worker_.reset();
-  if (!failure_ && (failure_ = hold_for_overrun(current, allocation().resources))) {
-    log::warning("{}: held: {}", label(), failure_->reason);
-  }
-  if (shadow_) {
-    classad::Ad event;
-    event.set("EventType", "ActivationExecutionExit");
-    shadow_->notify(event);
-  }
-  if (const std::optional<std::string> fault = fault_of_sandbox(site_.sandbox)) return blame_node(*fault);
-  wrap_up();
-}
-
-// Does the next thing that is left once the job is not running. Safe to call again after any event.
-void Activation::wrap_up() {
-  wrapping_up_ = true;
-  lookup_ = {};
-  const bool may_be_running = started_ && !supervision_->is_gone() && seen_phase_ != guard::Phase::exited &&
-                              seen_phase_ != guard::Phase::failed;
-  if (over_ || (may_be_running && (command_ || seen_phase_ != guard::Phase::ready))) return;
-  if (abandoned_) return conclude();
-  if (!shadow_ || worker_ || reported_) return;
-
-  const bool exited = seen_phase_ == guard::Phase::exited;
-  if (failure_) {
-    if (exited) {
-      classad::Ad update = shadow_update(supervision_->status());
-      update.update(assignments());
-      shadow_->update_job(update);
-    }
-    reported_ = true;
-    const std::string slot = owner_.table.builder().full_name(owner_.slot.name);
-    return shadow_->report_failure({failure_->reason, failure_->code, failure_->subcode, slot},
-                                   [this](const Result<>&) { conclude(); });
-  }
-  if (unsettled_transfer_) return await_transfer_end();
-  if (!exited || stop_ == Stop::kill || output_result_) return report_exit();
-
-  const guard::JobStatus& current = supervision_->status();
-  const job::JobEnd end{stop_ == Stop::none ? job::JobEnd::Cause::exited : job::JobEnd::Cause::evicted,
-                        current.wait_status, current.pid};
-  const job::TransferOptions options = transfer_options(owner_.services);
-  if (!job::needs_output_task(owner_.job, site_, end, options)) return report_exit();
-  if (site_.transfers_files && !transfer_session_) return;
-  if (supervision_->is_gone()) return give_back(kSupervisorDied);
-  ++output_attempts_;
-  run_worker(job::output_task(owner_.job, site_, end, manifest_, transfer_peer(), options),
-             [this](job::WorkerReport report) { on_output(std::move(report)); });
-}
-
-void Activation::on_output(job::WorkerReport report) {
-  if (report.outcome == Outcome::node_fault) return blame_node(report.failure.reason);
-  if (report.outcome == Outcome::hold) return blame_job(std::move(report.failure));
-  if (report.outcome == Outcome::try_again) {
-    if (output_attempts_ >= kMaxOutputAttempts) return give_back(report.failure.reason);
-    // The next attempt then waits for the shadow's answer, so a network cut does not use them all up.
-    unsettled_transfer_ = pool::LastTransfer::unknown;
-    log::warning("{}: {}; trying again", label(), report.failure.reason);
-    retry_timer_ = loop::Timer(owner_.services.loop, kOutputRetryPause, [this] { wrap_up(); });
-    return;
-  }
-  output_result_ = std::move(report.update);
-  if (report.connected) unsettled_transfer_ = pool::LastTransfer::output;
-  wrap_up();
-}
-
-void Activation::await_transfer_end() {
-  if (std::exchange(awaits_transfer_end_, true)) return;
-  shadow_->await_transfer_end(*unsettled_transfer_, [this] {
-    awaits_transfer_end_ = false;
-    unsettled_transfer_.reset();
-    wrap_up();
-  });
-}
-
-void Activation::report_exit() {
-  const bool exited = seen_phase_ == guard::Phase::exited;
-  const int wait_status = exited ? supervision_->status().wait_status : 0;
-  classad::Ad update = exited ? shadow_update(supervision_->status()) : classad::Ad();
-  update.update(assignments());
-  if (output_result_) update.update(*output_result_);
-
-  pool::ExitReason reason = pool::ExitReason::exited;
-  if (stop_ != Stop::none) {
-    reason = pool::ExitReason::evicted;
-    stopped_because_.publish(update);
-  } else if (WIFSIGNALED(wait_status) && WCOREDUMP(wait_status)) {
-    reason = pool::ExitReason::core_dumped;
-  }
-  reported_ = true;
-  shadow_->job_exit(wait_status, reason, update, [this](const Result<>&) { conclude(); });
-}
-
-void Activation::conclude() {
-  if (std::exchange(over_, true)) return;
-  shadow_.reset();
-  worker_.reset();
-  update_timer_ = {};
-  retry_timer_ = {};
-  reconnect_limit_ = {};
-  if (supervision_) supervision_->finish();
-  owner_.ended();
-}
-
-void Activation::run_worker(const job::WorkerTask& task, WorkerCall::Done done) {
-  std::optional<guard::Guard> guard;
-  if (task.may_run_own_plugin())
-    guard = node::make_guard(owner_.services.node, allocation(), owner_.job, false);
-  worker_ = std::make_unique<WorkerCall>(owner_.services.loop, *supervision_, task, guard, label(),
-                                         [this, then = std::move(done)](job::WorkerReport report) {
-                                           worker_.reset();
-                                           then(std::move(report));
-                                         });
+void Activation::sample() {
+  if (life_.may_have_processes() && supervision_->job_is_alive()) supervision_->command().sample();
 }
 
 const guard::JobStatus* Activation::status() const {
-  const bool ran = seen_phase_ == guard::Phase::running || seen_phase_ == guard::Phase::suspended ||
-                   seen_phase_ == guard::Phase::exited;
+  const bool ran = seen_.phase == guard::Phase::running || seen_.phase == guard::Phase::suspended ||
+                   seen_.phase == guard::Phase::exited;
   return ran ? &supervision_->status() : nullptr;
-}
-
-classad::Ad Activation::starter_ad() const {
-  const config::Settings& settings = owner_.services.node.settings;
-  classad::Ad ad;
-  ad.set("StarterIpAddr", owner_.table.status().address);
-  ad.set("Name", owner_.table.builder().full_name(owner_.slot.name));
-  ad.set("Machine", settings.pool.full_hostname);
-  ad.set("UidDomain", settings.jobs.uid_domain);
-  ad.set("FileSystemDomain", settings.jobs.filesystem_domain);
-  ad.set("CondorScratchDir", site_.sandbox);
-  return ad;
-}
-
-std::string Activation::label() const {
-  return fmt::format("{}: job {}", owner_.slot.name, job_id_of(owner_.job));
-}
-
-const slots::Allocation& Activation::allocation() const {
-  return *owner_.table.manager().find(owner_.slot.name);
-}
-
-classad::Ad Activation::assignments() const {
-  return assigned_attributes(owner_.table.manager(), allocation());
-}
-
-job::TransferPeer Activation::transfer_peer() const {
-  return {owner_.job.string("TransferSocket").value_or(""), owner_.job.string("TransferKey").value_or(""),
-          transfer_session_.value_or(wire::SharedSession())};
 }
 
 }  // namespace startd::daemon

@@ -1,39 +1,39 @@
-// One pool job, from the shadow's first word to its last: the work of HTCondor's starter.
+// One pool job on the event loop: the work of HTCondor's starter. job::Life decides; this turns what shadow,
+// supervisor and workers say into its events, and carries out its effects.
 //
 // The job does not depend on the shadow, or on this object: a shadow may reconnect within the lease, and a
-// restarted daemon restores the activation from its fields and resumes the shadow's connection, which the
-// supervisor holds open. It reads from top to bottom in activation.cpp.
+// restarted daemon restores the activation from its record and resumes the shadow's connection, which the
+// supervisor holds open.
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 
-#include "agent/daemon/claims/job_setup.h"
-#include "agent/daemon/claims/worker_call.h"
-#include "agent/daemon/slot_table.h"
-#include "agent/loop/background.h"
-#include "agent/pool/links/shadow_link.h"
-#include "agent/pool/wire/address.h"
+#include "agent/daemon/claims/claim_record.h"
+#include "agent/daemon/claims/host_names.h"
+#include "agent/daemon/claims/node_health.h"
+#include "agent/daemon/claims/shadow_session.h"
 
 namespace startd::daemon {
-
-// Claim records store these numbers.
-enum class Stop { none, graceful, kill };
 
 class Activation {
  public:
   struct Owner {
     Services& services;
     SlotTable& table;
+    NodeHealth& health;
+    HostNames& host_names;
     Slot& slot;
     classad::Ad& job;  // kept up to date with the shadow's ad and the job's usage
     policy::Seconds lease;
     std::string claim;                      // its public name
-    std::function<Result<>()> save;         // stores to_fields()
+    std::function<Result<>()> save;         // stores record()
     std::function<void()> shadow_answered;  // the submit host is alive
-    std::function<void()> ended;            // called last; must not destroy the activation from inside
+    std::function<void()> shadow_lost;
+    std::function<void()> ended;  // called last; must not destroy the activation from inside
   };
 
   struct Shadow {
@@ -44,133 +44,101 @@ class Activation {
 
   Activation(Owner owner, Shadow shadow);
   // Fails if the job is gone.
-  static Result<std::unique_ptr<Activation>> restore(Owner owner, const Fields& fields);
-  explicit Activation(Owner owner);
+  static Result<std::unique_ptr<Activation>> restore(Owner owner, ActivationRecord record);
+  explicit Activation(Owner owner) : owner_(std::move(owner)) {}
   // Nothing while a restarted daemon would have nothing to take over.
-  std::optional<Fields> to_fields() const;
+  std::optional<ActivationRecord> record() const;
 
-  bool is_over() const { return over_; }
-  // Whether the shadow was told how the job ended.
-  bool has_reported() const { return reported_; }
-  // The shadow has ended the activation, and the job has not gone yet.
-  bool is_deactivated() const { return !may_reconnect_; }
-  bool has_shadow() const { return shadow_ != nullptr; }
+  const job::Life& life() const { return life_; }
+  bool is_over() const { return life_.stage == job::Life::Stage::over; }
   // Null until the job has started.
   const guard::JobStatus* status() const;
-  bool has_settled() const { return !started_ || over_ || supervision_->caught_up(); }
-  std::string supervisor_id() const { return supervision_ ? supervision_->id() : ""; }
+  bool has_settled() const { return !life_.may_have_processes() || supervision_->caught_up(); }
+  const std::string& supervisor_id() const { return supervisor_id_; }
   classad::Ad starter_ad() const;
 
   void reconnect(std::unique_ptr<pool::ShadowLink> link, const classad::Ad& shadow);
   // Evicts the job. The shadow gets `hold` in place of the eviction, if there is one.
-  void stop(Stop how, const policy::Eviction& why, std::optional<job::Hold> hold = std::nullopt);
+  void stop(job::Event::Order order, std::optional<job::Hold> hold = std::nullopt);
   // The shadow has ended the activation, so it will not come back once it has gone.
-  void expect_no_reconnect();
+  void expect_no_reconnect() { handle({job::Event::Kind::deactivated}, "its shadow has gone"); }
   // Ends the job and tells nobody.
-  void abandon(const std::string& reason);
+  void abandon(const std::string& reason) { handle({job::Event::Kind::abandoned}, reason); }
   void set_frozen(bool frozen);
   void assign_cpus(const guard::CpuAssignment& cpus);
   void sample();
 
  private:
-  static constexpr const char* kSupervisorDied = "the job's supervisor on the execute node has died";
+  using EventKind = job::Event::Kind;
 
+  // activation.cpp: the events. `reason` is for the log, should the event make us give the job up.
+  void handle(job::Event event, std::string reason = "");
+  void log_changes(const job::Life& before, const std::string& reason) const;
   void attach(std::unique_ptr<pool::ShadowLink> link);
   void share_shadow();
   void resume_shadow();
-  void drop_shadow();
-  void open_transfer_session();
-  void on_job_info(classad::Ad job, const Shadow& origin);
-  void make_sandbox(const job::SubmitHost& host);
+  void on_job(classad::Ad job, const wire::Ip& ip, bool is_local);
+  void on_status();
+  void on_usage(const guard::JobStatus& current);
+  void on_supervisor_lost();
+  void keep_in_touch();
+  void publish_move();
+  Supervision::Events supervisor_events();
+
+  // activation_effects.cpp
+  void carry_out(job::Effect effect);
   void fetch_input();
   void on_input(job::WorkerReport report);
-  void start_job();
-  void on_status();
-  void on_running();
+  void await_cpus();
+  void start();
   void announce_start();
-  void on_update_due();
-  void on_exit();
-  void send_update();
-  void publish_move();
-  void wrap_up();
+  void send_signal();
+  void send_output();
   void on_output(job::WorkerReport report);
-  void await_transfer_end();
   void report_exit();
-  void conclude();
-
-  void on_shadow_lost(const Error& why);
-  void await_shadow();
-  void on_supervisor_lost();
-  void fail(job::Hold failure);
-  void give_back(const std::string& reason) { fail({.reason = reason}); }
-  // Holds it, unless the node has taken its sandbox away.
-  void blame_job(job::Hold hold);
-  void blame_node(const std::string& fault);
-
-  Supervision::Events supervisor_events();
+  void report_failure();
+  void send_update();
+  // Once the shadow is ready for it. `make_task` is given the way to the shadow.
+  void run_transfer(std::function<job::WorkerTask(const job::TransferPeer&)> make_task,
+                    WorkerCall::Done done);
+  void run_worker(const job::WorkerTask& task, WorkerCall::Done done);
+  job::Hold enforce(const job::Verdict& verdict);
+  job::Circumstances circumstances() const;
+  Result<job::JobPlan> make_plan();
+  classad::Ad latest_update() const;
   std::string label() const;
   const slots::Allocation& allocation() const;
   classad::Ad assignments() const;
-  job::TransferPeer transfer_peer() const;
-  void run_worker(const job::WorkerTask& task, WorkerCall::Done done);
-  // Calls `then` with the shadow's answer; a refusal gives the job back.
-  template <typename T = void, typename Then>
-  pool::ShadowLink::Done<T> answered(Then then);
+
+  // What a step of the job's life waits for. Dropping it cancels all of that.
+  struct Task {
+    loop::Lifetime lifetime;
+    std::unique_ptr<WorkerCall> worker;
+    loop::Timer timer;
+  };
 
   Owner owner_;
-  std::unique_ptr<pool::ShadowLink> shadow_;
-  std::optional<wire::SharedSession> transfer_session_;
+  job::Life life_;
+  std::deque<std::pair<job::Event, std::string>> events_;  // the first is being handled
+  std::unique_ptr<ShadowSession> shadow_;
   std::unique_ptr<Supervision> supervision_;
-  std::unique_ptr<WorkerCall> worker_;
+  std::unique_ptr<Task> task_ = std::make_unique<Task>();
 
-  // Stored.
+  std::string supervisor_id_;
+  job::Account account_;
   job::JobSite site_;
   std::string manifest_;
-  Stop stop_ = Stop::none;
-  policy::Eviction stopped_because_;
-  std::optional<job::Hold> failure_;  // for the shadow, in place of the job's exit
-  bool may_reconnect_ = true;
-
-  std::optional<job::JobCommand> command_;  // until the job runs, to explain a failure
-  bool input_ready_ = false;
-  bool just_restored_ = false;  // until the supervisor's first status
-  bool started_ = false;        // the supervisor was told to start the job
-  guard::Phase seen_phase_ = guard::Phase::preparing;
-  std::size_t notes_logged_ = 0;
-  bool warned_of_threads_ = false;
-  bool update_due_ = false;
-  bool update_follows_announcement_ = false;
-  std::optional<bool> frozen_;
+  std::optional<guard::JobSpec> spec_;  // until the job runs, to explain a failure
   guard::CpuAssignment cpus_;
-  std::optional<classad::Ad> output_result_;
-  std::optional<pool::LastTransfer> unsettled_transfer_;  // the shadow may not have seen its end yet
-  bool awaits_transfer_end_ = false;
-  int output_attempts_ = 0;
-  bool wrapping_up_ = false;
-  bool abandoned_ = false;
-  bool reported_ = false;
-  bool over_ = false;
+  std::optional<bool> frozen_;
+  guard::JobStatus seen_;  // only its phase, its warning and its notes
+  bool update_is_due_ = false;
+  classad::Ad output_result_;
+  std::optional<loop::Clock::time_point> output_first_cut_;
 
-  loop::Background lookup_;
-  loop::Timer announcement_timer_;
-  loop::Timer update_timer_;
+  loop::Timer contact_timer_;
   loop::Timer move_timer_;
-  loop::Timer retry_timer_;
   loop::Timer reconnect_limit_;
-  loop::Lifetime lifetime_;
 };
-
-template <typename T, typename Then>
-pool::ShadowLink::Done<T> Activation::answered(Then then) {
-  return [this, next = std::move(then)](Result<T> answer) {
-    owner_.shadow_answered();
-    if (!answer) return give_back("the shadow refused a call: " + answer.error().message);
-    if constexpr (std::is_void_v<T>) {
-      next();
-    } else {
-      next(*std::move(answer));
-    }
-  };
-}
 
 }  // namespace startd::daemon

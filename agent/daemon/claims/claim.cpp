@@ -6,7 +6,6 @@
 #include "agent/daemon/clock.h"
 #include "agent/node/job_guard.h"
 #include "probes/base/log.h"
-#include "slots/classad/ad_text.h"
 
 namespace startd::daemon {
 namespace {
@@ -16,6 +15,7 @@ constexpr policy::Seconds kLongestLease = 365L * 24 * 3600;
 constexpr policy::Seconds kLongestAliveRetry = 30;
 // A schedd uses a claim within moments or releases it. One that does neither may have been restarted.
 constexpr std::chrono::seconds kIdleAliveInterval{10};
+constexpr int kAlivesWithoutKey = 3;
 // A shadow that has been told of its job's end sends a deactivation, whose answer closes or keeps the claim.
 constexpr std::chrono::seconds kDeactivationWait{2};
 
@@ -28,7 +28,7 @@ void copy_attribute(const classad::Ad& from, std::string_view name, classad::Ad&
 
 }  // namespace
 
-classad::Ad claimant_attributes(const classad::Ad& job, std::string_view prefix) {
+classad::Ad claimant_attributes(const classad::Ad& job, const classad::Ad& slot, std::string_view prefix) {
   const std::string user = job.string("User").value_or("");
   const std::string_view plain_prefix = prefix == "Remote" ? "" : prefix;
   classad::Ad ad;
@@ -38,7 +38,7 @@ classad::Ad claimant_attributes(const classad::Ad& job, std::string_view prefix)
     ad.set(fmt::format("{}AccountingGroup", plain_prefix),
            *group + user.substr(std::min(user.find('@'), user.size())));
   }
-  if (const std::optional<std::string> limits = job.string("ConcurrencyLimits")) {
+  if (const std::optional<std::string> limits = job.string("ConcurrencyLimits", &slot)) {
     ad.set(fmt::format("{}ConcurrencyLimits", plain_prefix), *limits);
   }
   return ad;
@@ -54,7 +54,7 @@ Result<> Claim::begin(ClaimContext& context, Slot& slot, const wire::ClaimId& id
   claim->alive_interval_ = request.alive_interval.count();
   claim->rank_ = rank;
   claim->job_ = request.job;
-  claim->claimant_ = claimant_attributes(request.job);
+  claim->claimant_ = claimant_attributes(request.job, context.table.ad(slot));
   claim->claimant_.set("ClientMachine", request.peer.text());
   copy_attribute(request.job, "ScheddName", claim->claimant_, "RemoteScheddName");
   for (const char* name : {"RemoteGroup", "RemoteNegotiatingGroup", "RemoteAutoregroup"}) {
@@ -64,37 +64,42 @@ Result<> Claim::begin(ClaimContext& context, Slot& slot, const wire::ClaimId& id
   slot.state.begin_claim(now().uptime, context.table.status().drain.has_value());
   if (Result<> saved = claim->save(); !saved) {
     slot.state.end_claim(now().uptime);
-    context.table.report_fault(saved.error().message);
+    context.health.suspect_node();
     return saved;
   }
   log::info("{}: claimed by {}", slot.name, request.job.string("User").value_or("an unnamed user"));
   claim->renew_lease();
+  context.host_names.find(request.peer, claim->lifetime_.watch(),
+                          [self = claim.get()](const std::string& name) {
+                            if (name.empty()) return;
+                            self->claimant_.set("ClientMachine", name);
+                            self->context_.table.touch(self->slot_, Change::routine);
+                          });
   slot.tenant = std::move(claim);
   context.table.touch(slot, Change::urgent);
   return {};
 }
 
-Result<wire::ClaimId> Claim::restore(ClaimContext& context, const Fields& record) {
-  const wire::ClaimId id = TRY(wire::ClaimId::parse(record.text("claim")));
-  classad::Ad job = TRY(classad::parse_ad(record.text("job")));
-  classad::Ad claimant = TRY(classad::parse_ad(record.text("claimant")));
-  const Fields running = TRY(Fields::decode(record.text("activation")));
-  Slot& slot = *TRY(context.table.restore(record));
+Result<wire::ClaimId> Claim::restore(ClaimContext& context, const Fields& fields) {
+  ClaimRecord record = TRY(ClaimRecord::from_fields(fields));
+  const wire::ClaimId id = TRY(wire::ClaimId::parse(record.claim));
+  Slot& slot = *TRY(context.table.restore(fields));
 
   auto claim = std::make_unique<Claim>(context, slot, id);
-  claim->schedd_address_ = record.text("schedd");
-  claim->alive_interval_ = record.integer("alive_interval").value_or(0);
-  claim->rank_ = record.real("rank").value_or(0);
-  claim->job_ = std::move(job);
-  claim->claimant_ = std::move(claimant);
-  if (record.has("activation")) {
-    Result<std::unique_ptr<Activation>> activation = Activation::restore(claim->owner(), running);
+  claim->schedd_address_ = std::move(record.schedd);
+  claim->alive_interval_ = record.alive_interval;
+  claim->rank_ = record.rank;
+  claim->job_ = std::move(record.job);
+  claim->claimant_ = std::move(record.claimant);
+  if (record.activation) {
+    Result<std::unique_ptr<Activation>> activation =
+        Activation::restore(claim->owner(), *std::move(record.activation));
     if (!activation)
       log::warning("{}: job {} is lost: {}", slot.name, job_id_of(claim->job_), activation.error().message);
     claim->activation_ = std::move(activation).value_or(nullptr);
   }
   if (!claim->activation_) slot.state.end_job(now().uptime);
-  if (claim->activation_ && claim->activation_->is_deactivated()) claim->limit_vacating();
+  if (claim->activation_ && !claim->activation_->life().fate.may_reconnect) claim->limit_vacating();
   claim->renew_lease();
   // The claim may have ended while nobody listened here.
   claim->alive_timer_.restart({});
@@ -106,21 +111,25 @@ Result<wire::ClaimId> Claim::restore(ClaimContext& context, const Fields& record
 Activation::Owner Claim::owner() {
   return {.services = context_.services,
           .table = context_.table,
+          .health = context_.health,
+          .host_names = context_.host_names,
           .slot = slot_,
           .job = job_,
           .lease = lease(),
           .claim = id_.public_text(),
           .save = [this] { return save(); },
-          .shadow_answered = [this] { extend_lease(); },
+          .shadow_answered = [this] { renew_lease(); },
+          .shadow_lost = [this] { schedule_alive(); },
           .ended = [this] { on_activation_ended(); }};
 }
 
-std::optional<std::string> Claim::reason_to_refuse(const classad::Ad& job) {
+std::optional<std::pair<pool::Refusal, std::string>> Claim::reason_to_refuse(const classad::Ad& job) {
   context_.table.advance(slot_);
-  if (slot_.state.state() != policy::State::claimed) return slot_.state.eviction().reason;
-  if (!context_.table.status().fault.empty()) return context_.table.status().fault;
+  if (slot_.state.state() != policy::State::claimed)
+    return {{pool::Refusal::preempted, slot_.state.eviction().reason}};
+  if (!context_.table.status().fault.empty()) return {{pool::Refusal::broken, context_.table.status().fault}};
   if (!classad::accepts(context_.table.policy_ad(slot_), job))
-    return "the slot's Requirements are not true of this job";
+    return {{pool::Refusal::no_match, "the slot's Requirements are not true of this job"}};
   return std::nullopt;
 }
 
@@ -132,15 +141,15 @@ void Claim::activate(pool::ActivationRequest request, pool::ActivationReply repl
     return activation_->abandon("the schedd sent another job");
   }
   ++context_.table.status().counters.activation_requests;
-  if (const std::optional<std::string> reason = reason_to_refuse(request.job)) {
-    log::info("{}: refused job {}: {}", slot_.name, job_id_of(request.job), *reason);
-    return reply.refuse(*reason);
+  if (const auto refusal = reason_to_refuse(request.job)) {
+    log::info("{}: refused job {}: {}", slot_.name, job_id_of(request.job), refusal->second);
+    return reply.refuse(refusal->first, refusal->second);
   }
   std::unique_ptr<pool::ShadowLink> link = reply.accept();
   if (!link) return;
 
   job_ = std::move(request.job);
-  claimant_.update(claimant_attributes(job_));
+  claimant_.update(claimant_attributes(job_, context_.table.ad(slot_)));
   const policy::Situation situation = context_.table.situation(slot_);
   rank_ = situation.of_slot("Rank").real().value_or(0);
   slot_.state.begin_job(situation);
@@ -159,7 +168,7 @@ void Claim::deactivate(pool::Deactivation how, pool::DeactivationReply reply) {
   const bool graceful = how == pool::Deactivation::graceful || how == pool::Deactivation::final_transfer;
   if (activation_ && !graceful) kill_job(deactivation());
   if (activation_ && graceful && !vacate_timer_.pending()) {
-    activation_->stop(Stop::graceful, deactivation());
+    activation_->stop({job::Stop::graceful, deactivation(), how == pool::Deactivation::final_transfer});
     limit_vacating();
   }
   // A schedd that is told of a claim's closing forgets it without a release.
@@ -178,7 +187,7 @@ void Claim::limit_vacating() {
 }
 
 void Claim::kill_job(const policy::Eviction& why, std::optional<job::Hold> hold) {
-  activation_->stop(Stop::kill, why, std::move(hold));
+  activation_->stop({job::Stop::kill, why}, std::move(hold));
   if (kill_timer_.pending()) return;
   // A shadow that does not answer must not keep the slot.
   const std::chrono::seconds limit(context_.services.node.settings.timing.killing_timeout);
@@ -194,10 +203,11 @@ void Claim::on_activation_ended() {
     context_.services.job_ended(history_entry(context_.table.ad(slot_), *status, job_));
   }
   (void)save();
-  const bool awaits_shadow =
-      activation_->has_reported() && !next_job_ && !kill_timer_.pending() && !vacate_timer_.pending();
-  job_cleared_ = loop::Timer(context_.services.loop, awaits_shadow ? kDeactivationWait : loop::Duration(),
-                             [this] { clear_job(); });
+  const bool awaits_deactivation =
+      activation_->life().was_reported && !next_job_ && !kill_timer_.pending() && !vacate_timer_.pending();
+  job_cleared_ =
+      loop::Timer(context_.services.loop, awaits_deactivation ? kDeactivationWait : loop::Duration(),
+                  [this] { clear_job(); });
 }
 
 void Claim::clear_job() {
@@ -224,7 +234,8 @@ void Claim::release() {
 }
 
 Result<> Claim::locate(const pool::LocateRequest& request) {
-  if (!activation_ || !activation_->to_fields() || job_.string("GlobalJobId") != request.global_job_id) {
+  if (!activation_ || !activation_->life().is_worth_storing() ||
+      job_.string("GlobalJobId") != request.global_job_id) {
     return fail("the job is no longer on {}", slot_.name);
   }
   renew_lease();
@@ -234,7 +245,8 @@ Result<> Claim::locate(const pool::LocateRequest& request) {
 }
 
 void Claim::reconnect(const pool::ReconnectRequest& request, pool::ReconnectReply reply) {
-  if (!activation_ || !activation_->to_fields()) return reply.refuse("the job is no longer here");
+  if (!activation_ || !activation_->life().is_worth_storing())
+    return reply.refuse("the job is no longer here");
   renew_lease();
   if (std::unique_ptr<pool::ShadowLink> link = reply.accept(activation_->starter_ad())) {
     activation_->reconnect(std::move(link), request.shadow);
@@ -250,19 +262,21 @@ policy::Seconds Claim::lease() const {
 }
 
 void Claim::renew_lease() {
-  extend_lease();
   schedule_alive();
-}
-
-void Claim::extend_lease() {
   lease_timer_ = loop::Timer(context_.services.loop, std::chrono::seconds(lease()), [this] {
     lose(fmt::format("nothing was heard from the submit host for {} s", lease()));
   });
 }
 
+bool Claim::awaits_shadow() const {
+  return activation_ && activation_->life().shadow == job::Life::Shadow::awaited;
+}
+
+// A shadow answers at least three times in each lease. While it does, the schedd is spared the question.
 void Claim::schedule_alive() {
-  loop::Duration delay = loop::Duration(std::chrono::seconds(lease())) / 3;
-  if (!activation_) delay = std::min<loop::Duration>(delay, kIdleAliveInterval);
+  const loop::Duration whole = std::chrono::seconds(lease());
+  const loop::Duration delay =
+      activation_ && !awaits_shadow() ? whole / 2 : std::min<loop::Duration>(whole / 3, kIdleAliveInterval);
   alive_timer_ = loop::Timer(context_.services.loop, delay, [this] { send_alive(); });
 }
 
@@ -275,13 +289,30 @@ void Claim::send_alive() {
 }
 
 void Claim::on_alive(const Result<pool::AliveAnswer>& answer) {
-  if (answer && answer->claim_is_known) return renew_lease();
-  // Anyone could say that the key is unknown, and a restarted schedd may not have read it yet. So that ends
-  // no job.
-  if (!answer && (activation_ || answer.error().code != ENOKEY))
+  const bool lacks_key = !answer && answer.error().code == ENOKEY;
+  alives_without_key_ = lacks_key && awaits_shadow() ? alives_without_key_ + 1 : 0;
+  if (answer && answer->claim_is_known) {
+    if (awaits_shadow()) ask_about_job();
+    return renew_lease();
+  }
+  // Anyone could say that the key is unknown, and a restarted schedd may not have read it yet. So that ends a
+  // job only if it has lost its shadow too, and the schedd keeps saying so.
+  if (!answer && (!lacks_key || (activation_ && alives_without_key_ < kAlivesWithoutKey))) {
+    if (alives_without_key_ > 0) alive_timer_.restart(kIdleAliveInterval);
     return log::debug("{}: cannot renew the lease: {}", slot_.name, answer.error().message);
+  }
   schedd_knows_of_end_ = true;
   lose("the schedd no longer knows the claim");
+}
+
+// A shadow that could not tell us to stop sleeps out the lease, and the schedd keeps its claim meanwhile.
+void Claim::ask_about_job() {
+  job_query_ =
+      pool::ScheddCall::job_is_running(context_.services.loop, context_.network, schedd_address_, id_, job_,
+                                       [this](const Result<bool>& running) {
+                                         if (running && !*running && awaits_shadow())
+                                           lose("the job was removed or held while we were out of reach");
+                                       });
 }
 
 void Claim::lose(const std::string& reason) {
@@ -302,7 +333,10 @@ void Claim::publish(classad::Ad& slot_ad) const {
     if (const classad::Expr* value = job_.find(name)) wanted.set(name, *value);
   }
   slot_ad.update(job::without_secrets(wanted));
-  if (const guard::JobStatus* status = activation_->status()) slot_ad.update(usage_attributes(*status));
+  if (const guard::JobStatus* status = activation_->status()) {
+    slot_ad.update(usage_attributes(*status));
+    slot_ad.set("JobPid", status->pid);
+  }
 }
 
 void Claim::follow_state() {
@@ -315,7 +349,7 @@ void Claim::follow_state() {
   std::optional<job::Hold> hold;
   if (eviction.hold_subcode) hold = hold_by_policy(eviction.reason, *eviction.hold_subcode);
   if (activity == policy::Activity::killing) return kill_job(eviction, std::move(hold));
-  activation_->stop(Stop::graceful, eviction, std::move(hold));
+  activation_->stop({job::Stop::graceful, eviction}, std::move(hold));
 }
 
 void Claim::assign_cpus(const guard::CpuAssignment& cpus) {
@@ -346,19 +380,16 @@ std::string Claim::stored_essentials() const {
 }
 
 Result<> Claim::save() {
-  Fields record = context_.table.record_of(slot_);
-  record.add("kind", "claim").add("claim", id_.secret_text()).add("schedd", schedd_address_);
-  record.add_integer("alive_interval", alive_interval_).add_real("rank", rank_);
-  record.add("claimant", classad::to_new_syntax(claimant_));
-  if (const std::optional<Fields> running = activation_ ? activation_->to_fields() : std::nullopt) {
-    record.add("activation", running->encode()).add("job", classad::to_new_syntax(job_));
+  ClaimRecord record{id_.secret_text(), schedd_address_, alive_interval_, rank_, claimant_};
+  if (activation_) record.activation = activation_->record();
+  if (record.activation) {
+    record.job = job_;
   } else {
-    classad::Ad terms;
-    copy_attribute(job_, "JobLeaseDuration", terms, "JobLeaseDuration");
-    record.add("job", classad::to_new_syntax(terms));
+    copy_attribute(job_, "JobLeaseDuration", record.job, "JobLeaseDuration");
   }
   saved_essentials_ = stored_essentials();
-  Result<> saved = context_.services.records.save(slot_.name, record);
+  Result<> saved =
+      context_.services.records.save(slot_.name, record.to_fields(context_.table.record_of(slot_)));
   if (!saved) log::error("{}: {}", slot_.name, saved.error().message);
   return saved;
 }

@@ -16,20 +16,23 @@ namespace startd::daemon {
 struct ClaimContext {
   Services& services;
   SlotTable& table;
+  NodeHealth& health;
+  HostNames host_names;
   pool::NetworkOptions network;
   // `schedd` is empty if the schedd knows already.
   std::function<void(const wire::ClaimId& claim, const std::string& schedd)> ended;
 };
 
 // RemoteUser, RemoteOwner, AccountingGroup and the like. With the prefix "Preempting", those of a challenger.
-classad::Ad claimant_attributes(const classad::Ad& job, std::string_view prefix = "Remote");
+classad::Ad claimant_attributes(const classad::Ad& job, const classad::Ad& slot,
+                                std::string_view prefix = "Remote");
 
 class Claim final : public Tenant {
  public:
   // These make the claim the tenant of a slot.
   static Result<> begin(ClaimContext& context, Slot& slot, const wire::ClaimId& id,
                         const pool::ClaimRequest& request, double rank);
-  static Result<wire::ClaimId> restore(ClaimContext& context, const Fields& record);
+  static Result<wire::ClaimId> restore(ClaimContext& context, const Fields& fields);
   Claim(ClaimContext& context, Slot& slot, wire::ClaimId id);
 
   const wire::ClaimId& id() const { return id_; }
@@ -61,16 +64,17 @@ class Claim final : public Tenant {
   };
 
   Activation::Owner owner();
-  std::optional<std::string> reason_to_refuse(const classad::Ad& job);
+  std::optional<std::pair<pool::Refusal, std::string>> reason_to_refuse(const classad::Ad& job);
   void on_activation_ended();
   void clear_job();
   void limit_vacating();
   void kill_job(const policy::Eviction& why, std::optional<job::Hold> hold = std::nullopt);
   policy::Seconds lease() const;
-  void extend_lease();
   void schedule_alive();
   void send_alive();
   void on_alive(const Result<pool::AliveAnswer>& answer);
+  void ask_about_job();
+  bool awaits_shadow() const;
   void lose(const std::string& reason);
   Result<> save();
   // What a record must be rewritten for, apart from the activation's own changes.
@@ -97,6 +101,9 @@ class Claim final : public Tenant {
   loop::Timer lease_timer_;
   loop::Timer alive_timer_;
   pool::ScheddCall alive_call_;
+  pool::ScheddCall job_query_;
+  int alives_without_key_ = 0;  // in a row
+  loop::Lifetime lifetime_;
 };
 
 }  // namespace startd::daemon

@@ -19,7 +19,12 @@ Claim* claim_in(const Slot& slot) { return dynamic_cast<Claim*>(slot.tenant.get(
 ClaimTable::ClaimTable(Services& services, SlotTable& table, pool::NetworkOptions network)
     : services_(services),
       table_(table),
-      context_{services, table, std::move(network),
+      health_(services, table, [this] { daemon_core_->everything_changed(); }),
+      context_{services,
+               table,
+               health_,
+               HostNames(services.loop),
+               std::move(network),
                [this](const wire::ClaimId& id, const std::string& schedd) { on_claim_ended(id, schedd); }} {}
 
 Result<> ClaimTable::restore(const Fields& record) {
@@ -118,7 +123,7 @@ Result<> ClaimTable::challenge(Slot& slot, Applicant& applicant) {
   }
   NodeCounters& counters = table_.status().counters;
   ++(rank > current->rank() ? counters.rank_preemptions : counters.priority_preemptions);
-  slot.challenger = claimant_attributes(applicant.request.job, "Preempting");
+  slot.challenger = claimant_attributes(applicant.request.job, table_.ad(slot), "Preempting");
   slot.challenger->set("PreemptingRank", rank);
   challengers_.emplace(slot.name, std::move(applicant));
   return {};
@@ -244,7 +249,7 @@ void ClaimTable::leave(std::chrono::milliseconds limit, std::function<void()> do
 
 void ClaimTable::activate_claim(pool::ActivationRequest request, pool::ActivationReply reply) {
   Claim* claim = find_claim(request.claim);
-  if (claim == nullptr) return reply.refuse("the slot is not claimed");
+  if (claim == nullptr) return reply.refuse(pool::Refusal::unclaimed, "the slot is not claimed");
   claim->activate(std::move(request), std::move(reply));
 }
 

@@ -16,6 +16,8 @@ class ClaimTable : public pool::CommandHandler {
   ClaimTable(Services& services, SlotTable& table, pool::NetworkOptions network);
 
   Result<> restore(const Fields& record);
+  // Once the records are restored, and after each reconfiguration.
+  void prove_node() { health_.prove(); }
   // Gives a slot whose tenant has left to the claim that waits for it.
   void on_vacated(Slot& slot);
   // After each round of the policy.
@@ -41,6 +43,8 @@ class ClaimTable : public pool::CommandHandler {
   // The ids with which the slot can be claimed, or its claim preempted. There is at least one.
   const std::vector<wire::ClaimId>& offers_of(Slot& slot);
   void withdraw_all_offers();
+  // A node offers nothing before its first trial job. One that has taken over claims keeps its ads meanwhile.
+  bool awaits_trial() const { return !health_.has_result() && !table_.has_tenants(); }
 
   Services& services_;
   SlotTable& table_;
@@ -68,6 +72,7 @@ class ClaimTable : public pool::CommandHandler {
   void refuse(Applicant& applicant, const Error& why);
   void on_claim_ended(const wire::ClaimId& id, const std::string& schedd);
 
+  NodeHealth health_;
   ClaimContext context_;
   std::map<std::string, std::vector<wire::ClaimId>> offers_;  // by slot
   std::map<std::string, Applicant> challengers_;              // by slot

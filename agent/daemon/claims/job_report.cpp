@@ -1,6 +1,5 @@
 #include "agent/daemon/claims/job_report.h"
 
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -13,17 +12,10 @@ namespace {
 using node::thousandths;
 using node::units_of;
 
-constexpr int kOutOfMemorySubcode = 102;
-
-std::optional<job::StartStep> step_of_job(guard::StartStep step) {
-  switch (step) {
-    case guard::StartStep::working_folder: return job::StartStep::working_folder;
-    case guard::StartStep::input: return job::StartStep::input;
-    case guard::StartStep::output: return job::StartStep::output;
-    case guard::StartStep::error_output: return job::StartStep::error;
-    case guard::StartStep::exec: return job::StartStep::exec;
-    default: return std::nullopt;
-  }
+void add_exit(classad::Ad& ad, int wait_status) {
+  const bool by_signal = WIFSIGNALED(wait_status);
+  ad.set("ExitBySignal", by_signal);
+  ad.set(by_signal ? "ExitSignal" : "ExitCode", by_signal ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status));
 }
 
 }  // namespace
@@ -74,14 +66,9 @@ classad::Ad shadow_update(const guard::JobStatus& status) {
   }
   ad.set("JobState", "Exited");
   ad.set("JobDuration", thousandths(status.usage.wall_seconds));
-  const bool by_signal = WIFSIGNALED(status.wait_status);
-  ad.set("ExitBySignal", by_signal);
-  if (by_signal) {
-    ad.set("ExitSignal", WTERMSIG(status.wait_status));
+  add_exit(ad, status.wait_status);
+  if (WIFSIGNALED(status.wait_status))
     ad.set("ExitReason", fmt::format("died on signal {}", WTERMSIG(status.wait_status)));
-  } else {
-    ad.set("ExitCode", WEXITSTATUS(status.wait_status));
-  }
   return ad;
 }
 
@@ -109,42 +96,37 @@ double load_of(const guard::JobStatus& status) {
   return usage.recent_cpus * (usage.cpus > 0 ? std::max(1.0, usage.threads / usage.cpus) : 1);
 }
 
-std::optional<job::Hold> hold_for_overrun(const guard::JobStatus& status, const slots::Resources& slot) {
-  const int code = node::hold_code_of(status.overrun);
-  switch (status.overrun) {
-    case guard::Overrun::none: break;
-    case guard::Overrun::memory:
-      return job::Hold{
-          code, kOutOfMemorySubcode,
-          fmt::format("The job went over its memory limit of {} MB, with a peak of {} MB. Submit it "
-                      "with a higher request_memory.",
-                      slot.memory_mib, units_of(status.usage.peak_memory_bytes, kMiB))};
-    case guard::Overrun::processes:
-      return job::Hold{code, 0, "The job went over this node's limit of processes and threads per job."};
-    case guard::Overrun::threads:
-      return job::Hold{
-          code, 0, "The job " + guard::oversubscription_advice(status.usage, static_cast<int>(slot.cpus))};
-  }
-  return std::nullopt;
+classad::Ad ticket_of_execution(const guard::JobStatus& status) {
+  classad::Ad ticket;
+  ticket.set("Who", "itself");
+  ticket.set("How", "OF_ITS_OWN_ACCORD");
+  ticket.set("HowCode", 0);
+  ticket.set("When", static_cast<std::int64_t>(status.exit_time));
+  add_exit(ticket, status.wait_status);
+  return ticket;
 }
 
-std::optional<job::Hold> hold_for_start_failure(const guard::JobStatus& status,
-                                                const job::JobCommand* command) {
-  const int code = status.failure.code;
-  if (code == ENOSPC || code == EAGAIN || code == ENOMEM || code == EMFILE || code == ENFILE)
-    return std::nullopt;
-  const std::optional<job::StartStep> step = step_of_job(status.failed_step);
-  if (step && command != nullptr) return job::start_failure(*command, *step, code);
-  if (step || status.failed_step == guard::StartStep::account) {
-    return job::Hold{job::hold_code::kFailedToCreateProcess, code, status.failure.message};
-  }
-  return std::nullopt;
+classad::Ad resumption_update() {
+  classad::Ad update;
+  update.set("JobState", "Running");
+  return update;
 }
 
-std::optional<std::string> fault_of_sandbox(const std::string& sandbox) {
-  struct stat info {};
-  if (stat(sandbox.c_str(), &info) == 0 || errno != ENOENT) return std::nullopt;
-  return fmt::format("the sandbox {} has disappeared", sandbox);
+classad::Ad attributes_for_execute_event(const classad::Ad& slot, const classad::Ad& job) {
+  std::vector<std::string> names = split(job.string("UserLogExecuteEventAttrs").value_or(""));
+  names.emplace_back("MachineResources");
+  for (const std::string& resource : split(slot.string("MachineResources").value_or("")))
+    names.insert(names.end(), {resource, "Available" + resource});
+  classad::Ad ad;
+  for (const std::string& name : names) {
+    const classad::Expr* value = slot.find(name);
+    if (value == nullptr) continue;
+    ad.set(name, *value);
+    for (const classad::Reference& reference : value->references()) {
+      if (const classad::Expr* named = slot.find(reference.name)) ad.set(reference.name, *named);
+    }
+  }
+  return ad;
 }
 
 job::Hold hold_by_policy(std::string reason, int subcode) {

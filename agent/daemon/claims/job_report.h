@@ -1,10 +1,8 @@
 // What a job's supervisor measured, in the words of HTCondor's ads and holds.
 #pragma once
 
-#include <optional>
-
 #include "agent/guard/job_status.h"
-#include "agent/job/job_command.h"
+#include "agent/job/hold.h"
 #include "slots/carving/slot_manager.h"
 
 namespace startd::daemon {
@@ -22,13 +20,12 @@ classad::Ad history_entry(const classad::Ad& slot, const guard::JobStatus& statu
 // What the job adds to the machine's load average.
 double load_of(const guard::JobStatus& status);
 
-// The hold for a job that the guard ended.
-std::optional<job::Hold> hold_for_overrun(const guard::JobStatus& status, const slots::Resources& slot);
-// The hold for a job that never ran. Nothing if the node is to blame.
-std::optional<job::Hold> hold_for_start_failure(const guard::JobStatus& status,
-                                                const job::JobCommand* command);
-// Set if the sandbox is gone. Whatever became of the job then is no doing of its own.
-std::optional<std::string> fault_of_sandbox(const std::string& sandbox);
+// ToE, which makes the user log say that a job ended of its own accord.
+classad::Ad ticket_of_execution(const guard::JobStatus& status);
+classad::Ad resumption_update();
+// The slot's resources, and what the job's ulog_execute_attrs asks for.
+classad::Ad attributes_for_execute_event(const classad::Ad& slot, const classad::Ad& job);
+
 job::Hold hold_by_policy(std::string reason, int subcode);
 
 }  // namespace startd::daemon

@@ -12,6 +12,7 @@
 #include "agent/loop/event_loop.h"
 #include "agent/pool/options.h"
 #include "agent/pool/wire/claim_id.h"
+#include "slots/classad/ad.h"
 
 namespace startd::pool {
 
@@ -28,6 +29,11 @@ class ScheddCall {
   [[nodiscard]] static ScheddCall alive(loop::EventLoop& loop, const NetworkOptions& network,
                                         std::string_view schedd_address, const wire::ClaimId& claim,
                                         std::function<void(Result<AliveAnswer>)> done);
+  // Whether the schedd still takes the job to be running. If not, no shadow will come back for it.
+  [[nodiscard]] static ScheddCall job_is_running(loop::EventLoop& loop, const NetworkOptions& network,
+                                                 std::string_view schedd_address, const wire::ClaimId& claim,
+                                                 const classad::Ad& job,
+                                                 std::function<void(Result<bool>)> done);
   [[nodiscard]] static ScheddCall release(loop::EventLoop& loop, const NetworkOptions& network,
                                           std::string_view schedd_address, const wire::ClaimId& claim,
                                           std::function<void(Result<>)> done);

@@ -21,9 +21,6 @@ constexpr int kGetSessionInfo = 288;
 constexpr int kEventNotification = 304;
 constexpr int kRemoteErrorEvent = 21;
 
-// A shadow may wait long for a busy schedd. One that is still alive after this will reconnect.
-constexpr std::chrono::seconds kShadowAnswerTime{1200};
-
 constexpr std::chrono::microseconds kFirstTransferPause{500};
 constexpr std::string_view kTransferringInput = "TransferringInput";
 constexpr std::string_view kTransferringOutput = "TransferringOutput";
@@ -102,10 +99,15 @@ Result<std::unique_ptr<ShadowLink>> ShadowLink::resume(loop::EventLoop& loop, st
   link->bookmark_ = std::move(shared[1]);
   if (at.awaits_answer) {
     link->calls_.push_back({at.last_call, MessageWriter(), Answer::bare_result});
-    link->connection_->set_deadline(kShadowAnswerTime);
+    link->connection_->set_deadline(link->patience_);
     if (at.last_call == kGetJobInfo) link->expect_long_answer();
   }
   return link;
+}
+
+void ShadowLink::wait_at_least(std::chrono::seconds patience) {
+  patience_ = std::max(patience_, patience);
+  if (connection_ && !calls_.empty()) connection_->set_deadline(patience_);
 }
 
 void ShadowLink::get_job_info(Done<classad::Ad> done) {
@@ -193,7 +195,7 @@ void ShadowLink::enqueue(Call call) {
 
 void ShadowLink::start_next() {
   if (calls_.empty()) return connection_->clear_deadline();
-  connection_->set_deadline(kShadowAnswerTime);
+  connection_->set_deadline(patience_);
   if (bookmark_)
     place_bookmark(bookmark_, *connection_, calls_.front().number, calls_.front().request.data().size());
   if (bookmark_ && calls_.front().number == kGetJobInfo) expect_long_answer();

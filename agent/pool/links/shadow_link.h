@@ -51,6 +51,8 @@ class ShadowLink {
   static Result<std::unique_ptr<ShadowLink>> resume(loop::EventLoop& loop, std::vector<Fd> shared);
 
   void on_closed(std::function<void(const Error&)> callback) { on_closed_ = std::move(callback); }
+  // For each answer.
+  void wait_at_least(std::chrono::seconds patience);
 
   // The job's ad, with ClaimId, TransferKey and TransferSocket.
   void get_job_info(Done<classad::Ad> done);
@@ -91,6 +93,8 @@ class ShadowLink {
   void close(const Error& why);
 
   std::unique_ptr<Connection> connection_;
+  // A shadow may wait long for a busy schedd. One that is still alive after this will reconnect.
+  std::chrono::seconds patience_{1200};
   Fd bookmark_;  // once shared
   bool answer_is_noted_ = false;
   std::list<Call> calls_;  // the first has been sent

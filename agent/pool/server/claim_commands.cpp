@@ -105,7 +105,7 @@ Result<> serve_activate_claim(CommandCall& call) {
     call.services.handler.activate_claim({*claim, std::move(job), call.peer, call.peer_is_local},
                                          std::move(reply));
   } else {
-    reply.refuse("the claim has ended");
+    reply.refuse(Refusal::unknown_claim, "the claim has ended");
   }
   return {};
 }
@@ -116,11 +116,12 @@ std::unique_ptr<ShadowLink> ActivationReply::accept() {
 
 void ActivationReply::try_again() { finish(wire::MessageWriter().integer(kTryAgain)); }
 
-void ActivationReply::refuse(std::string_view reason) {
+void ActivationReply::refuse(Refusal code, std::string_view reason) {
   wire::MessageWriter answer = wire::MessageWriter().integer(kRefused);
   classad::Ad why;
   why.set("Analyze", reason);
   why.set("VacateReason", reason);
+  why.set("VacateReasonCode", static_cast<int>(code));
   finish(wants_reason_ ? answer.ad(why) : answer);
 }
 

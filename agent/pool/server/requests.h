@@ -82,6 +82,15 @@ struct ActivationRequest {
   bool peer_is_local = false;  // it is on this host
 };
 
+// The VacateReasonCode of a refused activation.
+enum class Refusal {
+  no_match = 1027,
+  preempted = 1030,
+  broken = 1031,
+  unclaimed = 1033,
+  unknown_claim = 1034
+};
+
 class ActivationReply : public PendingReply {
  public:
   ActivationReply(std::weak_ptr<Exchange> exchange, bool wants_reason)
@@ -91,7 +100,7 @@ class ActivationReply : public PendingReply {
   [[nodiscard]] std::unique_ptr<ShadowLink> accept();
   // Costs at least a second: prefer to keep the reply until ready.
   void try_again();
-  void refuse(std::string_view reason);
+  void refuse(Refusal code, std::string_view reason);
 
  private:
   bool wants_reason_;

@@ -23,6 +23,7 @@ inline constexpr int kMatchInfo = 440;
 inline constexpr int kAlive = 441;
 inline constexpr int kRequestClaim = 442;
 inline constexpr int kReleaseClaim = 443;
+inline constexpr int kQueryJobAds = 516;
 inline constexpr int kActivateClaim = 444;
 inline constexpr int kVacateAllClaims = 447;
 inline constexpr int kDaemonsOffFlex = 452;

@@ -159,7 +159,7 @@ class Keeper {
                                  .folders = folders_,
                                  .jobs_folder = jobs_folder_,
                                  .enforcement = launcher_.enforcement(),
-                                 .has_root_keeper = is_root_,
+                                 .privileges = privileges_,
                                  .keeper = Channel(std::move(theirs)),
                                  .control = std::move(control_),
                                  .earlier_runs = std::move(earlier_runs)});
@@ -249,7 +249,7 @@ class Keeper {
   ServiceAccount account_;
   Folders folders_;
   std::string jobs_folder_ = launch_policy(current_.settings, account_).jobs_folder;
-  bool is_root_ = privileges().switches_users;
+  Privileges privileges_ = privileges();
   Launcher launcher_;
   Fd lock_;
   Fd control_;

@@ -8,6 +8,7 @@
 #include "agent/node/node_source.h"
 #include "agent/root/keeper/folders.h"
 #include "agent/root/supervisor/launcher.h"
+#include "probes/host/privileges.h"
 #include "probes/machine.h"
 
 namespace startd::root {
@@ -19,7 +20,7 @@ struct DaemonStart {
   Folders folders;
   std::string jobs_folder;
   guard::Enforcement enforcement = guard::Enforcement::affinity;
-  bool has_root_keeper = false;
+  Privileges privileges;  // the keeper's
   Channel keeper;
   Fd control;                                   // listening
   std::vector<local::RunningJob> earlier_runs;  // the keeper's user started these while no daemon ran

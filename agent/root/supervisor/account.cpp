@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "probes/base/text.h"
@@ -51,6 +52,15 @@ Result<Account> find_job_account(const std::string& name, const LaunchPolicy& po
   account.groups = groups_of(account.name.c_str(), account.gid);
   std::erase_if(account.groups, is_privileged);
   return account;
+}
+
+Result<> choose_primary_group(Account& account, const std::string& group) {
+  if (group.empty()) return {};
+  const auto* entry = getgrnam(group.c_str());
+  if (entry == nullptr || std::ranges::count(account.groups, entry->gr_gid) == 0)
+    return fail("the account {} is in no group \"{}\" on this node", account.name, printable(group));
+  account.gid = entry->gr_gid;
+  return {};
 }
 
 void preload_account_lookups() {

@@ -24,6 +24,9 @@ struct Account {
 // May wait for a directory service.
 Result<Account> find_job_account(const std::string& name, const LaunchPolicy& policy);
 
+// Only one that the account is in already. Does nothing if `group` is empty.
+Result<> choose_primary_group(Account& account, const std::string& group);
+
 // Loads the libraries that look-ups need, so that all supervisors share one copy.
 void preload_account_lookups();
 

@@ -24,6 +24,8 @@ ExecutionContext::ExecutionContext(const SupervisorSetup& setup)
 Result<> ExecutionContext::prepare(const Assignment& job, guard::JobStatus& status) {
   status.failed_step = guard::StartStep::account;
   TRY(find_user(job.request));
+  status.failed_step = guard::StartStep::group;
+  TRY(choose_primary_group(user_.account, job.request.primary_group));
   const Account& account = user_.account;
   status.account = account.name;
   status.uid = account.uid;
@@ -36,7 +38,7 @@ Result<> ExecutionContext::prepare(const Assignment& job, guard::JobStatus& stat
     guard::add_note(status, "the job shares /tmp and sees all CPUs and sandboxes: " + no_mounts_->message);
   sandbox_ = TRY(make_sandbox(job.request.execute_folder, job.tag));
   if (has_mounts()) {
-    Isolation isolation = TRY(isolate_sandbox(*sandbox_, account, setup_.policy, job.request.shared_account));
+    Isolation isolation = TRY(isolate_sandbox(*sandbox_, account, setup_.policy, job.request));
     mount_points_ = std::move(isolation.mount_points);
     for (std::string& note : isolation.notes) guard::add_note(status, std::move(note));
   }

@@ -59,6 +59,10 @@ Result<> check_request(const LaunchRequest& request, const LaunchPolicy& policy)
       std::find(folders.begin(), folders.end(), request.execute_folder) == folders.end()) {
     return fail("{} is not an EXECUTE folder", printable(request.execute_folder.substr(0, 1000)));
   }
+  for (const std::string& folder : request.scratch_mounts) {
+    if (std::ranges::count(policy.mount_under_scratch, folder) == 0)
+      return fail("MOUNT_UNDER_SCRATCH does not spell out {}", printable(folder.substr(0, 1000)));
+  }
   return {};
 }
 
@@ -111,7 +115,7 @@ void Launcher::State::find_cgroups() {
 std::string Launcher::State::series_key(const LaunchRequest& request) const {
   if (request.series.empty() || request.adoption) return "";
   Fields parts;
-  parts.add("series", request.series).add("account", request.account);
+  parts.add("series", request.series).add("account", request.account).add("group", request.primary_group);
   std::string key =
       parts.add_flag("shared", request.shared_account).add_integer("policy", policy_number).encode();
   return key.size() <= kMaxVacancyKeyBytes ? key : "";

@@ -23,7 +23,7 @@ struct LaunchPolicy {
   uid_t daemon_uid = 0;
   gid_t daemon_gid = 0;
   guard::CgroupOptions cgroups;
-  std::vector<std::string> mount_under_scratch;  // such as /tmp, which becomes SANDBOX/tmp
+  std::vector<std::string> mount_under_scratch;  // what a job may ask for; /tmp becomes SANDBOX/tmp
   bool private_dev_shm = true;
   bool use_pid_namespaces = false;  // shared accounts always get one
   bool no_new_privileges = false;   // DISABLE_SETUID

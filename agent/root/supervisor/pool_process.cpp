@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "agent/guard/interpreter.h"
 #include "agent/guard/process.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
@@ -81,7 +82,9 @@ guard::StartFailure exec_pool_job(const guard::JobSpec& spec, const guard::Envir
       spec.arguments.empty() ? std::vector{spec.executable} : spec.arguments;
   execve(spec.executable.c_str(), guard::exec_array(arguments).data(), guard::exec_array(environment).data());
   const int code = errno;
-  return {guard::StartStep::exec, system_error(code, "cannot run " + printable(spec.executable))};
+  Error error = system_error(code, "cannot run " + printable(spec.executable));
+  if (code == ENOENT) error.message += guard::interpreter_advice(spec.executable);
+  return {guard::StartStep::exec, error};
 }
 
 }  // namespace startd::root

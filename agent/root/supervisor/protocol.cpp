@@ -14,6 +14,8 @@ constexpr auto kRequestFields = [](auto& request, auto& field) {
   field("execute_folder", request.execute_folder);
   field("lease", request.lease_seconds);
   field("series", request.series);
+  field("primary_group", request.primary_group);
+  field("scratch_mount", request.scratch_mounts);
   field.group("adopt_pid", request.adoption, [](auto& adoption, auto& part) {
     part("adopt_pid", adoption.pid);
     part("adopt_parent", adoption.parent);

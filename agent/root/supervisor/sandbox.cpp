@@ -116,12 +116,12 @@ Result<> give_sandbox(const Sandbox& sandbox, const Account& account) {
 }
 
 Result<Isolation> isolate_sandbox(const Sandbox& sandbox, const Account& account, const LaunchPolicy& policy,
-                                  bool shared_account) {
+                                  const LaunchRequest& request) {
   const std::string own = real_path(sandbox.path());
   Isolation isolation;
-  TRY(hide_other_sandboxes(sandbox, own, policy, shared_account, isolation));
+  TRY(hide_other_sandboxes(sandbox, own, policy, request.shared_account, isolation));
   bool covered_shm = false;
-  for (const std::string& path : policy.mount_under_scratch) {
+  for (const std::string& path : request.scratch_mounts) {
     const std::string target = real_path(path);
     if (target.empty()) continue;
     if (is_within(own, target) || is_within(sandbox.execute_folder, path)) {

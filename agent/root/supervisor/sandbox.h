@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "agent/root/supervisor/account.h"
+#include "agent/root/supervisor/supervisor_link.h"
 
 namespace startd::root {
 
@@ -33,7 +34,7 @@ struct Isolation {
 
 // Needs a mount namespace. Hides other sandboxes and gives the job temporary folders of its own.
 Result<Isolation> isolate_sandbox(const Sandbox& sandbox, const Account& account, const LaunchPolicy& policy,
-                                  bool shared_account);
+                                  const LaunchRequest& request);
 Result<> unmount_all(std::vector<std::string> mount_points);
 
 // For the first process of a PID namespace, in a mount namespace of its own.

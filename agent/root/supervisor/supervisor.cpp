@@ -249,7 +249,9 @@ class Supervisor {
     if (std::exchange(owes_kept_, false)) {
       for (const Fd& fd : kept_) copies.push_back(Fd::copy_of(fd.get()));
     }
-    (void)link_->send(encode(status_).add_integer("acknowledged", acknowledged_), std::move(copies));
+    (void)link_->send(
+        encode(status_).add_integer("acknowledged", acknowledged_).add_list("obeys", kLaterCommands),
+        std::move(copies));
   }
 
   // The link stays open but silent. Its end then tells the daemon that all is clean.

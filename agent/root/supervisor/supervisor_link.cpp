@@ -1,8 +1,11 @@
 #include "agent/root/supervisor/supervisor_link.h"
 
+#include <algorithm>
+
 #include "agent/root/supervisor/job_record.h"
 #include "agent/root/supervisor/protocol.h"
 #include "probes/base/files.h"
+#include "probes/base/log.h"
 #include "probes/base/text.h"
 
 namespace startd::root {
@@ -36,11 +39,17 @@ Result<bool> SupervisorLink::pump() {
     if (!message || !*message) return arrived;
     status_ = TRY(guard::decode_status((*message)->fields));
     if (!(*message)->fds.empty()) kept_ = std::move((*message)->fds);
+    later_commands_ = (*message)->fields.list("obeys");
     acknowledged_ = (*message)->fields.integer("acknowledged").value_or(0);
   }
 }
 
+bool SupervisorLink::obeys(std::string_view command) const {
+  return std::ranges::count(kFirstCommands, command) + std::ranges::count(later_commands_, command) > 0;
+}
+
 void SupervisorLink::send(std::string_view command, Fields fields, std::vector<Fd> fds) {
+  if (!obeys(command)) return log::error("a job's supervisor is too old for the command {}", command);
   (void)channel_.send(fields.add("command", std::string(command)).add_integer("sequence", ++sent_),
                       std::move(fds));
 }

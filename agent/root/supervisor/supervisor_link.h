@@ -35,6 +35,8 @@ struct LaunchRequest {
   // supervisor.
   std::string series;
   std::optional<Adoption> adoption;
+  std::string primary_group;                // one of the account's groups; empty for its own
+  std::vector<std::string> scratch_mounts;  // of those in the launcher's policy
 };
 
 std::string sandbox_path(const std::string& jobs_folder, const std::string& execute_folder,
@@ -59,6 +61,9 @@ class SupervisorLink {
   const guard::JobStatus& status() const { return status_; }
   // status() reflects every command but start_worker(): after set_cpus(), the job has left its old CPUs.
   bool caught_up() const { return status_.phase != guard::Phase::preparing && acknowledged_ == sent_; }
+
+  // A command that it does not obey is never sent. Until its first status, only those of 0.1.0 count.
+  bool obeys(std::string_view command) const;
 
   // Ends any earlier worker first. While the job is not running, a guard holds the worker to its CPUs and
   // limits.
@@ -88,6 +93,7 @@ class SupervisorLink {
   Channel channel_;
   guard::JobStatus status_;
   std::vector<Fd> kept_;
+  std::vector<std::string> later_commands_;
   std::int64_t sent_ = 0;
   std::int64_t acknowledged_ = 0;
 };

@@ -115,7 +115,6 @@ TEST_CASE_METHOD(CheckedSite, "a security or isolation setting that we lack stop
            "ENCRYPT_EXECUTE_DIRECTORY = true",
            "STARTER.SINGULARITY_JOB = TARGET.Owner != \"admin\"",
            "NAMED_CHROOT = A=/a",
-           "MOUNT_UNDER_SCRATCH = WantTmp ? \"/tmp\" : \"\"",
            "STARTD_ENFORCE_DISK_LIMITS = true",
            "SLOT1_JOB_HOOK_KEYWORD = SITE",
            "CGROUP_MEMORY_LIMIT_POLICY = custom",

@@ -87,36 +87,6 @@ TEST_CASE("readings reach the slots that they concern") {
   CHECK(texts_in(ads[1], "LoadAvg KeyboardIdle") == "0.5 1300");
 }
 
-TEST_CASE("a job that needs what the agent lacks is refused by name, on static slots too") {
-  const TestNode node(kFourCores, {"SLOT_TYPE_0_PARTITIONABLE=false"});
-  const classad::Ad slot = node.builder().slot_ad(node.manager(), "slot1");
-  const auto obstacles_to = [&](std::string_view attributes) {
-    return find_obstacles(ad_from(fmt::format("[Requirements = true; {}]", attributes)), slot);
-  };
-  CHECK(obstacles_to("").empty());
-  CHECK(obstacles_to("JobUniverse = 5; StreamOut = false; WantIOProxy = false; OAuthServicesNeeded = \"\"")
-            .empty());
-  const std::vector<std::pair<std::string, std::string>> cases = {
-      {"JobUniverse = 10", "universes"},
-      {"WantDocker = true", "containers"},
-      {"ContainerImage = \"a\"", "containers"},
-      {"StreamErr = true", "streaming"},
-      {"WantIOProxy = true", "chirp"},
-      {"x509userproxy = \"/p\"", "credentials"},
-      {"SendCredential = true", "credentials"},
-      {"OAuthServicesNeeded = \"box\"", "credentials"},
-      {"SuccessCheckpointExitCode = 85", "self-checkpointing"},
-      {"DeferralTime = 5", "deferred"},
-      {"InteractiveJob = true", "interactive"},
-      {"EncryptExecuteDirectory = true", "encrypted"}};
-  for (const auto& [attribute, feature] : cases) {
-    INFO(attribute);
-    const std::vector<Obstacle> obstacles = obstacles_to(attribute);
-    REQUIRE(obstacles.size() == 1);
-    CHECK(obstacles[0].missing_feature.starts_with(feature));
-  }
-}
-
 TEST_CASE("obstacles are followed through references, to the values of both sides") {
   const classad::Ad slot = ad_from(
       "[Requirements = Start; Start = true && Small; Small = TARGET.Size <= Most; Most = 2 * Cpus; Cpus = "

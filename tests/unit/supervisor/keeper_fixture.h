@@ -65,7 +65,10 @@ class Keeper {
   }
 
   LaunchRequest request(const std::string& id) const {
-    return {.id = id, .account = "nobody", .execute_folder = execute};
+    return {.id = id,
+            .account = "nobody",
+            .execute_folder = execute,
+            .scratch_mounts = policy.mount_under_scratch};
   }
   std::string sandbox(const std::string& id) const { return sandbox_path(policy.jobs_folder, execute, id); }
   std::string output(const std::string& id) const { return read_file(sandbox(id) + "/out").value_or(""); }

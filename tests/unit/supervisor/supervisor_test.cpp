@@ -301,8 +301,11 @@ TEST_CASE("jobs of a shared account cannot see each other", "[kernel]") {
   if (!runs_if(geteuid() == 0, "root")) return;
   Keeper keeper([](LaunchPolicy& policy) { policy.mount_under_scratch = {"/var/tmp"}; });
   const auto start = [&](const std::string& id, const std::string& script) {
-    SupervisorLink link = keeper.open(
-        {.id = id, .account = "nobody", .shared_account = true, .execute_folder = keeper.execute});
+    SupervisorLink link = keeper.open({.id = id,
+                                       .account = "nobody",
+                                       .shared_account = true,
+                                       .execute_folder = keeper.execute,
+                                       .scratch_mounts = {"/var/tmp"}});
     link.start_job(shell_job(script));
     return link;
   };

@@ -1,0 +1,119 @@
+#include "agent/daemon/claims/trial.h"
+
+#include <sys/stat.h>
+
+#include "agent/daemon/claims/job_setup.h"
+
+namespace startd::daemon {
+namespace {
+
+constexpr std::string_view kTrialProgram = "/bin/true";
+constexpr std::chrono::seconds kTrialLimit{30};
+// After a worker that failed to start, the supervisor tells why.
+constexpr std::chrono::seconds kExplanationWait{1};
+constexpr std::int64_t kTrialMemoryMib = 512;
+
+classad::Ad trial_job_ad() {
+  classad::Ad job;
+  job.set("MyType", "Job");
+  job.set("AgentTrialJob", true);
+  job.set("Cmd", kTrialProgram);
+  job.set("JobUniverse", 5);
+  job.set("RequestCpus", 1);
+  job.set("RequestMemory", kTrialMemoryMib);
+  return job;
+}
+
+// Its group may run it, and others may not.
+bool is_for_some_users(const std::string& program) {
+  struct stat info {};
+  return stat(program.c_str(), &info) == 0 && (info.st_mode & (S_IXGRP | S_IXOTH)) == S_IXGRP;
+}
+
+}  // namespace
+
+Trial::Trial(Services& services, SlotTable& table, const Place& place, Done done)
+    : services_(services), done_(std::move(done)), limit_(services.loop, kTrialLimit, [this] {
+        conclude(fail("it did not start within {} s", kTrialLimit.count()));
+        if (supervision_) supervision_->finish();
+      }) {
+  if (Result<> begun = begin(table, place); !begun) conclude(std::move(begun));
+}
+
+Trial::~Trial() {
+  if (supervision_) supervision_->finish();
+}
+
+Result<> Trial::begin(SlotTable& table, const Place& place) {
+  TRY(services_.records.save("trial", Fields().add("kind", "trial")));
+  services_.records.remove("trial");
+
+  const slots::SlotSpec& slot = services_.node.layout->slots.at(place.slot_id - 1);
+  const slots::Allocation allocation{.name = slot.name,
+                                     .slot_id = slot.id,
+                                     .dynamic_id = place.dynamic_id,
+                                     .resources = {.cpus = 1, .memory_mib = kTrialMemoryMib},
+                                     .cpus = slot.cpus};
+  const job::AccountOptions options = account_options(services_.node.settings, allocation);
+  const job::Account account = job::choose_account({}, {}, options);
+  // Where all jobs run as their owners, nobody need exist nor be able to run the wrapper.
+  may_lack_account_ =
+      account.kind == job::Account::Kind::nobody && options.allow_run_as_owner && !place.account_is_needed;
+
+  root::LaunchRequest request{.id = Supervision::fresh_id("trial"),
+                              .account = account.name,
+                              .shared_account = true,
+                              .execute_folder = slot.settings.execute,
+                              .lease_seconds = 0};
+  const job::JobSite site{root::sandbox_path(services_.jobs_folder, request.execute_folder, request.id),
+                          false};
+  classad::Ad job = trial_job_ad();
+  job.set("Iwd", site.sandbox);
+  const classad::Ad& slot_ad = table.ad(*table.find(slot.name));
+  Result<job::JobPlan> plan = services_.features.plan({job, slot_ad, allocation, site, site.sandbox});
+  // The site's rules may turn this job away, and still admit its users' jobs.
+  if (!plan) {
+    conclude({});
+    return {};
+  }
+  request.scratch_mounts = plan->scratch_mounts;
+  spec_ = plan->final_spec(site);
+
+  supervision_ = TRY(Supervision::start(
+      services_, request, {[this] { on_status(); }, [this] { conclude(fail("its supervisor has died")); }}));
+  worker_ = std::make_unique<WorkerCall>(
+      services_.loop, *supervision_, job::input_task(job, slot_ad, site, {}, transfer_options(services_)),
+      std::nullopt, "the trial job", [this](const job::WorkerReport& report) { on_input(report); });
+  return {};
+}
+
+void Trial::on_input(const job::WorkerReport& report) {
+  if (report.outcome == job::WorkerReport::Outcome::done) return supervision_->command().start_job(spec_);
+  limit_ = loop::Timer(services_.loop, kExplanationWait, [this, reason = report.failure.reason] {
+    const std::vector<std::string>& notes = supervision_->status().notes;
+    conclude(fail("{}{}", reason, notes.empty() ? "" : "; " + notes.back()));
+    supervision_->finish();
+  });
+}
+
+void Trial::on_status() {
+  const guard::JobStatus& status = supervision_->status();
+  if (status.phase == guard::Phase::preparing || status.phase == guard::Phase::ready) return;
+  const bool at_exec = status.failed_step == guard::StartStep::exec;
+  const bool is_excused =
+      (at_exec && spec_.executable == kTrialProgram && status.failure.code == ENOENT) ||
+      (may_lack_account_ && status.failed_step == guard::StartStep::account &&
+       status.failure.code == ENOENT) ||
+      (may_lack_account_ && at_exec && status.failure.code == EACCES && is_for_some_users(spec_.executable));
+  conclude(status.phase != guard::Phase::failed || is_excused ? Result<>() : status.failure);
+  if (!supervision_->job_is_alive()) supervision_->finish();
+}
+
+void Trial::conclude(Result<> outcome) {
+  if (!done_) return;
+  verdict_ =
+      loop::Timer(services_.loop, {},
+                  [result = std::move(outcome), done = std::exchange(done_, nullptr)] { done(result); });
+}
+
+}  // namespace startd::daemon

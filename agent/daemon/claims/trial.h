@@ -1,0 +1,46 @@
+// A trivial job that takes a pool job's path: record, account, sandbox, worker, guard and wrapper.
+//
+// A site's wrapper may rightly reject it, so it passes once its process has started.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "agent/daemon/claims/worker_call.h"
+#include "agent/daemon/slot_table.h"
+
+namespace startd::daemon {
+
+class Trial {
+ public:
+  struct Place {
+    int slot_id = 1;
+    int dynamic_id = 0;
+    bool account_is_needed = false;  // a job has failed without its owner's account
+
+    auto operator<=>(const Place&) const =
+        default;  // NOLINT(modernize-use-nullptr): misfires on the implied 0
+  };
+  // Called once, from the loop. The job may still run then; destroying the trial ends it.
+  using Done = std::function<void(const Result<>&)>;
+
+  Trial(Services& services, SlotTable& table, const Place& place, Done done);
+  ~Trial();
+
+ private:
+  Result<> begin(SlotTable& table, const Place& place);
+  void on_input(const job::WorkerReport& report);
+  void on_status();
+  void conclude(Result<> outcome);
+
+  Services& services_;
+  Done done_;
+  bool may_lack_account_ = false;
+  guard::JobSpec spec_;
+  std::unique_ptr<Supervision> supervision_;
+  std::unique_ptr<WorkerCall> worker_;
+  loop::Timer limit_;
+  loop::Timer verdict_;
+};
+
+}  // namespace startd::daemon

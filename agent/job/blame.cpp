@@ -1,0 +1,166 @@
+#include "agent/job/blame.h"
+
+#include "agent/guard/interpreter.h"
+#include "agent/node/job_outcome.h"
+
+namespace startd::job {
+namespace {
+
+using guard::StartStep;
+using TaskOutcome = WorkerReport::Outcome;
+
+constexpr int kOutOfMemorySubcode = 102;
+constexpr std::size_t kMaxQuotedArguments = 200;
+constexpr int kTroublesBeforeHold = 3;
+constexpr std::size_t kMostSuspects = 10'000;
+
+std::string exec_description(const guard::JobSpec& spec) {
+  std::string text = fmt::format("Failed to execute '{}'", spec.executable);
+  if (spec.arguments.size() < 2) return text;
+  const std::string arguments = join({spec.arguments.begin() + 1, spec.arguments.end()}, " ");
+  return fmt::format("{} with arguments {}{}", text, arguments.substr(0, kMaxQuotedArguments),
+                     arguments.size() > kMaxQuotedArguments ? "..." : "");
+}
+
+std::string exec_advice(const Error& failure) {
+  if (const std::size_t at = failure.message.rfind(guard::kInterpreterAdvice); at != std::string::npos)
+    return failure.message.substr(at);
+  if (failure.code == ENOENT) return ". If the file is there, the loader or interpreter that it names is not";
+  if (failure.code == ENOEXEC)
+    return ". A script needs a #! line, and a program must be built for this kind of machine";
+  return "";
+}
+
+// In the words of HTCondor's starter, which periodic_release expressions match against.
+Hold hold_for_start(const guard::JobStatus& status, const guard::JobSpec* spec) {
+  const int number = status.failure.code;
+  const auto hold = [&](int code, const std::string& what, std::string_view advice = "") {
+    const std::string text = system_error(number, printable(what)).message;
+    return Hold{code, number, fmt::format("{} (errno {}){}", text, number, advice)};
+  };
+  const auto cannot_open = [&](int code, const std::string& path, std::string_view stream) {
+    return hold(code, fmt::format("Failed to open '{}' as standard {}", path, stream));
+  };
+  if (status.failed_step == StartStep::group)
+    return {hold_code::kCannotSwitchPrimaryGroup, 0, status.failure.message};
+  switch (spec != nullptr ? status.failed_step : StartStep::request) {
+    case StartStep::input: return cannot_open(hold_code::kUnableToOpenInput, spec->input, "input");
+    case StartStep::output: return cannot_open(hold_code::kUnableToOpenOutput, spec->output, "output");
+    case StartStep::error_output: return cannot_open(hold_code::kUnableToOpenOutput, spec->error, "error");
+    case StartStep::working_folder:
+      return hold(hold_code::kFailedToCreateProcess,
+                  fmt::format("Cannot access initial working directory '{}'", spec->working_folder));
+    case StartStep::exec:
+      return hold(hold_code::kFailedToCreateProcess, exec_description(*spec), exec_advice(status.failure));
+    default: return {hold_code::kFailedToCreateProcess, number, status.failure.message};
+  }
+}
+
+Party party_for_start(const guard::JobStatus& status, const Circumstances& at) {
+  const int number = status.failure.code;
+  if (number == EAGAIN || number == ENOMEM || number == EMFILE || number == ENFILE) return Party::node;
+  switch (status.failed_step) {
+    case StartStep::account: return at.account == Account::Kind::owner ? Party::unknown_user : Party::node;
+    case StartStep::group: return Party::job;
+    case StartStep::exec: return at.has_wrapper && number != E2BIG ? Party::node : Party::job;
+    case StartStep::working_folder:
+    case StartStep::input:
+    case StartStep::output:
+    case StartStep::error_output: {
+      const bool is_disk_trouble = number == ENOSPC || number == EDQUOT || number == EIO;
+      return is_disk_trouble && !at.runs_in_place ? Party::node : Party::job;
+    }
+    default: return Party::node;
+  }
+}
+
+Verdict blame_for_lost_sandbox(const Circumstances& at) {
+  return blame_node({fmt::format("the sandbox {} has disappeared", at.sandbox), ENOENT});
+}
+
+}  // namespace
+
+Hold Verdict::sentence(bool suspect) const {
+  if (party == Party::job) return hold;
+  if (party != Party::node || !suspect) return {.reason = hold.reason};
+  return {hold.code, hold.subcode,
+          hold.reason + ". This happened to this job again and again, on a node that passes its own test"};
+}
+
+Verdict blame_for_plan(const Error& why) {
+  if (why.code == ENOTSUP) return {Party::node, {hold_code::kFailedToCreateProcess, ENOTSUP, why.message}};
+  return {Party::job, {hold_code::kFailedToCreateProcess, EINVAL, "Cannot start the job: " + why.message}};
+}
+
+Verdict blame_node(const Error& why) {
+  return {Party::node, {hold_code::kFailedToCreateProcess, why.code, why.message}};
+}
+
+Verdict blame_for_start(const guard::JobStatus& status, const guard::JobSpec* spec, const Circumstances& at) {
+  if (spec != nullptr && at.sandbox_is_gone) return blame_for_lost_sandbox(at);
+  return {party_for_start(status, at), hold_for_start(status, spec)};
+}
+
+std::optional<Verdict> blame_for_exit(const guard::JobStatus& status, const slots::Resources& slot,
+                                      const Circumstances& at) {
+  const auto held = [&](int subcode, std::string reason) {
+    return Verdict{Party::job, {node::hold_code_of(status.overrun), subcode, std::move(reason)}};
+  };
+  switch (status.overrun) {
+    case guard::Overrun::memory:
+      return held(kOutOfMemorySubcode,
+                  fmt::format("The job went over its memory limit of {} MB, with a peak of {} MB. Submit it "
+                              "with a higher request_memory.",
+                              slot.memory_mib, node::units_of(status.usage.peak_memory_bytes, kMiB)));
+    case guard::Overrun::processes:
+      return held(0, "The job went over this node's limit of processes and threads per job.");
+    case guard::Overrun::threads:
+      return held(0, "The job " + guard::oversubscription_advice(status.usage, static_cast<int>(slot.cpus)));
+    case guard::Overrun::shortage:
+      return Verdict{.hold = {.reason = "the kernel killed the job because the node was short of memory"}};
+    case guard::Overrun::none: break;
+  }
+  return at.sandbox_is_gone ? std::optional(blame_for_lost_sandbox(at)) : std::nullopt;
+}
+
+Verdict blame_for_input(const WorkerReport& report, const Circumstances& at) {
+  if (at.sandbox_is_gone) return blame_for_lost_sandbox(at);
+  const Hold& failure = report.failure;
+  if (report.outcome == TaskOutcome::node_fault)
+    return {Party::node, {hold_code::kSenderFailed, failure.subcode, failure.reason}};
+  return {report.outcome == TaskOutcome::hold && failure.code != 0 ? Party::job : Party::circumstance,
+          failure};
+}
+
+std::optional<Verdict> blame_for_output(const WorkerReport& report, bool lease_is_over,
+                                        const Circumstances& at) {
+  if (at.sandbox_is_gone) return blame_for_lost_sandbox(at);
+  const Hold& failure = report.failure;
+  if (report.outcome == TaskOutcome::hold)
+    return Verdict{failure.code != 0 ? Party::job : Party::circumstance, failure};
+  if (!lease_is_over) return std::nullopt;
+  return Verdict{Party::node, {hold_code::kReceiverFailed, failure.subcode, failure.reason}};
+}
+
+Verdict blame_for_lost_supervisor() {
+  return {.hold = {.reason = "the job's supervisor on the execute node has died"}};
+}
+
+void Suspects::note_trouble(const std::string& job) {
+  if (records_.size() >= kMostSuspects) acquit_all();
+  ++records_.try_emplace(job, Record{0, successes_}).first->second.troubles;
+  troubled_since_success_.insert(job);
+}
+
+void Suspects::note_success() {
+  ++successes_;
+  troubled_since_success_.clear();
+}
+
+bool Suspects::includes(const std::string& job) const {
+  const auto record = records_.find(job);
+  if (record == records_.end() || record->second.troubles < kTroublesBeforeHold) return false;
+  return successes_ > record->second.successes_before || troubled_since_success_.size() == 1;
+}
+
+}  // namespace startd::job

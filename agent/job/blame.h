@@ -1,0 +1,80 @@
+// Who is to blame when a job fails, and so what becomes of it. Decided here and nowhere else. Pure.
+//
+// No failure repeats without end: the job's own holds it; the node's gives it back and has the node tested,
+// and Suspects holds a job that alone keeps meeting such trouble on a node that passes its test.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "agent/guard/job_spec.h"
+#include "agent/guard/job_status.h"
+#include "agent/job/account.h"
+#include "agent/job/hold.h"
+#include "agent/job/transfer/worker_task.h"
+#include "slots/sizing/resources.h"
+
+namespace startd::job {
+
+enum class Party {
+  job,           // it is held
+  node,          // it goes back to its queue, and the node tests itself
+  unknown_user,  // it goes back, and the node turns its owner's jobs away for a while
+  circumstance,  // such as a cut connection or a shortage of memory: it goes back
+};
+
+struct Verdict {
+  // What the shadow is told. A node's trouble holds the job only if the job is `suspect`.
+  Hold sentence(bool suspect = false) const;
+
+  Party party = Party::circumstance;
+  Hold hold;  // its code counts only if the job is held
+};
+
+struct Circumstances {
+  Account::Kind account = Account::Kind::nobody;
+  bool runs_in_place = false;
+  bool has_wrapper = false;
+  bool sandbox_is_gone = false;  // whatever became of the job then is no doing of its own
+  std::string sandbox;
+};
+
+Verdict blame_for_plan(const Error& why);
+// For what the daemon itself could not do, such as storing the claim's record.
+Verdict blame_node(const Error& why);
+// `spec` is null if the job was not yet to start, or if another daemon started it.
+Verdict blame_for_start(const guard::JobStatus& status, const guard::JobSpec* spec, const Circumstances& at);
+// Nothing if the job's end is its own result.
+std::optional<Verdict> blame_for_exit(const guard::JobStatus& status, const slots::Resources& slot,
+                                      const Circumstances& at);
+Verdict blame_for_input(const WorkerReport& report, const Circumstances& at);
+// Nothing if the transfer is to be tried again: finished work is kept for as long as the lease lasts.
+std::optional<Verdict> blame_for_output(const WorkerReport& report, bool lease_is_over,
+                                        const Circumstances& at);
+Verdict blame_for_lost_supervisor();
+
+// The jobs that were given back for trouble of the node, by GlobalJobId.
+class Suspects {
+ public:
+  void note_trouble(const std::string& job);
+  void note_success();
+  // The node has failed its test, which explains all trouble so far.
+  void acquit_all() { *this = {}; }
+  // It has met trouble again and again, while other jobs ran well or none other met any.
+  bool includes(const std::string& job) const;
+
+ private:
+  struct Record {
+    int troubles = 0;
+    std::int64_t successes_before = 0;
+  };
+
+  std::map<std::string, Record> records_;
+  std::set<std::string> troubled_since_success_;
+  std::int64_t successes_ = 0;
+};
+
+}  // namespace startd::job

@@ -1,0 +1,76 @@
+#include "agent/job/features/list.h"
+
+#include "slots/ads/requirements.h"
+
+namespace startd::job {
+
+// In the order of their steps. Each is a function of that name, in the file of that name.
+#define STARTD_FEATURES(FEATURE) \
+  FEATURE(site_environment)      \
+  FEATURE(thread_variables)      \
+  FEATURE(cpu_view)              \
+  FEATURE(gpus)                  \
+  FEATURE(private_tmp)           \
+  FEATURE(limits)                \
+  FEATURE(primary_group)         \
+  FEATURE(wrapper)
+
+#define DECLARE(name) Feature name();
+namespace features {
+STARTD_FEATURES(DECLARE)
+std::vector<Feature> unsupported();
+}  // namespace features
+#undef DECLARE
+
+namespace {
+
+std::vector<Feature> all_features() {
+  std::vector<Feature> all = features::unsupported();
+#define ADD(name) all.push_back(features::name());
+  STARTD_FEATURES(ADD)
+#undef ADD
+  return all;
+}
+
+classad::Expr clause_of(std::string_view text) {
+  return classad::parse_expr(text).value_or(classad::Expr(false));
+}
+
+}  // namespace
+
+Features::Features(const FeatureHost& host) {
+  std::vector<classad::Expr> clauses;
+  for (const Feature& feature : all_features()) {
+    Support support = feature.probe != nullptr ? feature.probe(host) : Support{.is_missing = true};
+    if (support.is_missing) {
+      clauses.push_back(clause_of(support.not_needed.empty() ? feature.not_needed : support.not_needed));
+      refusals_.push_back({feature.name, clauses.back()});
+      continue;
+    }
+    attributes_.update(support.attributes);
+    if (support.step) steps_.push_back(std::move(support.step));
+  }
+  attributes_.set(slots::kSupportsJobAttribute, classad::Expr::all_of(clauses));
+}
+
+Result<JobPlan> Features::plan(const JobFacts& facts) const {
+  for (const auto& [feature, unless] : refusals_) {
+    if (!classad::evaluate(unless, &facts.slot, &facts.job).is_true())
+      return Error{fmt::format("this node does not support {}", feature), ENOTSUP};
+  }
+  JobPlan plan = TRY(basic_plan(facts));
+  for (const PlanStep& step : steps_) TRY(step(facts, plan));
+  return plan;
+}
+
+std::string_view feature_behind(const std::string& clause) {
+  for (const Feature& feature : all_features()) {
+    if (feature.not_needed.empty()) continue;
+    for (const classad::Expr& part : clause_of(feature.not_needed).clauses()) {
+      if (part.to_string() == clause) return feature.name;
+    }
+  }
+  return {};
+}
+
+}  // namespace startd::job

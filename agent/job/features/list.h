@@ -1,0 +1,36 @@
+// All features, as they were found on this node.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/job/features/feature.h"
+
+namespace startd::job {
+
+class Features {
+ public:
+  Features() = default;
+  explicit Features(const FeatureHost& host);
+
+  // With SupportsJobFeatures.
+  const classad::Ad& attributes() const { return attributes_; }
+  // Fails with the code ENOTSUP for a job that needs what the node lacks.
+  Result<JobPlan> plan(const JobFacts& facts) const;
+
+ private:
+  struct Refusal {
+    std::string_view feature;
+    classad::Expr unless;
+  };
+
+  classad::Ad attributes_;
+  std::vector<Refusal> refusals_;
+  std::vector<PlanStep> steps_;
+};
+
+// The feature that a clause of SupportsJobFeatures belongs to. Empty if none.
+std::string_view feature_behind(const std::string& clause);
+
+}  // namespace startd::job

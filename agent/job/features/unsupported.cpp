@@ -1,0 +1,40 @@
+// What HTCondor's startd can do for a job and this agent cannot. Building one moves it to a file of its own.
+#include <vector>
+
+#include "agent/job/features/feature.h"
+
+namespace startd::job::features {
+
+// Beside each attribute of free text, condor_submit sets a plainer one or asks for a Has... attribute. That
+// one keeps such jobs in autoclusters of their own, so that they hold up no other job.
+std::vector<Feature> unsupported() {
+  return {
+      {.name = "universes other than vanilla",
+       .not_needed = "(TARGET.JobUniverse ?: 5) == 5 && TARGET.WantParallelScheduling =!= true"},
+      {.name = "containers",
+       .not_needed = R"ad(TARGET.WantDocker =!= true && TARGET.WantContainer =!= true && )ad"
+                     R"ad((eval("TARGET.DockerImage") ?: "") =?= "" && )ad"
+                     R"ad((eval("TARGET.ContainerImage") ?: "") =?= "")ad"},
+      // A job that runs in place writes to the very files that a stream would go to.
+      {.name = "streaming of input or output",
+       .not_needed =
+           R"ad((TARGET.StreamIn =!= true && TARGET.StreamOut =!= true && TARGET.StreamErr =!= true || )ad"
+           R"ad((TARGET.ShouldTransferFiles == "NO") =?= true || )ad"
+           R"ad((TARGET.ShouldTransferFiles == "YES") =!= true && )ad"
+           R"ad((TARGET.FileSystemDomain == MY.FileSystemDomain) =?= true))ad"},
+      {.name = "chirp", .not_needed = "TARGET.WantIOProxy =!= true"},
+      {.name = "credentials",
+       .not_needed = R"ad(TARGET.SendCredential =!= true && (TARGET.OAuthServicesNeeded ?: "") =?= "" && )ad"
+                     R"ad(TARGET.x509userproxysubject =?= undefined && )ad"
+                     R"ad((eval("TARGET.x509userproxy") ?: "") =?= "")ad"},
+      {.name = "self-checkpointing",
+       .not_needed =
+           R"ad(TARGET.WantFTOnCheckpoint =!= true && TARGET.SuccessCheckpointExitBySignal =!= true && )ad"
+           R"ad(eval("TARGET.SuccessCheckpointExitCode") =?= undefined)ad"},
+      {.name = "deferred starts", .not_needed = R"ad(eval("TARGET.DeferralTime") =?= undefined)ad"},
+      {.name = "interactive jobs", .not_needed = "TARGET.InteractiveJob =!= true"},
+      {.name = "encrypted execute folders", .not_needed = "TARGET.EncryptExecuteDirectory =!= true"},
+  };
+}
+
+}  // namespace startd::job::features

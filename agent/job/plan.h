@@ -1,0 +1,51 @@
+// What a supervisor is asked to do for one job, as plain data. Pure.
+//
+// basic_plan() gives what follows from the job's ad alone. The features (features/feature.h) add the rest.
+#pragma once
+
+#include <csignal>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/guard/job_spec.h"
+#include "agent/job/job_ad.h"
+#include "probes/base/arguments.h"
+#include "slots/carving/allocation.h"
+#include "slots/classad/ad.h"
+
+namespace startd::job {
+
+// A job in its slot.
+struct JobFacts {
+  const classad::Ad& job;
+  const classad::Ad& slot;
+  const slots::Allocation& allocation;
+  const JobSite& site;
+  std::string home;  // of its account; empty until the supervisor has looked that up
+};
+
+struct JobPlan {
+  // Unless the job or the site has given the variable a value.
+  void suggest(const std::string& name, std::string value);
+  // With the environment in it.
+  guard::JobSpec final_spec(const JobSite& site) const;
+
+  guard::JobSpec spec;
+  Environment environment;
+  // These two shape the sandbox, so they must not depend on JobFacts::home.
+  std::string primary_group;
+  std::vector<std::string> scratch_mounts;
+};
+
+Result<JobPlan> basic_plan(const JobFacts& facts);
+
+struct KillSignals {
+  int vacate = SIGTERM;  // KillSig
+  int remove = SIGTERM;  // RemoveKillSig, else KillSig
+  int hold = SIGTERM;    // HoldKillSig
+};
+
+KillSignals kill_signals(const classad::Ad& job);
+
+}  // namespace startd::job

@@ -1,0 +1,76 @@
+#include "slots/ads/obstacles.h"
+#include "tests/unit/job/planner.h"
+
+namespace startd::job {
+
+TEST_CASE("a job that needs what the node lacks is refused by name, and gets no plan") {
+  const Planner planner({"SLOT_TYPE_0_PARTITIONABLE=false", "FILESYSTEM_DOMAIN=nfs"});
+  const slots::AdBuilder builder(planner.node.machine, planner.node.settings, *planner.node.layout,
+                                 {.of_features = planner.features.attributes()}, {});
+  const classad::Ad slot = builder.slot_ad(planner.test_node.manager(), "slot1");
+  const auto obstacles_to = [&](const std::string& job) {
+    return slots::find_obstacles(ad_of("Requirements = true; " + job), slot);
+  };
+  for (const char* job :
+       {"", R"(JobUniverse = 5; StreamOut = false; WantIOProxy = false; OAuthServicesNeeded = "")",
+        R"(StreamOut = true; ShouldTransferFiles = "NO")",
+        R"(StreamOut = true; ShouldTransferFiles = "IF_NEEDED"; FileSystemDomain = "NFS")"}) {
+    INFO(job);
+    CHECK(obstacles_to(job).empty());
+    CHECK(planner.try_plan(job));
+  }
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"JobUniverse = 10", "universes"},
+      {"WantDocker = true", "containers"},
+      {"ContainerImage = \"a\"", "containers"},
+      {"StreamErr = true", "streaming"},
+      {R"(StreamErr = true; ShouldTransferFiles = "YES"; FileSystemDomain = "nfs")", "streaming"},
+      {R"(StreamIn = true; ShouldTransferFiles = "IF_NEEDED"; FileSystemDomain = "other")", "streaming"},
+      {"WantIOProxy = true", "chirp"},
+      {"x509userproxy = \"/p\"", "credentials"},
+      {"SendCredential = true", "credentials"},
+      {"OAuthServicesNeeded = \"box\"", "credentials"},
+      {"SuccessCheckpointExitCode = 85", "self-checkpointing"},
+      {"DeferralTime = 5", "deferred"},
+      {"InteractiveJob = true", "interactive"},
+      {"EncryptExecuteDirectory = true", "encrypted"}};
+  for (const auto& [job, feature] : cases) {
+    INFO(job);
+    const std::vector<slots::Obstacle> obstacles = obstacles_to(job);
+    REQUIRE(obstacles.size() == 1);
+    CHECK(feature_behind(obstacles[0].clause).starts_with(feature));
+    CHECK(error_of(planner.try_plan(job)).starts_with("this node does not support " + feature));
+  }
+}
+
+TEST_CASE("MOUNT_UNDER_SCRATCH is evaluated over the job, among the folders that it spells out") {
+  const Planner planner({R"(MOUNT_UNDER_SCRATCH=WantTmp ? "/tmp,/var/tmp" : "/scratch")"});
+  CHECK(node::scratch_mounts(planner.node.settings) == Names{"/tmp", "/var/tmp", "/scratch"});
+  CHECK(planner.plan("WantTmp = true").scratch_mounts == Names{"/tmp", "/var/tmp"});
+  CHECK(planner.plan("WantTmp = true").environment.at("TMPDIR") == "/tmp");
+  CHECK(planner.plan("WantTmp = false").scratch_mounts == Names{"/scratch"});
+  CHECK(planner.plan("WantTmp = false").environment.at("TMPDIR") == "/box");
+  CHECK(planner.try_plan("").error().code == ENOTSUP);
+}
+
+TEST_CASE("without mounts, a job's temporary folder is its sandbox") {
+  const JobPlan plan = Planner({}, {}, {.uid = 1000}).plan("");
+  CHECK(plan.scratch_mounts.empty());
+  CHECK(plan.environment.at("TMPDIR") == "/box");
+}
+
+TEST_CASE("a job sees its own GPUs, whatever it asks for") {
+  Planner planner({"MACHINE_RESOURCE_INVENTORY_GPUs=condor_gpu_discovery"}, slots::three_gpus());
+  planner.allocation.devices["GPUs"] = {"GPU-bb"};
+  CHECK(planner.plan(R"(Environment = "CUDA_VISIBLE_DEVICES=0,1")").environment.at("CUDA_VISIBLE_DEVICES") ==
+        "GPU-bb-2");
+}
+
+TEST_CASE("whether other CPUs are hidden may depend on the job") {
+  const Planner planner({"HIDE_OTHER_CPUS=WantAll =!= true"});
+  CHECK(planner.plan("").spec.guard.hide_other_cpus);
+  CHECK(planner.plan("").spec.guard.cpus.own == planner.allocation.cpus);
+  CHECK_FALSE(planner.plan("WantAll = true").spec.guard.hide_other_cpus);
+}
+
+}  // namespace startd::job
