@@ -86,8 +86,8 @@ def test_a_job_in_place_may_ask_for_streaming(pool):
 
 
 def test_primary_unix_group(pool):
-    own = pool.submit(script="id -gn", primary_unix_group="submitter")
-    other = pool.submit(script="id -gn", primary_unix_group="colleague")
+    own = pool.submit('My.PrimaryUnixGroup = "submitter"', script="id -gn")
+    other = pool.submit('My.PrimaryUnixGroup = "colleague"', script="id -gn")
     assert own.succeeds() == "submitter\n"
     assert other.wait()["HoldReasonCode"] == 49
 
@@ -103,8 +103,9 @@ def test_free_text_makes_no_autoclusters(pool):
     lines = 'My.DockerImage = "image$(Process)"\nMy.SuccessCheckpointExitCode = $(Process)'
     jobs = pool.submit_many(5, lines, script="true", requirements="false")
     wait_until(lambda: jobs[0].ad().get("LastRejMatchTime"), "a negotiation", interval=0.3)
-    ads = [job.ad() for job in jobs]
-    assert len({ad["AutoClusterId"] for ad in ads}) == 1
+    ads = pool.schedd.queue(jobs[0].id.partition(".")[0])
+    assert len({ad["AutoClusterId"] for ad in ads[1:]}) == 1  # the first has other Requirements
+    assert ads[0]["Requirements"] != ads[1]["Requirements"]
     significant = ads[0]["AutoClusterAttrs"].lower().split(",")
     assert "wantdocker" in significant and not {"x509userproxy", "containerimage", "deferraltime"} & set(
         significant
