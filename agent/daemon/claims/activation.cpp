@@ -135,6 +135,7 @@ void Activation::resume_shadow() {
 void Activation::reconnect(std::unique_ptr<pool::ShadowLink> link, const classad::Ad& shadow) {
   log::info("{}: its shadow has reconnected", label());
   attach(std::move(link));
+  shadow_has_dropped_key_ = shadow.string("TransferKey") == owner_.job.string("TransferKey");  // see above
   for (const char* name : {"ShadowIpAddr", "ShadowVersion", "TransferSocket", "TransferKey"}) {
     if (const classad::Expr* value = shadow.find(name)) owner_.job.set(name, *value);
   }

@@ -135,6 +135,7 @@ class Activation {
   bool update_is_due_ = false;
   classad::Ad output_result_;
   std::optional<loop::Clock::time_point> output_first_cut_;
+  bool shadow_has_dropped_key_ = false;
 
   loop::Timer contact_timer_;
   loop::Timer move_timer_;

@@ -187,7 +187,9 @@ void Activation::on_output(job::WorkerReport report) {
   }
   const loop::Clock::time_point now = loop::Clock::now();
   output_first_cut_ = output_first_cut_.value_or(now);
-  const bool lease_is_over = now - *output_first_cut_ >= std::chrono::seconds(owner_.lease);
+  const bool lease_is_over =
+      now - *output_first_cut_ >=
+      (shadow_has_dropped_key_ ? kLongestOutputPause : std::chrono::seconds(owner_.lease));
   if (const std::optional<job::Verdict> verdict =
           job::blame_for_output(report, lease_is_over, circumstances()))
     return handle({EventKind::failed, enforce(*verdict)});
