@@ -79,8 +79,8 @@ Result<> Trial::begin(SlotTable& table, const Place& place) {
   request.scratch_mounts = plan->scratch_mounts;
   spec_ = plan->final_spec(site);
 
-  supervision_ = TRY(Supervision::start(
-      services_, request, {[this] { on_status(); }, [this] { conclude(fail("its supervisor has died")); }}));
+  supervision_ =
+      TRY(Supervision::start(services_, request, {[this] { on_status(); }, [this] { on_gone(); }}));
   worker_ = std::make_unique<WorkerCall>(
       services_.loop, *supervision_, job::input_task(job, slot_ad, site, {}, transfer_options(services_)),
       std::nullopt, "the trial job", [this](const job::WorkerReport& report) { on_input(report); });
@@ -107,6 +107,13 @@ void Trial::on_status() {
       (may_lack_account_ && at_exec && status.failure.code == EACCES && is_for_some_users(spec_.executable));
   conclude(status.phase != guard::Phase::failed || is_excused ? Result<>() : status.failure);
   if (!supervision_->job_is_alive()) supervision_->finish();
+}
+
+void Trial::on_gone() {
+  conclude(fail("its supervisor has died"));
+  limit_ = {};
+  worker_.reset();
+  supervision_.reset();
 }
 
 void Trial::conclude(Result<> outcome) {

@@ -31,6 +31,7 @@ class Trial {
   Result<> begin(SlotTable& table, const Place& place);
   void on_input(const job::WorkerReport& report);
   void on_status();
+  void on_gone();
   void conclude(Result<> outcome);
 
   Services& services_;
