@@ -75,6 +75,7 @@ class Cron::Script {
         !job_.condition || classad::evaluate(*job_.condition, table_.builder().machine_ad().get()).is_true();
     if (const Result<> started = is_wanted ? start() : Result<>(); !started)
       complain(started.error().message);
+    if (pid_ == 0) table_.cron_job_ran(job_.name);
     if (pid_ == 0 && job_.mode == Mode::wait_for_exit) timer_.restart(period());
   }
 
@@ -107,6 +108,7 @@ class Cron::Script {
     reading_ = {};
     output_.reset();
     pid_ = 0;
+    table_.cron_job_ran(job_.name);
     if (wait_status != 0) complain("it ended with " + guard::describe_exit(wait_status));
     if (job_.mode == Mode::wait_for_exit) timer_.restart(period());
   }
@@ -149,7 +151,6 @@ void Cron::configure() {
       scripts_[job.name] = std::make_unique<Script>(services_.loop, table_, job);
     }
   }
-  for (const auto& [name, script] : old) table_.forget_cron_job(name);
 }
 
 }  // namespace startd::daemon

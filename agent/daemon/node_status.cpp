@@ -2,24 +2,25 @@
 
 #include <cmath>
 
-namespace startd::daemon {
+#include "slots/classad/ad_fields.h"
 
-Fields ActiveDrain::to_fields() const {
-  Fields fields;
-  fields.add("id", id).add("reason", reason).add_integer("then", static_cast<int>(then));
-  fields.add_integer("started_at", started_at);
-  if (start) fields.add("start", start->to_string(classad::Syntax::new_style));
-  return fields;
-}
+namespace startd::daemon {
+namespace {
+
+constexpr auto kDrainFields = [](auto& drain, auto& field) {
+  field("id", drain.id);
+  field("reason", drain.reason);
+  field("then", drain.then);
+  field("started_at", drain.started_at);
+  field("start", drain.start);
+};
+
+}  // namespace
+
+Fields ActiveDrain::to_fields() const { return write_fields(*this, kDrainFields); }
 
 Result<ActiveDrain> ActiveDrain::from_fields(const Fields& fields) {
-  ActiveDrain drain{.id = fields.text("id"),
-                    .reason = fields.text("reason"),
-                    .then = static_cast<pool::DrainRequest::Then>(fields.integer("then").value_or(0)),
-                    .started_at = fields.integer("started_at").value_or(0)};
-  if (fields.has("start"))
-    drain.start = TRY(classad::parse_expr(fields.text("start"), classad::Syntax::new_style));
-  return drain;
+  return read_fields<ActiveDrain>(fields, kDrainFields);
 }
 
 void NodeStatus::note_job_gap(double seconds) {

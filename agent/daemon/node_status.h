@@ -31,7 +31,7 @@ struct NodeCounters {
 };
 
 // In the order in which their faults are told.
-enum class FaultSource { configuration, folders, trial };
+enum class FaultSource { run_folder, configuration, folders, trial };
 
 struct NodeStatus {
   // Whether new claims are possible at all.

@@ -1,16 +1,60 @@
 #include "agent/daemon/setup.h"
 
+#include <future>
+#include <system_error>
+#include <thread>
+
 #include "agent/node/environment.h"
 #include "probes/base/log.h"
 #include "slots/settings/check.h"
 
 namespace startd::daemon {
+namespace {
 
-Result<Setup> prepare(probes::Machine machine, config::Settings settings, const Privileges& keeper) {
-  slots::Inventory inventory = TRY(node::take_inventory(machine, settings));
-  Setup setup{TRY(node::make_node(std::move(machine), std::move(settings), std::move(inventory)))};
+struct Stock {
+  DiskSizes disks;
+  Result<slots::Inventory> inventory;
+};
+
+Stock take_stock(const probes::Machine& machine, const config::Settings& settings) {
+  return {{node::measure_volumes(settings)}, node::take_inventory(machine, settings)};
+}
+
+// A thread that is late is left behind.
+Stock take_stock_within(std::chrono::seconds limit, const probes::Machine& machine,
+                        const config::Settings& settings) {
+  std::packaged_task<Stock()> task([machine, settings] { return take_stock(machine, settings); });
+  std::future<Stock> stock = task.get_future();
+  try {
+    std::thread(std::move(task)).detach();
+  } catch (const std::system_error& error) {
+    return {{}, fail("cannot start a thread: {}", error.what())};
+  }
+  if (stock.wait_for(limit) == std::future_status::ready) return stock.get();
+  return {{},
+          fail("an inventory script, a GPU or the disk of EXECUTE has not answered in {} s", limit.count())};
+}
+
+}  // namespace
+
+Setup prepare(probes::Machine machine, config::Settings settings, const SetupOptions& options) {
+  Stock stock = options.patience ? take_stock_within(*options.patience, machine, settings)
+                                 : take_stock(machine, settings);
+  if (stock.disks.volumes.empty()) stock.disks = options.disks_under_jobs;
+  stock.disks.keep(options.disks_under_jobs);
+  const slots::Hardware hardware =
+      node::survey(machine, settings, stock.inventory.value_or({}), stock.disks.volumes);
+  Result<slots::Layout> sized =
+      stock.inventory ? slots::size_slots(hardware, settings) : stock.inventory.error();
+  std::string fault = sized ? "" : sized.error().message;
+  auto layout = std::make_shared<const slots::Layout>(sized ? *std::move(sized)
+                                                            : slots::closed_layout(hardware, settings));
+
+  Setup setup{.node = {std::move(machine), std::move(settings), std::move(layout)},
+              .disks = std::move(stock.disks),
+              .fault = std::move(fault)};
   setup.user_maps = config::read_site_maps(*setup.node.settings.config);
-  setup.features = job::Features({setup.node, keeper});
+  setup.features = job::Features({setup.node, options.keeper});
   const config::JobSettings& jobs = setup.node.settings.jobs;
   if (jobs.url_transfers && !setup.node.settings.pool.collectors.empty()) {
     setup.plugins = job::discover_plugins(
@@ -19,9 +63,9 @@ Result<Setup> prepare(probes::Machine machine, config::Settings settings, const 
   return setup;
 }
 
-Result<Setup> prepare_again(const std::string& config, const Privileges& keeper) {
+Result<Setup> prepare_again(const std::string& config, const SetupOptions& options) {
   config::Settings settings = TRY(config::compile(TRY(config::Config::decode(config))));
-  return prepare(TRY(node::probe({})), std::move(settings), keeper);
+  return prepare(TRY(node::probe({})), std::move(settings), options);
 }
 
 void log_findings(const Setup& setup) {

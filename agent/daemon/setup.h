@@ -2,8 +2,11 @@
 // blocks, and shares nothing with the loop, so a reconfiguration runs it on a thread.
 #pragma once
 
+#include <chrono>
+#include <optional>
 #include <string>
 
+#include "agent/daemon/store/disk_sizes.h"
 #include "agent/job/features/list.h"
 #include "agent/job/transfer/plugins.h"
 #include "agent/node/node.h"
@@ -16,11 +19,19 @@ struct Setup {
   config::SiteMaps user_maps;
   job::Plugins plugins;
   job::Features features;
+  DiskSizes disks;
+  std::string fault;  // why the slots could not be sized; they then offer nothing
 };
 
-Result<Setup> prepare(probes::Machine machine, config::Settings settings, const Privileges& keeper);
+struct SetupOptions {
+  Privileges keeper;
+  DiskSizes disks_under_jobs;                    // as they were known, if jobs have files on them now
+  std::optional<std::chrono::seconds> patience;  // with devices and disks that do not answer
+};
+
+Setup prepare(probes::Machine machine, config::Settings settings, const SetupOptions& options);
 // From an encoded Config, and the machine as it is now.
-Result<Setup> prepare_again(const std::string& config, const Privileges& keeper);
+Result<Setup> prepare_again(const std::string& config, const SetupOptions& options);
 
 void log_findings(const Setup& setup);
 // A sentence that names the changed knobs that only a restart applies. Empty if there are none.

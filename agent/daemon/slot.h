@@ -41,6 +41,7 @@ struct Slot {
   std::unique_ptr<Tenant> tenant;
   std::optional<classad::Ad> challenger;  // the Preempting* attributes of a claim that waits for this slot
 
+  bool outlived_layout = false;  // it may hold what other slots now have as theirs
   double outside_load = 0;
   std::optional<policy::Seconds> cpu_busy_since;
   slots::Latches latches;

@@ -1,27 +1,33 @@
 #include "agent/daemon/slot_table.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <cmath>
 
 #include "agent/daemon/clock.h"
+#include "probes/base/field_list.h"
 #include "probes/base/log.h"
 
 namespace startd::daemon {
 namespace {
 
 constexpr std::chrono::seconds kSettleLimit{2};
-constexpr std::int64_t kLeastFreeDiskKib = 1024;
+constexpr const char* kLoadRecord = "load";
+constexpr double kLoadWorthStoring = 0.1;
 
-std::string fault_of_folder(const std::string& folder, std::int64_t free_kib) {
-  struct stat info {};
-  if (stat(folder.c_str(), &info) != 0) {
-    return fail_errno("cannot use the EXECUTE folder {}", folder).message +
-           "; create it, or run 'agent reconfig'";
-  }
-  return free_kib < kLeastFreeDiskKib ? fmt::format("the disk of the EXECUTE folder {} is full", folder) : "";
-}
+struct StoredSlot {
+  slots::Allocation allocation;
+  policy::SlotState state{0};
+};
+
+constexpr auto kStoredSlotFields = [](auto& slot, auto& field) {
+  field("allocation", slot.allocation);
+  field("state", slot.state);
+};
+
+constexpr auto kJobLoadFields = [](auto& load, auto& field) {
+  field("average", load.average);
+  field("at", load.at);
+};
 
 }  // namespace
 
@@ -30,7 +36,8 @@ SlotTable::SlotTable(Services& services, const slots::Abilities& abilities, Even
       events_(std::move(events)),
       manager_(services.node.layout),
       builder_(services.node.machine, services.node.settings, *services.node.layout, abilities, readings_),
-      last_poll_(now().uptime),
+      cron_(services.loop, services.records, [this] { touch_all(Change::urgent); }),
+      disks_(services.loop, [this] { on_disks_changed(); }),
       review_(services.loop, [this] { review(); }),
       settle_(services.loop,
               [this] {
@@ -82,28 +89,59 @@ Result<Slot*> SlotTable::occupy(const Slot& slot) { return admit(manager_.occupy
 Result<Slot*> SlotTable::take(const slots::Request& request) { return admit(manager_.take(request)); }
 
 Result<Slot*> SlotTable::restore(const Fields& record) {
-  slots::Allocation allocation =
-      TRY(slots::Allocation::from_fields(TRY(Fields::decode(record.text("allocation")))));
-  const policy::SlotState state =
-      TRY(policy::SlotState::from_fields(TRY(Fields::decode(record.text("state")))));
+  StoredSlot stored = TRY(read_fields<StoredSlot>(record, kStoredSlotFields));
+  return restore(std::move(stored.allocation), stored.state);
+}
+
+Result<Slot*> SlotTable::restore(slots::Allocation allocation, const policy::SlotState& state) {
   const std::string name = allocation.name;
   TRY(manager_.restore(std::move(allocation)));
   Slot& slot = slot_named(name);
   slot.state = state;
+  slot.outlived_layout = true;
   return &slot;
 }
 
 Fields SlotTable::record_of(const Slot& slot) const {
-  Fields record;
-  record.add("allocation", manager_.find(slot.name)->to_fields().encode())
-      .add("state", slot.state.to_fields().encode());
-  return record;
+  return write_fields(StoredSlot{*manager_.find(slot.name), slot.state}, kStoredSlotFields);
+}
+
+void SlotTable::take_over(const std::vector<Record>& records) {
+  job_load_ = {};
+  for (const auto& [name, record] : records) {
+    if (name == kLoadRecord) job_load_ = read_fields<JobLoad>(record, kJobLoadFields).value_or({});
+    if (const Result<> read = name == CronAds::kRecord ? cron_.restore(record) : Result<>(); !read)
+      services_.records.set_aside(name, read.error());
+  }
+  stored_job_load_ = job_load_.average;
+  cron_.configure(services_.node.settings.cron.jobs, has_tenants());
+  repair();
+  is_taking_over_ = has_tenants();
+  poll(readings_);
+  touch_all(Change::urgent);
+  if (!is_taking_over_) return;
+  when_settled(lifetime_.watch(), [this] {
+    is_taking_over_ = false;
+    poll(readings_);
+    for (auto& [name, slot] : slots_) {
+      if (slot.tenant) slot.tenant->sample();
+    }
+    touch_all(Change::urgent);
+  });
 }
 
 void SlotTable::give_back(Slot& slot) {
   const std::string name = slot.name;
   const slots::SlotSpec* spec = manager_.spec_of(name);
+  std::vector<std::pair<const slots::SlotSpec*, slots::Resources>> offered;
+  if (std::exchange(slot.outlived_layout, false)) {
+    for (const slots::SlotSpec& other : manager_.layout().slots)
+      offered.emplace_back(&other, manager_.unclaimed(other).resources);
+  }
   const std::vector<slots::Move> moves = manager_.release(name);
+  for (const auto& [other, before] : offered) {
+    if (manager_.unclaimed(*other).resources != before) touch(slots_.at(other->name), Change::urgent);
+  }
   if (spec == nullptr || spec->name != name) {
     slots_.erase(name);
     events_.changed(name, Change::urgent);
@@ -232,20 +270,34 @@ bool SlotTable::drain_is_complete() const {
   });
 }
 
-void SlotTable::poll(slots::Readings readings) {
+// Decays as the kernel's one-minute average does, so that a job that has ended is not taken for the owner.
+void SlotTable::follow_job_load() {
+  const std::optional<double>& machine_load = readings_.load;
+  if (is_taking_over_) {
+    readings_.job_load = job_load_.at ? job_load_.average : machine_load.value_or(0);
+    return;
+  }
   const policy::Seconds uptime = now().uptime;
-  double job_load = 0;
-  for (const auto& [name, slot] : slots_) job_load += slot.tenant ? slot.tenant->load() : 0;
-  // Decays as the kernel's one-minute average does, so that a job that has ended is not taken for the owner.
-  const double kept = std::exp(-static_cast<double>(uptime - std::exchange(last_poll_, uptime)) / 60);
-  readings.job_load =
-      std::min(std::lerp(job_load, readings_.job_load, kept), readings.load.value_or(job_load));
+  double present = 0;
+  for (const auto& [name, slot] : slots_) present += slot.tenant ? slot.tenant->load() : 0;
+  const double kept = job_load_.at ? std::exp(static_cast<double>(*job_load_.at - uptime) / 60) : 0;
+  readings_.job_load = std::min(std::lerp(present, job_load_.average, kept), machine_load.value_or(present));
+  job_load_ = {readings_.job_load, uptime};
+  if (std::abs(job_load_.average - stored_job_load_) < kLoadWorthStoring) return;
+  stored_job_load_ = job_load_.average;
+  (void)services_.records.save(kLoadRecord, write_fields(job_load_, kJobLoadFields).add("kind", kLoadRecord));
+}
+
+void SlotTable::poll(slots::Readings readings) {
   readings_ = std::move(readings);
+  readings_.free_disk_kib = disks_.free_kib();
+  follow_job_load();
   builder_.set_readings(readings_);
   share_outside_load(readings_.load.value_or(0) - readings_.job_load);
   summary_.reset();
   longest_retirement_.reset();
-  check_folders();
+  disks_.refresh(manager_.layout());
+  set_fault(FaultSource::folders, disks_.fault());
 
   const bool passive = policy_is_passive();
   for (auto& [name, slot] : slots_) {
@@ -269,18 +321,18 @@ void SlotTable::share_outside_load(double load) {
     const std::int64_t cpus = held != nullptr
                                   ? held->resources.cpus
                                   : manager_.unclaimed(*manager_.spec_of(slot->name)).resources.cpus;
-    slot->outside_load =
-        std::max(0.0, slot == order.back() ? load : std::min(load, static_cast<double>(cpus)));
+    slot->outside_load = slots::share_of_load(load, cpus, slot == order.back());
     load -= slot->outside_load;
   }
 }
 
-void SlotTable::check_folders() {
-  std::string fault;
-  for (const auto& [folder, free_kib] : readings_.free_disk_kib) {
-    if (fault.empty()) fault = fault_of_folder(folder, free_kib);
+void SlotTable::on_disks_changed() {
+  readings_.free_disk_kib = disks_.free_kib();
+  builder_.set_readings(readings_);
+  for (const slots::SlotSpec& spec : manager_.layout().slots) {
+    if (Slot& slot = slots_.at(spec.name); !slot.tenant) touch(slot, Change::unadvertised);
   }
-  set_fault(FaultSource::folders, std::move(fault));
+  set_fault(FaultSource::folders, disks_.fault());
 }
 
 void SlotTable::set_fault(FaultSource source, std::string fault) {
@@ -314,8 +366,10 @@ void SlotTable::rebuild(const slots::Abilities& abilities) {
   }
   repair();
   for (auto& [name, slot] : slots_) {
+    slot.outlived_layout = slot.tenant != nullptr;
     if (slot.tenant) slot.tenant->assign_cpus(cpus_of(slot));
   }
+  cron_.configure(node.settings.cron.jobs, has_tenants());
   touch_all(Change::urgent);
 }
 

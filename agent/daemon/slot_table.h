@@ -10,11 +10,12 @@
 #include <string>
 #include <vector>
 
+#include "agent/daemon/disk_watch.h"
 #include "agent/daemon/node_status.h"
 #include "agent/daemon/services.h"
 #include "agent/daemon/slot.h"
+#include "agent/daemon/store/cron_ads.h"
 #include "slots/ads/slot_ad.h"
-#include "slots/policy/cron_output.h"
 
 namespace startd::daemon {
 
@@ -50,6 +51,7 @@ class SlotTable {
   Result<Slot*> occupy(const Slot& slot);
   Result<Slot*> take(const slots::Request& request);
   Result<Slot*> restore(const Fields& record);
+  Result<Slot*> restore(slots::Allocation allocation, const policy::SlotState& state);
   // The slot's part of its tenant's record.
   Fields record_of(const Slot& slot) const;
   void give_back(Slot& slot);
@@ -66,14 +68,17 @@ class SlotTable {
   void advance(Slot& slot);
   // The periodic work: new readings, fresh usage where the policy reads it, and the policy itself.
   void poll(slots::Readings readings);
-  // Call once every record is restored.
-  void repair();
+  // Call once every tenant is restored, with all records. The policy waits until the jobs have been heard
+  // from.
+  void take_over(const std::vector<Record>& records);
   // Takes up services.node after a reconfiguration or a change of CPUs. Running jobs stay.
   void rebuild(const slots::Abilities& abilities);
   // The node is closed while any source has a fault. An empty text clears it.
   void set_fault(FaultSource source, std::string fault);
   void store_cron_ad(const config::CronJob& job, policy::CronAd ad);
-  void forget_cron_job(const std::string& name);
+  void cron_job_ran(const std::string& name) { cron_.heard_from(name); }
+  bool has_fault(FaultSource source) const { return faults_.contains(source); }
+  const slots::Readings& readings() const { return readings_; }
 
   const classad::Ad& ad(Slot& slot);
   // With what depends on every other slot: STARTD_SLOT_ATTRS and the cost of a drain.
@@ -95,7 +100,9 @@ class SlotTable {
   void allocations_changed(const std::string& name, const std::vector<slots::Move>& moves);
   void review();
   void run_waiters();
-  void check_folders();
+  void repair();
+  void on_disks_changed();
+  void follow_job_load();
   void share_outside_load(double load);
   policy::Situation bare_situation(const Slot& slot, classad::Ad ad) const;
   // In slot_table_ads.cpp.
@@ -110,11 +117,17 @@ class SlotTable {
   slots::Readings readings_;
   slots::SlotManager manager_;
   slots::AdBuilder builder_;
-  policy::CronResults cron_;
+  CronAds cron_;
+  DiskWatch disks_;
   std::map<std::string, Slot> slots_;
   std::optional<classad::Ad> summary_;  // empty when out of date
   std::optional<policy::Seconds> longest_retirement_;
-  policy::Seconds last_poll_;
+  struct JobLoad {
+    double average = 0;
+    std::optional<policy::Seconds> at;  // uptime; empty if there is no average yet
+  } job_load_;
+  double stored_job_load_ = 0;
+  bool is_taking_over_ = false;
   std::map<FaultSource, std::string> faults_;
 
   std::set<std::string> to_review_;
@@ -123,6 +136,7 @@ class SlotTable {
   std::vector<Waiter> waiters_;
   loop::Soon settle_;
   loop::Timer settle_limit_;
+  loop::Lifetime lifetime_;
 };
 
 }  // namespace startd::daemon

@@ -5,6 +5,17 @@
 #include "agent/daemon/slot_table.h"
 
 namespace startd::daemon {
+namespace {
+
+bool start_reads_the_slot(const classad::Ad& slot) {
+  const classad::Expr* start = slot.find("Start");
+  return start != nullptr &&
+         std::ranges::any_of(start->references(), [](const classad::Reference& reference) {
+           return reference.prefix != classad::Reference::Prefix::target;
+         });
+}
+
+}  // namespace
 
 const classad::Ad& SlotTable::ad(Slot& slot) {
   if (!slot.ad) slot.ad = make_ad(slot);
@@ -41,7 +52,8 @@ classad::Ad SlotTable::make_ad(Slot& slot) {
   }
   const bool is_leaving = slot.state.state() == policy::State::preempting ||
                           (slot.tenant && status_.drain && !slot.state.accepted_while_draining());
-  if (!status_.is_open() || is_leaving || (slot.tenant && slot.tenant->is_local()))
+  const bool may_be_sick = cron_.is_waiting() && !slot.tenant && start_reads_the_slot(result);
+  if (!status_.is_open() || is_leaving || may_be_sick || (slot.tenant && slot.tenant->is_local()))
     result.set("Requirements", false);
   slot.latches.update(result, settings_of(slot).latches, moment.wall);
   return result;
@@ -108,7 +120,8 @@ policy::Situation SlotTable::bare_situation(const Slot& slot, classad::Ad ad) co
           .slot = std::move(ad),
           .job = slot.tenant ? &slot.tenant->job_ad() : nullptr,
           .exempt = slot.tenant && slot.tenant->is_local(),
-          .challenged = slot.challenger.has_value()};
+          .challenged = slot.challenger.has_value(),
+          .uninformed = is_taking_over_ || cron_.is_waiting()};
 }
 
 classad::Ad SlotTable::policy_ad(Slot& slot) {
@@ -128,7 +141,7 @@ policy::Situation SlotTable::situation(Slot& slot) {
 
 void SlotTable::store_cron_ad(const config::CronJob& job, policy::CronAd cron_ad) {
   const std::optional<bool> update_now = cron_ad.update_now;
-  const std::vector<std::string> changed = cron_.store(job.name, std::move(cron_ad), job.slots);
+  const std::vector<std::string> changed = cron_.store(job, std::move(cron_ad));
   const config::CronAutopublish when = services_.node.settings.cron.autopublish;
   const bool publish = update_now.value_or(when == config::CronAutopublish::always ||
                                            (when == config::CronAutopublish::if_changed && !changed.empty()));
@@ -138,11 +151,6 @@ void SlotTable::store_cron_ad(const config::CronJob& job, policy::CronAd cron_ad
     const bool matters = publish || policy::depends_on(ad(slot), "Requirements", changed);
     touch(slot, matters ? Change::urgent : Change::unadvertised);
   }
-}
-
-void SlotTable::forget_cron_job(const std::string& name) {
-  cron_.forget(name);
-  touch_all(Change::urgent);
 }
 
 }  // namespace startd::daemon

@@ -8,6 +8,7 @@
 
 #include "agent/guard/cleanup.h"
 #include "agent/local/running_jobs.h"
+#include "probes/base/field_list.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
 #include "probes/host/privileges.h"
@@ -42,38 +43,27 @@ Result<Fd> open_private_folder(const std::string& path) {
   return folder;
 }
 
-Fields encode_entry(const LedgerEntry& entry) {
-  Fields fields;
-  fields.add("id", entry.id)
-      .add("outer", entry.outer_id)
-      .add_integer("pid", entry.pid)
-      .add_list("word", entry.command);
-  fields.add("offered", entry.offered.to_string()).add("layout", entry.layout);
-  fields.add_flag("borrows", entry.borrows).add("borrowed", entry.borrowed.to_string());
-  if (entry.slot) fields.add("slot", entry.slot->to_fields().encode());
-  return fields;
-}
-
-Result<LedgerEntry> decode_entry(std::string_view bytes) {
-  const Fields fields = TRY(Fields::decode(bytes));
-  LedgerEntry entry{
-      .id = fields.text("id"), .outer_id = fields.text("outer"), .command = fields.list("word")};
-  if (entry.id.empty() || entry.id.find('/') != std::string::npos) return fail("an entry has no valid id");
-  entry.pid = static_cast<pid_t>(fields.integer("pid").value_or(0));
-  entry.offered = TRY(CpuSet::parse(fields.text("offered")));
-  entry.layout = fields.text("layout");
-  entry.borrows = fields.flag("borrows");
-  entry.borrowed = TRY(CpuSet::parse(fields.text("borrowed")));
-  if (fields.has("slot"))
-    entry.slot = TRY(slots::Allocation::from_fields(TRY(Fields::decode(fields.text("slot")))));
-  return entry;
-}
+constexpr auto kLedgerFields = [](auto& entries, auto& field) {
+  field.nested("run", entries, [](auto& entry, auto& part) {
+    part("id", entry.id);
+    part("outer", entry.outer_id);
+    part("pid", entry.pid);
+    part("word", entry.command);
+    part("offered", entry.offered);
+    part("layout", entry.layout);
+    part.flag("borrows", entry.borrows);
+    part("borrowed", entry.borrowed);
+    part("slot", entry.slot);
+  });
+};
 
 Result<LedgerEntries> decode_ledger(std::string_view bytes) {
   const Fields fields = TRY(Fields::decode(bytes));
   if (fields.integer("version") != kLedgerVersion) return fail("it is not of version {}", kLedgerVersion);
-  LedgerEntries entries;
-  for (const std::string& entry : fields.list("run")) entries.push_back(TRY(decode_entry(entry)));
+  LedgerEntries entries = TRY(read_fields<LedgerEntries>(fields, kLedgerFields));
+  for (const LedgerEntry& entry : entries) {
+    if (entry.id.empty() || entry.id.find('/') != std::string::npos) return fail("an entry has no valid id");
+  }
   return entries;
 }
 
@@ -151,10 +141,9 @@ Result<LedgerEntries> Ledger::load() const {
 }
 
 Result<> Ledger::save(const LedgerEntries& entries) const {
-  Fields fields;
-  fields.add_integer("version", kLedgerVersion);
-  for (const LedgerEntry& entry : entries) fields.add("run", encode_entry(entry).encode());
-  return in_context(path_, exchange_ledger(folder_.get(), fields.encode()));
+  FieldWriter writer{Fields().add_integer("version", kLedgerVersion)};
+  kLedgerFields(entries, writer);
+  return in_context(path_, exchange_ledger(folder_.get(), writer.fields.encode()));
 }
 
 Result<Fd> Ledger::create_fifo(const std::string& id) const {

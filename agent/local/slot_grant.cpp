@@ -30,7 +30,11 @@ classad::Ad local_job_ad(const RunRequest& request) {
   ad.set("MyType", "Job");
   ad.set("Cmd", request.command.front());
   ad.set("Arguments", quote_arguments(request.command));
-  if (const passwd* owner = getpwuid(request.uid)) ad.set("Owner", owner->pw_name);
+  if (!request.user.empty()) {
+    ad.set("Owner", request.user);
+  } else if (const passwd* owner = getpwuid(request.uid)) {
+    ad.set("Owner", owner->pw_name);
+  }
   ad.set("RequestCpus", request.cpus);
   if (request.memory_bytes) ad.set("RequestMemory", requested_mib(request));
   if (request.gpus > 0) ad.set("RequestGPUs", request.gpus);

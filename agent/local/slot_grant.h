@@ -21,6 +21,7 @@ struct RunRequest {
   int gpus = 0;
   std::vector<std::string> command;
   uid_t uid = 0;
+  std::string user;  // its name; if empty, it is looked up, which may block
   bool wait = true;
   bool can_be_movable = true;  // false: it must neither be moved nor borrow
 };

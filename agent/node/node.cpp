@@ -116,11 +116,6 @@ std::string volume_id(std::string path) {
   return std::to_string(status.st_dev);
 }
 
-std::optional<std::int64_t> free_disk_kib(const std::string& folder) {
-  const Result<probes::DiskSpace> space = probes::read_disk_space(folder);
-  return space ? std::optional(space->free_bytes / kKiB) : std::nullopt;
-}
-
 }  // namespace
 
 Result<Node> load_node(const NodeSource& source) { return load_slots(TRY(load_settings(source))); }
@@ -195,21 +190,26 @@ std::vector<std::string> scratch_mounts(const config::Settings& settings) {
   return folders;
 }
 
-slots::Hardware survey(const probes::Machine& machine, const config::Settings& settings,
-                       slots::Inventory inventory) {
-  slots::Hardware hardware{.topology = machine.topology,
-                           .memory_mib = machine.memory_bytes / kMiB,
-                           .swap_kib = (machine.memory_bytes + machine.swap_bytes) / kKiB,
-                           .inventory = std::move(inventory)};
-  for (const std::string& folder : execute_folders(settings)) {
-    hardware.volumes[folder] = {volume_id(folder), free_disk_kib(folder).value_or(0)};
-  }
-  return hardware;
+slots::Volumes measure_volumes(const config::Settings& settings) {
+  slots::Volumes volumes;
+  for (const std::string& folder : execute_folders(settings))
+    volumes[folder] = {volume_id(folder), probes::read_disk_space(folder).value_or({}).free_bytes / kKiB};
+  return volumes;
 }
 
-Result<Node> make_node(probes::Machine machine, config::Settings settings, slots::Inventory inventory) {
+slots::Hardware survey(const probes::Machine& machine, const config::Settings& settings,
+                       slots::Inventory inventory, std::optional<slots::Volumes> volumes) {
+  return {.topology = machine.topology,
+          .memory_mib = machine.memory_bytes / kMiB,
+          .swap_kib = (machine.memory_bytes + machine.swap_bytes) / kKiB,
+          .volumes = volumes ? *std::move(volumes) : measure_volumes(settings),
+          .inventory = std::move(inventory)};
+}
+
+Result<Node> make_node(probes::Machine machine, config::Settings settings, slots::Inventory inventory,
+                       std::optional<slots::Volumes> volumes) {
   auto layout = std::make_shared<const slots::Layout>(
-      TRY(slots::size_slots(survey(machine, settings, std::move(inventory)), settings)));
+      TRY(slots::size_slots(survey(machine, settings, std::move(inventory), std::move(volumes)), settings)));
   return Node{std::move(machine), std::move(settings), std::move(layout)};
 }
 
@@ -229,11 +229,6 @@ slots::Readings take_readings(const Node& node, probes::IdleWatch& idle) {
     readings.load = 0;
   } else if (const Result<double> load = probes::read_load_average()) {
     readings.load = *load;
-  }
-  for (const slots::SlotSpec& slot : node.layout->slots) {
-    const std::string& folder = slot.settings.execute;
-    if (readings.free_disk_kib.contains(folder)) continue;
-    if (const std::optional<std::int64_t> kib = free_disk_kib(folder)) readings.free_disk_kib[folder] = *kib;
   }
   return readings;
 }

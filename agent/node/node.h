@@ -5,6 +5,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -45,13 +46,16 @@ Result<slots::Inventory> take_inventory(const probes::Machine& machine, const co
 std::vector<std::string> execute_folders(const config::Settings& settings);
 // Every folder that MOUNT_UNDER_SCRATCH spells out. A job can be given no other.
 std::vector<std::string> scratch_mounts(const config::Settings& settings);
-// Adds the free disk space of each EXECUTE folder. For slots::size_slots() and slots::check_slots().
+// The free space of each EXECUTE folder. Blocks.
+slots::Volumes measure_volumes(const config::Settings& settings);
+// For slots::size_slots() and slots::check_slots(). Measures the volumes unless they are given.
 slots::Hardware survey(const probes::Machine& machine, const config::Settings& settings,
-                       slots::Inventory inventory);
-// survey() and size_slots(). After CPU hotplug, pass the old layout's inventory.
-Result<Node> make_node(probes::Machine machine, config::Settings settings, slots::Inventory inventory);
+                       slots::Inventory inventory, std::optional<slots::Volumes> volumes = std::nullopt);
+// survey() and size_slots().
+Result<Node> make_node(probes::Machine machine, config::Settings settings, slots::Inventory inventory,
+                       std::optional<slots::Volumes> volumes = std::nullopt);
 
-// The clock, load, idle times and free disk now. The caller adds start_time, job_load and the benchmark.
+// The clock, load and idle times now. The caller adds start_time, job_load, free disk and the benchmark.
 slots::Readings take_readings(const Node& node, probes::IdleWatch& idle);
 
 }  // namespace startd::node

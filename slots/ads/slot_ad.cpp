@@ -62,17 +62,19 @@ classad::Ad attributes_of(const SlotSpec& slot, const Inventory& inventory) {
   return ad;
 }
 
-// Load from outside falls to the slots in turn, up to 1 for each CPU; the last one takes what is left.
 double outside_load_of(const Layout& layout, const SlotSpec& slot, double load) {
   for (int i = 0; i + 1 < slot.id && load > 0; ++i)
-    load -= static_cast<double>(layout.slots[i].resources.cpus);
-  const bool is_last = slot.id == std::ssize(layout.slots);
-  return std::max(0.0, is_last ? load : std::min(load, static_cast<double>(slot.resources.cpus)));
+    load -= share_of_load(load, layout.slots[i].resources.cpus, false);
+  return share_of_load(load, slot.resources.cpus, slot.id == std::ssize(layout.slots));
 }
 
 }  // namespace
 
 double rounded_load(double load) { return std::round(load * 100) / 100; }
+
+double share_of_load(double left, std::int64_t cpus, bool is_last) {
+  return std::max(0.0, is_last ? left : std::min(left, static_cast<double>(cpus)));
+}
 
 AdBuilder::AdBuilder(const probes::Machine& machine, const config::Settings& settings, const Layout& layout,
                      const Abilities& abilities, const Readings& readings)

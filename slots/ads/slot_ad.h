@@ -48,6 +48,8 @@ struct Readings {
 
 // To the hundredths that ads show.
 double rounded_load(double load);
+// Load from outside falls to the slots in turn, up to 1 for each CPU; the last one takes what is left.
+double share_of_load(double left, std::int64_t cpus, bool is_last);
 
 class AdBuilder {
  public:

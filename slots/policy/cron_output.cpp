@@ -5,6 +5,7 @@
 #include <set>
 
 #include "probes/base/text.h"
+#include "slots/classad/ad_fields.h"
 #include "slots/classad/ad_text.h"
 
 namespace startd::policy {
@@ -31,6 +32,16 @@ bool selects(const classad::Ad& selectors, const classad::Ad& slot) {
   }
   return true;
 }
+
+constexpr auto kCronFields = [](auto& entries, auto& field) {
+  field.nested("ad", entries, [](auto& entry, auto& part) {
+    part("script", entry.script);
+    part("tag", entry.ad.tag);
+    part("attributes", entry.ad.attributes);
+    part("selectors", entry.ad.selectors);
+    part("slot_id", entry.slot_ids);
+  });
+};
 
 }  // namespace
 
@@ -87,6 +98,20 @@ void CronParser::end_ad(std::string_view words, std::vector<CronAd>& ads) {
   ads.push_back(std::move(ad));
 }
 
+Result<CronResults> CronResults::from_fields(const Fields& fields) {
+  std::vector<Entry> entries = TRY(read_fields<std::vector<Entry>>(fields, kCronFields));
+  CronResults results;
+  for (Entry& entry : entries) results.store(entry.script, std::move(entry.ad), std::move(entry.slot_ids));
+  return results;
+}
+
+Fields CronResults::to_fields() const {
+  std::vector<Entry> entries;
+  entries.reserve(entries_.size());
+  for (const auto& [key, entry] : entries_) entries.push_back(entry);
+  return write_fields(entries, kCronFields);
+}
+
 std::vector<std::string> CronResults::store(const std::string& script, CronAd ad, std::vector<int> slot_ids) {
   Entry& entry = entries_[{script, ad.tag}];
   const bool same_slots = entry.ad.selectors == ad.selectors && entry.slot_ids == slot_ids;
@@ -98,7 +123,7 @@ std::vector<std::string> CronResults::store(const std::string& script, CronAd ad
   for (const auto& [name, expr] : entry.ad.attributes) {
     if (!ad.attributes.contains(name)) changed.push_back(name);
   }
-  entry = {std::move(ad), std::move(slot_ids)};
+  entry = {script, std::move(ad), std::move(slot_ids)};
   return changed;
 }
 

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "probes/base/fields.h"
 #include "slots/classad/ad.h"
 
 namespace startd::policy {
@@ -50,6 +51,9 @@ class CronParser {
 // The latest ads of every script.
 class CronResults {
  public:
+  static Result<CronResults> from_fields(const Fields& fields);
+  Fields to_fields() const;
+
   // Replaces the script's ad with that tag. `slot_ids` limits it to those slots, unless it is empty.
   // Returns the names of the attributes that changed.
   std::vector<std::string> store(const std::string& script, CronAd ad, std::vector<int> slot_ids);
@@ -58,6 +62,7 @@ class CronResults {
 
  private:
   struct Entry {
+    std::string script;
     CronAd ad;
     std::vector<int> slot_ids;
   };

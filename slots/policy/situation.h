@@ -23,6 +23,8 @@ struct Situation {
   const classad::Ad* job = nullptr;  // the running job, else the last one or the claim's request
   bool exempt = false;               // a local job, which only an administrator can disturb
   bool challenged = false;           // another claim waits for this slot
+  // Something that the policy may read is still to come, as after a restart. Claims stay as they are.
+  bool uninformed = false;
   std::optional<Drain> drain;
   classad::EvalOptions options;  // its `now` is replaced by ours
 
@@ -30,6 +32,8 @@ struct Situation {
   classad::Value of_slot(std::string_view name) const;
   classad::Value of_job(std::string_view name) const;
   bool holds(std::string_view name) const { return of_slot(name).is_true(); }
+  // For an expression that would disturb the job.
+  bool demands(std::string_view name) const { return !exempt && !uninformed && holds(name); }
 };
 
 // Adds the expressions that a slot does not publish, under their knobs' names.

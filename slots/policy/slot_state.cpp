@@ -117,8 +117,7 @@ bool SlotState::advance(const Situation& situation) {
     advance_job(situation);
   } else if (state_ == State::claimed) {
     if (std::optional<Eviction> why = reason_to_close(situation)) vacate(situation, *std::move(why));
-  } else if (has_job_ &&
-             (situation.now.uptime >= kill_time_ || (!situation.exempt && situation.holds("KILL")))) {
+  } else if (has_job_ && (situation.now.uptime >= kill_time_ || situation.demands("KILL"))) {
     enter(State::preempting, Activity::killing, situation.now.uptime);
   }
   return before != std::pair(state_, activity_);
@@ -133,22 +132,21 @@ void SlotState::advance_unclaimed(const Situation& situation) {
 
 void SlotState::advance_job(const Situation& situation) {
   const bool suspended = activity_ == Activity::suspended;
-  const bool wants_suspend = !situation.exempt && situation.holds("WANT_SUSPEND");
+  const bool wants_suspend = situation.demands("WANT_SUSPEND");
   // As in HTCondor, a slot that prefers to suspend looks at PREEMPT only once it has done so.
-  if (!situation.exempt && (suspended || !wants_suspend) && situation.holds("PREEMPT"))
-    preempt_was_true_ = true;
+  if ((suspended || !wants_suspend) && situation.demands("PREEMPT")) preempt_was_true_ = true;
 
   std::optional<Eviction> retiring = reason_to_retire(situation);
   if (retiring && retirement_is_over(situation)) return preempt_by_policy(situation, *std::move(retiring));
 
-  const bool frozen = suspended ? suspended_by_user_ || !situation.holds("CONTINUE")
+  const bool frozen = suspended ? suspended_by_user_ || !situation.demands("CONTINUE")
                                 : wants_suspend && situation.holds("SUSPEND");
   const Activity running = retiring ? Activity::retiring : Activity::busy;
   enter(State::claimed, frozen ? Activity::suspended : running, situation.now.uptime);
 }
 
 void SlotState::preempt_by_policy(const Situation& situation, Eviction why) {
-  if (!situation.exempt && situation.holds("PREEMPT")) preempt_was_true_ = true;
+  if (situation.demands("PREEMPT")) preempt_was_true_ = true;
   if (preempt_was_true_ && !situation.holds("WANT_VACATE")) {
     kill(situation.now.uptime, std::move(why));
   } else {
@@ -171,7 +169,8 @@ std::optional<Eviction> SlotState::reason_to_close(const Situation& situation) c
   if (state_ == State::preempting) return eviction_;
   if (std::optional<Eviction> why = reason_to_retire(situation)) return why;
   if (situation.exempt) return std::nullopt;
-  if (situation.of_slot("Start").boolean() == false) return Eviction{"the node's START expression is false"};
+  if (!situation.uninformed && situation.of_slot("Start").boolean() == false)
+    return Eviction{"the node's START expression is false"};
   const Seconds worklife = as_seconds(situation.of_slot("CLAIM_WORKLIFE")).value_or(-1);
   if (jobs_started_ > 0 && worklife >= 0 && situation.now.uptime - claim_start_ >= worklife) {
     return Eviction{"CLAIM_WORKLIFE is over"};

@@ -74,6 +74,7 @@ class SlotState {
   static constexpr std::size_t kStates = 5;
   static constexpr std::size_t kActivities = 6;
 
+  struct FieldList;
   struct RunTimes {
     Seconds running = 0;
     Seconds suspended = 0;

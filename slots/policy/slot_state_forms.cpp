@@ -1,4 +1,7 @@
 // A SlotState as names, as ad attributes and as stored fields.
+#include <type_traits>
+
+#include "probes/base/field_list.h"
 #include "slots/policy/slot_state.h"
 
 namespace startd::policy {
@@ -47,63 +50,49 @@ void SlotState::publish(classad::Ad& ad, const Moment& now) const {
   set_if_any("TotalJobSuspendTime", job.suspended);
 }
 
-Fields SlotState::to_fields() const {
-  Fields fields;
-  fields.add_integer("state", static_cast<int>(state_))
-      .add_integer("activity", static_cast<int>(activity_))
-      .add_integer("entered_state", entered_state_)
-      .add_integer("entered_activity", entered_activity_)
-      .add_integer("claim_start", claim_start_)
-      .add_integer("claim_running", claim_times_.running)
-      .add_integer("claim_suspended", claim_times_.suspended)
-      .add_integer("jobs_started", jobs_started_)
-      .add_flag("accepted_while_draining", accepted_while_draining_)
-      .add("retired_because", retired_because_.reason)
-      .add_integer("retired_cause", static_cast<int>(retired_because_.cause))
-      .add_flag("peaceful", peaceful_)
-      .add_flag("preempt_was_true", preempt_was_true_)
-      .add("eviction_reason", eviction_.reason)
-      .add_integer("eviction_cause", static_cast<int>(eviction_.cause))
-      .add_integer("kill_time", kill_time_)
-      .add_flag("has_job", has_job_)
-      .add_integer("job_start", job_start_)
-      .add_integer("job_running", job_times_.running)
-      .add_integer("job_suspended", job_times_.suspended)
-      .add_integer("pledged_vacate_time", pledged_vacate_time_)
-      .add_flag("suspended_by_user", suspended_by_user_);
-  if (eviction_.hold_subcode) fields.add_integer("hold_subcode", *eviction_.hold_subcode);
-  return fields;
-}
+struct SlotState::FieldList {
+  void operator()(auto& slot, auto& field) const {
+    field("state", slot.state_);
+    field("activity", slot.activity_);
+    field("entered_state", slot.entered_state_);
+    field("entered_activity", slot.entered_activity_);
+    field("claim_start", slot.claim_start_);
+    field("claim_running", slot.claim_times_.running);
+    field("claim_suspended", slot.claim_times_.suspended);
+    field("jobs_started", slot.jobs_started_);
+    field("accepted_while_draining", slot.accepted_while_draining_);
+    field("retired_because", slot.retired_because_.reason);
+    field("retired_cause", slot.retired_because_.cause);
+    field("peaceful", slot.peaceful_);
+    field("preempt_was_true", slot.preempt_was_true_);
+    field("eviction_reason", slot.eviction_.reason);
+    field("eviction_cause", slot.eviction_.cause);
+    field("hold_subcode", slot.eviction_.hold_subcode);
+    field("kill_time", slot.kill_time_);
+    field("has_job", slot.has_job_);
+    field("job_start", slot.job_start_);
+    field("job_running", slot.job_times_.running);
+    field("job_suspended", slot.job_times_.suspended);
+    field("pledged_vacate_time", slot.pledged_vacate_time_);
+    field("suspended_by_user", slot.suspended_by_user_);
+  }
+};
+
+Fields SlotState::to_fields() const { return write_fields(*this, FieldList()); }
 
 Result<SlotState> SlotState::from_fields(const Fields& fields) {
-  // The bound keeps sums of damaged values from overflowing.
-  const auto number = [&fields](std::string_view name) {
-    return fields.integer(name).value_or(0) % (Seconds{1} << 40);
+  SlotState slot = TRY(read_fields(fields, FieldList(), SlotState(0)));
+  if (!fields.has("state") || static_cast<std::size_t>(slot.state_) >= kStates ||
+      static_cast<std::size_t>(slot.activity_) >= kActivities) {
+    return fail("the slot's state is unknown");
+  }
+  // Sums of damaged times must not overflow.
+  const auto bound = []<typename T>(std::string_view /*name*/, T& value) {
+    if constexpr (std::is_same_v<T, Seconds>) value %= Seconds{1} << 40;
+    if constexpr (std::is_same_v<T, Cause>) value = stored_cause(static_cast<std::int64_t>(value));
   };
-  const auto state = static_cast<std::size_t>(fields.integer("state").value_or(-1));
-  const auto activity = static_cast<std::size_t>(fields.integer("activity").value_or(-1));
-  if (state >= kStates || activity >= kActivities) return fail("the slot's state is unknown");
-
-  SlotState result(number("entered_state"));
-  result.state_ = static_cast<State>(state);
-  result.activity_ = static_cast<Activity>(activity);
-  result.entered_activity_ = number("entered_activity");
-  result.claim_start_ = number("claim_start");
-  result.claim_times_ = {number("claim_running"), number("claim_suspended")};
-  result.jobs_started_ = number("jobs_started");
-  result.accepted_while_draining_ = fields.flag("accepted_while_draining");
-  result.retired_because_ = {fields.text("retired_because"), stored_cause(fields.integer("retired_cause"))};
-  result.peaceful_ = fields.flag("peaceful");
-  result.preempt_was_true_ = fields.flag("preempt_was_true");
-  result.eviction_ = {fields.text("eviction_reason"), stored_cause(fields.integer("eviction_cause"))};
-  if (fields.has("hold_subcode")) result.eviction_.hold_subcode = static_cast<int>(number("hold_subcode"));
-  result.kill_time_ = number("kill_time");
-  result.has_job_ = fields.flag("has_job");
-  result.job_start_ = number("job_start");
-  result.job_times_ = {number("job_running"), number("job_suspended")};
-  result.pledged_vacate_time_ = number("pledged_vacate_time");
-  result.suspended_by_user_ = fields.flag("suspended_by_user");
-  return result;
+  FieldList()(slot, bound);
+  return slot;
 }
 
 }  // namespace startd::policy

@@ -38,6 +38,22 @@ class Sizer {
     return std::move(layout_);
   }
 
+  Layout run_closed() && {
+    layout_.inventory = hardware_.inventory;
+    is_closed_ = true;
+    offer_cpus();
+    offer_the_rest();
+    list_slots();
+    if (layout_.slots.empty()) add_slots(settings_.sizing.untyped, 1);
+    for (SlotSpec& slot : layout_.slots) {
+      slot.cpus = layout_.topology.cpus;
+      slot.total_disk_kib = volume_of(slot).free_kib;
+    }
+    layout_.total.memory_mib = std::max<std::int64_t>(layout_.total.memory_mib, 0);
+    layout_.findings.clear();
+    return std::move(layout_);
+  }
+
  private:
   struct Type {
     const config::SlotType* settings = nullptr;
@@ -129,7 +145,7 @@ class Sizer {
   }
 
   void add_slots(const config::SlotType& type, std::int64_t count) {
-    Result<Shares> shares = parse_shares(type.shares, layout_.inventory);
+    Result<Shares> shares = is_closed_ ? Shares() : parse_shares(type.shares, layout_.inventory);
     const auto about_type = [&](const std::string& text) {
       return fmt::format("SLOT_TYPE_{}: {}", type.id, text);
     };
@@ -330,6 +346,7 @@ class Sizer {
   const config::Settings& settings_;
   std::map<int, Type> types_;
   Layout layout_;
+  bool is_closed_ = false;
 };
 
 }  // namespace
@@ -350,6 +367,10 @@ Result<Layout> size_slots(const Hardware& hardware, const config::Settings& sett
 
 std::vector<config::Finding> check_slots(const Hardware& hardware, const config::Settings& settings) {
   return Sizer(hardware, settings).run().findings;
+}
+
+Layout closed_layout(const Hardware& hardware, const config::Settings& settings) {
+  return Sizer(hardware, settings).run_closed();
 }
 
 Layout restricted_to(Layout layout, const CpuSet& online_cpus) {

@@ -21,15 +21,16 @@ inline constexpr std::int64_t kMaxCpusOnOffer = 1'000'000;
 // A file system that holds EXECUTE folders.
 struct Volume {
   std::string id;
-  std::int64_t free_kib = 0;
+  std::int64_t free_kib = 0;  // without any job's files
 };
+using Volumes = std::map<std::string, Volume>;  // by EXECUTE folder
 
 // What there is to divide, before any knob is applied.
 struct Hardware {
   probes::Topology topology;
   std::int64_t memory_mib = 0;
   std::int64_t swap_kib = 0;
-  std::map<std::string, Volume> volumes;  // by EXECUTE folder
+  Volumes volumes;
   Inventory inventory;
 };
 
@@ -62,6 +63,10 @@ Result<Layout> size_slots(const Hardware& hardware, const config::Settings& sett
 
 // For `agent config --check`: the layout's findings, or each error that keeps it from being made.
 std::vector<config::Finding> check_slots(const Hardware& hardware, const config::Settings& settings);
+
+// The configured slots with their policies, but with nothing to offer: for jobs that are running although
+// size_slots() fails.
+Layout closed_layout(const Hardware& hardware, const config::Settings& settings);
 
 // The same slots on the CPUs that are left, for when CPUs went offline and size_slots() fails for that.
 // Slots then offer no more CPUs than they still have.

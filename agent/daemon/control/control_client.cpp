@@ -10,7 +10,6 @@
 #include "agent/root/supervisor/protocol.h"
 #include "probes/base/files.h"
 #include "probes/base/log.h"
-#include "slots/classad/ad_text.h"
 
 namespace startd::daemon {
 namespace {
@@ -42,6 +41,7 @@ class DaemonHold final : public local::SlotHold {
 
   void started(const guard::JobStatus& status) override {
     job_ = status.pid;
+    if (early_signal_ != 0) kill(job_, early_signal_);
     if (daemon_)
       (void)daemon_->send_blocking(control::with_status(control::message(control::kStarted), status));
   }
@@ -63,7 +63,8 @@ class DaemonHold final : public local::SlotHold {
     const Fields& fields = (*event)->fields;
     if (control::kind_of(fields) == control::kSignal) {
       log::warning("the daemon is ending the job: {}", fields.text("reason"));
-      if (job_ > 0) kill(job_, static_cast<int>(fields.integer("number").value_or(0)));
+      early_signal_ = static_cast<int>(fields.integer("number").value_or(0));
+      if (job_ > 0) kill(job_, early_signal_);
     }
     if (control::kind_of(fields) != control::kCpus) return {};
     apply(TRY(guard::decode_cpus(fields)));
@@ -97,6 +98,7 @@ class DaemonHold final : public local::SlotHold {
   bool offers_adoption_;
   bool adopted_ = false;
   pid_t job_ = 0;
+  int early_signal_ = 0;  // for a job that is still starting
 };
 
 // With only RUN, where the files do not compile. A broken configuration is when `agent reconfig` is needed.
@@ -135,16 +137,8 @@ Result<Fields> ask(Channel& daemon, const Fields& request) {
 
 Result<DaemonStatus> ask_status(Channel& daemon, bool fresh) {
   (void)daemon.send_blocking(Fields().add("command", "status").add_flag("fresh", fresh));
-  const Fields answer = TRY(in_context("the daemon gave no status", next_answer(daemon, kStepLimitMs)));
-  DaemonStatus status{.waiting_runs = answer.integer("waiting").value_or(0),
-                      .stopping = answer.flag("stopping")};
-  for (const std::string& text : answer.list("ad")) status.slots.push_back(TRY(classad::parse_ad(text)));
-  for (const std::string& bytes : answer.list("link")) {
-    const Fields link = TRY(Fields::decode(bytes));
-    status.links.push_back(
-        {link.text("role"), link.text("peer"), link.flag("connected"), link.text("message")});
-  }
-  return status;
+  return control::decode_daemon_status(
+      TRY(in_context("the daemon gave no status", next_answer(daemon, kStepLimitMs))));
 }
 
 Result<local::SlotGrant> acquire_from_daemon(Channel daemon, const local::RunRequest& request,
@@ -152,8 +146,12 @@ Result<local::SlotGrant> acquire_from_daemon(Channel daemon, const local::RunReq
   Fields event = TRY(ask(daemon, control::encode(request)));
   while (control::kind_of(event) != control::kGranted) {
     if (control::kind_of(event) == control::kWaiting) notice(event.text("reason"));
+    if (control::kind_of(event) == control::kSignal) return Error{event.text("reason")};
     event = TRY(next_answer(daemon));
   }
+  // We may have been stopped since, as by Ctrl-Z. Before the job starts, only its end can follow a grant.
+  if (const Result<std::optional<ChannelMessage>> later = daemon.receive(); later && *later)
+    return fail("the daemon took the job's slot back: {}", (*later)->fields.text("reason"));
   local::SlotGrant grant = TRY(control::decode_grant(event));
   grant.hold = std::make_unique<DaemonHold>(std::move(daemon), event.flag("offers_adoption"));
   return grant;

@@ -2,13 +2,11 @@
 #pragma once
 
 #include <optional>
-#include <string>
-#include <vector>
 
+#include "agent/daemon/control/control_protocol.h"
 #include "agent/local/slot_grant.h"
 #include "agent/node/node_source.h"
 #include "probes/base/channel.h"
-#include "slots/classad/ad.h"
 #include "slots/settings/settings.h"
 
 namespace startd::daemon {
@@ -20,20 +18,6 @@ Result<Channel> require_daemon(const node::NodeSource& source);
 
 // Sends a request and waits for the answer. The daemon's refusal is the error.
 Result<Fields> ask(Channel& daemon, const Fields& request);
-
-struct LinkReport {
-  std::string role;
-  std::string peer;
-  bool connected = false;
-  std::string message;
-};
-
-struct DaemonStatus {
-  std::vector<classad::Ad> slots;
-  std::vector<LinkReport> links;
-  std::int64_t waiting_runs = 0;
-  bool stopping = false;
-};
 
 // With `fresh`, the jobs are measured first.
 Result<DaemonStatus> ask_status(Channel& daemon, bool fresh);

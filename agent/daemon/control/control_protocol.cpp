@@ -1,61 +1,86 @@
 #include "agent/daemon/control/control_protocol.h"
 
-#include "agent/root/supervisor/protocol.h"
+#include <algorithm>
+
+#include "agent/guard/job_messages.h"
+#include "slots/classad/ad_fields.h"
+
+template <>
+struct startd::FieldForm<startd::guard::Guard> {
+  static std::string write(const guard::Guard& value) { return guard::encode(value).encode(); }
+  static Result<guard::Guard> read(const std::string& bytes) {
+    return guard::decode_guard(TRY(Fields::decode(bytes)));
+  }
+};
 
 namespace startd::daemon::control {
+namespace {
+
+constexpr auto kRunFields = [](auto& request, auto& field) {
+  field("cpus", request.cpus);
+  field("gpus", request.gpus);
+  field.flag("wait", request.wait);
+  field.flag("can_be_movable", request.can_be_movable);
+  field("memory", request.memory_bytes);
+  field("word", request.command);
+};
+
+constexpr auto kGrantFields = [](auto& grant, auto& field) {
+  field("slot", grant.slot_name);
+  field("guard", grant.guard);
+  field.flag("cgroups", grant.cgroups.enabled);
+  field("cgroup_base", grant.cgroups.base);
+  field("thread_variable", grant.thread_variables);
+  field("variable", grant.environment);
+  field("numa_nodes", grant.numa_nodes);
+  field("gpu", grant.gpus);
+};
+
+constexpr auto kDaemonStatusFields = [](auto& status, auto& field) {
+  field("ad", status.slots);
+  field.nested("link", status.links, [](auto& link, auto& part) {
+    part("role", link.role);
+    part("peer", link.peer);
+    part("connected", link.connected);
+    part("message", link.message);
+  });
+  field("stopping", status.stopping);
+  field("waiting", status.waiting_runs);
+};
+
+}  // namespace
 
 Fields message(std::string_view kind, Fields fields) { return fields.add("message", std::string(kind)); }
 
 std::string kind_of(const Fields& message) { return message.text("message"); }
 
-Fields encode(const local::RunRequest& request) {
+Fields encode(local::RunRequest request) {
   // The words only label the job, and a command line can be megabytes long.
   constexpr std::size_t kLabelWords = 16;
   constexpr std::size_t kLabelWordBytes = 256;
-  Fields fields;
-  fields.add("command", "run").add_integer("cpus", request.cpus).add_integer("gpus", request.gpus);
-  fields.add_flag("wait", request.wait).add_flag("can_be_movable", request.can_be_movable);
-  if (request.memory_bytes) fields.add_integer("memory", *request.memory_bytes);
-  for (std::size_t i = 0; i < std::min(request.command.size(), kLabelWords); ++i) {
-    fields.add("word", request.command[i].substr(0, kLabelWordBytes));
-  }
-  return fields;
+  request.command.resize(std::min(request.command.size(), kLabelWords));
+  for (std::string& word : request.command) word.resize(std::min(word.size(), kLabelWordBytes));
+  return write_fields(request, kRunFields).add("command", "run");
 }
 
 Result<local::RunRequest> decode_run_request(const Fields& fields) {
-  const std::int64_t cpus = fields.integer("cpus").value_or(0);
-  const std::int64_t gpus = fields.integer("gpus").value_or(0);
-  const std::int64_t memory = fields.integer("memory").value_or(1);
-  if (cpus < 1 || cpus > INT32_MAX || gpus < 0 || gpus > INT32_MAX || memory < 1 || memory > INT64_MAX / 2 ||
-      !fields.has("word")) {
+  local::RunRequest request = TRY(read_fields(fields, kRunFields, local::RunRequest{.cpus = 0}));
+  const std::int64_t memory = request.memory_bytes.value_or(1);
+  if (request.cpus < 1 || request.gpus < 0 || memory < 1 || memory > INT64_MAX / 2 || request.command.empty())
     return fail("the request is not valid");
-  }
-  return local::RunRequest{.cpus = static_cast<int>(cpus),
-                           .memory_bytes = fields.integer("memory"),
-                           .gpus = static_cast<int>(gpus),
-                           .command = fields.list("word"),
-                           .wait = fields.flag("wait"),
-                           .can_be_movable = fields.flag("can_be_movable")};
+  return request;
 }
 
-Fields encode(const local::SlotGrant& grant) {
-  Fields fields;
-  fields.add("slot", grant.slot_name).add("guard", guard::encode(grant.guard).encode());
-  fields.add_flag("cgroups", grant.cgroups.enabled).add("cgroup_base", grant.cgroups.base);
-  fields.add_list("thread_variable", grant.thread_variables).add_list("variable", grant.environment);
-  fields.add("numa_nodes", grant.numa_nodes.to_string()).add_list("gpu", grant.gpus);
-  return fields;
-}
+Fields encode(const local::SlotGrant& grant) { return write_fields(grant, kGrantFields); }
 
 Result<local::SlotGrant> decode_grant(const Fields& fields) {
-  local::SlotGrant grant{.slot_name = fields.text("slot"),
-                         .cgroups = {fields.flag("cgroups"), fields.text("cgroup_base")},
-                         .thread_variables = fields.list("thread_variable"),
-                         .environment = fields.list("variable"),
-                         .gpus = fields.list("gpu")};
-  grant.guard = TRY(guard::decode_guard(TRY(Fields::decode(fields.text("guard")))));
-  grant.numa_nodes = TRY(CpuSet::parse(fields.text("numa_nodes")));
-  return grant;
+  return read_fields<local::SlotGrant>(fields, kGrantFields);
+}
+
+Fields encode(const DaemonStatus& status) { return write_fields(status, kDaemonStatusFields); }
+
+Result<DaemonStatus> decode_daemon_status(const Fields& fields) {
+  return read_fields<DaemonStatus>(fields, kDaemonStatusFields);
 }
 
 Fields with_status(Fields fields, const guard::JobStatus& status) {

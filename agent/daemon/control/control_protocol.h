@@ -4,8 +4,32 @@
 // another release than the daemon, so fields are only ever added.
 #pragma once
 
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
 #include "agent/local/slot_grant.h"
 #include "probes/base/fields.h"
+#include "slots/classad/ad.h"
+
+namespace startd::daemon {
+
+struct LinkReport {
+  std::string role;
+  std::string peer;
+  bool connected = false;
+  std::string message;
+};
+
+struct DaemonStatus {
+  std::vector<classad::Ad> slots;
+  std::vector<LinkReport> links;
+  std::int64_t waiting_runs = 0;
+  bool stopping = false;
+};
+
+}  // namespace startd::daemon
 
 namespace startd::daemon::control {
 
@@ -27,12 +51,14 @@ inline constexpr std::string_view kRelease = "release";  // "status"
 Fields message(std::string_view kind, Fields fields = {});
 std::string kind_of(const Fields& message);
 
-Fields encode(const local::RunRequest& request);
-// All but `uid`, which the kernel tells.
+Fields encode(local::RunRequest request);
+// All but the user, which the kernel tells.
 Result<local::RunRequest> decode_run_request(const Fields& fields);
 // All but the hold.
 Fields encode(const local::SlotGrant& grant);
 Result<local::SlotGrant> decode_grant(const Fields& fields);
+Fields encode(const DaemonStatus& status);
+Result<DaemonStatus> decode_daemon_status(const Fields& fields);
 
 Fields with_status(Fields fields, const guard::JobStatus& status);
 Result<guard::JobStatus> status_in(const Fields& fields);

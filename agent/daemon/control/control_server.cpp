@@ -10,7 +10,6 @@
 #include "agent/daemon/control/local_run.h"
 #include "agent/node/job_guard.h"
 #include "probes/host/privileges.h"
-#include "slots/classad/ad_text.h"
 
 namespace startd::daemon {
 namespace {
@@ -132,27 +131,22 @@ void ControlServer::on_status(Session& session, bool fresh) {
   }
   const loop::Duration delay = fresh && table_.has_tenants() ? kSamplingTime : loop::Duration();
   session.timer = loop::Timer(services_.loop, delay, [this, &session] {
-    Fields status;
+    DaemonStatus status{.waiting_runs = std::ranges::count_if(
+                            sessions_, [](const Session& other) { return other.run.has_value(); }),
+                        .stopping = table_.status().stopping};
     for (const std::string& name : table_.manager().slot_names()) {
       Slot& slot = *table_.find(name);
       classad::Ad ad = table_.public_ad(slot);
       // Any local user can see a command line, but the pool is not told.
       if (const auto command = slot.tenant ? slot.tenant->job_ad().string("Cmd") : std::nullopt)
         ad.set("Cmd", *command);
-      status.add("ad", classad::to_new_syntax(ad));
+      status.slots.push_back(std::move(ad));
     }
     for (const pool::LinkStatus& link : links_()) {
-      Fields fields;
-      fields.add("role", link.role == pool::LinkStatus::Role::collector ? "collector" : "broker")
-          .add("peer", link.peer);
-      fields.add_flag("connected", link.state == pool::LinkStatus::State::connected)
-          .add("message", link.message);
-      status.add("link", fields.encode());
+      status.links.push_back({link.role == pool::LinkStatus::Role::collector ? "collector" : "broker",
+                              link.peer, link.state == pool::LinkStatus::State::connected, link.message});
     }
-    status.add_flag("stopping", table_.status().stopping);
-    status.add_integer("waiting", std::ranges::count_if(
-                                      sessions_, [](const Session& other) { return other.run.has_value(); }));
-    answer(session, status);
+    answer(session, control::encode(status));
   });
 }
 
@@ -179,11 +173,11 @@ Result<> ControlServer::on_order(Session& session, const std::string& command, c
   }
   if (command == "drain") {
     using Speed = pool::DrainRequest::Speed;
-    using Then = pool::DrainRequest::Then;
+    using After = pool::DrainRequest::Then;
     TRY(administration_.drain({.speed = fast                    ? Speed::fast
                                         : request.flag("quick") ? Speed::quick
                                                                 : Speed::graceful,
-                               .then = request.flag("resume") ? Then::resume : Then::stay_drained,
+                               .then = request.flag("resume") ? After::resume : After::stay_drained,
                                .reason = request.text("reason"),
                                .requester = requester}));
   } else if (command == "resume") {
@@ -208,6 +202,7 @@ Result<> ControlServer::on_run(Session& session, const Fields& request) {
   }
   session.run = TRY(control::decode_run_request(request));
   session.run->uid = session.caller->identity.uid;
+  session.run->user = session.caller->user;
   serve_waiting();
   return {};
 }
@@ -216,7 +211,9 @@ bool ControlServer::try_to_run(Session& session, bool is_first) {
   const NodeStatus& status = table_.status();
   const slots::Request wanted = local::local_slot_request(services_.node.settings, *session.run);
   Result<Slot*> slot = Error{"is behind others that wait", EAGAIN};
-  if (const Result<> possible = table_.manager().could_ever_take(wanted); !possible) {
+  if (table_.has_fault(FaultSource::configuration) && !status.stopping) {
+    slot = Error{"cannot start for now: " + status.fault, EAGAIN};
+  } else if (const Result<> possible = table_.manager().could_ever_take(wanted); !possible) {
     slot = possible.error();
   } else if (status.stopping) {
     slot = fail("the node is shutting down");

@@ -9,6 +9,7 @@
 #include "agent/guard/process_stat.h"
 #include "agent/node/job_guard.h"
 #include "agent/root/supervisor/protocol.h"
+#include "probes/base/field_list.h"
 #include "probes/base/log.h"
 
 namespace startd::daemon {
@@ -16,6 +17,24 @@ namespace {
 
 // An adopted job depends on its `agent run`, not on the daemon.
 constexpr int kEndlessLease = INT32_MAX;
+
+struct StoredRun {
+  Fields request;
+  std::string supervisor;
+  uid_t uid = 0;
+  std::string user;
+  pid_t pid = 0;
+  std::string process_stamp;
+};
+
+constexpr auto kStoredRunFields = [](auto& run, auto& field) {
+  field("request", run.request);
+  field("supervisor", run.supervisor);
+  field("uid", run.uid);
+  field("user", run.user);
+  field("pid", run.pid);
+  field("process_stamp", run.process_stamp);
+};
 
 // When the process started. Empty if it cannot be seen.
 std::string stamp_of_process(pid_t pid) {
@@ -25,21 +44,18 @@ std::string stamp_of_process(pid_t pid) {
 
 }  // namespace
 
-LocalRun::LocalRun(Services& services, SlotTable& table, Slot& slot, local::RunRequest request,
-                   std::string user, pid_t pid)
+LocalRun::LocalRun(Services& services, SlotTable& table, Slot& slot, local::RunRequest request, pid_t pid)
     : services_(services),
       table_(table),
       slot_(slot),
       request_(std::move(request)),
-      user_(std::move(user)),
       pid_(pid),
       process_stamp_(stamp_of_process(pid)),
       job_(local::local_job_ad(request_)) {}
 
 void LocalRun::begin(Services& services, SlotTable& table, Slot& slot, std::unique_ptr<Caller> caller,
                      local::RunRequest request, bool can_adopt) {
-  auto owned = std::make_unique<LocalRun>(services, table, slot, std::move(request), caller->user,
-                                          caller->identity.pid);
+  auto owned = std::make_unique<LocalRun>(services, table, slot, std::move(request), caller->identity.pid);
   LocalRun* run = owned.get();
   run->offers_adoption_ = can_adopt && caller->identity.uid != 0;
   run->caller_ = std::move(caller);
@@ -60,6 +76,7 @@ void LocalRun::begin(Services& services, SlotTable& table, Slot& slot, std::uniq
 }
 
 void LocalRun::grant() {
+  if (!slot_.state.has_job()) return;
   slots::Allocation allocation = *table_.manager().find(slot_.name);
   allocation.movable = local::local_slot_request(services_.node.settings, request_).movable;
   const local::SlotGrant granted =
@@ -107,7 +124,7 @@ void LocalRun::adopt(const Fields& step) {
 void LocalRun::on_started(const guard::JobStatus& status) {
   started_ = true;
   ++table_.status().counters.job_starts;
-  log::info("{}: local job of {} started on CPUs {}", slot_.name, user_, guard_.cpus.own.to_string());
+  log::info("{}: local job of {} started on CPUs {}", slot_.name, request_.user, guard_.cpus.own.to_string());
   const bool is_safe = status.movable || !guard_.pin;
   table_.set_movable(slot_, is_safe && local::local_slot_request(services_.node.settings, request_).movable);
   assign_cpus(table_.cpus_of(slot_));
@@ -148,7 +165,7 @@ void LocalRun::end() {
   send(supervision_ && status_ ? control::with_status(released, *status_) : released);
   const bool is_only_a_sample = !supervision_ && !releasing_;
   if (status_ && !is_only_a_sample) services_.job_ended(history_entry(table_.ad(slot_), *status_, job_));
-  if (started_) log::info("{}: local job of {} ended", slot_.name, user_);
+  if (started_) log::info("{}: local job of {} ended", slot_.name, request_.user);
   process_watch_ = {};
   slot_.state.kill(now().uptime, {"the job has ended"});
   slot_.state.end_job(now().uptime);
@@ -160,7 +177,7 @@ void LocalRun::send(const Fields& event) {
 }
 
 void LocalRun::publish(classad::Ad& slot_ad) const {
-  const std::string user = fmt::format("{}@{}", user_, services_.node.settings.jobs.uid_domain);
+  const std::string user = fmt::format("{}@{}", request_.user, services_.node.settings.jobs.uid_domain);
   slot_ad.set("RemoteUser", user);
   slot_ad.set("RemoteOwner", user);
   slot_ad.set("IsLocalJob", true);
@@ -169,15 +186,27 @@ void LocalRun::publish(classad::Ad& slot_ad) const {
 }
 
 void LocalRun::follow_state() {
-  if (slot_.state.state() != policy::State::preempting || !slot_.state.has_job() || !started_) return;
-  const int signal = slot_.state.activity() == policy::Activity::killing ? SIGKILL : SIGTERM;
+  if (slot_.state.state() != policy::State::preempting || !slot_.state.has_job()) return;
+  const bool is_killing = slot_.state.activity() == policy::Activity::killing;
+  if (!caller_ && !supervision_) return is_killing && table_.status().stopping ? give_up() : void();
+  // A client that was stopped while it waited may never start its job, so nobody waits for that one to end.
+  const int signal = is_killing || !started_ ? SIGKILL : SIGTERM;
   if (std::exchange(last_signal_, signal) == signal) return;
-  log::info("{}: ending the local job of {}: {}", slot_.name, user_, slot_.state.eviction().reason);
+  log::info("{}: ending the local job of {}: {}", slot_.name, request_.user, slot_.state.eviction().reason);
   send(control::message(control::kSignal)
            .add_integer("number", supervision_ ? 0 : signal)
            .add("reason", slot_.state.eviction().reason));
   if (supervision_)
     signal == SIGKILL ? supervision_->command().kill() : supervision_->command().signal(signal);
+  if (!started_) end();
+}
+
+// The daemon's account cannot signal the job. Its record stays, so that the next daemon keeps its CPUs.
+void LocalRun::give_up() {
+  log::warning("{}: cannot end the local job of {}, which is not connected to this daemon; its pid is {}",
+               slot_.name, request_.user, pid_);
+  is_left_running_ = true;
+  slot_.state.end_job(now().uptime);
 }
 
 void LocalRun::assign_cpus(const guard::CpuAssignment& cpus) {
@@ -206,37 +235,34 @@ double LocalRun::load() const { return status_ ? load_of(*status_) : request_.cp
 
 void LocalRun::leave() {
   if (supervision_) supervision_->finish();
-  services_.records.remove(slot_.name);
+  if (!is_left_running_) services_.records.remove(slot_.name);
 }
 
 void LocalRun::save() {
-  Fields record = table_.record_of(slot_);
-  record.add("kind", "local")
-      .add("request", control::encode(request_).encode())
-      .add("supervisor", supervisor_id());
-  record.add_integer("uid", request_.uid)
-      .add("user", user_)
-      .add_integer("pid", pid_)
-      .add("process_stamp", process_stamp_);
-  if (const Result<> saved = services_.records.save(slot_.name, record); !saved)
+  const StoredRun stored{
+      control::encode(request_), supervisor_id(), request_.uid, request_.user, pid_, process_stamp_};
+  FieldWriter record{table_.record_of(slot_).add("kind", "local")};
+  kStoredRunFields(stored, record);
+  if (const Result<> saved = services_.records.save(slot_.name, record.fields); !saved)
     log::error("{}: {}", slot_.name, saved.error().message);
 }
 
 Result<> LocalRun::restore(Services& services, SlotTable& table, const Fields& record) {
-  local::RunRequest request = TRY(control::decode_run_request(TRY(Fields::decode(record.text("request")))));
-  request.uid = static_cast<uid_t>(record.integer("uid").value_or(0));
+  const StoredRun stored = TRY(read_fields<StoredRun>(record, kStoredRunFields));
+  local::RunRequest request = TRY(control::decode_run_request(stored.request));
+  request.uid = stored.uid;
+  request.user = stored.user;
   Slot& slot = *TRY(table.restore(record));
-  auto owned = std::make_unique<LocalRun>(services, table, slot, std::move(request), record.text("user"),
-                                          static_cast<pid_t>(record.integer("pid").value_or(0)));
+  auto owned = std::make_unique<LocalRun>(services, table, slot, std::move(request), stored.pid);
   LocalRun& run = *owned;
   slot.tenant = std::move(owned);
   run.started_ = true;
-  if (const std::string id = record.text("supervisor"); !id.empty()) {
-    run.supervision_ = Supervision::reconnect(services, id, run.supervisor_events()).value_or(nullptr);
-  }
+  if (!stored.supervisor.empty())
+    run.supervision_ =
+        Supervision::reconnect(services, stored.supervisor, run.supervisor_events()).value_or(nullptr);
   if (run.supervision_) return {};
   table.set_movable(slot, false);
-  if (run.process_stamp_ == record.text("process_stamp")) run.watch_process();
+  if (run.process_stamp_ == stored.process_stamp) run.watch_process();
   if (!run.process_) run.end();
   return {};
 }
@@ -249,17 +275,14 @@ Result<> LocalRun::hold_for(Services& services, SlotTable& table, const local::R
   const slots::SlotSpec* spec = table.manager().spec_of(fmt::format("slot{}", held.slot_id));
   if (spec == nullptr || spec->partitionable != held.is_dynamic() || !spec->cpus.includes(held.cpus))
     return fail("it has other slots than the daemon");
-  const policy::SlotState state(now().uptime);
-  Slot& slot = *TRY(table.restore(
-      Fields().add("allocation", held.to_fields().encode()).add("state", state.to_fields().encode())));
+  Slot& slot = *TRY(table.restore(held, policy::SlotState(now().uptime)));
 
   local::RunRequest request{.cpus = static_cast<int>(held.resources.cpus),
                             .command = job.command,
                             .uid = owner,
                             .can_be_movable = false};
-  std::string user = local::local_job_ad(request).string("Owner").value_or(std::to_string(owner));
-  auto owned =
-      std::make_unique<LocalRun>(services, table, slot, std::move(request), std::move(user), job.pid);
+  request.user = local::local_job_ad(request).string("Owner").value_or(std::to_string(owner));
+  auto owned = std::make_unique<LocalRun>(services, table, slot, std::move(request), job.pid);
   LocalRun& run = *owned;
   slot.tenant = std::move(owned);
   slot.state.begin_claim(now().uptime, false);

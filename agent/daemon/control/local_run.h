@@ -23,8 +23,7 @@ class LocalRun final : public Tenant {
   static Result<> restore(Services& services, SlotTable& table, const Fields& record);
   // For a run that has its CPUs from a ledger. It is not recorded, since the next daemon finds it there too.
   static Result<> hold_for(Services& services, SlotTable& table, const local::RunningJob& job, uid_t owner);
-  LocalRun(Services& services, SlotTable& table, Slot& slot, local::RunRequest request, std::string user,
-           pid_t pid);
+  LocalRun(Services& services, SlotTable& table, Slot& slot, local::RunRequest request, pid_t pid);
 
   bool is_local() const override { return true; }
   std::string supervisor_id() const override { return supervision_ ? supervision_->id() : ""; }
@@ -46,6 +45,7 @@ class LocalRun final : public Tenant {
   void on_supervisor_gone();
   void watch_process();
   void end();
+  void give_up();
   void send(const Fields& event);
   void save();
   Supervision::Events supervisor_events();
@@ -54,7 +54,6 @@ class LocalRun final : public Tenant {
   SlotTable& table_;
   Slot& slot_;
   local::RunRequest request_;
-  std::string user_;
   pid_t pid_;                  // of the `agent run`
   std::string process_stamp_;  // tells it from a later process with its id
   classad::Ad job_;
@@ -65,6 +64,7 @@ class LocalRun final : public Tenant {
   bool adopting_ = false;
   bool started_ = false;
   bool releasing_ = false;
+  bool is_left_running_ = false;
   guard::Guard guard_;
   int unanswered_moves_ = 0;
   int last_signal_ = 0;

@@ -1,5 +1,6 @@
 #include "agent/daemon/store/record_store.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -83,6 +84,13 @@ Result<> RecordStore::save(const std::string& name, const Fields& fields) {
 void RecordStore::remove(const std::string& name) {
   unlinkat(folder_.get(), name.c_str(), 0);
   unlinkat(folder_.get(), draft_of(name).c_str(), 0);
+}
+
+bool RecordStore::is_gone() const {
+  struct stat ours {};
+  struct stat named {};
+  if (stat(path_.c_str(), &named) != 0) return errno == ENOENT;
+  return fstat(folder_.get(), &ours) == 0 && ours.st_ino != named.st_ino;
 }
 
 void RecordStore::set_aside(const std::string& name, const Error& why) {

@@ -29,6 +29,8 @@ class RecordStore {
   std::vector<Record> load();
   Result<> save(const std::string& name, const Fields& fields);
   void remove(const std::string& name);
+  // Whether the folder has been removed or replaced since it was opened.
+  bool is_gone() const;
   void set_aside(const std::string& name, const Error& why);
 
  private:

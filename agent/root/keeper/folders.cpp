@@ -79,7 +79,8 @@ Result<> make_execute_folders(const config::Settings& settings) {
 }
 
 Result<Folders> make_daemon_folders(const config::Settings& settings, const ServiceAccount& account) {
-  Folders folders{.records = settings.daemon.run.path + "/claims"};
+  Folders folders{.records = settings.daemon.run.path + "/claims",
+                  .jobs = settings.daemon.run.path + "/jobs"};
   if (!TRY(in_context("RUN", make_folder_for(account, folders.records, 0700)))) {
     return fail(
         "{} belongs to another account than the daemon's, {}; change its owner, or remove it if no job is "

@@ -15,6 +15,7 @@ inline constexpr std::string_view kHistoryFile = "agent-history";
 // The folders that the daemon's account can write to.
 struct Folders {
   std::string records;
+  std::string jobs;  // only to read
   std::string log;
   std::string spool;
 };

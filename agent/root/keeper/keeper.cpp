@@ -15,6 +15,7 @@
 #include "agent/guard/systemd_scope.h"
 #include "agent/node/daemon_log.h"
 #include "agent/node/job_guard.h"
+#include "agent/root/keeper/earlier_run.h"
 #include "agent/root/keeper/keeper_protocol.h"
 #include "agent/root/keeper/secrets.h"
 #include "agent/root/supervisor/launcher.h"
@@ -48,8 +49,9 @@ Result<Configured> read_configuration(node::NodeSource source) {
   return Configured{std::move(machine), std::move(settings)};
 }
 
-LaunchPolicy launch_policy(const config::Settings& settings, const ServiceAccount& account) {
-  return {.jobs_folder = settings.daemon.run.path + "/jobs",
+LaunchPolicy launch_policy(const config::Settings& settings, const ServiceAccount& account,
+                           const Folders& folders) {
+  return {.jobs_folder = folders.jobs,
           .execute_folders = node::execute_folders(settings),
           .daemon_uid = account.uid,
           .daemon_gid = account.gid,
@@ -71,6 +73,21 @@ Result<Fd> lock_run_folder(int run, const std::string& path) {
       "another 'agent serve' is running with RUN = {}; stop it with 'agent stop', or give this one other "
       "folders",
       path);
+}
+
+// After a change of RUN, the records stay where the running jobs have theirs. Returns that folder's lock.
+Fd follow_running_jobs(const config::Settings& settings, Folders& folders) {
+  const std::string earlier = earlier_run_folder(settings, folders.spool).value_or("");
+  const Result<Fd> folder = open_at(AT_FDCWD, earlier, O_RDONLY | O_DIRECTORY);
+  Fd lock = folder ? lock_run_folder(folder->get(), earlier).value_or({}) : Fd();
+  if (!lock) {
+    note_run_folder(settings, folders.spool, settings.daemon.run.path);
+    return {};
+  }
+  log::warning("RUN was {}; the records stay there until a start finds no job in it", earlier);
+  folders.records = earlier + "/claims";
+  folders.jobs = earlier + "/jobs";
+  return lock;
 }
 
 // Each job takes a few descriptors of the daemon.
@@ -157,7 +174,7 @@ class Keeper {
       status = programs_.daemon({.machine = std::move(current_.machine),
                                  .settings = std::move(current_.settings),
                                  .folders = folders_,
-                                 .jobs_folder = jobs_folder_,
+                                 .jobs_folder = folders_.jobs,
                                  .enforcement = launcher_.enforcement(),
                                  .privileges = privileges_,
                                  .keeper = Channel(std::move(theirs)),
@@ -239,7 +256,7 @@ class Keeper {
   void accept_configuration() {
     if (!offered_) return;
     current_ = *std::exchange(offered_, std::nullopt);
-    launcher_.set_policy(launch_policy(current_.settings, account_));
+    launcher_.set_policy(launch_policy(current_.settings, account_, folders_));
   }
 
   const Programs& programs_;
@@ -248,7 +265,6 @@ class Keeper {
   std::optional<Configured> offered_;
   ServiceAccount account_;
   Folders folders_;
-  std::string jobs_folder_ = launch_policy(current_.settings, account_).jobs_folder;
   Privileges privileges_ = privileges();
   Launcher launcher_;
   Fd lock_;
@@ -277,10 +293,11 @@ Result<int> serve(const node::NodeSource& source, const Programs& programs) {
   Fd lock = TRY(lock_run_folder(run.get(), run_path));
   Folders folders = TRY(make_daemon_folders(settings, account));
   node::direct_log(settings.daemon, std::nullopt);
+  const Fd earlier_lock = follow_running_jobs(settings, folders);
   // Anyone may connect; the daemon checks who it is.
   Fd control = TRY(in_context(run_path, listen_unix(run.get(), std::string(kControlSocket), 0666)));
   if (!settings.pool.collectors.empty()) programs.preload();
-  Launcher launcher = TRY(Launcher::create(launch_policy(settings, account), programs.worker));
+  Launcher launcher = TRY(Launcher::create(launch_policy(settings, account, folders), programs.worker));
 
   std::optional<Keeper> keeper(std::in_place, programs, source, std::move(configured), account,
                                std::move(folders), std::move(launcher), std::move(lock), std::move(control),

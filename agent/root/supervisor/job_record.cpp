@@ -100,13 +100,17 @@ void sweep_dead_jobs(int jobs_folder, const LaunchPolicy& policy, const guard::C
     report_failure(remove_sandbox(job.execute_folder, prefix + job.id));
     remove_job_record(jobs_folder, job.id);
   }
-  // A record is made before its sandbox and removed after it.
+  // A record is made before its sandbox and removed after it. If all are gone with RUN, their jobs may
+  // finish.
+  if (access(policy.jobs_folder.c_str(), F_OK) != 0) return;
   for (const std::string& folder : policy.execute_folders) {
     for (const std::string& name : list_folder(folder).value_or({})) {
       if (!name.starts_with(prefix)) continue;
       if (faccessat(jobs_folder, record_name(name.substr(prefix.size())).c_str(), F_OK, 0) == 0 ||
           errno != ENOENT)
         continue;
+      (void)guard::clean_up_job(
+          guard::cleanup_record(base, tag_prefix(policy.jobs_folder) + name.substr(prefix.size())));
       report_failure(remove_sandbox(folder, name));
     }
   }

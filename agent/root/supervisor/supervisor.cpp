@@ -1,5 +1,7 @@
 #include "agent/root/supervisor/supervisor.h"
 
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -15,6 +17,7 @@
 #include "agent/root/supervisor/adoption.h"
 #include "agent/root/supervisor/execution_context.h"
 #include "agent/root/supervisor/job_record.h"
+#include "agent/root/supervisor/pacing.h"
 #include "agent/root/supervisor/protocol.h"
 #include "probes/base/files.h"
 #include "probes/base/log.h"
@@ -74,6 +77,7 @@ class Supervisor {
     acknowledged_ = 0;
     changed_ = true;
     owes_kept_ = true;
+    lease_.connected(guard::monotonic_seconds());
   }
 
   void accept_daemon() {
@@ -85,9 +89,20 @@ class Supervisor {
     }
   }
 
-  double lease_end() const {
-    return link_ || finishing_ ? HUGE_VAL : disconnected_at_ + assignment_.request.lease_seconds;
+  // A daemon shows that it is well by reading what we send. Without our record, no other can ever find us.
+  void look_for_daemon() {
+    const double now = guard::monotonic_seconds();
+    if (finishing_ || now < lease_.next_look()) return;
+    int unread = 0;
+    if (link_) ioctl(link_->fd(), SIOCOUTQ, &unread);
+    const bool was_read = link_ && !link_->has_unsent() && unread == 0;
+    lease_.looked(now, was_read);
+    if (was_read) changed_ = true;
+    struct stat record {};
+    const bool is_forgotten = !link_ && fstat(assignment_.record.get(), &record) == 0 && record.st_nlink == 0;
+    if (lease_.is_over(now) || is_forgotten) finish();
   }
+
   bool is_starting_quietly() const {
     return status_.phase == guard::Phase::ready && guard::monotonic_seconds() < quiet_until_;
   }
@@ -101,8 +116,9 @@ class Supervisor {
     fds.push_back({signals_, POLLIN, 0});
     fds.push_back({assignment_.listener.get(), POLLIN, 0});
     const double report_due = holds_report_ ? quiet_until_ : HUGE_VAL;
+    const double look_due = finishing_ ? HUGE_VAL : lease_.next_look();
     const double deadline =
-        disk_walk_ ? 0 : std::min({lease_end(), report_due, job_ ? job_->deadline() : HUGE_VAL});
+        disk_walk_ ? 0 : std::min({look_due, report_due, job_ ? job_->deadline() : HUGE_VAL});
     poll(fds.data(), fds.size(), guard::milliseconds_until(deadline));
     listener_ready_ = fds.back().revents != 0;
   }
@@ -124,7 +140,7 @@ class Supervisor {
       Result<std::optional<ChannelMessage>> message = link_->receive();
       if (!message) {
         link_.reset();
-        disconnected_at_ = guard::monotonic_seconds();
+        lease_.disconnected(guard::monotonic_seconds());
       }
       if (!message || !*message) return;
       obey(**message);
@@ -143,7 +159,7 @@ class Supervisor {
     };
     if (command == "start_worker" && message.fds.size() == 1) start_worker(std::move(message.fds[0]), fields);
     if (command == "start_job") start_job(fields);
-    if (command == "sample" && !disk_walk_) measure_disk();
+    if (command == "sample" && !disk_walk_ && guard::monotonic_seconds() >= next_walk_) measure_disk();
     if (command == "keep") kept_ = std::move(message.fds);
     if (command == "finish") {
       released_ = true;
@@ -223,7 +239,8 @@ class Supervisor {
   }
 
   void advance() {
-    if (guard::monotonic_seconds() >= lease_end() || is_readable(adoptee_.parent.get())) finish();
+    look_for_daemon();
+    if (is_readable(adoptee_.parent.get())) finish();
     if (job_ && job_->advance()) {
       changed_ = true;
       if (job_->over() && !finishing_) {
@@ -234,6 +251,8 @@ class Supervisor {
     if (disk_walk_ && disk_walk_->advance(kEntriesPerTurn)) {
       status_.usage.disk_bytes = disk_walk_->bytes();
       status_.usage.disk_files = disk_walk_->files();
+      next_walk_ =
+          guard::monotonic_seconds() + pause_after_measuring(status_.usage.wall_seconds, disk_walk_->files());
       disk_walk_.reset();
       changed_ = true;
     }
@@ -241,7 +260,8 @@ class Supervisor {
 
   // A daemon that does not read gets only the newest status, once it does.
   void report() {
-    holds_report_ = is_starting_quietly();
+    // The news of an exit waits for the last measure of the sandbox.
+    holds_report_ = is_starting_quietly() || (disk_walk_ && !job_is_alive());
     if (holds_report_ || !link_ || finishing_ || !link_->flush() || link_->has_unsent() ||
         !std::exchange(changed_, false))
       return;
@@ -285,7 +305,7 @@ class Supervisor {
 
   std::optional<Channel> link_;
   std::int64_t acknowledged_ = 0;
-  double disconnected_at_ = 0;
+  DaemonLease lease_{static_cast<double>(std::max(assignment_.request.lease_seconds, 1))};
   bool listener_ready_ = false;
   bool changed_ = true;
   double quiet_until_ = 0;
@@ -300,6 +320,7 @@ class Supervisor {
   bool worker_has_outlived_job_ = false;
   std::optional<guard::GuardedJob> job_;
   std::optional<guard::TreeWalk> disk_walk_;
+  double next_walk_ = 0;
 };
 
 std::optional<Assignment> await_assignment(Channel& keeper) {

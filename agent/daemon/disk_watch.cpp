@@ -1,0 +1,69 @@
+#include "agent/daemon/disk_watch.h"
+
+#include <sys/stat.h>
+
+#include <set>
+#include <utility>
+
+#include "agent/daemon/clock.h"
+#include "probes/host/readings.h"
+
+namespace startd::daemon {
+namespace {
+
+constexpr std::int64_t kFullBelowKib = 1024;
+constexpr policy::Seconds kHungAfter = 30;
+
+Result<std::int64_t> ask_folder(const std::string& folder) {
+  struct stat info {};
+  if (stat(folder.c_str(), &info) != 0) {
+    return Error{fail_errno("cannot use the EXECUTE folder {}", folder).message +
+                 "; create it, or run 'agent reconfig'"};
+  }
+  return TRY(probes::read_disk_space(folder)).free_bytes / kKiB;
+}
+
+}  // namespace
+
+void DiskWatch::refresh(const slots::Layout& layout) {
+  std::set<std::string> paths;
+  for (const slots::SlotSpec& slot : layout.slots) paths.insert(slot.settings.execute);
+  std::erase_if(folders_, [&paths](const auto& folder) { return !paths.contains(folder.first); });
+  for (const std::string& path : paths) {
+    Folder& folder = folders_[path];
+    if (folder.asked_at) {
+      if (now().uptime - *folder.asked_at >= kHungAfter)
+        folder.fault = fmt::format("the file system of the EXECUTE folder {} does not answer", path);
+      continue;
+    }
+    folder.asked_at = now().uptime;
+    folder.question = loop::in_background(
+        loop_, [path] { return ask_folder(path); },
+        [this, path, &folder](const Result<std::int64_t>& kib) {
+          const auto before = std::pair(folder.free_kib, folder.fault);
+          folder.asked_at.reset();
+          folder.free_kib = kib ? std::optional(*kib) : std::nullopt;
+          folder.fault = kib ? "" : kib.error().message;
+          if (kib && *kib < kFullBelowKib)
+            folder.fault = fmt::format("the disk of the EXECUTE folder {} is full", path);
+          if (before != std::pair(folder.free_kib, folder.fault)) changed_();
+        });
+  }
+}
+
+std::map<std::string, std::int64_t> DiskWatch::free_kib() const {
+  std::map<std::string, std::int64_t> amounts;
+  for (const auto& [path, folder] : folders_) {
+    if (folder.free_kib) amounts[path] = *folder.free_kib;
+  }
+  return amounts;
+}
+
+std::string DiskWatch::fault() const {
+  for (const auto& [path, folder] : folders_) {
+    if (!folder.fault.empty()) return folder.fault;
+  }
+  return "";
+}
+
+}  // namespace startd::daemon

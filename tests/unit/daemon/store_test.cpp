@@ -1,0 +1,145 @@
+#include <cstdio>
+
+#include "agent/daemon/control/control_protocol.h"
+#include "agent/daemon/node_status.h"
+#include "agent/daemon/store/disk_sizes.h"
+#include "agent/daemon/store/history.h"
+#include "agent/daemon/store/record_store.h"
+#include "probes/base/files.h"
+#include "slots/carving/allocation.h"
+#include "slots/policy/slot_state.h"
+#include "tests/unit/support.h"
+
+namespace startd::daemon {
+namespace {
+
+using test::must;
+
+std::string released_file(const std::string& name) {
+  return must(read_file(test::source_path("tests/data/records/" + name)));
+}
+
+Fields released_record(const std::string& name) {
+  const test::TempDir folder;
+  folder.write("record", released_file(name));
+  return must(RecordStore::open(folder.path(), "00000000-0000-0000-0000-000000000000")).load().at(0).fields;
+}
+
+// Whatever the release wrote under these names is written again, so none of it was lost in reading.
+void check_fields_survive(const Fields& old, const Fields& again, std::string_view names) {
+  for (const std::string& name : split(names)) {
+    INFO(name);
+    REQUIRE(old.has(name));
+    CHECK(again.list(name) == old.list(name));
+  }
+}
+
+}  // namespace
+
+TEST_CASE("a record is replaced whole, and is of one boot") {
+  const test::TempDir folder;
+  RecordStore store = must(RecordStore::open(folder.path(), "first"));
+  for (const char* text : {"a long first value", "a second", "3"})
+    must(store.save("slot1", Fields().add("text", text)));
+  must(store.save("slot2", {}));
+  store.remove("slot2");
+  const std::vector<Record> records = store.load();
+  REQUIRE(records.size() == 1);
+  CHECK(records[0].fields.text("text") == "3");
+  CHECK(must(RecordStore::open(folder.path(), "second")).load().empty());
+  CHECK(must(list_folder(folder.path())).empty());
+}
+
+TEST_CASE("a record that is cut short, altered or of a later release is set aside") {
+  const test::TempDir folder;
+  RecordStore store = must(RecordStore::open(folder.path(), "boot"));
+  must(store.save("good", Fields().add("text", "value")));
+  std::string bytes = must(read_file(folder.path() + "/good"));
+  folder.write("short", bytes.substr(0, bytes.size() - 3));
+  folder.write("later", "startd-agent-record 1\n2\n" + bytes);
+  folder.write("altered", bytes.replace(bytes.find("value"), 1, "V"));
+  CHECK(store.load().size() == 1);
+  CHECK(join(must(list_folder(folder.path())), " ") == "altered.damaged good later.damaged short.damaged");
+}
+
+TEST_CASE("a store notices that its folder is gone, also if another has its name") {
+  const test::TempDir parent;
+  const std::string folder = parent.path() + "/claims";
+  must(make_folder(folder, 0700));
+  const RecordStore store = must(RecordStore::open(folder));
+  CHECK_FALSE(store.is_gone());
+  REQUIRE(std::rename(folder.c_str(), (folder + ".old").c_str()) == 0);
+  CHECK(store.is_gone());
+  must(make_folder(folder, 0700));
+  CHECK(store.is_gone());
+}
+
+TEST_CASE("the history goes on in the file of release 0.1.0, past a damaged line") {
+  const test::TempDir folder;
+  folder.write("agent-history", released_file("history-1") + "{\"Cmd\": \n");
+  classad::Ad job;
+  job.set("Cmd", "new");
+  History(folder.path()).add(job);
+  const std::vector<classad::Ad> jobs = must(read_history(folder.path(), 10));
+  REQUIRE(jobs.size() == 2);
+  CHECK(jobs[0].integer("ExitCode") == 3);
+  CHECK(jobs[1] == job);
+  CHECK(must(read_history(folder.path(), 1)) == std::vector{job});
+}
+
+TEST_CASE("the history reads its older file too, and refuses a later release's") {
+  const test::TempDir folder;
+  CHECK(must(read_history(folder.path(), 5)).empty());
+  folder.write("agent-history.old", "{\"N\": 1}\n{\"N\": 2}\n");
+  folder.write("agent-history", "{\"N\": 3}\n");
+  CHECK(must(read_history(folder.path(), 2)).at(0).integer("N") == 2);
+  folder.write("agent-history", "# startd-agent history 2\n");
+  CHECK(test::error_of(read_history(folder.path(), 2)).ends_with("written by a later release"));
+}
+
+TEST_CASE("the slot in a record of release 0.1.0 opens whole") {
+  const Fields record = released_record(GENERATE("claim-1", "local-1"));
+  const Fields allocation = must(Fields::decode(record.text("allocation")));
+  CHECK(must(slots::Allocation::from_fields(allocation)).to_fields().encode() == allocation.encode());
+  const Fields state = must(Fields::decode(record.text("state")));
+  check_fields_survive(
+      state, must(policy::SlotState::from_fields(state)).to_fields(),
+      "state activity entered_state entered_activity claim_start claim_running claim_suspended "
+      "jobs_started kill_time has_job job_start job_running job_suspended pledged_vacate_time");
+}
+
+TEST_CASE("the request and the drain of release 0.1.0 open whole") {
+  const Fields sent = must(Fields::decode(released_record("local-1").text("request")));
+  const local::RunRequest request = must(control::decode_run_request(sent));
+  CHECK_FALSE(request.wait);  // which the release says by leaving it out
+  check_fields_survive(sent, control::encode(request), "command cpus gpus can_be_movable memory word");
+  CHECK_FALSE(control::encode(request).has("wait"));
+
+  const Fields drain = released_record("drain-1");
+  check_fields_survive(drain, must(ActiveDrain::from_fields(drain)).to_fields(),
+                       "id reason then started_at start");
+}
+
+TEST_CASE("a request for a run is checked") {
+  const auto [name, value] = GENERATE(std::pair<std::string, std::string>("cpus", "0"),
+                                      std::pair<std::string, std::string>("cpus", "4294967297"),
+                                      std::pair<std::string, std::string>("gpus", "-1"),
+                                      std::pair<std::string, std::string>("memory", "0"));
+  const std::string good = control::encode(local::RunRequest{.command = {"true"}}).encode();
+  CHECK(control::decode_run_request(must(Fields::decode(good))));
+  CHECK_FALSE(control::decode_run_request(must(Fields::decode(Fields().add(name, value).encode() + good))));
+}
+
+TEST_CASE("a disk keeps its size under jobs, and grows only clearly") {
+  const DiskSizes idle = must(DiskSizes::from_fields(DiskSizes{{{"/a", {"1", 1000}}}}.to_fields()));
+  DiskSizes sizes{{{"/a", {"1", 300}}, {"/b", {"1", 300}}, {"/c", {"2", 50}}}};
+  sizes.keep(idle);
+  CHECK(sizes.volumes["/b"].free_kib == 1000);
+  CHECK(sizes.volumes["/c"].free_kib == 50);
+  CHECK_FALSE(sizes.grow({{"/a", 1020}, {"/c", 10}, {"/unknown", 9000}}));
+  CHECK(sizes.grow({{"/a", 2000}}));
+  sizes.add("/a", 5);
+  CHECK(sizes.volumes["/b"].free_kib == 2005);
+}
+
+}  // namespace startd::daemon
