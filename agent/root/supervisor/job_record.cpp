@@ -93,6 +93,11 @@ std::vector<std::string> recorded_jobs(int jobs_folder) {
   return ids;
 }
 
+std::string recorded_execute_folder(int jobs_folder, const std::string& id) {
+  const Result<Fd> record = open_at(jobs_folder, record_name(id), O_RDONLY | O_NOFOLLOW);
+  return record ? read_traces(*record).text("execute_folder") : "";
+}
+
 void sweep_dead_jobs(int jobs_folder, const LaunchPolicy& policy, const guard::CgroupBase& base) {
   const std::string prefix = sandbox_name(tag_prefix(policy.jobs_folder));
   // All processes go first: their CPUs are wanted, while a large sandbox takes long.

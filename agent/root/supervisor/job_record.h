@@ -17,6 +17,8 @@ Result<Fd> create_job_record(int jobs_folder, const std::string& id, Fields cont
 // Also removes the job's socket.
 void remove_job_record(int jobs_folder, const std::string& id);
 std::vector<std::string> recorded_jobs(int jobs_folder);
+// Empty if the job has no record, or no sandbox.
+std::string recorded_execute_folder(int jobs_folder, const std::string& id);
 
 // Cleans up after every dead supervisor, and removes our sandboxes that have no record. May take long.
 void sweep_dead_jobs(int jobs_folder, const LaunchPolicy& policy, const guard::CgroupBase& base);

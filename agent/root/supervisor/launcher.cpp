@@ -13,6 +13,7 @@
 #include "agent/guard/cleanup.h"
 #include "agent/guard/cpu_view.h"
 #include "agent/guard/process.h"
+#include "agent/root/supervisor/elder_jobs.h"
 #include "agent/root/supervisor/job_record.h"
 #include "agent/root/supervisor/protocol.h"
 #include "agent/root/supervisor/sandbox.h"
@@ -79,6 +80,7 @@ struct Launcher::State {
   pid_t owner = getpid();
   std::map<pid_t, std::string> supervisors;  // with their vacancy keys
   int policy_number = 0;
+  ElderJobs elders;
   pid_t anchor = 0;
   pid_t sweeper = 0;
   bool sweep_again = false;
@@ -140,6 +142,8 @@ Result<> Launcher::State::assign(const Fields& fields, Fd& link) {
 Result<> Launcher::State::find_supervisor(Assignment& job) {
   const LaunchRequest& request = job.request;
   job.listener = TRY(listen_unix(jobs_folder.get(), socket_name(request.id), 0666));
+  if (const auto folders = elders.folders(); std::exchange(policy.elder_folders, folders) != folders)
+    ++policy_number;
   const std::string key = series_key(request);
   if (std::optional<Channel> idle = idle_supervisors.take(key); idle && hand_over(*idle, job)) return {};
 
@@ -163,6 +167,7 @@ Result<Launcher> Launcher::create(LaunchPolicy policy, Worker worker) {
   auto state = std::make_unique<State>(State{TRY(IdleSupervisors::create())});
   state->jobs_folder = TRY(open_jobs_folder(policy));
   state->policy = std::move(policy);
+  state->elders = ElderJobs(state->jobs_folder.get(), state->policy.execute_folders);
   state->worker = std::move(worker);
   state->find_cgroups();
   if (privileges().switches_users) {
@@ -188,6 +193,8 @@ Launcher::~Launcher() {
 void Launcher::set_policy(LaunchPolicy policy) {
   policy.jobs_folder = state_->policy.jobs_folder;
   policy.cgroups = state_->policy.cgroups;
+  if (policy.execute_folders != state_->policy.execute_folders)
+    state_->elders = ElderJobs(state_->jobs_folder.get(), policy.execute_folders);
   state_->policy = std::move(policy);
   ++state_->policy_number;
 }

@@ -20,6 +20,7 @@ struct LaunchPolicy {
   // For sockets and records; made if need be. It must be ours alone, and so should the folder above it.
   std::string jobs_folder;
   std::vector<std::string> execute_folders;  // absolute; the only places for sandboxes
+  std::vector<std::string> elder_folders;    // the launcher fills this in; see elder_jobs.h
   uid_t daemon_uid = 0;
   gid_t daemon_gid = 0;
   guard::CgroupOptions cgroups;

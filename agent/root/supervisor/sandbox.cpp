@@ -4,8 +4,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <climits>
 #include <cstdlib>
+#include <set>
 
 #include "agent/root/supervisor/supervisor_link.h"
 #include "probes/base/files.h"
@@ -57,11 +59,22 @@ Result<Fd> make_scratch_folder(const Sandbox& sandbox, const std::string& path, 
   return folder;
 }
 
+// The outer folder stays root's alone, so the only way in is the mount in the job's own namespace.
+Result<> move_behind_root_folder(Sandbox& sandbox) {
+  constexpr const char* kInner = "sandbox";
+  if (mkdirat(sandbox.folder.get(), kInner, 0700) != 0)
+    return fail_errno("cannot create the sandbox in {}", sandbox.path());
+  sandbox.folder = TRY(open_at(sandbox.folder.get(), kInner, kFolderFlags));
+  return {};
+}
+
 // `own` is the sandbox's real path.
-Result<> hide_other_sandboxes(const Sandbox& sandbox, const std::string& own, const LaunchPolicy& policy,
+Result<> hide_other_sandboxes(Sandbox& sandbox, const std::string& own, const LaunchPolicy& policy,
                               bool shared_account, Isolation& isolation) {
   bool covered = false;
-  for (const std::string& folder : policy.execute_folders) {
+  std::set<std::string> folders(policy.execute_folders.begin(), policy.execute_folders.end());
+  folders.insert(policy.elder_folders.begin(), policy.elder_folders.end());
+  for (const std::string& folder : folders) {
     struct stat info {};
     if (stat(folder.c_str(), &info) != 0) continue;
     // A folder such as /tmp has other uses, and file modes keep different accounts apart.
@@ -72,6 +85,8 @@ Result<> hide_other_sandboxes(const Sandbox& sandbox, const std::string& own, co
     isolation.mount_points.push_back(target);
   }
   if (!covered) return {};
+  const auto is_elsewhere = [&](const std::string& folder) { return folder != sandbox.execute_folder; };
+  if (std::ranges::any_of(policy.elder_folders, is_elsewhere)) TRY(move_behind_root_folder(sandbox));
   TRY(make_folder(own, 0755));
   return bind_folder(sandbox.folder, own);  // it goes with the tmpfs that it is on
 }
@@ -115,7 +130,7 @@ Result<> give_sandbox(const Sandbox& sandbox, const Account& account) {
   return {};
 }
 
-Result<Isolation> isolate_sandbox(const Sandbox& sandbox, const Account& account, const LaunchPolicy& policy,
+Result<Isolation> isolate_sandbox(Sandbox& sandbox, const Account& account, const LaunchPolicy& policy,
                                   const LaunchRequest& request) {
   const std::string own = real_path(sandbox.path());
   Isolation isolation;

@@ -33,7 +33,8 @@ struct Isolation {
 };
 
 // Needs a mount namespace. Hides other sandboxes and gives the job temporary folders of its own.
-Result<Isolation> isolate_sandbox(const Sandbox& sandbox, const Account& account, const LaunchPolicy& policy,
+// While jobs run that do not hide this EXECUTE folder, the sandbox's `folder` becomes one inside it.
+Result<Isolation> isolate_sandbox(Sandbox& sandbox, const Account& account, const LaunchPolicy& policy,
                                   const LaunchRequest& request);
 Result<> unmount_all(std::vector<std::string> mount_points);
 
