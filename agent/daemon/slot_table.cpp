@@ -72,7 +72,10 @@ Slot& SlotTable::slot_named(const std::string& name) {
   return slots_.try_emplace(name, Slot{name, policy::SlotState(now().uptime)}).first->second;
 }
 
-Result<Slot*> SlotTable::admit(Result<slots::Grant> grant) {
+Result<Slot*> SlotTable::admit(const std::function<Result<slots::Grant>()>& choose) {
+  const node::HostClaims::Turn turn(host_claims_);
+  manager_.set_neighbours(host_claims_.of_others());
+  const Result<slots::Grant> grant = choose();
   if (!grant) return grant.error();
   Slot& slot = slot_named(grant->allocation.name);
   log::debug("{}: gets CPUs {}: {}", slot.name, grant->allocation.cpus.to_string(), grant->why);
@@ -81,12 +84,16 @@ Result<Slot*> SlotTable::admit(Result<slots::Grant> grant) {
 }
 
 Result<Slot*> SlotTable::carve(const Slot& parent, const slots::Request& request) {
-  return admit(manager_.carve(parent.name, request));
+  return admit([&] { return manager_.carve(parent.name, request); });
 }
 
-Result<Slot*> SlotTable::occupy(const Slot& slot) { return admit(manager_.occupy(slot.name)); }
+Result<Slot*> SlotTable::occupy(const Slot& slot) {
+  return admit([&] { return manager_.occupy(slot.name); });
+}
 
-Result<Slot*> SlotTable::take(const slots::Request& request) { return admit(manager_.take(request)); }
+Result<Slot*> SlotTable::take(const slots::Request& request) {
+  return admit([&] { return manager_.take(request); });
+}
 
 Result<Slot*> SlotTable::restore(const Fields& record) {
   StoredSlot stored = TRY(read_fields<StoredSlot>(record, kStoredSlotFields));
@@ -138,6 +145,7 @@ void SlotTable::give_back(Slot& slot) {
     for (const slots::SlotSpec& other : manager_.layout().slots)
       offered.emplace_back(&other, manager_.unclaimed(other).resources);
   }
+  manager_.set_neighbours(host_claims_.of_others());
   const std::vector<slots::Move> moves = manager_.release(name);
   for (const auto& [other, before] : offered) {
     if (manager_.unclaimed(*other).resources != before) touch(slots_.at(other->name), Change::urgent);
@@ -150,7 +158,15 @@ void SlotTable::give_back(Slot& slot) {
   repair();
 }
 
+void SlotTable::leave_shared_cpus() {
+  const node::HostClaims::Turn turn(host_claims_);
+  manager_.set_neighbours(host_claims_.of_others());
+  const std::vector<slots::Move> moves = manager_.leave_shared_cpus();
+  if (!moves.empty()) allocations_changed(moves.front().slot, moves);
+}
+
 void SlotTable::allocations_changed(const std::string& name, const std::vector<slots::Move>& moves) {
+  host_claims_.claim(manager_.held_cpus());
   if (Slot* slot = find(name)) touch(*slot, Change::urgent);
   for (const slots::Move& move : moves) {
     Slot& moved = slots_.at(move.slot);
@@ -178,6 +194,7 @@ guard::CpuAssignment SlotTable::cpus_of(const Slot& slot) const {
 
 void SlotTable::repair() {
   const slots::Repairs repairs = manager_.repair();
+  host_claims_.claim(manager_.held_cpus());
   for (const slots::Move& move : repairs.moves)
     log::info("{}: now has CPUs {}", move.slot, move.cpus.to_string());
   if (!repairs.moves.empty()) allocations_changed(repairs.moves.front().slot, repairs.moves);
@@ -298,6 +315,7 @@ void SlotTable::poll(slots::Readings readings) {
   longest_retirement_.reset();
   disks_.refresh(manager_.layout());
   set_fault(FaultSource::folders, disks_.fault());
+  if (has_tenants()) leave_shared_cpus();
 
   const bool passive = policy_is_passive();
   for (auto& [name, slot] : slots_) {

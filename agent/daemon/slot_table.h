@@ -15,6 +15,7 @@
 #include "agent/daemon/services.h"
 #include "agent/daemon/slot.h"
 #include "agent/daemon/store/cron_ads.h"
+#include "agent/node/host_claims.h"
 #include "slots/ads/slot_ad.h"
 
 namespace startd::daemon {
@@ -95,7 +96,8 @@ class SlotTable {
     std::function<void()> then;
   };
 
-  Result<Slot*> admit(Result<slots::Grant> grant);
+  Result<Slot*> admit(const std::function<Result<slots::Grant>()>& choose);
+  void leave_shared_cpus();
   Slot& slot_named(const std::string& name);
   void allocations_changed(const std::string& name, const std::vector<slots::Move>& moves);
   void review();
@@ -116,6 +118,7 @@ class SlotTable {
   NodeStatus status_;
   slots::Readings readings_;
   slots::SlotManager manager_;
+  node::HostClaims host_claims_ = node::HostClaims::unshared();
   slots::AdBuilder builder_;
   CronAds cron_;
   DiskWatch disks_;

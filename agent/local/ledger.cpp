@@ -124,6 +124,12 @@ std::optional<Ledger> Ledger::open_existing(const std::optional<std::string>& ru
   return std::nullopt;
 }
 
+std::string Ledger::identity() const {
+  struct stat info {};
+  fstat(folder_.get(), &info);
+  return fmt::format("ledger {} {}", info.st_dev, info.st_ino);
+}
+
 Result<LedgerEntries> Ledger::load() const {
   const Result<std::string> bytes = read_file_at(folder_.get(), kLedgerFile);
   if (!bytes && bytes.error().code == ENOENT) return LedgerEntries();

@@ -51,6 +51,9 @@ class Ledger {
   // Nothing if no run has made it. It cannot be locked.
   static std::optional<Ledger> open_existing(const std::optional<std::string>& run_folder);
 
+  // The same for all runs that share this ledger, and for no others on this host.
+  std::string identity() const;
+
   // A damaged file, or one of another version, is an error only while runs that it may list are alive.
   Result<LedgerEntries> load() const;
   Result<> save(const LedgerEntries& entries) const;

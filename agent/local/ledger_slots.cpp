@@ -11,6 +11,7 @@
 #include "agent/guard/process.h"
 #include "agent/guard/process_tree.h"
 #include "agent/local/ledger.h"
+#include "agent/node/host_claims.h"
 #include "agent/node/job_guard.h"
 #include "probes/base/log.h"
 
@@ -67,8 +68,16 @@ const LedgerEntry* waiter_ahead_of(const LedgerEntries& entries, const LedgerEnt
 // One change of the ledger, on behalf of one run. The caller holds the lock.
 class LedgerChange {
  public:
-  LedgerChange(const node::Node& node, const Ledger& ledger, const LedgerEntry& self, LedgerEntries entries)
-      : node_(node), ledger_(ledger), self_(self), entries_(std::move(entries)), manager_(node.layout) {
+  LedgerChange(const node::Node& node, const Ledger& ledger, const LedgerEntry& self, LedgerEntries entries,
+               node::HostClaims& claims)
+      : node_(node),
+        ledger_(ledger),
+        self_(self),
+        entries_(std::move(entries)),
+        manager_(node.layout),
+        claims_(claims),
+        turn_(claims) {
+    manager_.set_neighbours(claims.of_others());
     before_ = assignments();
     for (const LedgerEntry& entry : entries_) {
       if (entry.slot && is_rival(entry)) (void)manager_.restore(seen_from_here(entry));
@@ -91,10 +100,13 @@ class LedgerChange {
 
   // Pokes first: if we are killed in between, the others find nothing new, instead of missing something.
   Result<> commit() {
+    manager_.leave_shared_cpus();
     update_cpus();
+    const auto own = std::ranges::find(entries_, self_.id, &LedgerEntry::id);
+    claims_.claim(own != entries_.end() ? assignment_of(*own).own : CpuSet());
     const bool changed = assignments() != before_;
     for (const LedgerEntry& entry : entries_) {
-      if (!changed || entry.id == self_.id) continue;
+      if (!changed || (entry.id == self_.id && before_[entry.id].own.empty())) continue;
       const bool is_concerned = entry.slot ? assignment_of(entry) != before_[entry.id]
                                            : waiter_ahead_of(entries_, entry) == nullptr;
       if (is_concerned) ledger_.poke(entry.id);
@@ -157,6 +169,8 @@ class LedgerChange {
   LedgerEntries entries_;
   std::map<std::string, guard::CpuAssignment> before_;
   slots::SlotManager manager_;
+  node::HostClaims& claims_;
+  node::HostClaims::Turn turn_;
 };
 
 // What keeps a run from starting: the reason, and the runs whose end would change that.
@@ -168,7 +182,7 @@ struct Obstacle {
 class LedgerHold final : public SlotHold {
  public:
   LedgerHold(const node::Node& node, Ledger ledger, LedgerEntry self)
-      : node_(node), ledger_(std::move(ledger)), self_(std::move(self)) {}
+      : node_(node), ledger_(std::move(ledger)), self_(std::move(self)), claims_(ledger_.identity()) {}
 
   // Fills `grant`, or says what is in the way.
   Result<std::optional<Obstacle>> try_to_take(const RunRequest& request, SlotGrant& grant) {
@@ -179,7 +193,7 @@ class LedgerHold final : public SlotHold {
       fifo_ = TRY(ledger_.create_fifo(self_.id));
     }
     clear_pokes();
-    LedgerChange change(node_, ledger_, self_, std::move(entries));
+    LedgerChange change(node_, ledger_, self_, std::move(entries), claims_);
     LedgerEntry& own = change.own_entry();
     const std::optional<Obstacle> obstacle =
         TRY(take_turn(change, own, local_slot_request(node_.settings, request)));
@@ -232,13 +246,24 @@ class LedgerHold final : public SlotHold {
     });
   }
 
+  // Nothing tells us when another agent's job ends.
+  void sampled(const guard::JobStatus& status) override {
+    const auto is_shared = [&](const slots::Neighbour& other) {
+      return other.cpus.intersects(claims_.claimed());
+    };
+    if (!status.movable || std::ranges::none_of(claims_.of_others(), is_shared)) return;
+    (void)amend([](LedgerChange&) {});
+  }
+
   int fd() const override { return fifo_.get(); }
 
   Result<> read_update(const std::function<void(const guard::CpuAssignment&)>& apply) override {
     const Ledger::Lock lock(ledger_);
     const Result<LedgerEntries> entries = ledger_.load();
     for (const LedgerEntry& entry : entries.value_or({})) {
-      if (entry.id == self_.id && entry.slot) apply({entry.slot->cpus, entry.borrowed});
+      if (entry.id != self_.id || !entry.slot) continue;
+      claims_.claim(entry.slot->cpus);
+      apply({entry.slot->cpus, entry.borrowed});
     }
     clear_pokes();
     return entries ? Result<>() : entries.error();
@@ -274,9 +299,9 @@ class LedgerHold final : public SlotHold {
     return ids;
   }
 
-  Result<> amend(const std::function<void(LedgerChange&)>& edit) const {
+  Result<> amend(const std::function<void(LedgerChange&)>& edit) {
     const Ledger::Lock lock(ledger_);
-    LedgerChange change(node_, ledger_, self_, TRY(ledger_.load()));
+    LedgerChange change(node_, ledger_, self_, TRY(ledger_.load()), claims_);
     edit(change);
     return change.commit();
   }
@@ -290,6 +315,7 @@ class LedgerHold final : public SlotHold {
   const node::Node& node_;
   Ledger ledger_;
   LedgerEntry self_;  // as it arrived
+  node::HostClaims claims_;
   Fd fifo_;
   bool promised_movable_ = false;
   std::vector<std::string> earlier_runs_;

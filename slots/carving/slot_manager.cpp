@@ -187,11 +187,11 @@ Result<Grant> SlotManager::grant(const SlotSpec& slot, const Unclaimed& unclaime
   const bool movable = request.movable && slot.partitionable;
   std::vector<placement::Holding> holdings = holdings_for(slot.id);
   if (!slot.backfill && !layout_->shares_cpus) displace_backfill(holdings, unclaimed.allowed, count);
-  Result<placement::Placement> placed = placer_.place(holdings, {.count = count,
-                                                                 .allowed = unclaimed.allowed,
-                                                                 .near = std::move(choice.near),
-                                                                 .movable = movable && count == 1,
-                                                                 .may_share = layout_->shares_cpus});
+  Result<placement::Placement> placed = place(holdings, {.count = count,
+                                                         .allowed = unclaimed.allowed,
+                                                         .near = std::move(choice.near),
+                                                         .movable = movable && count == 1,
+                                                         .may_share = layout_->shares_cpus});
   if (!placed) return Error{placed.error().message, EAGAIN};
 
   const int dynamic_id = slot.partitionable ? next_dynamic_id(slot.id) : 0;
@@ -215,7 +215,7 @@ std::vector<Move> SlotManager::release(std::string_view name) {
   const SlotSpec* parent = found->is_dynamic() ? spec_of(name) : nullptr;
   allocations_.erase(found);
   if (parent == nullptr) return {};
-  return apply(placer_.rebalance(holdings_for(parent->id), parent->cpus));
+  return apply(placer_.rebalance(with_neighbours(holdings_for(parent->id)), parent->cpus));
 }
 
 void SlotManager::set_movable(std::string_view name, bool movable) {
@@ -283,8 +283,7 @@ placement::LargestFree SlotManager::largest_free(const SlotSpec& slot) const {
 CpuSet SlotManager::idle_cpus() const {
   CpuSet idle;
   for (const SlotSpec& slot : layout_->slots) idle |= slot.cpus;
-  for (const Allocation& allocation : allocations_) idle -= allocation.cpus;
-  return idle;
+  return idle - held_cpus();
 }
 
 CpuSet SlotManager::numa_nodes_of(const CpuSet& cpus) const {

@@ -9,10 +9,12 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "probes/base/result.h"
 #include "slots/carving/allocation.h"
+#include "slots/carving/neighbour.h"
 #include "slots/carving/request.h"
 #include "slots/carving/unclaimed.h"
 #include "slots/sizing/layout.h"
@@ -69,6 +71,12 @@ class SlotManager {
   std::vector<Move> release(std::string_view name);
   void set_movable(std::string_view name, bool movable);
 
+  // Jobs get their CPUs only if no other is free. No count changes.
+  void set_neighbours(std::vector<Neighbour> neighbours) { neighbours_ = std::move(neighbours); }
+  // Gives free CPUs to the movable jobs that share theirs with a neighbour.
+  std::vector<Move> leave_shared_cpus();
+  CpuSet held_cpus() const;
+
   // Puts an allocation back as it was, even if it no longer fits; what it holds is offered to nobody else.
   // Fails only if a different allocation has its name.
   Result<> restore(Allocation allocation);
@@ -90,12 +98,17 @@ class SlotManager {
   std::vector<placement::Holding> holdings_for(int slot_id) const;
   void displace_backfill(std::vector<placement::Holding>& holdings, const CpuSet& allowed, int count) const;
   std::vector<Move> apply(const std::vector<placement::Move>& moves);
+  bool is_shared(const CpuSet& cpus) const;
+  std::vector<placement::Holding> with_neighbours(std::vector<placement::Holding> holdings) const;
+  Result<placement::Placement> place(const std::vector<placement::Holding>& holdings,
+                                     const placement::Request& request) const;
   int next_dynamic_id(int slot_id) const;
   CpuSet find_more_cpus(const Allocation& allocation, int count) const;
 
   std::shared_ptr<const Layout> layout_;
   placement::Placer placer_;
   std::vector<Allocation> allocations_;
+  std::vector<Neighbour> neighbours_;
 };
 
 }  // namespace startd::slots

@@ -42,11 +42,16 @@ Tally::Tally(const Layout& layout, const placement::Placer& placer, std::span<co
   }
 }
 
-// The CPUs that no slot can hand out now.
+// The CPUs that no slot can hand out now, and those of slots whose jobs have gone to other slots' CPUs.
 CpuSet Tally::spare_cpus() const {
   CpuSet spare = layout_.topology.cpus;
   for (const SlotSpec& slot : layout_.slots) {
     if (!slot.backfill && !is_occupied(slot)) spare -= slot.cpus;
+  }
+  for (const Allocation& held : allocations_) {
+    if (held.backfill || held.slot_id < 1 || held.slot_id > std::ssize(layout_.slots)) continue;
+    const CpuSet& home = layout_.slots[held.slot_id - 1].cpus;
+    if (!home.includes(held.cpus)) spare |= home;
   }
   return spare;
 }
@@ -69,7 +74,8 @@ Unclaimed Tally::unclaimed(const SlotSpec& slot) const {
   unclaimed.resources.clamp_to(left);
 
   if (!layout_.shares_cpus) {
-    // A job from an earlier layout may sit on this slot's CPUs, and leave others unused.
+    // A job from an earlier layout, or one that avoids another agent, may sit on this slot's CPUs, and leave
+    // others unused.
     if (!slot.backfill && slot.cpus.intersects(machine.cpus - own.cpus)) unclaimed.allowed |= spare_cpus();
     const int unheld = placer_.count(unclaimed.allowed) - placer_.count(unclaimed.allowed & machine.cpus);
     unclaimed.resources.cpus = std::min<std::int64_t>(unclaimed.resources.cpus, unheld);
