@@ -15,8 +15,8 @@ namespace {
 
 constexpr const char* kOnlinePath = "/sys/devices/system/cpu/online";
 constexpr const char* kCpuinfoPath = "/proc/cpuinfo";
-// The files live in a tmpfs that is mounted here for a moment, so nothing is ever left to remove.
-constexpr const char* kStagingFolder = "/sys/bus";
+// The files live in a tmpfs that only root can enter. Every kernel has this empty folder to mount on.
+constexpr const char* kPrivateFolder = "/proc/fs/nfsd";
 
 Result<> rewrite(const Fd& file, std::string_view content) {
   const auto size = static_cast<ssize_t>(content.size());
@@ -27,12 +27,20 @@ Result<> rewrite(const Fd& file, std::string_view content) {
 }
 
 Result<Fd> cover(const char* target, std::string_view name) {
-  const std::string source = fmt::format("{}/{}", kStagingFolder, name);
+  const std::string source = fmt::format("{}/{}", kPrivateFolder, name);
   Fd file = TRY(open_at(AT_FDCWD, source, O_WRONLY | O_CREAT | O_EXCL, 0444));
   if (fchmod(file.get(), 0444) != 0 || mount(source.c_str(), target, nullptr, MS_BIND, nullptr) != 0) {
     return fail_errno("cannot mount over {}", target);
   }
   return file;
+}
+
+// In a user namespace, the kernel mounts proc or sysfs only if some mount of it has no file covered. It does
+// not ask that the job can reach that mount. A bind keeps the options of the original, such as hidepid.
+void keep_uncovered_copy(const char* folder) {
+  const std::string copy = fmt::format("{}{}", kPrivateFolder, folder);
+  // This fails where a container has locked covers of its own, and then the job could mount none anyway.
+  if (mkdir(copy.c_str(), 0700) == 0) mount(folder, copy.c_str(), nullptr, MS_BIND, nullptr);
 }
 
 // Also returns the CPUs that were found.
@@ -60,6 +68,15 @@ Result<> enter_mount_namespace() {
   return {};
 }
 
+Result<> enter_view_namespace() {
+  if (unshare(CLONE_NEWNS) != 0) return fail_errno("cannot make a mount namespace");
+  for (const char* folder : {"/proc", "/sys"}) {
+    if (mount(nullptr, folder, nullptr, MS_REC | MS_SLAVE, nullptr) != 0)
+      return fail_errno("cannot part {} from the host's", folder);
+  }
+  return {};
+}
+
 std::string filter_cpuinfo(std::string_view cpuinfo, const CpuSet& cpus) {
   return pick_cpuinfo_entries(cpuinfo, cpus).first;
 }
@@ -68,15 +85,15 @@ Result<CpuView> CpuView::mount(const CpuSet& cpus, std::string_view cached_cpuin
   CpuView view;
   view.cached_cpuinfo_ = cached_cpuinfo;
   view.real_cpuinfo_ = TRY(open_at(AT_FDCWD, kCpuinfoPath, O_RDONLY));
-  if (::mount("startd-agent", kStagingFolder, "tmpfs", MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=755") != 0) {
+  if (::mount("startd-agent", kPrivateFolder, "tmpfs", MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=700") != 0) {
     return fail_errno("cannot mount a tmpfs");
   }
   const Result<> covered = [&]() -> Result<> {
+    for (const char* folder : {"/proc", "/sys"}) keep_uncovered_copy(folder);
     view.online_ = TRY(cover(kOnlinePath, "online"));
     view.cpuinfo_ = TRY(cover(kCpuinfoPath, "cpuinfo"));
     return view.show(cpus);
   }();
-  umount2(kStagingFolder, MNT_DETACH);
   if (covered) return view;
   view.unmount();
   return covered.error();
@@ -85,6 +102,7 @@ Result<CpuView> CpuView::mount(const CpuSet& cpus, std::string_view cached_cpuin
 void CpuView::unmount() const {
   if (online_) umount2(kOnlinePath, MNT_DETACH);
   if (cpuinfo_) umount2(kCpuinfoPath, MNT_DETACH);
+  umount2(kPrivateFolder, MNT_DETACH);
 }
 
 Result<> CpuView::show(const CpuSet& cpus) {

@@ -1,4 +1,6 @@
 // Shows a job only its own CPUs in /sys/devices/system/cpu/online and /proc/cpuinfo.
+//
+// The job's containers can still mount a /proc and a /sys of their own.
 #pragma once
 
 #include <string>
@@ -12,13 +14,15 @@ namespace startd::guard {
 
 // Gives this process mounts of its own. Those that the host makes later still appear in it.
 Result<> enter_mount_namespace();
+// Only /proc and /sys become its own. Other mounts travel both ways, wherever the host's are shared.
+Result<> enter_view_namespace();
 
 // The entries of these CPUs, and the text that belongs to no CPU.
 std::string filter_cpuinfo(std::string_view cpuinfo, const CpuSet& cpus);
 
 class CpuView {
  public:
-  // Covers both files, for this process and its children. Call enter_mount_namespace() first.
+  // Covers both files, for this process and its children. Enter one of the namespaces above first.
   // The real /proc/cpuinfo is slow to read on large machines, so a copy that outlives the view may be given.
   static Result<CpuView> mount(const CpuSet& cpus, std::string_view cached_cpuinfo);
 
