@@ -31,9 +31,10 @@ Diagnosis examine_enforcement(const config::Settings& settings, const RunningDae
             "affinity: jobs are pinned, but no cgroup holds them to their CPUs and memory",
             cgroup_remedy(settings)};
   }
-  if (!guard::can_ignore_affinity_calls()) {
-    return {Diagnosis::Verdict::warning, "enforcement", kind + ", but without seccomp no job can be moved",
-            "Use a kernel with CONFIG_SECCOMP_FILTER, and let a container call seccomp()."};
+  if (!guard::can_filter_affinity_calls()) {
+    return {Diagnosis::Verdict::warning, "enforcement",
+            kind + ", but without a seccomp listener no job can be moved or bind to CPUs outside its slot",
+            "Use Linux 5.5 or later with CONFIG_SECCOMP_FILTER, and let a container call seccomp()."};
   }
   return {.subject = "enforcement", .finding = kind + ": the kernel holds jobs to their CPUs"};
 }

@@ -7,6 +7,7 @@
 #include "agent/cli/command.h"
 #include "agent/daemon/control/control_client.h"
 #include "agent/guard/process.h"
+#include "agent/guard/setuid_programs.h"
 #include "agent/local/ledger_slots.h"
 #include "agent/local/run_report.h"
 #include "probes/base/files.h"
@@ -26,6 +27,7 @@ struct RunOptions {
   std::optional<std::string> gpus;
   std::optional<std::string> report;
   bool no_wait = false;
+  bool setuid = false;
   std::vector<std::string> command;
 };
 
@@ -37,13 +39,17 @@ Result<int> parse_count_flag(std::string_view flag, const std::optional<std::str
   return static_cast<int>(*count);
 }
 
+bool needs_setuid(const RunOptions& options) {
+  return options.setuid || guard::gains_privileges(options.command.front());
+}
+
 Result<local::RunRequest> parse_run_request(const RunOptions& options) {
   local::RunRequest request{.command = options.command, .uid = privileges().uid, .wait = !options.no_wait};
   request.cpus = TRY(parse_count_flag("--cpus", options.cpus, 1));
   request.gpus = TRY(parse_count_flag("--gpus", options.gpus, 0));
   if (options.memory) request.memory_bytes = TRY(in_context("--memory", parse_size(*options.memory, kMiB)));
   if (request.memory_bytes == 0) return fail("--memory takes a size above zero, not '{}'", *options.memory);
-  request.can_be_movable = local::can_be_movable(request.command);
+  request.can_be_movable = local::can_be_movable(needs_setuid(options));
   return request;
 }
 
@@ -80,11 +86,14 @@ guard::Environment local_environment(const local::SlotGrant& grant) {
   for (char** entry = environ; *entry != nullptr; ++entry) environment.emplace_back(*entry);
   guard::set_cpu_variables(environment, grant.thread_variables, grant.guard.cpu_count, grant.guard.cpus.own,
                            false);
+  guard::add_missing(environment,
+                     guard::parallel_runtime_defaults(grant.guard.cpu_count, grant.guard.cpus.own));
   return guard::with_variables(std::move(environment), grant.environment);
 }
 
 Result<int> run_in_slot(const RunOptions& options, const local::RunRequest& request, local::SlotGrant grant) {
-  const local::LocalJob job{request.command, local_environment(grant), grant.guard, grant.cgroups};
+  const local::LocalJob job{request.command, local_environment(grant), grant.guard, grant.cgroups,
+                            needs_setuid(options)};
   const local::LocalOutcome outcome = TRY(local::run_local_job(job, std::move(grant.hold)));
   const guard::JobStatus& status = outcome.status;
   for (const std::string& note : status.notes) log::warning("{}", note);
@@ -145,6 +154,8 @@ Command run_command() {
                      "End it if it uses more, such as 512M or 1.5G (default: no limit)", "SIZE"},
                     {"--gpus", &options->gpus, "How many GPUs it gets (default 0)", "N"},
                     {"--no-wait", &options->no_wait, "Fail at once if the machine is full"},
+                    {"--setuid", &options->setuid,
+                     "Let it start setuid programs, also under the daemon's guard"},
                     {"--report", &options->report, "Write the job's final ad here, as JSON", "FILE"},
                     {"COMMAND", &options->command, "The program and its arguments", "", true}},
       .wraps_program = true,

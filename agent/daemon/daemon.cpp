@@ -64,7 +64,7 @@ class Daemon {
             .plugins = std::move(setup.plugins),
             .features = std::move(setup.features),
             .jobs_folder = start.jobs_folder,
-            .jobs_can_be_moved = guard::can_ignore_affinity_calls(),
+            .jobs_can_be_moved = guard::can_filter_affinity_calls(),
             .to_launcher =
                 [this](ChannelMessage request) { keeper_.send(request.fields, std::move(request.fds)); },
             .job_ended = [this](const classad::Ad& entry) { history_.add(entry); }},

@@ -7,8 +7,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+#include <climits>
 #include <cstddef>
-#include <cstdint>
 #include <vector>
 
 #include "agent/guard/enforcement.h"
@@ -16,66 +19,117 @@
 namespace startd::guard {
 namespace {
 
-struct AffinityCall {
+// SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, since Linux 5.19: no signal interrupts a call that is being
+// answered.
+constexpr unsigned long kWaitKillably = 1UL << 5;
+// The kernel knows no such process. The filter gives another error for it, and so can be recognized.
+constexpr pid_t kProbePid = INT_MIN;
+constexpr int kProbeError = EBUSY;
+
+struct CallNumbers {
   std::uint32_t abi;
-  std::uint32_t number;
+  std::uint32_t set_affinity;
+  std::uint32_t seccomp;
 };
 
 // Every ABI that a program on this kernel may use.
-std::vector<AffinityCall> affinity_calls() {
+std::vector<CallNumbers> call_numbers() {
 #if defined(__x86_64__) || defined(__i386__)
   constexpr std::uint32_t kX32 = 0x40000000;
-  return {{AUDIT_ARCH_X86_64, 203}, {AUDIT_ARCH_X86_64, kX32 | 203}, {AUDIT_ARCH_I386, 241}};
+  return {{AUDIT_ARCH_X86_64, 203, 317},
+          {AUDIT_ARCH_X86_64, kX32 | 203, kX32 | 317},
+          {AUDIT_ARCH_I386, 241, 354}};
 #elif defined(__aarch64__) || defined(__arm__)
-  return {{AUDIT_ARCH_AARCH64, 122}, {AUDIT_ARCH_ARM, 241}};
+  return {{AUDIT_ARCH_AARCH64, 122, 277}, {AUDIT_ARCH_ARM, 241, 383}};
 #elif defined(__powerpc__)
-  return {{AUDIT_ARCH_PPC64LE, 222}, {AUDIT_ARCH_PPC64, 222}, {AUDIT_ARCH_PPC, 222}};
+  return {{AUDIT_ARCH_PPC64LE, 222, 358}, {AUDIT_ARCH_PPC64, 222, 358}, {AUDIT_ARCH_PPC, 222, 358}};
 #elif defined(__s390__)
-  return {{AUDIT_ARCH_S390X, 239}, {AUDIT_ARCH_S390, 239}};
+  return {{AUDIT_ARCH_S390X, 239, 348}, {AUDIT_ARCH_S390, 239, 348}};
 #elif defined(__riscv)
-  return {{AUDIT_ARCH_RISCV64, 122}, {AUDIT_ARCH_RISCV32, 122}};
+  return {{AUDIT_ARCH_RISCV64, 122, 277}, {AUDIT_ARCH_RISCV32, 122, 277}};
 #else
   return {};
 #endif
 }
 
-bool install_filter(const sock_fprog* program) {
+sock_filter load_word(std::size_t offset) {
+  return BPF_STMT(BPF_LD | BPF_W | BPF_ABS, static_cast<std::uint32_t>(offset));
+}
+
+sock_filter load_int_argument(std::size_t index) {
+  const std::size_t low_half = std::endian::native == std::endian::big ? sizeof(std::uint32_t) : 0;
+  return load_word(offsetof(seccomp_data, args) + index * sizeof(std::uint64_t) + low_half);
+}
+
+// The jumps count the instructions that they skip.
+sock_filter jump_if(int test, std::uint32_t value, std::size_t then, std::size_t otherwise) {
+  return BPF_JUMP(static_cast<std::uint16_t>(BPF_JMP | test | BPF_K), value, static_cast<std::uint8_t>(then),
+                  static_cast<std::uint8_t>(otherwise));
+}
+
+sock_filter verdict(std::uint32_t action) { return BPF_STMT(BPF_RET | BPF_K, action); }
+
+std::vector<sock_filter> filter_program() {
+  const std::vector<sock_filter> on_set_affinity{
+      load_int_argument(0), jump_if(BPF_JEQ, static_cast<std::uint32_t>(kProbePid), 0, 1),
+      verdict(SECCOMP_RET_ERRNO | kProbeError), verdict(SECCOMP_RET_USER_NOTIF)};
+  const std::vector<sock_filter> on_seccomp{load_int_argument(1),
+                                            jump_if(BPF_JSET, SECCOMP_FILTER_FLAG_NEW_LISTENER, 0, 1),
+                                            verdict(SECCOMP_RET_USER_NOTIF), verdict(SECCOMP_RET_ALLOW)};
+  constexpr std::size_t kInstructionsPerAbi = 5;
+  const std::vector<CallNumbers> abis = call_numbers();
+  std::vector<sock_filter> code;
+  for (const CallNumbers& calls : abis) {
+    const std::size_t to_handlers = abis.size() * kInstructionsPerAbi - code.size() - kInstructionsPerAbi + 1;
+    code.insert(code.end(), {load_word(offsetof(seccomp_data, arch)), jump_if(BPF_JEQ, calls.abi, 0, 3),
+                             load_word(offsetof(seccomp_data, nr)),
+                             jump_if(BPF_JEQ, calls.set_affinity, to_handlers + 1, 0),
+                             jump_if(BPF_JEQ, calls.seccomp, to_handlers + on_set_affinity.size(), 0)});
+  }
+  code.push_back(verdict(SECCOMP_RET_ALLOW));
+  code.insert(code.end(), on_set_affinity.begin(), on_set_affinity.end());
+  code.insert(code.end(), on_seccomp.begin(), on_seccomp.end());
+  return code;
+}
+
+Fd install_filter(const sock_fprog* program) {
   // Without SPEC_ALLOW, kernels before 5.16 slow every filtered process with speculation barriers.
-  return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, program) == 0;
+  constexpr unsigned long kFlags = SECCOMP_FILTER_FLAG_SPEC_ALLOW | SECCOMP_FILTER_FLAG_NEW_LISTENER;
+  long listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, kFlags | kWaitKillably, program);
+  if (listener < 0 && errno == EINVAL)
+    listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, kFlags, program);
+  return Fd(static_cast<int>(listener));
 }
 
 }  // namespace
 
-bool can_ignore_affinity_calls() {
-  // A kernel that has filters gets as far as reading the program.
-  return !affinity_calls().empty() && !install_filter(nullptr) && errno == EFAULT;
+bool can_filter_affinity_calls() {
+  // A kernel that has listeners gets as far as reading the program.
+  return !call_numbers().empty() && !affinity_calls_are_filtered() && !install_filter(nullptr) &&
+         errno == EFAULT;
 }
 
-Result<> ignore_affinity_calls() {
-  std::vector<sock_filter> code;
-  for (const auto& [abi, number] : affinity_calls()) {
-    code.push_back(BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, arch)));
-    code.push_back(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, abi, 0, 3));
-    code.push_back(BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)));
-    code.push_back(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1));
-    code.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO));  // with errno 0, which is success
-  }
-  code.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
+Result<Fd> filter_affinity_calls(bool may_disable_setuid) {
+  // The outer supervisor would give up its listener for ours.
+  if (affinity_calls_are_filtered()) return fail("it runs inside another job");
+  std::vector<sock_filter> code = filter_program();
   const sock_fprog program{static_cast<unsigned short>(code.size()), code.data()};
-
-  bool installed = install_filter(&program);
-  if (!installed && errno == EACCES) {
-    installed = prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && install_filter(&program);
-  }
-  if (!installed) return fail_errno("cannot install a seccomp filter");
-  if (!affinity_calls_are_ignored()) return fail("the seccomp filter has no effect");
-  return {};
+  Fd listener = install_filter(&program);
+  if (!listener && errno == EACCES && may_disable_setuid && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0)
+    listener = install_filter(&program);
+  if (!listener) return fail_errno("cannot install a seccomp filter");
+  if (!affinity_calls_are_filtered()) return fail("the seccomp filter has no effect");
+  return listener;
 }
 
-bool affinity_calls_are_ignored() {
-  // The kernel itself refuses an empty mask.
-  const unsigned long empty = 0;
-  return syscall(SYS_sched_setaffinity, 0, sizeof empty, &empty) == 0;
+bool affinity_calls_are_filtered() {
+  return syscall(SYS_sched_setaffinity, kProbePid, 0, nullptr) != 0 && errno == kProbeError;
+}
+
+bool is_affinity_call(std::uint32_t abi, int number) {
+  return std::ranges::any_of(call_numbers(), [&](const CallNumbers& calls) {
+    return calls.abi == abi && calls.set_affinity == static_cast<std::uint32_t>(number);
+  });
 }
 
 }  // namespace startd::guard

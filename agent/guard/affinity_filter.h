@@ -1,17 +1,21 @@
-// A seccomp filter that makes sched_setaffinity() succeed without effect.
-//
-// A program that binds its threads dies if it names a CPU that it has lost. Under this filter it cannot.
+// A seccomp filter that hands a job's sched_setaffinity() calls to its supervisor; see affinity_listener.h.
 #pragma once
 
+#include <cstdint>
+
+#include "probes/base/fd.h"
 #include "probes/base/result.h"
 
 namespace startd::guard {
 
-// For this process and all that it starts. Without CAP_SYS_ADMIN the kernel demands no_new_privs, after
-// which setuid programs gain no privileges.
-Result<> ignore_affinity_calls();
+// For this process and all that it starts. Returns the descriptor on which the calls arrive. Without
+// CAP_SYS_ADMIN the kernel demands no_new_privs, after which setuid programs gain no privileges.
+Result<Fd> filter_affinity_calls(bool may_disable_setuid);
 
-// Whether this process is itself under such a filter, and so can pin nothing.
-bool affinity_calls_are_ignored();
+// Whether this process is itself under such a filter.
+bool affinity_calls_are_filtered();
+
+// The only other call that arrives is seccomp(), when it asks for a listener.
+bool is_affinity_call(std::uint32_t abi, int number);
 
 }  // namespace startd::guard

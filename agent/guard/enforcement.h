@@ -15,7 +15,7 @@ struct CgroupOptions {
 
 Enforcement probe_enforcement(const CgroupOptions& options = {});
 
-// Whether the kernel can make a job's sched_setaffinity() succeed without effect, which moves need.
-bool can_ignore_affinity_calls();
+// Whether the kernel can hand us a job's sched_setaffinity() calls, which moves within cgroups need.
+bool can_filter_affinity_calls();
 
 }  // namespace startd::guard

@@ -28,6 +28,24 @@ Environment with_variables(Environment environment, const Environment& more) {
   return environment;
 }
 
+void add_missing(Environment& environment, const Environment& defaults) {
+  for (const std::string_view entry : defaults) {
+    if (std::ranges::none_of(environment, is_entry_for(entry.substr(0, entry.find('=')))))
+      environment.emplace_back(entry);
+  }
+}
+
+// Open MPI 4 reads OMPI_MCA_*, and 5 PRTE_MCA_*. More ranks than CPUs are allowed, since that works on a node
+// that does not pin.
+Environment parallel_runtime_defaults(int cpu_count, const CpuSet& cpus) {
+  const bool counts_cores = cpu_count < cpus.size();
+  if (counts_cores)
+    return {"OMPI_MCA_rmaps_base_oversubscribe=1", "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe"};
+  return {"OMPI_MCA_rmaps_base_oversubscribe=1", "OMPI_MCA_hwloc_base_use_hwthreads_as_cpus=1",
+          "PRTE_MCA_prte_set_default_slots=hwthreads",
+          "PRTE_MCA_rmaps_default_mapping_policy=hwthread:hwtcpus:oversubscribe", "MKL_DYNAMIC=false"};
+}
+
 void set_cpu_variables(Environment& environment, const std::vector<std::string>& thread_variables,
                        int cpu_count, const CpuSet& cpus, bool keep_existing) {
   const std::string count = std::to_string(cpu_count);

@@ -16,6 +16,12 @@ void set_variable(Environment& environment, std::string_view name, std::string_v
 // Each of `more` replaces a variable of the same name.
 Environment with_variables(Environment environment, const Environment& more);
 
+// Adds those of `defaults` whose names are not set.
+void add_missing(Environment& environment, const Environment& defaults);
+
+// What Open MPI and MKL need to use a slot of this many `Cpus` on these hardware threads: both count cores.
+Environment parallel_runtime_defaults(int cpu_count, const CpuSet& cpus);
+
 // Sets AGENT_CPUS, AGENT_CPU_LIST, and each of `thread_variables` (STARTER_NUM_THREADS_ENV_VARS) to the
 // count. With `keep_existing`, a thread variable that the job has set itself stays, as in HTCondor.
 void set_cpu_variables(Environment& environment, const std::vector<std::string>& thread_variables,

@@ -32,6 +32,19 @@ void report_failure(Channel& parent, const StartFailure& failure) {
   (void)parent.send_blocking(report.add_integer("errno", failure.error.code));
 }
 
+// In the child, on the parent's `order`. False if the parent has gone.
+bool hand_affinity_calls_to(Channel& parent, const Fields& order) {
+  Result<Fd> listener = filter_affinity_calls(order.flag("may_disable_setuid"));
+  if (listener) {
+    std::vector<Fd> fds;
+    fds.push_back(*std::move(listener));
+    return static_cast<bool>(parent.send_blocking(Fields().add_flag("listener", true), std::move(fds)));
+  }
+  if (!order.flag("moves_need_filter")) return true;
+  return parent.send_blocking(Fields().add("unfiltered", listener.error().message)) &&
+         parent.receive_blocking();
+}
+
 }  // namespace
 
 std::vector<char*> exec_array(const std::vector<std::string>& strings) {
@@ -58,7 +71,7 @@ GuardedJob::GuardedJob(Guard guard, JobStatus& status)
   status_.oversubscribed = false;
   status_.enforcement = Enforcement::affinity;
   guard_.pin = guard_.pin && !guard_.cpus.own.empty();
-  status_.movable = guard_.pin && guard_.movable && can_ignore_affinity_calls();
+  status_.movable = guard_.pin && guard_.movable;
 }
 
 Result<> GuardedJob::make_cgroup(const CgroupBase& base, const std::string& tag) {
@@ -99,11 +112,8 @@ Result<pid_t> GuardedJob::fork_paused(const BecomeJob& become) {
 // The filter comes before `become` gives up root, so that setuid programs keep working.
 void GuardedJob::run_child(Channel parent, const BecomeJob& become) const {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (!parent.receive_blocking()) _exit(EXIT_FAILURE);
-  if (const Result<> filtered = status_.movable ? ignore_affinity_calls() : Result<>(); !filtered) {
-    (void)parent.send_blocking(Fields().add("unfiltered", filtered.error().message));
-    if (!parent.receive_blocking()) _exit(EXIT_FAILURE);
-  }
+  const Result<ChannelMessage> order = parent.receive_blocking();
+  if (!order || (guard_.pin && !hand_affinity_calls_to(parent, order->fields))) _exit(EXIT_FAILURE);
   const Environment variables =
       cgroup_ ? Environment() : Environment{fmt::format("{}={}", kTagVariable, tag_)};
   report_failure(parent, become(variables, parent.fd()));
@@ -122,18 +132,25 @@ Result<> GuardedJob::pin() {
     add_note(status_, "without a cgroup, memory is not bound to NUMA nodes");
   // A mask inherited from us would narrow the cpuset, now or after a move.
   if (cgroup_ && !wanted_cpus().empty()) (void)set_affinity(pid_, {});
-  if (cgroup_ || !affinity_calls_are_ignored()) return apply_cpus();
-  if (guard_.pin && affinity_of(0).value_or({}) != wanted_cpus()) {
-    add_note(status_, "the job is not pinned: it runs inside another job that may be moved");
-  }
+  Result<> pinned = apply_cpus();
+  if (pinned || !affinity_calls_are_filtered()) return pinned;
+  add_note(status_, "the job is not pinned: it runs inside another job, which has other CPUs by now");
   guard_.pin = false;
   guard_.unpinned_cpus = {};
   return {};
 }
 
-void GuardedJob::hand_over() { guard_ = {.cpus = guard_.cpus, .cpu_count = guard_.cpu_count, .pin = false}; }
+void GuardedJob::hand_over() {
+  guard_ = {.cpus = guard_.cpus, .cpu_count = guard_.cpu_count, .pin = false};
+  handed_over_ = true;
+}
 
-void GuardedJob::let_go() { (void)starting_->send({}); }
+// Only a cpuset makes the kernel refuse a CPU that the job has lost.
+void GuardedJob::let_go() {
+  Fields order;
+  order.add_flag("may_disable_setuid", may_disable_setuid_);
+  (void)starting_->send(order.add_flag("moves_need_filter", status_.movable && has_cpuset()));
+}
 
 Result<> GuardedJob::adopt(pid_t pid, Fd pidfd) {
   if (!cgroup_) return startd::fail("this agent has no cgroups to offer");
@@ -152,7 +169,7 @@ void GuardedJob::fail(StartFailure failure) {
 
 void GuardedJob::read_start_reports() {
   while (starting_) {
-    const Result<std::optional<ChannelMessage>> report = starting_->receive();
+    Result<std::optional<ChannelMessage>> report = starting_->receive();
     if (!report) {
       starting_.reset();  // by exec, or by its end
       if (!failure_) status_.phase = Phase::running;
@@ -163,12 +180,38 @@ void GuardedJob::read_start_reports() {
     if (fields.has("step")) {
       fail({static_cast<StartStep>(fields.integer("step").value_or(0)),
             {fields.text("message"), static_cast<int>(fields.integer("errno").value_or(0))}});
+    } else if (fields.has("listener") && (*report)->fds.size() == 1) {
+      listener_.emplace(std::move((*report)->fds.front()));
     } else if (fields.has("unfiltered")) {
       add_note(status_, "the job cannot be moved: " + fields.text("unfiltered"));
       status_.movable = false;
       set_cpus(guard_.cpus);
       let_go();
     }
+  }
+}
+
+// Borrowed CPUs come and go, so the threads of a job that has any are left free to spread.
+CpuSet GuardedJob::translate(const CpuSet& named, const CpuSet& slot) {
+  return status_.movable && !guard_.cpus.borrowed.empty() ? slot : aliases_.translate(named, slot);
+}
+
+void GuardedJob::answer_affinity_call() {
+  if (!listener_) return;
+  const Result<> answered = listener_->answer(has_cpuset() ? std::nullopt : std::optional(wanted_cpus()),
+                                              std::bind_front(&GuardedJob::translate, this));
+  if (!answered) add_note(status_, answered.error().message);
+}
+
+// With neither cpuset nor filter, the kernel gives a thread whatever CPUs it asks for.
+void GuardedJob::bring_back_strays(const std::vector<pid_t>& threads) {
+  const CpuSet slot = wanted_cpus();
+  for (const pid_t thread : threads) {
+    const CpuSet cpus = affinity_of(thread).value_or(slot);
+    if (cpus == slot) continue;
+    // If we have lost these CPUs ourselves, an outer job has been moved, and ours with it.
+    if (!slot.includes(cpus) && !affinity_of(0).value_or({}).includes(slot)) return;
+    if (const CpuSet inside = translate(cpus, slot); inside != cpus) (void)set_affinity(thread, inside);
   }
 }
 
@@ -258,6 +301,7 @@ void GuardedJob::sample() {
   if (!slept || sample.runnable_threads > 0) {
     const std::vector<pid_t> members = processes();
     const std::vector<pid_t> threads = cgroup_ ? cgroup_->threads() : threads_of(members);
+    if (!cgroup_ && guard_.pin) bring_back_strays(threads);
     sample.runnable_threads = count_runnable(threads);
     sample.threads = static_cast<int>(threads.size());
     sample.processes = static_cast<int>(members.size());
@@ -297,6 +341,7 @@ void GuardedJob::end_for(Overrun overrun) {
 std::vector<pollfd> GuardedJob::watched() const {
   if (over()) return {};
   return {{starting_ ? starting_->fd() : -1, POLLIN, 0},
+          {listener_ ? listener_->fd() : -1, POLLIN, 0},
           {cgroup_ && !ending_ ? cgroup_->alarm_fd() : -1, POLLIN, 0},
           {pid_ != 0 ? adopted_.get() : -1, POLLIN, 0}};
 }
@@ -332,6 +377,7 @@ bool GuardedJob::advance() {
   };
   const auto before = summary();
   read_start_reports();
+  answer_affinity_call();
   if (!starting_ && std::exchange(suspend_once_started_, false)) set_suspended(true);
   if (pid_ != 0 && is_readable(adopted_.get())) {
     pid_ = 0;
@@ -366,6 +412,7 @@ void GuardedJob::conclude() {
   if (cgroup_) end_for(cgroup_->overrun());
   if (started_at_ > 0) meter_.finish(monotonic_seconds() - started_at_, cpu_time(), unsampled_peak());
   publish_usage();
+  listener_.reset();
   status_.exit_time = seconds_since_1970();
   status_.phase = failure_ ? Phase::failed : Phase::exited;
   if (failure_) {

@@ -11,7 +11,9 @@
 #include <string>
 #include <vector>
 
+#include "agent/guard/affinity_listener.h"
 #include "agent/guard/cgroup.h"
+#include "agent/guard/cpu_aliases.h"
 #include "agent/guard/cpu_view.h"
 #include "agent/guard/environment.h"
 #include "agent/guard/process.h"
@@ -44,8 +46,10 @@ class GuardedJob {
   bool wants_hidden_cpus() const { return guard_.pin && guard_.hide_other_cpus; }
   Result<pid_t> fork_paused(const BecomeJob& become);
   Result<> pin();
-  // Instead of pin(): someone else enforces the guard, and we only measure.
+  // Before pin(): someone else's cgroup enforces the guard. We only measure, and answer affinity calls.
   void hand_over();
+  // Without root, the affinity filter costs the job its setuid programs. Unless this is called, it gets none.
+  void allow_disabling_setuid() { may_disable_setuid_ = true; }
   void let_go();
 
   // Instead of the three steps from fork_paused() on: a paused process that is not our child.
@@ -73,6 +77,10 @@ class GuardedJob {
   [[noreturn]] void run_child(Channel parent, const BecomeJob& become) const;
   void begin(pid_t pid);
   void read_start_reports();
+  bool has_cpuset() const { return cgroup_ || handed_over_; }
+  CpuSet translate(const CpuSet& named, const CpuSet& slot);
+  void answer_affinity_call();
+  void bring_back_strays(const std::vector<pid_t>& threads);
   CpuSet wanted_cpus() const;
   Result<> apply_cpus();
   std::vector<pid_t> processes() const;
@@ -90,6 +98,10 @@ class GuardedJob {
   std::string tag_;
   std::optional<Cgroup> cgroup_;
   CpuView* view_ = nullptr;
+  std::optional<AffinityListener> listener_;
+  CpuAliases aliases_;
+  bool handed_over_ = false;
+  bool may_disable_setuid_ = false;
   std::optional<Channel> starting_;  // to the child, until it execs
   std::optional<StartFailure> failure_;
   Fd adopted_;

@@ -1,5 +1,6 @@
 #include "agent/guard/process_tree.h"
 
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -30,6 +31,27 @@ std::vector<pid_t> children_of(pid_t pid) {
   std::string all;
   for (const pid_t thread : threads_of({pid})) all += read_proc(pid, fmt::format("task/{}/children", thread));
   return parse_pids(all);
+}
+
+// In each PID namespace, from ours down to its own.
+std::vector<pid_t> ids_of_thread(pid_t thread) {
+  const std::string status = read_proc(thread, "status");
+  const std::size_t line = status.find("\nNSpid:");
+  if (line == std::string::npos) return {thread};
+  return parse_pids(std::string_view(status).substr(line, status.find('\n', line + 1) - line));
+}
+
+ino_t pid_namespace_of(pid_t thread) {
+  struct stat info {};
+  return stat(fmt::format("/proc/{}/ns/pid", thread).c_str(), &info) == 0 ? info.st_ino : 0;
+}
+
+bool is_descendant(pid_t thread) {
+  std::set<pid_t> seen;
+  for (pid_t pid = parent_of(thread); pid > 0 && seen.insert(pid).second; pid = parent_of(pid)) {
+    if (pid == getpid()) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -66,6 +88,24 @@ void end_descendants() {
 
 pid_t parent_of(pid_t pid) {
   return static_cast<pid_t>(keyed_number(read_proc(pid, "status"), "PPid").value_or(0));
+}
+
+pid_t descendant_known_as(pid_t id, pid_t caller) {
+  if (id == 0) return caller;
+  const std::vector<pid_t> own_ids = ids_of_thread(caller);
+  if (own_ids.size() <= 1) return is_descendant(id) ? id : 0;
+  if (id == own_ids.back()) return caller;
+  const auto is_meant = [&](pid_t thread) {
+    const std::vector<pid_t> ids = ids_of_thread(thread);
+    return !ids.empty() && ids.back() == id && pid_namespace_of(thread) == pid_namespace_of(caller);
+  };
+  // Mostly it is a thread that the caller has just made.
+  for (const bool everywhere : {false, true}) {
+    const std::vector<pid_t> threads = threads_of(everywhere ? descendants(0) : std::vector{caller});
+    const auto found = std::find_if(threads.rbegin(), threads.rend(), is_meant);
+    if (found != threads.rend()) return *found;
+  }
+  return 0;
 }
 
 std::vector<pid_t> processes_with_variable(const std::string& entry) {

@@ -1,21 +1,17 @@
 #include "agent/local/local_job.h"
 
 #include <poll.h>
-#include <sys/stat.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <array>
 #include <cstdlib>
 #include <optional>
 
-#include "agent/guard/affinity_filter.h"
 #include "agent/guard/cleanup.h"
 #include "agent/guard/job_messages.h"
 #include "agent/guard/process.h"
 #include "agent/guard/process_tree.h"
 #include "agent/local/local_watcher.h"
-#include "probes/base/text.h"
 #include "probes/host/privileges.h"
 
 namespace startd::local {
@@ -147,21 +143,6 @@ class SignalRelay {
   std::optional<double> stop_deadline_;  // set while we wait for the job to stop
 };
 
-std::string find_program(const std::string& name) {
-  if (name.find('/') != std::string::npos) return name;
-  const char* path = std::getenv("PATH");
-  for (const std::string& folder : split(path != nullptr ? path : "/bin:/usr/bin", ":")) {
-    if (std::string file = fmt::format("{}/{}", folder, name); access(file.c_str(), X_OK) == 0) return file;
-  }
-  return name;
-}
-
-bool gains_privileges(const std::string& file) {
-  struct stat info {};
-  return (stat(file.c_str(), &info) == 0 && (info.st_mode & (S_ISUID | S_ISGID)) != 0) ||
-         getxattr(file.c_str(), "security.capability", nullptr, 0) > 0;
-}
-
 }  // namespace
 
 Result<LocalOutcome> run_local_job(const LocalJob& job, std::unique_ptr<SlotHold> hold) {
@@ -189,9 +170,8 @@ Result<LocalOutcome> run_local_job(const LocalJob& job, std::unique_ptr<SlotHold
   return outcome;
 }
 
-bool can_be_movable(const std::vector<std::string>& command) {
-  if (!guard::can_ignore_affinity_calls() || guard::affinity_calls_are_ignored()) return false;
-  return privileges().switches_users || !gains_privileges(find_program(command.front()));
+bool can_be_movable(bool needs_setuid) {
+  return guard::can_filter_affinity_calls() && (privileges().mounts || !needs_setuid);
 }
 
 }  // namespace startd::local

@@ -31,7 +31,7 @@ class SlotHold {
   virtual void keep_cleanup_record(const Fields& /*cleanup*/) {}
   // Called once it runs. Only now is it certain whether it is movable.
   virtual void started(const guard::JobStatus& status) = 0;
-  // Called after each sample of its usage. Must not block.
+  // Called after each sample of its usage. Must not wait for a peer.
   virtual void sampled(const guard::JobStatus& /*status*/) {}
 
   // When fd() is readable, read_update() is called. It passes any new CPUs to `apply`, and may then
@@ -49,6 +49,7 @@ struct LocalJob {
   guard::Environment environment;
   guard::Guard guard;
   guard::CgroupOptions cgroups;
+  bool needs_setuid = false;  // also where that rules out the affinity filter
 };
 
 struct LocalOutcome {
@@ -58,7 +59,7 @@ struct LocalOutcome {
 
 Result<LocalOutcome> run_local_job(const LocalJob& job, std::unique_ptr<SlotHold> hold);
 
-// Whether this command can be made safe to move. Without root that would disable a setuid program.
-bool can_be_movable(const std::vector<std::string>& command);
+// Whether a job is safe to move, whoever confines it. Without root the filter would disable setuid programs.
+bool can_be_movable(bool needs_setuid);
 
 }  // namespace startd::local

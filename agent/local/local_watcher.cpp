@@ -54,7 +54,7 @@ class Watcher {
       TRY(use_cgroups({.own_leaf = cgroups_.own_leaf}));
     }
     // Containers often forbid namespaces. That is no more worth a warning than not being root.
-    if (privileges().mounts && job_.wants_hidden_cpus() && guard::enter_mount_namespace())
+    if (privileges().mounts && job_.wants_hidden_cpus() && guard::enter_view_namespace())
       job_.hide_other_cpus(view_, {});
     // The job is born into the caller's process group and with its settings, so ours change only afterwards.
     const pid_t pid = TRY(job_.fork_paused(
@@ -64,7 +64,11 @@ class Watcher {
     setsid();
     guard::set_process_title("startd-job", spec_.command.front());
     if (privileges().switches_users) guard::set_oom_score(-1000);
-    if (hold_.offers_adoption() && TRY(hold_.adopt(pid, status_.movable))) job_.hand_over();
+    const bool adopted = hold_.offers_adoption() && TRY(hold_.adopt(pid, status_.movable));
+    if (adopted) job_.hand_over();
+    // In a cpuset, only the filter lets a program name CPUs that it does not have. Lending is the user's
+    // choice.
+    if (!spec_.needs_setuid && (adopted || !spec_.guard.cpus.borrowed.empty())) job_.allow_disabling_setuid();
     TRY(job_.pin());
     job_.let_go();
     return {};

@@ -10,7 +10,7 @@ namespace startd::node {
 
 guard::CgroupOptions cgroup_options(const config::Settings& settings);
 
-// For Request::movable. `is_safe`: the job's sched_setaffinity() calls can be disabled.
+// For Request::movable. `is_safe`: the job's sched_setaffinity() calls can be filtered.
 bool may_be_moved(const config::Settings& settings, const classad::Ad& job, bool is_safe);
 bool may_borrow(const config::Settings& settings, const classad::Ad& job, bool is_safe);
 

@@ -33,10 +33,11 @@ def test_a_job_cannot_widen_or_leave_its_cpuset(runner):
 
 
 @needs_two_cpus
-def test_only_a_movable_job_has_its_affinity_calls_ignored(any_runner):
+def test_a_job_binds_within_its_slot_and_not_to_a_cpu_that_does_not_exist(any_runner):
     bind = f"import os; os.sched_setaffinity(0, {{{min(CPUS)}}}); print(len(os.sched_getaffinity(0)))"
     assert any_runner.run("--cpus", 2, sys.executable, "-c", bind).stdout == "1\n"
-    assert any_runner.run(sys.executable, "-c", "import os; os.sched_setaffinity(0, {999})").stderr == ""
+    absent = any_runner.run(sys.executable, "-c", "import os; os.sched_setaffinity(0, {9999})", status=1)
+    assert "Invalid argument" in absent.stderr
 
 
 @needs_two_cpus

@@ -5,16 +5,27 @@
 //   rest N SECONDS      N sleeping threads
 //   touch MIB SECONDS   uses that much memory, then sleeps
 //   openmp FILE         says "ready", waits for the file, and only then starts its OpenMP threads
+//   bind CPU...         binds one thread to each, from outside it, and prints where each then runs
+//   listen              answers getppid() through a seccomp listener of its own, as container runtimes can
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <omp.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <chrono>
+#include <cstddef>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <ctime>
+#include <future>
 #include <string_view>
 #include <thread>
 
@@ -50,6 +61,40 @@ void run_openmp(const char* file) {
   std::printf("%d threads ran\n", threads.load());
 }
 
+bool bind_thread(int cpu) {
+  std::promise<void> bound;
+  std::thread thread([&] {
+    bound.get_future().wait();
+    std::printf("%d\n", sched_getcpu());
+  });
+  cpu_set_t mask;
+  CPU_ZERO(&mask);
+  CPU_SET(cpu, &mask);
+  const int error = pthread_setaffinity_np(thread.native_handle(), sizeof mask, &mask);
+  bound.set_value();
+  thread.join();
+  return error == 0;
+}
+
+bool listen_for_getppid() {
+  constexpr long kAnswer = 4242;
+  sock_filter code[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+                        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_getppid, 0, 1),
+                        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF),
+                        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+  const sock_fprog program{4, code};
+  prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+  const auto listener = static_cast<int>(
+      syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program));
+  if (listener < 0) return false;
+  std::future<long> asked = std::async(std::launch::async, [] { return syscall(SYS_getppid); });
+  seccomp_notif call{};
+  ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call);
+  seccomp_notif_resp response{.id = call.id, .val = kAnswer};
+  ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+  return asked.get() == kAnswer;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -67,6 +112,12 @@ int main(int argc, char** argv) {
     sleep_for(argv[3]);
   } else if (mode == "openmp" && argc == 3) {
     run_openmp(argv[2]);
+  } else if (mode == "bind") {
+    for (int index = 2; index < argc; ++index) {
+      if (!bind_thread(std::atoi(argv[index]))) return 1;
+    }
+  } else if (mode == "listen") {
+    return listen_for_getppid() ? 0 : 1;
   } else {
     return 2;
   }

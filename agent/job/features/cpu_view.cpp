@@ -6,7 +6,7 @@ namespace startd::job::features {
 namespace {
 
 Support probe_cpu_view(const FeatureHost& host) {
-  return {[node = host.node, is_safe = guard::can_ignore_affinity_calls()](const JobFacts& facts,
+  return {[node = host.node, is_safe = guard::can_filter_affinity_calls()](const JobFacts& facts,
                                                                            JobPlan& plan) -> Result<> {
     plan.spec.guard = node::make_guard(node, facts.allocation, facts.job, is_safe);
     return {};

@@ -5,6 +5,7 @@
 
 #include "agent/guard/process.h"
 #include "agent/guard/process_tree.h"
+#include "agent/guard/setuid_programs.h"
 #include "agent/guard/tree_walk.h"
 #include "probes/base/files.h"
 #include "probes/host/privileges.h"
@@ -87,6 +88,8 @@ void ExecutionContext::set_cpu_view(guard::GuardedJob& job) {
 }
 
 Result<pid_t> ExecutionContext::fork_job(guard::GuardedJob& job, const guard::JobSpec& spec) {
+  if (!privileges().mounts && (user_.no_new_privileges || !guard::has_setuid_container_helpers()))
+    job.allow_disabling_setuid();
   // Scripts name files after $$. So the job gets an outer id of ours, which no recent job has had.
   if (outer_proc_)
     (void)write_file_at(AT_FDCWD, "/proc/sys/kernel/ns_last_pid", std::to_string(unused_pid_ - 1));

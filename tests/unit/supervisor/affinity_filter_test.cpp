@@ -1,29 +1,110 @@
 #include "agent/guard/affinity_filter.h"
 
+#include <sched.h>
+
+#include <random>
+
+#include "agent/guard/affinity_listener.h"
+#include "agent/guard/cpu_aliases.h"
 #include "tests/unit/supervisor/keeper_fixture.h"
 
 namespace startd::root {
+namespace {
 
-TEST_CASE("under the filter, binding to a missing CPU succeeds and changes nothing") {
-  if (!runs_if(guard::can_ignore_affinity_calls(), "seccomp")) return;
-  CHECK(holds_in_child([] {
-    const CpuSet before = must(guard::affinity_of(0));
-    return guard::ignore_affinity_calls() && guard::set_affinity(0, {8000}) &&
-           must(guard::affinity_of(0)) == before;
-  }));
+// Runs `check` under the filter, and answers its calls as for a job on `slot`.
+bool holds_under_filter(const CpuSet& slot, const std::function<bool()>& check) {
+  auto [ours, theirs] = must(make_socket_pair());
+  const pid_t pid = fork();
+  if (pid == 0) {
+    guard::reset_signals();
+    std::vector<Fd> fds;
+    fds.push_back(guard::filter_affinity_calls(true).value_or({}));
+    _exit(Channel(std::move(theirs)).send_blocking({}, std::move(fds)) && check() ? 0 : 1);
+  }
+  theirs.reset();
+  guard::AffinityListener listener(std::move(must(Channel(std::move(ours)).receive_blocking()).fds.at(0)));
+  guard::CpuAliases aliases;
+  int status = 0;
+  while (waitpid(pid, &status, WNOHANG) == 0) {
+    pollfd call{listener.fd(), POLLIN, 0};
+    poll(&call, 1, 5);
+    (void)listener.answer(slot, std::bind_front(&guard::CpuAliases::translate, &aliases));
+  }
+  return status == 0;
+}
+
+int binding_error(pid_t thread, const CpuSet& cpus) {
+  const Result<> bound = guard::set_affinity(thread, cpus);
+  return bound ? 0 : bound.error().code;
+}
+
+}  // namespace
+
+TEST_CASE("under the filter, a CPU that exists lands in the slot and any other is refused", "[kernel]") {
+  if (!runs_if(guard::can_filter_affinity_calls(), "seccomp")) return;
+  const CpuSet allowed = must(guard::affinity_of(0));
+  const CpuSet slot{allowed.last()};
+  CHECK(holds_under_filter(
+      slot, [&] { return binding_error(0, {allowed.first()}) == 0 && must(guard::affinity_of(0)) == slot; }));
+  CHECK(holds_under_filter(
+      slot, [&] { return binding_error(getpid(), {}) == 0 && must(guard::affinity_of(0)) == slot; }));
+  CHECK(holds_under_filter(slot, [] { return binding_error(0, {8191}) == EINVAL; }));
+  CHECK(holds_under_filter(slot, [] { return binding_error(INT32_MAX, {}) == ESRCH; }));
+  // OpenMP runtimes find the size of a mask in this way.
+  CHECK(holds_under_filter(slot, [] { return sched_setaffinity(0, 8, nullptr) != 0 && errno == EFAULT; }));
 }
 
 #ifdef __x86_64__
 TEST_CASE("the filter also covers 32-bit programs", "[kernel]") {
-  const auto bind_to_nothing = [] {
+  const auto probe = [] {
     int result = 241;  // sched_setaffinity
-    asm volatile("int $0x80" : "+a"(result) : "b"(0), "c"(0), "d"(0) : "r8", "r9", "r10", "r11", "memory");
+    asm volatile("int $0x80"
+                 : "+a"(result)
+                 : "b"(INT32_MIN), "c"(0), "d"(0)
+                 : "r8", "r9", "r10", "r11", "memory");
     return result;
   };
-  const bool has_abi = holds_in_child([&] { return bind_to_nothing() == -EINVAL; });
-  if (!runs_if(has_abi && guard::can_ignore_affinity_calls(), "seccomp and the 32-bit ABI")) return;
-  CHECK(holds_in_child([&] { return guard::ignore_affinity_calls() && bind_to_nothing() == 0; }));
+  const bool has_abi = holds_in_child([&] { return probe() == -ESRCH; });
+  if (!runs_if(has_abi && guard::can_filter_affinity_calls(), "seccomp and the 32-bit ABI")) return;
+  CHECK(holds_under_filter({0}, [&] { return probe() == -EBUSY; }));
 }
 #endif
+
+TEST_CASE("a job's own CPUs keep their numbers, and a mask as wide as the slot is the slot") {
+  guard::CpuAliases aliases;
+  const CpuSet slot{4, 5, 6, 7};
+  CHECK(aliases.translate({0, 1, 2, 3}, slot) == slot);
+  CHECK(aliases.translate({1}, slot) == CpuSet{5});
+  CHECK(aliases.translate({6}, slot) == CpuSet{6});
+  CHECK(aliases.translate({1, 6}, slot) == CpuSet{5, 6});
+  CHECK(aliases.translate({1}, {2, 3}) == CpuSet{3});
+}
+
+TEST_CASE("threads that are bound to different CPUs stay apart") {
+  std::mt19937 random(1);
+  const auto some_cpus = [&](int count) {
+    CpuSet cpus;
+    while (cpus.size() < count) cpus.insert(static_cast<int>(random() % 16));
+    return cpus;
+  };
+  for (int round = 0; round < 500; ++round) {
+    const int count = 1 + static_cast<int>(random() % 8);
+    const CpuSet slot = some_cpus(count);
+    CpuSet from_zero;
+    CpuSet elsewhere;
+    for (int cpu = 0; cpu < count; ++cpu) from_zero.insert(cpu);
+    for (const int cpu : some_cpus(count)) elsewhere.insert(16 + cpu);
+    for (const CpuSet& named : {from_zero, elsewhere, slot}) {
+      guard::CpuAliases aliases;
+      aliases.translate({slot.last()}, slot);
+      std::vector<int> order(named.begin(), named.end());
+      std::ranges::shuffle(order, random);
+      CpuSet given;
+      for (const int cpu : order) given |= aliases.translate({cpu}, slot);
+      CAPTURE(slot.to_string(), named.to_string());
+      REQUIRE(given == slot);
+    }
+  }
+}
 
 }  // namespace startd::root

@@ -238,7 +238,7 @@ TEST_CASE("a suspended job makes no progress until it is resumed", "[kernel]") {
 
 TEST_CASE("a move reaches every process and the job's view of the machine", "[kernel]") {
   const CpuSet allowed = must(guard::affinity_of(0));
-  if (!runs_if(allowed.size() >= 2 && guard::can_ignore_affinity_calls(), "two CPUs and seccomp")) return;
+  if (!runs_if(allowed.size() >= 2 && guard::can_filter_affinity_calls(), "two CPUs and seccomp")) return;
   Keeper keeper(with_cgroups(GENERATE(true, false)));
   // It waits without forking: with no cgroup, a child that is born during the move keeps the old CPUs.
   MarkedJob job(fmt::format(
@@ -263,7 +263,7 @@ TEST_CASE("a move reaches every process and the job's view of the machine", "[ke
 
 TEST_CASE("only a movable job borrows CPUs") {
   const CpuSet allowed = must(guard::affinity_of(0));
-  if (!runs_if(allowed.size() >= 2 && guard::can_ignore_affinity_calls(), "two CPUs and seccomp")) return;
+  if (!runs_if(allowed.size() >= 2 && guard::can_filter_affinity_calls(), "two CPUs and seccomp")) return;
   Keeper keeper;
   guard::JobSpec spec = shell_job("true");
   spec.guard.cpus.borrowed = {allowed.last()};
