@@ -198,7 +198,7 @@ void Activation::on_status() {
       on_usage(current);
       if (before == current.phase) return;
       const std::optional<job::Verdict> verdict =
-          job::blame_for_exit(current, allocation().resources, circumstances());
+          job::blame_for_exit(current, allocation().resources, circumstances(current.usage.disk_files > 0));
       return handle({EventKind::exited, verdict ? std::optional(enforce(*verdict)) : std::nullopt});
     }
   }

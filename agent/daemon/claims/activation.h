@@ -103,7 +103,8 @@ class Activation {
                     WorkerCall::Done done);
   void run_worker(const job::WorkerTask& task, WorkerCall::Done done);
   job::Hold enforce(const job::Verdict& verdict);
-  job::Circumstances circumstances() const;
+  // A sandbox that the supervisor has just measured is not looked at: its file system could hang the loop.
+  job::Circumstances circumstances(bool sandbox_was_measured = false) const;
   Result<job::JobPlan> make_plan();
   classad::Ad latest_update() const;
   std::string label() const;

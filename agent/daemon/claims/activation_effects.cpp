@@ -258,13 +258,14 @@ job::Hold Activation::enforce(const job::Verdict& verdict) {
   return owner_.health.enforce(verdict, owner_.job, allocation(), account_.kind);
 }
 
-job::Circumstances Activation::circumstances() const {
+job::Circumstances Activation::circumstances(bool sandbox_was_measured) const {
   struct stat info {};
-  return {.account = account_.kind,
-          .runs_in_place = !site_.transfers_files,
-          .has_wrapper = !owner_.services.node.settings.jobs.wrapper.empty(),
-          .sandbox_is_gone = stat(site_.sandbox.c_str(), &info) != 0 && errno == ENOENT,
-          .sandbox = site_.sandbox};
+  return {
+      .account = account_.kind,
+      .runs_in_place = !site_.transfers_files,
+      .has_wrapper = !owner_.services.node.settings.jobs.wrapper.empty(),
+      .sandbox_is_gone = !sandbox_was_measured && stat(site_.sandbox.c_str(), &info) != 0 && errno == ENOENT,
+      .sandbox = site_.sandbox};
 }
 
 Result<job::JobPlan> Activation::make_plan() {
