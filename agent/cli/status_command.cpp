@@ -1,5 +1,4 @@
 // `agent status`: the daemon's live slots or, without a daemon, those of the caller's own runs.
-#include <pwd.h>
 #include <unistd.h>
 
 #include <memory>
@@ -10,6 +9,7 @@
 #include "agent/local/running_jobs.h"
 #include "probes/base/files.h"
 #include "probes/base/log.h"
+#include "probes/base/user_name.h"
 #include "probes/host/privileges.h"
 #include "slots/classad/ad_text.h"
 
@@ -25,10 +25,9 @@ struct StatusOptions {
 };
 
 void describe_own_run(const local::RunningJob& job, classad::Ad& ad) {
-  const passwd* account = getpwuid(privileges().uid);
   ad.set("State", "Claimed");
   ad.set("Activity", "Busy");
-  ad.set("RemoteUser", account != nullptr ? account->pw_name : std::to_string(privileges().uid));
+  ad.set("RemoteUser", user_name(privileges().uid).value_or(std::to_string(privileges().uid)));
   ad.set("IsLocalJob", true);
   ad.set("Cmd", job.command.empty() ? "" : job.command.front());
 }

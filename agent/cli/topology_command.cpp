@@ -6,7 +6,8 @@
 
 #include "agent/cli/command.h"
 #include "agent/cli/cpu_map.h"
-#include "agent/cli/slot_jobs.h"
+#include "agent/cli/slot_summary.h"
+#include "agent/cli/text_table.h"
 #include "agent/daemon/control/control_client.h"
 #include "agent/local/running_jobs.h"
 #include "agent/node/node.h"
@@ -46,7 +47,14 @@ Result<std::vector<MapJob>> jobs_on(const node::Node& node) {
   const config::Folder& run = node.settings.daemon.run;
   const auto running = TRY(local::running_jobs(run.is_set ? std::optional(run.path) : std::nullopt));
   if (std::optional<Channel> server = daemon::connect_to_daemon(node.settings)) {
-    jobs = jobs_in(TRY(daemon::ask_status(*server, false)).slots);
+    for (const SlotSummary& slot : summarize_slots(TRY(daemon::ask_status(*server, false)).slots)) {
+      if (slot.use.assigned.empty()) continue;
+      const std::string what = slot.job.empty()      ? "idle claim"
+                               : slot.job == "local" ? slot.command
+                                                     : "job " + slot.job;
+      jobs.push_back(
+          {slot.name, fmt::format("{}: {}", before_at(slot.owner), what), slot.use.assigned, slot.gpus});
+    }
   }
   for (const local::RunningJob& job : running)
     jobs.push_back({job.name, join(job.command, " "), job.cpus, job.gpus});

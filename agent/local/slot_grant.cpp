@@ -1,7 +1,6 @@
 #include "agent/local/slot_grant.h"
 
-#include <pwd.h>
-
+#include "probes/base/user_name.h"
 #include "slots/sizing/job_environment.h"
 
 namespace startd::local {
@@ -30,11 +29,8 @@ classad::Ad local_job_ad(const RunRequest& request) {
   ad.set("MyType", "Job");
   ad.set("Cmd", request.command.front());
   ad.set("Arguments", quote_arguments(request.command));
-  if (!request.user.empty()) {
-    ad.set("Owner", request.user);
-  } else if (const passwd* owner = getpwuid(request.uid)) {
-    ad.set("Owner", owner->pw_name);
-  }
+  if (const auto owner = request.user.empty() ? user_name(request.uid) : request.user)
+    ad.set("Owner", *owner);
   ad.set("RequestCpus", request.cpus);
   if (request.memory_bytes) ad.set("RequestMemory", requested_mib(request));
   if (request.gpus > 0) ad.set("RequestGPUs", request.gpus);

@@ -1,7 +1,6 @@
 #include "agent/node/node.h"
 
 #include <pwd.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +10,7 @@
 
 #include "probes/base/arguments.h"
 #include "probes/base/log.h"
+#include "probes/base/user_name.h"
 #include "probes/host/privileges.h"
 #include "probes/probe.h"
 #include "slots/classad/ad_text.h"
@@ -32,10 +32,7 @@ void add_account_facts(config::HostFacts& facts) {
   facts.gid = getgid();
   facts.pid = getpid();
   facts.parent_pid = getppid();
-  facts.user = [uid = privileges().uid] {
-    const passwd* user = getpwuid(uid);
-    return user != nullptr ? user->pw_name : "";
-  };
+  facts.user = [uid = privileges().uid] { return user_name(uid).value_or(""); };
   facts.condor_home = [] {
     const passwd* condor = getpwnam("condor");
     return condor != nullptr ? condor->pw_dir : "";
@@ -103,17 +100,6 @@ Result<> add_to_inventory(slots::Inventory& inventory, const config::MachineReso
     slots::locate_gpus(inventory, find_gpus(machine));
   }
   return {};
-}
-
-// A folder that does not exist yet will be on the file system of the nearest one that does.
-std::string volume_id(std::string path) {
-  struct stat status {};
-  while (stat(path.c_str(), &status) != 0) {
-    const std::size_t slash = path.rfind('/');
-    if (slash == std::string::npos || path == "/") return ".";
-    path.resize(std::max<std::size_t>(slash, 1));
-  }
-  return std::to_string(status.st_dev);
 }
 
 }  // namespace
@@ -192,8 +178,10 @@ std::vector<std::string> scratch_mounts(const config::Settings& settings) {
 
 slots::Volumes measure_volumes(const config::Settings& settings) {
   slots::Volumes volumes;
-  for (const std::string& folder : execute_folders(settings))
-    volumes[folder] = {volume_id(folder), probes::read_disk_space(folder).value_or({}).free_bytes / kKiB};
+  for (const std::string& folder : execute_folders(settings)) {
+    const probes::DiskSpace space = probes::read_disk_space(folder).value_or({});
+    volumes[folder] = {std::to_string(space.device), space.free_bytes / kKiB};
+  }
   return volumes;
 }
 

@@ -65,7 +65,8 @@ Result<double> read_load_average() {
 Result<DiskSpace> read_disk_space(const std::string& path) {
   std::string existing = path.empty() ? "." : path;
   struct statvfs status {};
-  while (statvfs(existing.c_str(), &status) != 0) {
+  struct stat folder {};
+  while (stat(existing.c_str(), &folder) != 0 || statvfs(existing.c_str(), &status) != 0) {
     const bool try_parent = errno == ENOENT || errno == ENOTDIR || errno == EACCES;
     if (!try_parent || existing == "/" || existing == ".")
       return fail_errno("cannot measure the disk of {}", path);
@@ -77,7 +78,7 @@ Result<DiskSpace> read_disk_space(const std::string& path) {
     const fsblkcnt_t most = INT64_MAX / std::max<unsigned long>(status.f_frsize, 1);
     return static_cast<std::int64_t>(std::min(blocks, most) * status.f_frsize);
   };
-  return DiskSpace{bytes(status.f_bavail), bytes(status.f_blocks)};
+  return DiskSpace{bytes(status.f_bavail), bytes(status.f_blocks), folder.st_dev};
 }
 
 IdleWatch::IdleWatch(std::vector<std::string> console_devices, std::string root)

@@ -17,6 +17,7 @@ Result<double> read_load_average();
 struct DiskSpace {
   std::int64_t free_bytes = 0;  // what an ordinary user can still write
   std::int64_t total_bytes = 0;
+  std::uint64_t device = 0;  // equal for folders of one file system
 };
 
 // Of the file system that holds `path`, or would hold it if it were created.

@@ -17,6 +17,12 @@ static void stall(const char* variable) {
   while (access(path, F_OK) == 0) usleep(20000);
 }
 
+// The loop runs on the main thread. Others may wait.
+int getpwuid_r(uid_t uid, struct passwd* entry, char* buffer, size_t size, struct passwd** found) {
+  if (gettid() == getpid()) stall("STALL_ACCOUNTS");
+  return ((__typeof__(&getpwuid_r))dlsym(RTLD_NEXT, "getpwuid_r"))(uid, entry, buffer, size, found);
+}
+
 struct passwd* getpwuid(uid_t uid) {
   stall("STALL_ACCOUNTS");
   return ((__typeof__(&getpwuid))dlsym(RTLD_NEXT, "getpwuid"))(uid);

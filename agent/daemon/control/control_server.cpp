@@ -1,7 +1,6 @@
 #include "agent/daemon/control/control_server.h"
 
 #include <grp.h>
-#include <pwd.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include "agent/daemon/control/control_protocol.h"
 #include "agent/daemon/control/local_run.h"
 #include "agent/node/job_guard.h"
+#include "probes/base/user_name.h"
 #include "probes/host/privileges.h"
 
 namespace startd::daemon {
@@ -29,13 +29,10 @@ struct CallerAccount {
 
 // May wait for a directory service.
 CallerAccount look_up_caller(const PeerCredentials& peer, const std::string& group_name) {
-  std::vector<char> buffer(std::size_t{1} << 16);
-  passwd account{};
-  passwd* known = nullptr;
-  getpwuid_r(peer.uid, &account, buffer.data(), buffer.size(), &known);
-  CallerAccount result{known != nullptr ? account.pw_name : std::to_string(peer.uid)};
+  CallerAccount result{user_name(peer.uid).value_or(std::to_string(peer.uid))};
   if (group_name.empty()) return result;
 
+  std::vector<char> buffer(std::size_t{1} << 16);
   group entry{};
   group* found = nullptr;
   while (getgrnam_r(group_name.c_str(), &entry, buffer.data(), buffer.size(), &found) == ERANGE &&

@@ -11,6 +11,7 @@
 #include "agent/root/supervisor/protocol.h"
 #include "probes/base/field_list.h"
 #include "probes/base/log.h"
+#include "probes/base/user_name.h"
 
 namespace startd::daemon {
 namespace {
@@ -280,8 +281,8 @@ Result<> LocalRun::hold_for(Services& services, SlotTable& table, const local::R
   local::RunRequest request{.cpus = static_cast<int>(held.resources.cpus),
                             .command = job.command,
                             .uid = owner,
+                            .user = user_name(owner).value_or(std::to_string(owner)),
                             .can_be_movable = false};
-  request.user = local::local_job_ad(request).string("Owner").value_or(std::to_string(owner));
   auto owned = std::make_unique<LocalRun>(services, table, slot, std::move(request), job.pid);
   LocalRun& run = *owned;
   slot.tenant = std::move(owned);

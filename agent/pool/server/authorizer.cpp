@@ -1,11 +1,11 @@
 #include "agent/pool/server/authorizer.h"
 
-#include <pwd.h>
 #include <sys/stat.h>
 
 #include <ctime>
 
 #include "probes/base/log.h"
+#include "probes/base/user_name.h"
 #include "slots/classad/evaluate.h"
 
 namespace startd::pool {
@@ -24,15 +24,6 @@ Result<uid_t> owner_of_proof_folder(const std::string& path) {
     return fail("the peer's folder is not a new one of mode 0700");
   }
   return status.st_uid;
-}
-
-// Blocks. Empty if there is none.
-std::string account_name(uid_t uid) {
-  std::vector<char> buffer(std::size_t{16} << 10);
-  passwd entry{};
-  passwd* found = nullptr;
-  getpwuid_r(uid, &entry, buffer.data(), buffer.size(), &found);
-  return found ? found->pw_name : "";
 }
 
 }  // namespace
@@ -95,8 +86,8 @@ void Authorizer::look_up(Level level, Principal principal, std::optional<uid_t> 
                      patterns = policy_.host_patterns()]() mutable {
     if (!uid) {
       principal.hosts = AccessPolicy::match_hosts(patterns, principal);
-    } else if (const std::string account = account_name(*uid); !account.empty()) {
-      principal.user = account + "@" + domain;
+    } else if (const std::optional<std::string> account = user_name(*uid)) {
+      principal.user = *account + "@" + domain;
     } else if (!principal.alias.empty()) {
       principal.user = principal.alias;
     }

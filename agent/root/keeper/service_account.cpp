@@ -7,6 +7,7 @@
 
 #include <cstdlib>
 
+#include "probes/base/user_name.h"
 #include "probes/host/privileges.h"
 
 namespace startd::root {
@@ -18,9 +19,8 @@ Result<ServiceAccount> account_of_ids(const std::string& text) {
   const std::int64_t gid = ids.size() == 2 ? parse_integer(ids[1]).value_or(-1) : -1;
   if (uid < 0 || gid < 0 || uid > INT32_MAX || gid > INT32_MAX)
     return fail("CONDOR_IDS is '{}', not UID.GID", text);
-  const passwd* entry = getpwuid(static_cast<uid_t>(uid));
   return ServiceAccount{static_cast<uid_t>(uid), static_cast<gid_t>(gid),
-                        entry != nullptr ? entry->pw_name : ""};
+                        user_name(static_cast<uid_t>(uid)).value_or("")};
 }
 
 Result<ServiceAccount> configured_account(const config::Settings& settings) {
