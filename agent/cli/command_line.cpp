@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "agent/cli/as_master.h"
 #include "agent/cli/commands.h"
 #include "probes/base/log.h"
 #include "probes/base/text.h"
@@ -187,7 +188,9 @@ int parse_and_execute(const std::vector<std::string>& words) {
 
 int run_command_line(int argc, char** argv) {
   try {
-    return parse_and_execute({argv + std::min(argc, 1), argv + argc});
+    Result<std::vector<std::string>> words = std::vector<std::string>(argv + std::min(argc, 1), argv + argc);
+    if (argc > 0 && fmt::format("/{}", argv[0]).ends_with("/condor_master")) words = start_as_master(*words);
+    return words ? parse_and_execute(*words) : usage_error(words.error());
   } catch (const std::exception& error) {  // out of memory, or fmt failing to write
     log::error("{}", error.what());
     return kExitFailure;

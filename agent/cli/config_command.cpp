@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "agent/cli/command.h"
+#include "agent/cli/config_host_check.h"
 #include "agent/node/node.h"
 #include "probes/base/log.h"
 #include "slots/settings/check.h"
@@ -79,7 +80,11 @@ std::vector<config::Finding> slot_findings(const probes::Machine& machine, const
   if (!settings) return {};
   Result<slots::Inventory> inventory = node::take_inventory(machine, *settings);
   if (!inventory) return {{.message = inventory.error().message}};
-  return slots::check_slots(node::survey(machine, *settings, *std::move(inventory)), *settings);
+  std::vector<config::Finding> findings =
+      slots::check_slots(node::survey(machine, *settings, *std::move(inventory)), *settings);
+  if (machine.described) return findings;
+  for (config::Finding& finding : check_host_has(*settings)) findings.push_back(std::move(finding));
+  return findings;
 }
 
 // False if there is an error.

@@ -25,6 +25,10 @@ Result<config::Settings> settings_to_serve(node::NodeSource source, const probes
 
 Result<> could_serve(const probes::Machine& machine, const config::Settings& settings) {
   TRY(config::require_safe_to_serve(*settings.config));
+  for (const config::UnmetRestriction& unmet : settings.jobs.unmet) {
+    if (unmet.exempts == classad::Expr(false))
+      return fail("{} is not honoured, so no job will start here", unmet.knob);
+  }
   TRY(node::make_node(machine, settings, TRY(node::take_inventory(machine, settings))));
   return {};
 }

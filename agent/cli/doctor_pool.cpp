@@ -42,12 +42,13 @@ pool::Credentials read_credentials(const config::SecuritySettings& settings, Dia
 // `line` is a secret, so nothing quotes it. False if it cannot be used.
 bool examine_token(const std::string& file, std::string_view line, const std::string& remedy,
                    Diagnoses& out) {
-  const Result<wire::TokenBody> token = wire::TokenBody::parse(line.substr(0, line.rfind('.')));
-  if (!token) {
+  const Result<wire::Token> parsed = wire::parse_token_line(line, file);
+  if (!parsed) {
     out.push_back(
         {Diagnosis::Verdict::warning, "token", file + " has a line that is no token", "Remove it."});
     return false;
   }
+  const wire::TokenBody* token = &parsed->body;
   Diagnosis result{.subject = "token",
                    .finding = fmt::format("{}: {}, issued by {}", file, token->subject, token->issuer)};
   const double left =
@@ -70,7 +71,7 @@ void examine_tokens(const config::SecuritySettings& settings, const pool::Creden
         has_one = true;
     }
   }
-  if (has_one) return;
+  if (has_one || (settings.use_password && !credentials.password_files.empty())) return;
   if (credentials.signing_keys.empty()) {
     out.push_back({Diagnosis::Verdict::fault, "token", "there is no usable token in " + settings.token_folder,
                    token_remedy(settings)});

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "agent/daemon/clock.h"
 #include "agent/guard/process.h"
 #include "agent/loop/background.h"
 #include "agent/node/environment.h"
@@ -17,17 +18,27 @@
 namespace startd::daemon {
 namespace {
 
-using Mode = config::CronJob::Mode;
+using CronMode = config::CronJob::Mode;
 
-Result<pid_t> spawn_script(const config::CronJob& job, int output) {
+constexpr int kErrorLinesPerRun = 10;
+
+Result<pid_t> spawn_script(const config::CronJob& job, int output, int errors) {
   Program script{.arguments = job.arguments,
                  .environment = node::inheritable_environment(),
-                 .working_folder = job.working_folder.empty() ? "/" : job.working_folder,
-                 .errors = Program::Errors::dropped};
+                 .working_folder = job.working_folder};
   script.arguments.insert(script.arguments.begin(), job.executable);
   script.environment["STARTD_CRON_NAME"] = "startd";
   node::add_assignments(script.environment, job.environment);
-  return spawn_program(script, TRY(open_at(AT_FDCWD, "/dev/null", O_RDONLY)).get(), output);
+  return spawn_program(script, TRY(open_at(AT_FDCWD, "/dev/null", O_RDONLY)).get(), output, errors);
+}
+
+// Gives the end to write to. The other does not block.
+Result<Fd> open_script_pipe(Fd& reading) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return fail_errno("cannot make a pipe");
+  reading = Fd(ends[0]);
+  fcntl(reading.get(), F_SETFL, O_NONBLOCK);
+  return Fd(ends[1]);
 }
 
 }  // namespace
@@ -36,7 +47,7 @@ class Cron::Script {
  public:
   Script(loop::EventLoop& loop, SlotTable& table, config::CronJob job)
       : loop_(loop), table_(table), job_(std::move(job)), timer_(loop, {}, [this] { on_time(); }) {
-    if (job_.mode == Mode::on_demand) timer_.cancel();
+    if (job_.mode == CronMode::on_demand) timer_.cancel();
   }
 
   ~Script() {
@@ -55,7 +66,7 @@ class Cron::Script {
                                         job_.period, job_.prefix, job_.slots);
     job_ = std::move(job);
     if (pid_ != 0 && job_.reconfig) kill(pid_, SIGHUP);
-    if (job_.mode != Mode::on_demand && (is_other || job_.reconfig_rerun)) timer_.restart({});
+    if (job_.mode != CronMode::on_demand && (is_other || job_.reconfig_rerun)) timer_.restart({});
   }
 
  private:
@@ -64,7 +75,7 @@ class Cron::Script {
   }
 
   void on_time() {
-    if (job_.mode == Mode::periodic) timer_.restart(period());
+    if (job_.mode == CronMode::periodic) timer_.restart(period());
     if (pid_ != 0) {
       complain(job_.kill ? "it was still running at its next turn, and was killed"
                          : "it is still running at its next turn");
@@ -76,16 +87,16 @@ class Cron::Script {
     if (const Result<> started = is_wanted ? start() : Result<>(); !started)
       complain(started.error().message);
     if (pid_ == 0) table_.cron_job_ran(job_.name);
-    if (pid_ == 0 && job_.mode == Mode::wait_for_exit) timer_.restart(period());
+    if (pid_ == 0 && job_.mode == CronMode::wait_for_exit) timer_.restart(period());
   }
 
   Result<> start() {
-    std::array<int, 2> ends{};
-    if (pipe2(ends.data(), O_CLOEXEC) != 0) return fail_errno("cannot make a pipe");
-    output_ = Fd(ends[0]);
-    const Fd theirs(ends[1]);
-    fcntl(output_.get(), F_SETFL, O_NONBLOCK);
-    pid_ = TRY(spawn_script(job_, theirs.get()));
+    const Fd output = TRY(open_script_pipe(output_));
+    const Fd errors = TRY(open_script_pipe(errors_));
+    pid_ = TRY(spawn_script(job_, output.get(), errors.get()));
+    error_lines_left_ = kErrorLinesPerRun;
+    reading_errors_ = loop::IoWatch(loop_, errors_.get(), {.readable = true},
+                                    [this](loop::IoWatch::Events) { log_errors(); });
     parser_.emplace(job_.prefix);
     reading_ = loop::IoWatch(loop_, output_.get(), {.readable = true},
                              [this](loop::IoWatch::Events) { read_some(); });
@@ -101,21 +112,40 @@ class Cron::Script {
     return count > 0;
   }
 
+  void log_errors() {
+    constexpr std::size_t kLongestLine = 300;
+    std::array<char, 4096> buffer{};
+    const ssize_t count = read(errors_.get(), buffer.data(), buffer.size());
+    if (count == 0) reading_errors_ = {};
+    for (const std::string& line :
+         split({buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(count, 0))}, "\n")) {
+      if (error_lines_left_ == 0) return;
+      --error_lines_left_;
+      complain("it says: " + printable(line.substr(0, kLongestLine)));
+    }
+  }
+
   void on_exit(int wait_status) {
     // No more than the pipe holds: a child that the script left behind may write for ever.
     for (int chunks = 0; chunks < 64 && read_some();) ++chunks;
     if (!WIFSIGNALED(wait_status)) publish(parser_->finish());
     reading_ = {};
     output_.reset();
+    log_errors();
+    reading_errors_ = {};
+    errors_.reset();
     pid_ = 0;
     table_.cron_job_ran(job_.name);
     if (wait_status != 0) complain("it ended with " + guard::describe_exit(wait_status));
-    if (job_.mode == Mode::wait_for_exit) timer_.restart(period());
+    if (job_.mode == CronMode::wait_for_exit) timer_.restart(period());
   }
 
   void publish(std::vector<policy::CronAd> ads) {
     for (const std::string& problem : parser_->take_problems()) complain("its output, " + problem);
-    for (policy::CronAd& ad : ads) table_.store_cron_ad(job_, std::move(ad));
+    for (policy::CronAd& ad : ads) {
+      if (!ad.attributes.empty()) ad.attributes.set(job_.prefix + "LastUpdate", now().wall);
+      table_.store_cron_ad(job_, std::move(ad));
+    }
   }
 
   // Once, not at every turn.
@@ -130,10 +160,13 @@ class Cron::Script {
   config::CronJob job_;
   pid_t pid_ = 0;
   Fd output_;
+  Fd errors_;
+  int error_lines_left_ = 0;
   std::optional<policy::CronParser> parser_;
   std::set<std::string> complaints_;
   loop::Timer timer_;
   loop::IoWatch reading_;
+  loop::IoWatch reading_errors_;
   loop::ChildWatch exit_;
 };
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "agent/daemon/clock.h"
 #include "agent/daemon/control/control_server.h"
 #include "agent/daemon/control/local_run.h"
 #include "agent/daemon/cron.h"
@@ -45,7 +46,7 @@ bool has_sandboxes(const std::string& jobs_folder) { return !root::list_supervis
 
 class Daemon {
  public:
-  Daemon(root::DaemonStart& start, std::string config, Setup setup, RecordStore records)
+  Daemon(root::DaemonStart& start, std::string config, Setup setup, RecordStore records, RemoteKnobs remote)
       : config_(std::move(config)),
         disks_(std::move(setup.disks)),
         log_folder_(start.folders.log),
@@ -67,7 +68,8 @@ class Daemon {
             .jobs_can_be_moved = guard::can_filter_affinity_calls(),
             .to_launcher =
                 [this](ChannelMessage request) { keeper_.send(request.fields, std::move(request.fds)); },
-            .job_ended = [this](const classad::Ad& entry) { history_.add(entry); }},
+            .job_ended = [this](const classad::Ad& entry) { on_job_ended(entry); },
+            .remote_knobs = std::move(remote)},
         table_(services_, abilities(),
                {.changed =
                     [this](const std::string& slot, Change change) {
@@ -175,6 +177,12 @@ class Daemon {
     }
   }
 
+  void on_job_ended(const classad::Ad& entry) {
+    history_.add(entry);
+    if (Slot* slot = table_.find(entry.string("Name").value_or("")))
+      table_.status().jobs.note_end(entry, table_.ad(*slot), now());
+  }
+
   void on_reviewed() {
     if (pool_) pool_->serve_waiting();
     control_.serve_waiting();
@@ -209,7 +217,8 @@ class Daemon {
 
   loop::Background prepare_in_background(const std::string& config, std::function<void(Result<Setup>)> done) {
     const SetupOptions options{keeper_privileges_,
-                               has_sandboxes(services_.jobs_folder) ? disks_ : DiskSizes()};
+                               has_sandboxes(services_.jobs_folder) ? disks_ : DiskSizes(), std::nullopt,
+                               services_.remote_knobs};
     return loop::in_background(
         loop_, [config, options] { return prepare_again(config, options); }, std::move(done));
   }
@@ -375,7 +384,7 @@ Result<int> run_daemon(root::DaemonStart start) {
   const bool has_jobs =
       has_sandboxes(start.jobs_folder) ||
       std::ranges::any_of(stored, [](const Record& record) { return record.fields.has("allocation"); });
-  SetupOptions options{.keeper = start.privileges};
+  SetupOptions options{.keeper = start.privileges, .remote_knobs = {start.settings, start.folders.spool}};
   if (has_jobs) options.patience = kPatienceUnderJobs;
   if (const Fields* disks = find_record(stored, kDisksRecord); disks != nullptr && has_jobs)
     options.disks_under_jobs = DiskSizes::from_fields(*disks).value_or({});
@@ -384,7 +393,8 @@ Result<int> run_daemon(root::DaemonStart start) {
   if (!setup.fault.empty() && !has_jobs) return Error{setup.fault};
   log_findings(setup);
   classad::UserMaps::put_in_force(std::move(setup.user_maps.maps));
-  return std::make_unique<Daemon>(start, std::move(config), std::move(setup), std::move(records))
+  return std::make_unique<Daemon>(start, std::move(config), std::move(setup), std::move(records),
+                                  std::move(options.remote_knobs))
       ->run(credentials, start, stored);
 }
 

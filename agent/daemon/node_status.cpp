@@ -50,6 +50,8 @@ void NodeStatus::publish(classad::Ad& ad) const {
                                                                            users_without_account.end())));
   }
   if (job_gap_seconds) ad.set("JobGapSeconds", std::round(*job_gap_seconds * 1e4) / 1e4);
+  jobs.publish(ad);
+  own_usage.publish(ad);
   ad.set("ClaimRequests", counters.claim_requests);
   ad.set("ActivationRequests", counters.activation_requests);
   ad.set("JobStarts", counters.job_starts);

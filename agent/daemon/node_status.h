@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "agent/daemon/statistics.h"
 #include "agent/pool/server/requests.h"
 #include "probes/base/fields.h"
 #include "slots/policy/moment.h"
@@ -47,6 +48,8 @@ struct NodeStatus {
   std::string fault;  // why the node cannot run jobs; empty if it can
   std::vector<std::string> users_without_account;
   NodeCounters counters;
+  JobStatistics jobs;
+  OwnUsage own_usage;
   std::optional<double> job_gap_seconds;
 };
 

@@ -18,35 +18,51 @@ pool::AccessLists access_lists(const config::AccessList& list) {
 pool::PoolOptions pool_options(const config::Settings& settings, uid_t daemon_uid) {
   const config::PoolSettings& pool = settings.pool;
   const config::SecuritySettings& security = settings.security;
-  return {.network = {.host_name = pool.full_hostname,
-                      .interfaces = pool.network_interface,
-                      .port = static_cast<std::uint16_t>(pool.port),
-                      .bind_all_interfaces = pool.bind_all_interfaces,
-                      .ipv4 = pool.ipv4 != config::Switch::off,
-                      .ipv6 = pool.ipv6 != config::Switch::off,
-                      .prefer_ipv4 = pool.prefer_ipv4,
-                      .forwarding_host = pool.tcp_forwarding_host,
-                      .private_network = pool.private_network_name},
-          .security = {.access = {.read = access_lists(security.read),
-                                  .write = access_lists(security.write),
-                                  .administrator = access_lists(security.administrator),
-                                  .negotiator = access_lists(security.negotiator),
-                                  .daemon = access_lists(security.daemon)},
-                       .trust_domain = security.trust_domain,
-                       .uid_domain = settings.jobs.uid_domain,
-                       .condor_uid = daemon_uid,
-                       .accept_fs = security.allow_fs,
-                       .accept_tokens = security.allow_idtokens,
-                       .fs_folder = security.fs_folder,
-                       .read_needs_authentication = security.read_needs_authentication,
-                       .remote_administration = security.remote_administration,
-                       .revocation = security.token_revocation},
-          .collectors = pool.collectors,
-          .collector_port = static_cast<std::uint16_t>(pool.collector_port),
-          .update_interval = std::chrono::seconds(settings.timing.update_interval),
-          .brokers = pool.ccb_addresses,
-          .broker_heartbeat = std::chrono::seconds(pool.ccb_heartbeat_interval),
-          .token_folder = security.token_folder};
+  // A pilot is a guest on its host, where the usual port may belong to HTCondor or to another pilot.
+  const bool is_guest = settings.config->value("CondorIsAdmin").value_or("") != "true";
+  const bool takes_any = !pool.port_is_set && !pool.use_shared_port && (is_guest || pool.lowest_port != 0);
+  return {
+      .network = {.host_name = pool.full_hostname,
+                  .interfaces = pool.network_interface,
+                  .port = static_cast<std::uint16_t>(takes_any ? 0 : pool.port),
+                  .bind_all_interfaces = pool.bind_all_interfaces,
+                  .ipv4 = pool.ipv4 != config::Switch::off,
+                  .ipv6 = pool.ipv6 != config::Switch::off,
+                  .prefer_ipv4 = pool.prefer_ipv4,
+                  .forwarding_host = pool.tcp_forwarding_host,
+                  .private_network = pool.private_network_name,
+                  .port_may_differ = !pool.port_is_set && (is_guest || !pool.use_shared_port),
+                  .lowest_port = static_cast<std::uint16_t>(pool.lowest_port),
+                  .highest_port = static_cast<std::uint16_t>(pool.highest_port),
+                  .allowed_servers = join(security.client.allow, ", "),
+                  .denied_servers = join(security.client.deny, ", ")},
+      .security = {.access = {.read = access_lists(security.read),
+                              .write = access_lists(security.write),
+                              .administrator = access_lists(security.administrator),
+                              .negotiator = access_lists(security.negotiator),
+                              .daemon = access_lists(security.daemon),
+                              .config = access_lists(security.config)},
+                   .trust_domain = security.trust_domain,
+                   .uid_domain = settings.jobs.uid_domain,
+                   .condor_uid = daemon_uid,
+                   .accept_fs = security.allow_fs,
+                   .accept_tokens = security.allow_idtokens,
+                   .accept_password = security.allow_password,
+                   .use_tokens = security.use_idtokens,
+                   .use_password = security.use_password,
+                   .signing_key_is_password = security.signing_key_is_password,
+                   .fs_folder = security.fs_folder,
+                   .read_needs_authentication = security.read_needs_authentication,
+                   .remote_administration = security.remote_administration,
+                   .revocation = security.token_revocation},
+      .collectors = pool.collectors,
+      .collector_port = static_cast<std::uint16_t>(pool.collector_port),
+      .update_interval = std::chrono::seconds(settings.timing.update_interval),
+      .brokers = pool.ccb_addresses,
+      .broker_heartbeat = std::chrono::seconds(pool.ccb_heartbeat_interval),
+      .token_folder = security.user_token_folder.empty() ? security.token_folder : security.user_token_folder,
+      .direct_attach = {pool.direct_attach.schedd, pool.direct_attach.pool, pool.direct_attach.submitter,
+                        std::chrono::seconds(pool.direct_attach.interval)}};
 }
 
 pool::Credentials read_secrets(const ChannelMessage& message) {
@@ -56,7 +72,9 @@ pool::Credentials read_secrets(const ChannelMessage& message) {
     const bool is_token = names[i].starts_with(root::kTokenMark);
     const std::string name = names[i].substr(names[i].find(':') + 1);
     if (Result<std::string> content = read_all(message.fds[i].get(), kMaxSecretBytes)) {
-      (is_token ? credentials.token_files : credentials.signing_keys).push_back({name, *std::move(content)});
+      auto& keys =
+          names[i].starts_with(root::kPasswordMark) ? credentials.password_files : credentials.signing_keys;
+      (is_token ? credentials.token_files : keys).push_back({name, *std::move(content)});
     } else {
       log::warning("the {} {}: {}", is_token ? "token file" : "signing key", name, content.error().message);
     }

@@ -5,7 +5,7 @@
 #include "agent/daemon/pool_options.h"
 #include "probes/base/log.h"
 #include "probes/host/privileges.h"
-#include "slots/settings/disclosure.h"
+#include "slots/config/values.h"
 
 namespace startd::daemon {
 namespace {
@@ -23,26 +23,41 @@ PoolService::PoolService(Services& services, SlotTable& table, Administration& a
                          pool::NetworkOptions network)
     : ClaimTable(services, table, std::move(network)),
       administration_(administration),
-      announcement_(services.loop, kGathering, [this] { announce(); }) {}
+      announcement_(services.loop, kGathering, [this] { announce(); }),
+      shutdown_(services, table, administration, [this] { return master_ad(); }) {}
 
 Result<std::unique_ptr<PoolService>> PoolService::start(Services& services, SlotTable& table,
                                                         Administration& administration,
                                                         const pool::Credentials& credentials,
                                                         const Fields& brokers,
                                                         std::function<void()> credentials_wanted) {
-  const pool::PoolOptions options = pool_options(services.node.settings, privileges().uid);
+  pool::PoolOptions options = pool_options(services.node.settings, privileges().uid);
+  // Shadows find their jobs again at the address that they know.
+  if (pool::NetworkOptions& network = options.network; network.port == 0 || network.port_may_differ) {
+    const std::int64_t last = brokers.integer("port").value_or(0);
+    if (last != 0 &&
+        (network.lowest_port == 0 || (last >= network.lowest_port && last <= network.highest_port))) {
+      network.port = static_cast<std::uint16_t>(last);
+      network.port_may_differ = true;
+    }
+  }
   auto self = std::make_unique<PoolService>(services, table, administration, options.network);
-  pool::DaemonCoreEvents events{.address_changed = [service = self.get()] { service->on_address_changed(); },
-                                .credentials_wanted = std::move(credentials_wanted),
-                                .broker_state_changed =
-                                    [&services](const std::string& state) {
-                                      (void)services.records.save(
-                                          "brokers", Fields().add("kind", "brokers").add("state", state));
-                                    }};
+  pool::DaemonCoreEvents events{
+      .address_changed = [service = self.get()] { service->on_address_changed(); },
+      .credentials_wanted = std::move(credentials_wanted),
+      .broker_state_changed = [service =
+                                   self.get()](const std::string& state) { service->save_address(state); }};
   self->daemon_core_ = TRY(pool::DaemonCore::start(services.loop, options, credentials, *self, *self,
                                                    std::move(events), brokers.text("state")));
   table.status().address = self->daemon_core_->address();
+  if (options.network.port == 0 || options.network.port_may_differ) self->save_address(brokers.text("state"));
   return self;
+}
+
+void PoolService::save_address(const std::string& broker_state) {
+  Fields record;
+  record.add("kind", "brokers").add("state", broker_state).add_integer("port", daemon_core_->port());
+  (void)services_.records.save("brokers", record);
 }
 
 void PoolService::on_address_changed() {
@@ -102,11 +117,19 @@ std::string PoolService::daemon_name() const { return table_.builder().full_name
 
 classad::Ad PoolService::master_ad() {
   const classad::Ad& machine = *table_.builder().machine_ad();
+  const config::Settings& settings = services_.node.settings;
   classad::Ad ad;
-  ad.set("Name", daemon_name());
-  for (const char* name : {"Machine", "CondorPlatform", "Arch", "OpSys", "OpSysAndVer", "DetectedCpus",
-                           "DetectedMemory", "MyCurrentTime"}) {
-    if (const classad::Expr* value = machine.find(name)) ad.set(name, *value);
+  for (const config::NamedExpr& attribute : settings.master.attributes)
+    ad.set(attribute.name, attribute.expr);
+  const std::string& name = settings.master.name;
+  const std::string& host = settings.pool.full_hostname;
+  const bool is_whole = name.find('@') != std::string::npos || equals_nocase(name, host);
+  ad.set("Name", name.empty() ? daemon_name() : is_whole ? name : name + "@" + host);
+  ad.set("STARTD_StartTime", administration_.is_off() ? 0 : machine.integer("DaemonStartTime").value_or(0));
+  table_.status().own_usage.publish(ad);
+  for (const char* shared : {"Machine", "CondorPlatform", "DaemonStartTime", "Arch", "OpSys", "OpSysAndVer",
+                             "DetectedCpus", "DetectedMemory", "MyCurrentTime"}) {
+    if (const classad::Expr* value = machine.find(shared)) ad.set(shared, *value);
   }
   return ad;
 }
@@ -127,10 +150,35 @@ void PoolService::vacate(const pool::VacateRequest& request) {
     log::warning("cannot vacate for {}: {}", request.requester, done.error().message);
 }
 
-Result<> PoolService::may_tell_knob(const std::string& name, bool is_anonymous) {
-  return config::check_disclosure(
-      *services_.node.settings.config, name,
-      is_anonymous ? config::Audience::anonymous : config::Audience::authenticated);
+Result<> PoolService::may_tell_knob(const std::string& name, bool is_administrator) {
+  if (const auto& config = services_.node.settings.config; disclosed_ != config) {
+    disclosure_.emplace(*config);
+    disclosed_ = config;
+  }
+  return disclosure_->check(name,
+                            is_administrator ? config::Audience::administrator : config::Audience::anyone);
+}
+
+bool PoolService::set_knob(const pool::KnobChange& change) {
+  const Result<> done = services_.remote_knobs.change(services_.node.settings, change);
+  const std::string name = config::shortened(change.name);
+  if (done) {
+    log::info("{} is {} by {}, from the next reconfiguration on", name, change.value ? "set" : "unset",
+              change.requester);
+  } else {
+    log::warning("refused to let {} change {}: {}", change.requester, name, done.error().message);
+  }
+  return static_cast<bool>(done);
+}
+
+void PoolService::update_machine_ad(const classad::Ad& attributes, const std::string& requester) {
+  log::info("{} sets {} in every slot's ad", requester,
+            count_of(static_cast<std::int64_t>(attributes.size()), "attribute"));
+  for (const classad::Attribute& attribute : attributes) {
+    table_.store_cron_ad({.name = CronAds::kByCommand}, {.tag = to_lower(attribute.name),
+                                                         .attributes = classad::Ad(std::vector{attribute})});
+  }
+  table_.touch_all(Change::urgent);
 }
 
 std::optional<pool::ConfigValue> PoolService::config_value(const std::string& name) {

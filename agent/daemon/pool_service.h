@@ -7,6 +7,8 @@
 
 #include "agent/daemon/claims/claim_table.h"
 #include "agent/daemon/control/administration.h"
+#include "agent/daemon/shutdown_watch.h"
+#include "slots/settings/disclosure.h"
 
 namespace startd::daemon {
 
@@ -38,12 +40,15 @@ class PoolService final : public ClaimTable, public pool::AdSource {
   void vacate(const pool::VacateRequest& request) override;
   void reconfigure(const std::string& requester) override { administration_.reconfigure(requester, {}); }
   void power(const pool::PowerRequest& request) override { administration_.power(request); }
-  Result<> may_tell_knob(const std::string& name, bool is_anonymous) override;
+  Result<> may_tell_knob(const std::string& name, bool is_administrator) override;
+  bool set_knob(const pool::KnobChange& change) override;
+  void update_machine_ad(const classad::Ad& attributes, const std::string& requester) override;
   std::optional<pool::ConfigValue> config_value(const std::string& name) override;
   std::vector<std::string> config_names() override { return services_.node.settings.config->names(); }
 
  private:
   void on_address_changed();
+  void save_address(const std::string& broker_state);
   void announce();
   std::string daemon_name() const;
 
@@ -52,6 +57,9 @@ class PoolService final : public ClaimTable, public pool::AdSource {
   loop::Clock::time_point last_announced_;
   loop::Clock::time_point next_announcement_;
   loop::Timer announcement_;
+  std::shared_ptr<const config::Config> disclosed_;
+  std::optional<config::Disclosure> disclosure_;  // of that
+  ShutdownWatch shutdown_;
 };
 
 }  // namespace startd::daemon

@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 
+#include "agent/daemon/remote_knobs.h"
 #include "agent/daemon/store/record_store.h"
 #include "agent/job/features/list.h"
 #include "agent/job/transfer/plugins.h"
@@ -23,6 +24,7 @@ struct Services {
   bool jobs_can_be_moved = false;  // the kernel lets us disable their sched_setaffinity()
   std::function<void(ChannelMessage)> to_launcher;
   std::function<void(const classad::Ad& history_entry)> job_ended;
+  RemoteKnobs remote_knobs;
 };
 
 }  // namespace startd::daemon

@@ -38,6 +38,7 @@ Stock take_stock_within(std::chrono::seconds limit, const probes::Machine& machi
 }  // namespace
 
 Setup prepare(probes::Machine machine, config::Settings settings, const SetupOptions& options) {
+  settings = options.remote_knobs.applied_to(std::move(settings));
   Stock stock = options.patience ? take_stock_within(*options.patience, machine, settings)
                                  : take_stock(machine, settings);
   if (stock.disks.volumes.empty()) stock.disks = options.disks_under_jobs;
@@ -64,7 +65,7 @@ Setup prepare(probes::Machine machine, config::Settings settings, const SetupOpt
 }
 
 Result<Setup> prepare_again(const std::string& config, const SetupOptions& options) {
-  config::Settings settings = TRY(config::compile(TRY(config::Config::decode(config))));
+  config::Settings settings = TRY(config::compile(TRY(config::decode(config))));
   return prepare(TRY(node::probe({})), std::move(settings), options);
 }
 
@@ -77,9 +78,10 @@ void log_findings(const Setup& setup) {
 
 std::string needs_restart(const config::Settings& before, const config::Settings& after) {
   std::vector<std::string> knobs;
-  for (const char* knob : {"BASE_CGROUP", "BIND_ALL_INTERFACES", "CONDOR_IDS", "ENABLE_IPV4", "ENABLE_IPV6",
-                           "LOG", "NETWORK_INTERFACE", "PREFER_IPV4", "PRIVATE_NETWORK_NAME", "RUN",
-                           "SHARED_PORT_PORT", "SPOOL", "TCP_FORWARDING_HOST"}) {
+  for (const char* knob :
+       {"ALLOW_CLIENT", "DENY_CLIENT", "LOWPORT", "HIGHPORT", "USE_SHARED_PORT", "BASE_CGROUP",
+        "BIND_ALL_INTERFACES", "CONDOR_IDS", "ENABLE_IPV4", "ENABLE_IPV6", "LOG", "NETWORK_INTERFACE",
+        "PREFER_IPV4", "PRIVATE_NETWORK_NAME", "RUN", "SHARED_PORT_PORT", "SPOOL", "TCP_FORWARDING_HOST"}) {
     if (before.config->value(knob).value_or("") != after.config->value(knob).value_or(""))
       knobs.emplace_back(knob);
   }

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "agent/daemon/remote_knobs.h"
 #include "agent/daemon/store/disk_sizes.h"
 #include "agent/job/features/list.h"
 #include "agent/job/transfer/plugins.h"
@@ -27,6 +28,7 @@ struct SetupOptions {
   Privileges keeper;
   DiskSizes disks_under_jobs;                    // as they were known, if jobs have files on them now
   std::optional<std::chrono::seconds> patience;  // with devices and disks that do not answer
+  RemoteKnobs remote_knobs;
 };
 
 Setup prepare(probes::Machine machine, config::Settings settings, const SetupOptions& options);

@@ -306,6 +306,8 @@ void SlotTable::follow_job_load() {
 }
 
 void SlotTable::poll(slots::Readings readings) {
+  status_.own_usage.measure(now());
+  status_.jobs.forget_before(now().uptime - services_.node.settings.timing.statistics_window);
   readings_ = std::move(readings);
   readings_.free_disk_kib = disks_.free_kib();
   follow_job_load();

@@ -80,10 +80,11 @@ const classad::Ad& SlotTable::machine_summary() {
     policy::Seconds duration = 0;
     std::int64_t badput = 0;
   } graceful, quick;
+  bool is_idle = true;
   for (auto& [name, slot] : slots_) {
-    const classad::Ad& slot_ad = ad(slot);
-    builder_.share_attributes(name, slot_ad, summary);
     if (!slot.state.has_job()) continue;
+    is_idle = false;
+    const classad::Ad& slot_ad = ad(slot);
     const policy::Seconds vacating = slot.state.pledged_vacate_time();
     const policy::Seconds retiring =
         std::max(slot_ad.integer("RetirementTimeRemaining").value_or(0), vacating);
@@ -94,7 +95,15 @@ const classad::Ad& SlotTable::machine_summary() {
   }
   for (const auto& [speed, cost] : {std::pair("Graceful", graceful), std::pair("Quick", quick)}) {
     summary.set(fmt::format("ExpectedMachine{}DrainingBadput", speed), cost.badput);
-    summary.set(fmt::format("ExpectedMachine{}DrainingCompletion", speed), moment.wall + cost.duration);
+    summary.set(
+        fmt::format("ExpectedMachine{}DrainingCompletion", speed),
+        is_idle ? std::max(status_.jobs.last_end, readings_.start_time) : moment.wall + cost.duration);
+  }
+  // Pilots tell how long they have been idle from slot1's copy of these.
+  const classad::Ad of_drain = summary;
+  for (auto& [name, slot] : slots_) {
+    builder_.share_attributes(name, ad(slot), summary);
+    builder_.share_attributes(name, of_drain, summary);
   }
   return summary_.emplace(std::move(summary));
 }

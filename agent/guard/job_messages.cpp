@@ -37,6 +37,7 @@ constexpr auto kSpecFields = [](auto& spec, auto& field) {
   field("nice", spec.nice);
   field("core_limit", spec.core_limit_bytes);
   field("stack_limit", spec.stack_limit_bytes);
+  field("address_space", spec.address_space_bytes);
   field("argument", spec.arguments);
   field("variable", spec.environment);
 };

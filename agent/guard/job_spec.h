@@ -58,6 +58,7 @@ struct JobSpec {
   int nice = 0;  // an increment
   std::optional<std::int64_t> core_limit_bytes;
   std::optional<std::int64_t> stack_limit_bytes;
+  std::optional<std::int64_t> address_space_bytes;  // a hard limit
   Guard guard;
 };
 

@@ -26,8 +26,8 @@ bool may_borrow(const config::Settings& settings, const classad::Ad& job, bool i
 
 guard::Guard make_guard(const Node& node, const slots::Allocation& slot, const classad::Ad& job,
                         bool is_safe) {
-  const config::CpuSettings& cpus = node.settings.cpus;
-  const config::JobSettings& jobs = node.settings.jobs;
+  const config::CpuSettings& cpus = node.settings.for_jobs_of(slot.type_id).cpus;
+  const config::JobSettings& jobs = node.settings.for_jobs_of(slot.type_id).jobs;
   const std::int64_t memory = slot.resources.memory_mib * kMiB;
   const bool has_reserved_cpus = node.layout->topology.cpus != node.layout->online_cpus;
   return {

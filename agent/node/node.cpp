@@ -168,9 +168,11 @@ std::vector<std::string> execute_folders(const config::Settings& settings) {
 }
 
 std::vector<std::string> scratch_mounts(const config::Settings& settings) {
-  if (!settings.jobs.mount_under_scratch) return {};
-  const std::vector<std::string> words = split(settings.jobs.mount_under_scratch->to_string(), "\", \t");
   std::vector<std::string> folders;
+  for (const auto& [type_id, own] : settings.of_starters)
+    std::ranges::move(scratch_mounts(*own), std::back_inserter(folders));
+  if (!settings.jobs.mount_under_scratch) return folders;
+  const std::vector<std::string> words = split(settings.jobs.mount_under_scratch->to_string(), "\", \t");
   std::ranges::copy_if(words, std::back_inserter(folders),
                        [](const std::string& word) { return word.starts_with('/'); });
   return folders;

@@ -17,22 +17,29 @@ constexpr std::chrono::seconds kShortestCapabilityLife{1800};
 constexpr std::chrono::seconds kForwardingRetryPause{10};
 constexpr std::array kBothDaemons{Daemon::master, Daemon::startd};
 
-std::shared_ptr<const wire::Keyring> make_keyring(const Credentials& credentials) {
+std::shared_ptr<const wire::Keyring> make_keyring(const Credentials& credentials,
+                                                  const SecurityOptions& security) {
   auto keyring = std::make_shared<wire::Keyring>();
   for (const auto& [name, content] : credentials.token_files) {
     for (const std::string& problem : keyring->add_tokens(name, content)) log::warning("{}", problem);
   }
   for (const auto& [name, content] : credentials.signing_keys) {
-    if (const auto added = keyring->add_signing_key(name, content); !added) {
+    if (const auto added =
+            keyring->add_signing_key(name, content, name == "POOL" && security.signing_key_is_password);
+        !added) {
       log::warning("{}", added.error().message);
     }
+  }
+  for (const auto& [name, content] : credentials.password_files) {
+    if (const auto set = keyring->set_password(content); !set) log::warning("{}", set.error().message);
   }
   return keyring;
 }
 
 std::string fingerprint_of(const Credentials& credentials) {
   wire::Sha256 hash;
-  for (const auto* files : {&credentials.token_files, &credentials.signing_keys}) {
+  for (const auto* files :
+       {&credentials.token_files, &credentials.signing_keys, &credentials.password_files}) {
     hash.add("/");
     for (const auto& [name, content] : *files)
       hash.add(fmt::format("{} {} {}", name, content.size(), content));
@@ -88,10 +95,11 @@ class DaemonCore::State {
   }
 
   void set_credentials(const Credentials& credentials) {
-    std::string fingerprint = fingerprint_of(credentials);
+    std::string fingerprint =
+        fingerprint_of(credentials) + (context.options.security.signing_key_is_password ? "p" : "");
     if (fingerprint == credentials_fingerprint_) return;
     credentials_fingerprint_ = std::move(fingerprint);
-    context.keyring = make_keyring(credentials);
+    context.keyring = make_keyring(credentials, context.options.security);
     authorizer_.set_keyring(context.keyring);
     sessions.drop_all_negotiated();
     links.retry_now();
@@ -263,10 +271,11 @@ LinkStatus probe_collector(const PoolOptions& options, const std::string& collec
 
   loop::EventLoop loop;
   std::optional<LinkStatus> status;
-  const Dial dial(loop, options.network, *address,
-                  wire::ClientHandshake(wire::command::kDcNopAdvertiseStartd, make_keyring(credentials),
-                                        std::time(nullptr)),
-                  [&](const Result<Dialled>& outcome) { status = describe(outcome); });
+  const Dial dial(
+      loop, options.network, *address,
+      wire::ClientHandshake(wire::command::kDcNopAdvertiseStartd, make_keyring(credentials, options.security),
+                            std::time(nullptr), client_methods(options.security)),
+      [&](const Result<Dialled>& outcome) { status = describe(outcome); });
   loop.run_until([&] { return status.has_value(); }, limit);
   return status.value_or(describe(Error{"it did not respond in time", ETIMEDOUT}));
 }

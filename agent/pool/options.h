@@ -25,6 +25,11 @@ struct NetworkOptions {
   bool prefer_ipv4 = true;          // PREFER_IPV4
   std::string forwarding_host;      // TCP_FORWARDING_HOST
   std::string private_network;      // PRIVATE_NETWORK_NAME
+  bool port_may_differ = false;     // if `port` is taken, a free one will do
+  std::uint16_t lowest_port = 0;    // LOWPORT and HIGHPORT bound a free one; 0: they do not
+  std::uint16_t highest_port = 0;
+  std::string allowed_servers = "*";  // ALLOW_CLIENT
+  std::string denied_servers;         // DENY_CLIENT
 };
 
 // ALLOW_<level> and DENY_<level>. Without `allow`, HTCondor's recommended list for the level serves.
@@ -39,6 +44,8 @@ struct AccessOptions {
   AccessLists administrator;
   AccessLists negotiator;
   AccessLists daemon;
+  AccessLists config;
+  AccessLists client;
 };
 
 struct SecurityOptions {
@@ -48,6 +55,10 @@ struct SecurityOptions {
   std::optional<uid_t> condor_uid;          // this account is "condor" to FS, whatever its name
   bool accept_fs = true;                    // SEC_DEFAULT_AUTHENTICATION_METHODS has FS
   bool accept_tokens = true;                // ... has IDTOKENS
+  bool accept_password = false;             // ... has PASSWORD
+  bool use_tokens = true;                   // SEC_CLIENT_AUTHENTICATION_METHODS has IDTOKENS
+  bool use_password = false;                // ... has PASSWORD
+  bool signing_key_is_password = false;     // SEC_TOKEN_POOL_SIGNING_KEY_IS_PASSWORD
   std::string fs_folder = "/tmp";           // FS_LOCAL_DIR
   bool read_needs_authentication = false;   // SEC_READ_AUTHENTICATION is REQUIRED
   bool remote_administration = true;        // SEC_ENABLE_REMOTE_ADMINISTRATION
@@ -62,6 +73,14 @@ struct ServerLimits {
   std::chrono::milliseconds query_time{1000};  // of the CPU, for one query
 };
 
+// STARTD_DIRECT_ATTACH_*
+struct DirectAttachOptions {
+  std::string schedd;  // empty: none
+  std::string collector;
+  std::string submitter;
+  std::chrono::seconds interval{300};
+};
+
 struct PoolOptions {
   NetworkOptions network;
   SecurityOptions security;
@@ -71,6 +90,7 @@ struct PoolOptions {
   std::vector<std::string> brokers;            // CCB_ADDRESS
   std::chrono::seconds broker_heartbeat{300};  // CCB_HEARTBEAT_INTERVAL; 0 for none
   std::string token_folder;                    // SEC_TOKEN_SYSTEM_DIRECTORY, for messages only
+  DirectAttachOptions direct_attach;
   ServerLimits limits;
 };
 
@@ -83,6 +103,7 @@ struct SecretFile {
 struct Credentials {
   std::vector<SecretFile> token_files;
   std::vector<SecretFile> signing_keys;
+  std::vector<SecretFile> password_files;  // at most one
 };
 
 }  // namespace startd::pool

@@ -89,12 +89,14 @@ void watch(const Program& program, pid_t pid, Fd& pipe, ProgramEnd& end) {
 
 }  // namespace
 
-Result<pid_t> spawn_program(const Program& program, int input, int output) {
+Result<pid_t> spawn_program(const Program& program, int input, int output, int errors) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-  if (program.errors == Program::Errors::with_output) {
+  if (errors >= 0) {
+    posix_spawn_file_actions_adddup2(&actions, errors, STDERR_FILENO);
+  } else if (program.errors == Program::Errors::with_output) {
     posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
   } else if (program.errors == Program::Errors::dropped) {
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);

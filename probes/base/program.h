@@ -39,8 +39,9 @@ struct ProgramEnd {
   std::string output;
 };
 
-// Only starts it, in a process group of its own, with these descriptors as its standard input and output.
-Result<pid_t> spawn_program(const Program& program, int input, int output);
+// Only starts it, in a process group of its own, with these descriptors as its standard input, output and, if
+// given, error.
+Result<pid_t> spawn_program(const Program& program, int input, int output, int errors = -1);
 
 // Fails if the program could not be started. Whatever is left of its process group is killed.
 Result<ProgramEnd> run_program(const Program& program);

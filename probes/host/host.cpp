@@ -3,11 +3,14 @@
 #include <arpa/inet.h>
 #include <ifaddrs.h>
 #include <net/if.h>
+#include <netdb.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <map>
+#include <mutex>
 
 #include "probes/base/files.h"
 #include "probes/base/text.h"
@@ -81,19 +84,37 @@ int address_rank(const std::string& address) {
   return bytes[0] >= 0xfc ? 2 : 3;
 }
 
-// The first name with a domain on the line of /etc/hosts that lists this host.
+// The first answer is kept, so that a name server that fails for a while does not rename the node.
+std::string name_in_dns(const std::string& nodename) {
+  static std::mutex guard;
+  static std::map<std::string, std::string> known;
+  const std::lock_guard lock(guard);
+  if (known.contains(nodename)) return known[nodename];
+  addrinfo wanted{};
+  wanted.ai_flags = AI_CANONNAME;
+  addrinfo* found = nullptr;
+  if (getaddrinfo(nodename.c_str(), nullptr, &wanted, &found) != 0) return known[nodename] = nodename;
+  const std::string name = found->ai_canonname != nullptr ? found->ai_canonname : "";
+  freeaddrinfo(found);
+  return known[nodename] =
+             name.find('.') != std::string::npos && !name.starts_with("localhost") ? name : nodename;
+}
+
+// The first name with a domain on the line of /etc/hosts that lists this host. Without such a line, DNS's.
 std::string full_name_of(const std::string& nodename, const std::string& root) {
   if (nodename.find('.') != std::string::npos) return nodename;
   const std::string hosts = read_file(root + "/etc/hosts").value_or("");
+  bool is_listed = false;
   for (const std::string_view line : split_lines(hosts)) {
     if (line.find(nodename) == std::string_view::npos) continue;
     const std::vector<std::string> words = split(line.substr(0, line.find('#')));
     if (std::find(words.begin(), words.end(), nodename) == words.end()) continue;
+    is_listed = true;
     for (std::size_t i = 1; i < words.size(); ++i) {
       if (words[i].find('.') != std::string::npos && !words[i].starts_with("localhost")) return words[i];
     }
   }
-  return nodename;
+  return is_listed || !root.empty() ? nodename : name_in_dns(nodename);
 }
 
 }  // namespace

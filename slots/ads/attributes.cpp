@@ -174,8 +174,11 @@ classad::Ad machine_attributes(const probes::Machine& machine, const config::Set
 }
 
 classad::Ad configured_attributes(const config::SlotSettings& settings, const Inventory& inventory) {
-  classad::Ad ad;
-  for (const config::NamedExpr& attribute : settings.attributes) ad.set(attribute.name, attribute.expr);
+  std::vector<classad::Attribute> listed;
+  listed.reserve(settings.attributes.size());
+  for (const config::NamedExpr& attribute : settings.attributes)
+    listed.push_back({attribute.name, attribute.expr});
+  classad::Ad ad(std::move(listed));
   ad.set("Start", settings.policy.start);
   ad.set("Rank", settings.policy.rank);
   ad.set("CpuBusy", settings.policy.cpu_busy);

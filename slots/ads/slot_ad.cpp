@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 
 #include "slots/ads/attributes.h"
 #include "slots/ads/latches.h"
@@ -62,6 +63,16 @@ classad::Ad attributes_of(const SlotSpec& slot, const Inventory& inventory) {
   return ad;
 }
 
+void add_site_clauses(classad::Ad& ad, const config::SlotSettings& settings, bool is_dynamic) {
+  std::vector<classad::Expr> clauses = {*ad.find("Requirements")};
+  for (const auto* names :
+       {&settings.clauses, is_dynamic ? &settings.dynamic_clauses : &settings.partitionable_clauses}) {
+    for (const std::string& name : *names)
+      clauses.push_back(classad::Expr::attribute({classad::Reference::Prefix::my, name}));
+  }
+  if (clauses.size() > 1) ad.set("Requirements", classad::Expr::all_of(clauses));
+}
+
 double outside_load_of(const Layout& layout, const SlotSpec& slot, double load) {
   for (int i = 0; i + 1 < slot.id && load > 0; ++i)
     load -= share_of_load(load, layout.slots[i].resources.cpus, false);
@@ -94,14 +105,18 @@ AdBuilder::AdBuilder(const probes::Machine& machine, const config::Settings& set
       {.partitionable = true, .total_disk_kib = layout.total.disk_kib, .settings = settings.any_slot},
       layout.inventory));
 
-  const classad::Ad candidates = overlays_.front();
-  for (const classad::Attribute& attribute : candidates) {
+  std::vector<classad::Attribute> in_all;
+  for (const classad::Attribute& attribute : overlays_.front()) {
     const auto has_it = [&](const classad::Ad& overlay) { return same_attribute(overlay, attribute); };
-    if (!std::all_of(overlays_.begin(), overlays_.end() - 1, has_it)) continue;
-    fixed_.set(attribute.name, attribute.expr);
-    for (classad::Ad& overlay : overlays_) {
-      if (has_it(overlay)) overlay.erase(attribute.name);
-    }
+    if (std::all_of(overlays_.begin(), overlays_.end() - 1, has_it)) in_all.push_back(attribute);
+  }
+  const classad::Ad common(std::move(in_all));
+  fixed_.update(common);
+  for (classad::Ad& overlay : overlays_) {
+    std::vector<classad::Attribute> own;
+    std::copy_if(overlay.begin(), overlay.end(), std::back_inserter(own),
+                 [&](const classad::Attribute& attribute) { return !same_attribute(common, attribute); });
+    overlay = classad::Ad(std::move(own));
   }
   set_readings(readings);
 }
@@ -215,6 +230,8 @@ classad::Ad AdBuilder::slot_ad(const SlotManager& manager, std::string_view name
     add_identity(ad, manager, name, slot->id);
     add_vacant_slot(ad, manager, *slot);
   }
+  if (slot != nullptr)
+    add_site_clauses(ad, slot->settings, allocation != nullptr && allocation->is_dynamic());
   return ad;
 }
 

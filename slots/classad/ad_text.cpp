@@ -1,6 +1,7 @@
 #include "slots/classad/ad_text.h"
 
 #include <algorithm>
+#include <set>
 
 #include "probes/base/text.h"
 #include "slots/classad/json.h"
@@ -41,9 +42,13 @@ std::string_view take_line(std::string_view& text) {
   return line;
 }
 
-// condor_q heads its output with "-- Schedd: ...".
+// condor_q heads its output with "-- Schedd: ...", and condor_submit -dry-run has its progress around the ad.
 bool is_remark(std::string_view line) {
-  return line.starts_with('#') || line.starts_with("//") || line.starts_with("-- ");
+  return line.starts_with('#') || line.starts_with("//") || line.starts_with("-- ") ||
+         line == "Dry-Run job(s)" ||
+         (!line.empty() && line.find_first_not_of('.') == std::string_view::npos) ||
+         (!line.empty() && is_digit(line.front()) &&
+          line.find(" job(s) dry-run to ") != std::string_view::npos);
 }
 
 // History files end each ad with a line of stars.
@@ -52,20 +57,31 @@ bool is_ad_separator(std::string_view line) { return line.empty() || line.starts
 enum class BlankLines : std::uint8_t { part_ads, part_repeats };
 
 Result<std::vector<Ad>> parse_long_form(std::string_view text, BlankLines blank_lines) {
-  std::vector<Ad> ads;
-  std::vector<Attribute> attributes;
-  bool after_separator = false;
+  std::vector<std::vector<Attribute>> blocks;
+  bool after_separator = true;
   for (std::size_t number = 1; !text.empty(); ++number) {
     const std::string_view line = take_line(text);
     after_separator |= is_ad_separator(trim(line));
     if (is_ad_separator(trim(line)) || is_remark(trim(line))) continue;
     auto attribute = parse_attribute(line);
     if (!attribute) return fail("line {}: {}", number, attribute.error().message);
-    if (std::exchange(after_separator, false) && !attributes.empty() &&
-        (blank_lines == BlankLines::part_ads || equals_nocase(attribute->name, attributes[0].name))) {
+    if (std::exchange(after_separator, false)) blocks.emplace_back();
+    blocks.back().push_back(*std::move(attribute));
+  }
+
+  std::vector<Ad> ads;
+  std::vector<Attribute> attributes;
+  std::set<std::string, LessNocase> names;
+  for (std::vector<Attribute>& block : blocks) {
+    const auto repeats = [&](const Attribute& attribute) { return names.contains(attribute.name); };
+    if (!attributes.empty() && (blank_lines == BlankLines::part_ads || std::ranges::any_of(block, repeats))) {
       ads.emplace_back(std::exchange(attributes, {}));
+      names.clear();
     }
-    attributes.push_back(*std::move(attribute));
+    for (Attribute& attribute : block) {
+      if (blank_lines == BlankLines::part_repeats && blocks.size() > 1) names.insert(attribute.name);
+      attributes.push_back(std::move(attribute));
+    }
   }
   if (!attributes.empty()) ads.emplace_back(std::move(attributes));
   return ads;
@@ -110,6 +126,9 @@ Result<Ad> parse_ad(std::string_view text) {
 
 Result<Attribute> parse_attribute(std::string_view line) {
   constexpr std::size_t kShownBytes = 60;
+  // Scripts end their lines as the new syntax does, and HTCondor lets them.
+  if (const std::string_view bare = trim(line); bare.ends_with(';'))
+    line = line.substr(0, &bare.back() - line.data());
   std::string_view rest = trim(line);
   std::string name = take_line_name(rest);
   rest = trim(rest);

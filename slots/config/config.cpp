@@ -1,35 +1,51 @@
 #include "slots/config/config.h"
 
-#include "probes/base/fields.h"
+#include "probes/base/field_list.h"
 #include "slots/config/expander.h"
 #include "slots/config/names.h"
-#include "slots/settings/defaults.h"
 
 namespace startd::config {
 namespace {
 
-constexpr std::int64_t kEncodingVersion = 1;
+constexpr std::int64_t kEncodingVersion = 2;
 
-Fields origin_fields(const Origin& origin) {
-  Fields fields;
-  fields.add_integer("source", static_cast<int>(origin.kind)).add("file", origin.file);
-  fields.add_integer("line", origin.line).add("template", origin.used_template);
-  return fields;
-}
+struct EncodedConfig {
+  std::int64_t version = 0;
+  std::uint64_t seed = 0;
+  std::vector<std::string> files;
+  std::vector<std::string> referenced;
+  std::vector<Macro> macros;
+  std::vector<Finding> warnings;
+  std::vector<std::pair<std::string, std::string>> variables;
+};
 
-template <typename Enum>
-Result<Enum> decode_enum(const Fields& fields, std::string_view name, Enum last) {
-  const std::int64_t number = fields.integer(name).value_or(-1);
-  if (number < 0 || number > static_cast<int>(last))
-    return fail("the encoded configuration has a bad '{}'", name);
-  return static_cast<Enum>(number);
-}
+constexpr auto kOriginFields = [](auto& origin, auto& field) {
+  field("source", origin.kind);
+  field("file", origin.file);
+  field("line", origin.line);
+  field("template", origin.used_template);
+};
 
-Result<Origin> decode_origin(const Fields& fields) {
-  const Origin::Kind kind = TRY(decode_enum(fields, "source", Origin::Kind::command_line));
-  return Origin{kind, fields.text("file"), static_cast<int>(fields.integer("line").value_or(0)),
-                fields.text("template")};
-}
+constexpr auto kConfigFields = [](auto& config, auto& field) {
+  field("version", config.version);
+  field("seed", config.seed);
+  field("file", config.files);
+  field("referenced", config.referenced);
+  field.nested("macro", config.macros, [](auto& macro, auto& part) {
+    part("name", macro.name);
+    part("raw", macro.raw);
+    kOriginFields(macro.origin, part);
+  });
+  field.nested("warning", config.warnings, [](auto& warning, auto& part) {
+    part("severity", warning.severity);
+    part("message", warning.message);
+    kOriginFields(warning.origin, part);
+  });
+  field.nested("variable", config.variables, [](auto& variable, auto& part) {
+    part("name", variable.first);
+    part("value", variable.second);
+  });
+};
 
 }  // namespace
 
@@ -40,6 +56,7 @@ std::string Origin::describe() const {
     case Kind::detected: place = "detected"; break;
     case Kind::environment: place = "environment"; break;
     case Kind::command_line: place = "-D option"; break;
+    case Kind::remote: place = "condor_config_val"; break;
     case Kind::file: place = fmt::format("{}:{}", printable(file), line); break;
   }
   return used_template.empty() ? place : fmt::format("{} (use {})", place, used_template);
@@ -73,7 +90,7 @@ const Macro* Config::find_defined(std::string_view name) const {
 
 std::optional<Macro> Config::find(std::string_view name) const {
   if (const Macro* macro = find_defined(name)) return *macro;
-  return default_macro(name);
+  return defaults_.find(name);
 }
 
 Origin Config::origin_of(std::string_view name) const {
@@ -103,54 +120,50 @@ std::vector<std::string> Config::names() const {
   for (const LateMacro& late : late_macros_) {
     if (late.get() != nullptr) all.insert(late.name());
   }
-  for (const std::string_view name : default_macro_names()) all.emplace(name);
+  for (const std::string_view name : defaults_.names()) all.emplace(name);
   return {all.begin(), all.end()};
 }
 
-std::string Config::encode() const {
-  Fields fields;
-  fields.add_integer("version", kEncodingVersion)
-      .add_integer("seed", static_cast<std::int64_t>(random_seed_));
-  fields.add_list("file", files_).add_list("referenced", {referenced_.begin(), referenced_.end()});
-  const auto add_macro = [&](const std::string& name, const Macro& macro) {
-    fields.add("macro", origin_fields(macro.origin).add("name", name).add("raw", macro.raw).encode());
-  };
-  for (const auto& [name, macro] : macros_) add_macro(name, macro);
-  for (const LateMacro& late : late_macros_) {
-    if (!macros_.contains(late.name()) && late.get() != nullptr) add_macro(late.name(), *late.get());
+Config Config::seen_by(std::string_view daemon, std::string_view hidden) const {
+  const std::string own = fmt::format("{}.", daemon);
+  const std::string other = fmt::format("{}.", hidden);
+  Config view = *this;
+  std::erase_if(view.macros_, [&](const auto& entry) { return starts_with_nocase(entry.first, other); });
+  for (const auto& [name, macro] : macros_) {
+    if (!starts_with_nocase(name, own)) continue;
+    const std::string bare = name.substr(own.size());
+    for (const std::string_view prefix : {kStartdPrefix, kStarterPrefix})
+      view.macros_.erase(std::string(prefix).append(bare));
+    view.macros_[bare] = macro;
   }
-  for (const Finding& warning : warnings_) {
-    fields.add("warning", origin_fields(warning.origin).add("message", warning.message).encode());
-  }
-  for (const auto& [name, text] : environment_) {
-    fields.add("variable", Fields().add("name", name).add("value", text).encode());
-  }
-  return fields.encode();
+  return view;
 }
 
-Result<Config> Config::decode(std::string_view bytes) {
-  const Fields fields = TRY(Fields::decode(bytes));
-  if (fields.integer("version") != kEncodingVersion)
-    return fail("the encoded configuration has an unknown version");
+std::string Config::encode() const {
+  EncodedConfig encoded{.version = kEncodingVersion,
+                        .seed = random_seed_,
+                        .files = files_,
+                        .referenced = {referenced_.begin(), referenced_.end()},
+                        .warnings = warnings_,
+                        .variables = {environment_.begin(), environment_.end()}};
+  for (const auto& [name, macro] : macros_) encoded.macros.push_back(macro);
+  for (const LateMacro& late : late_macros_) {
+    if (!macros_.contains(late.name()) && late.get() != nullptr) encoded.macros.push_back(*late.get());
+  }
+  return write_fields(encoded, kConfigFields).encode();
+}
+
+Result<Config> Config::decode(std::string_view bytes, const Defaults& defaults) {
+  EncodedConfig encoded = TRY(read_fields<EncodedConfig>(TRY(Fields::decode(bytes)), kConfigFields));
+  if (encoded.version != kEncodingVersion) return fail("the encoded configuration has an unknown version");
   Config config;
-  config.random_seed_ = static_cast<std::uint64_t>(fields.integer("seed").value_or(0));
-  config.files_ = fields.list("file");
-  for (std::string& name : fields.list("referenced")) config.referenced_.insert(std::move(name));
-  for (const std::string& encoded : fields.list("macro")) {
-    const Fields macro = TRY(Fields::decode(encoded));
-    Origin origin = TRY(decode_origin(macro));
-    config.macros_[macro.text("name")] = {macro.text("name"), macro.text("raw"), std::move(origin)};
-  }
-  for (const std::string& encoded : fields.list("warning")) {
-    const Fields warning = TRY(Fields::decode(encoded));
-    Origin origin = TRY(decode_origin(warning));
-    config.warnings_.push_back(
-        {Finding::Severity::warning, Finding::Kind::other, std::move(origin), warning.text("message")});
-  }
-  for (const std::string& encoded : fields.list("variable")) {
-    const Fields variable = TRY(Fields::decode(encoded));
-    config.environment_[variable.text("name")] = variable.text("value");
-  }
+  config.defaults_ = defaults;
+  config.random_seed_ = encoded.seed;
+  config.files_ = std::move(encoded.files);
+  config.referenced_ = {encoded.referenced.begin(), encoded.referenced.end()};
+  config.warnings_ = std::move(encoded.warnings);
+  config.environment_ = {encoded.variables.begin(), encoded.variables.end()};
+  for (const Macro& macro : encoded.macros) config.macros_[macro.name] = macro;
   return config;
 }
 

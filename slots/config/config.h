@@ -21,7 +21,7 @@
 namespace startd::config {
 
 struct Origin {
-  enum class Kind { built_in, detected, file, environment, command_line };
+  enum class Kind { built_in, detected, file, environment, command_line, remote };
 
   Kind kind = Kind::built_in;
   std::string file;
@@ -48,7 +48,8 @@ struct Finding {
     typo,
     old_name,
     not_honoured,
-    unsafe,  // a security or isolation setting that we cannot honour: the daemon must not start
+    turns_away,  // a restriction on jobs that we cannot honour: those jobs do not start here
+    unsafe,      // a security or isolation setting that we cannot honour: the daemon must not start
   };
 
   Severity severity = Severity::error;
@@ -79,6 +80,14 @@ class LateMacro {
   mutable std::function<std::string()> find_text_;  // empty once it has answered
 };
 
+// What a name stands for when nothing defines it. The language has no such names of its own.
+struct Defaults {
+  std::optional<Macro> (*find)(std::string_view name) = [](std::string_view) {
+    return std::optional<Macro>();
+  };
+  std::vector<std::string_view> (*names)() = [] { return std::vector<std::string_view>(); };
+};
+
 class Config {
  public:
   // The definition in force, which may be a default.
@@ -105,13 +114,17 @@ class Config {
   // From `warning :` lines and from doubtful syntax.
   const std::vector<Finding>& warnings() const { return warnings_; }
 
+  // As a daemon with this name sees it: <daemon>.NAME is in force, and <hidden>.NAME is not.
+  Config seen_by(std::string_view daemon, std::string_view hidden = {}) const;
+
   std::string encode() const;
-  static Result<Config> decode(std::string_view bytes);
+  static Result<Config> decode(std::string_view bytes, const Defaults& defaults);
 
  private:
   friend class Expander;
   friend class Reader;
 
+  Defaults defaults_;
   std::map<std::string, Macro, LessNocase> macros_;
   std::vector<LateMacro> late_macros_;
   std::vector<std::string> files_;

@@ -18,10 +18,9 @@ std::uint64_t scramble(std::uint64_t x) {
   return x ^ (x >> 31);
 }
 
-// In a definition of STARTD.NAME, plain NAME means the macro itself too.
+// In a definition of STARTD.NAME or MASTER.NAME, plain NAME means the macro itself too.
 bool names_itself(std::string_view defined, std::string_view used) {
-  return equals_nocase(defined, used) || (starts_with_nocase(defined, kStartdPrefix) &&
-                                          equals_nocase(defined.substr(kStartdPrefix.size()), used));
+  return equals_nocase(defined, used) || equals_nocase(defined.substr(defined.find('.') + 1), used);
 }
 
 }  // namespace
@@ -63,7 +62,8 @@ Result<std::string> Expander::expand(std::string_view text) {
 
 std::optional<Macro> Expander::look_up(std::string_view name) {
   note_use(name);
-  return bound_ && equals_nocase(bound_->name, name) ? bound_ : config_.find(name);
+  const auto bound = bound_.find(name);
+  return bound != bound_.end() ? bound->second : config_.find(name);
 }
 
 Result<std::string> Expander::expand_macro(const Macro& macro) {
@@ -119,7 +119,13 @@ Result<std::string> Expander::expand_self_call(std::string_view name, const Macr
     return fmt::format("${}({})", call.function, TRY(expand_self(name, call.body)));
   }
   if (!call.function.empty()) return expand_call(call);
-  const std::optional<Macro> old = config_.find(trim(used));
+  // Another daemon's macro builds on its own earlier text or the plain one, never on the startd's.
+  std::optional<Macro> old = config_.find(trim(used));
+  if (!starts_with_nocase(name, kStartdPrefix) && !equals_nocase(name, trim(used))) {
+    auto own = config_.macros_.find(name);
+    if (own == config_.macros_.end()) own = config_.macros_.find(trim(used));
+    old = own != config_.macros_.end() ? own->second : config_.defaults_.find(trim(used));
+  }
   if (old && !old->raw.empty()) return old->raw;
   return expand_self(name, fallback.value_or(""));
 }

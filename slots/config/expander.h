@@ -39,7 +39,7 @@ class Expander {
   Result<std::string> expand_self(std::string_view name, std::string_view text);
 
   // Defines one more macro, for this Expander only.
-  void bind(std::string name, std::string value) { bound_ = Macro{std::move(name), std::move(value)}; }
+  void bind(const std::string& name, std::string value) { bound_[name] = {name, std::move(value)}; }
   void note_use(std::string_view name);
   Result<> spend(std::size_t work);
   bool is_exhausted() const { return work_left_ == 0; }
@@ -66,7 +66,7 @@ class Expander {
 
   const Config& config_;
   Usage* usage_;
-  std::optional<Macro> bound_;
+  std::map<std::string, Macro, LessNocase> bound_;
   std::vector<Frame> frames_ = {Frame{}};
   int depth_ = 0;
   std::size_t work_left_ = kMaxExpansionWork;

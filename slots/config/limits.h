@@ -11,6 +11,7 @@ inline constexpr int kMaxIncludeDepth = 20;
 inline constexpr std::size_t kMaxMacros = 100'000;
 inline constexpr std::size_t kMaxWarnings = 1000;    // further ones are dropped
 inline constexpr std::size_t kMaxSuggestions = 200;  // further unknown names get none
+inline constexpr std::size_t kMaxStarterViews = 64;  // slot types with a SLOT_TYPE_<N>.<knob>
 inline constexpr std::size_t kMaxNameBytes = 255;
 inline constexpr std::size_t kMaxValueBytes = std::size_t{1} << 20;
 inline constexpr int kMaxExpansionDepth = 100;

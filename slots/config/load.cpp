@@ -143,14 +143,18 @@ Result<> read_environment(Reader& reader, const Environment& environment) {
   return ids.empty() ? Result<>() : reader.define("CONDOR_IDS", ids, {Origin::Kind::environment});
 }
 
+// The definition that is in force may be STARTD.NAME.
+Result<> replace_in_force(Reader& reader, std::string_view name, std::string_view text,
+                          const Origin& origin) {
+  const Macro* in_force = reader.config().find_defined(name);
+  return reader.define(in_force ? in_force->name : std::string(name), text, origin);
+}
+
 Result<> read_overrides(Reader& reader, const std::vector<std::string>& overrides) {
   for (const std::string& text : overrides) {
     const auto [name, value] = split_outside_brackets(text, '=');
     if (!value) return fail("-D takes KNOB=VALUE, not {}", excerpt(text));
-    // Replace the definition that is in force, which may be STARTD.NAME.
-    const Macro* in_force = reader.config().find_defined(trim(name));
-    const std::string target = in_force ? in_force->name : std::string(trim(name));
-    TRY(reader.define(target, trim(*value), {Origin::Kind::command_line}));
+    TRY(replace_in_force(reader, trim(name), trim(*value), {Origin::Kind::command_line}));
   }
   return {};
 }
@@ -215,8 +219,14 @@ Environment current_environment() {
   return environment;
 }
 
-Result<Config> load(const HostFacts& host, const Sources& sources) {
-  Reader reader(sources.environment, sources.random_seed ? *sources.random_seed : fresh_seed());
+Result<Config> with_definitions(Config config, const std::vector<Macro>& definitions) {
+  Reader reader(std::move(config));
+  for (const Macro& macro : definitions) TRY(replace_in_force(reader, macro.name, macro.raw, macro.origin));
+  return reader.finish();
+}
+
+Result<Config> load(const HostFacts& host, const Sources& sources, const Defaults& defaults) {
+  Reader reader(defaults, sources.environment, sources.random_seed ? *sources.random_seed : fresh_seed());
   TRY(define_host_macros(reader, host, sources.environment));
   TRY(read_files(reader, host, sources));
   TRY(read_environment(reader, sources.environment));

@@ -67,6 +67,9 @@ struct Sources {
 // This process's environment.
 Environment current_environment();
 
-Result<Config> load(const HostFacts& host, const Sources& sources);
+Result<Config> load(const HostFacts& host, const Sources& sources, const Defaults& defaults);
+
+// The configuration with these definitions read last. They see no variable that it does not hold already.
+Result<Config> with_definitions(Config config, const std::vector<Macro>& definitions);
 
 }  // namespace startd::config

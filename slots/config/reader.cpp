@@ -5,6 +5,7 @@
 #include "probes/base/arguments.h"
 #include "probes/base/files.h"
 #include "slots/config/conditions.h"
+#include "slots/config/named_file.h"
 #include "slots/config/program_output.h"
 #include "slots/config/templates.h"
 #include "slots/config/values.h"
@@ -80,7 +81,10 @@ Result<IncludeOptions> parse_include_options(std::string_view text) {
 
 }  // namespace
 
-Reader::Reader(const Environment& environment, std::uint64_t random_seed) {
+Reader::Reader(Config config) : config_(std::move(config)) { usage_.macros = config_.referenced_; }
+
+Reader::Reader(const Defaults& defaults, const Environment& environment, std::uint64_t random_seed) {
+  config_.defaults_ = defaults;
   config_.environment_ = environment;
   config_.random_seed_ = random_seed;
 }
@@ -182,8 +186,10 @@ Result<> Reader::run_include(const Statement& statement, const Origin& origin) {
 
 Result<> Reader::read_source(std::string_view source, bool required, const Origin& cause) {
   const std::string name(source);
-  return read_text(name, name.ends_with('|') ? run_command(name) : read_file(name, kMaxSourceBytes), required,
-                   cause);
+  if (name.ends_with('|')) return read_text(name, run_command(name), required, cause);
+  // Whoever starts us may hand over the root file through a pipe.
+  return read_text(name, config_.files_.empty() ? read_file(name, kMaxSourceBytes) : read_named_file(name),
+                   required, cause);
 }
 
 Result<> Reader::read_sealed(const std::string& text) {
@@ -222,7 +228,7 @@ Result<std::string> Reader::run_command(std::string_view command) const {
 }
 
 Result<std::string> Reader::cached_command(std::string_view command, const std::string& cache) const {
-  Result<std::string> cached = read_file(cache, kMaxSourceBytes);
+  Result<std::string> cached = read_named_file(cache);
   if (cached || cached.error().code != ENOENT) return cached;
   std::string output = TRY(run_command(command));
   TRY(replace_file(cache, output, 0644));
@@ -230,7 +236,8 @@ Result<std::string> Reader::cached_command(std::string_view command, const std::
 }
 
 Result<> Reader::define(std::string_view name, std::string_view text, const Origin& origin) {
-  if (!is_macro_name(name)) return at<void>(origin, fail("{} is not a valid name", excerpt(name)));
+  if (!is_macro_name(name))
+    return at<void>(origin, fail("{} is not a valid name{}", excerpt(name), typography_hint(name)));
   if (config_.macros_.size() >= kMaxMacros)
     return at<void>(origin, fail("there are over {} macros", kMaxMacros));
 

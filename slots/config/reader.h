@@ -16,7 +16,9 @@ namespace startd::config {
 
 class Reader {
  public:
-  Reader(const Environment& environment, std::uint64_t random_seed);
+  Reader(const Defaults& defaults, const Environment& environment, std::uint64_t random_seed);
+  // Goes on where finish() stopped.
+  explicit Reader(Config config);
   Reader(const Reader&) = delete;
   Reader& operator=(const Reader&) = delete;
 

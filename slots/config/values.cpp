@@ -40,6 +40,19 @@ std::string shortened(std::string_view text) {
   return printable(start) + (text.size() > kMaxShown ? "..." : "");
 }
 
+std::string typography_hint(std::string_view text) {
+  constexpr std::size_t kShown = 4;
+  std::string bytes;
+  const auto is_ascii = [](char c) { return static_cast<unsigned char>(c) < 128; };
+  text.remove_prefix(std::ranges::find_if_not(text, is_ascii) - text.begin());
+  for (const char c : text.substr(0, kShown)) {
+    if (is_ascii(c)) break;
+    bytes += fmt::format("\\x{:02x}", static_cast<unsigned char>(c));
+  }
+  return bytes.empty() ? ""
+                       : fmt::format("; it has {}, so look for a typographic quote, dash or space", bytes);
+}
+
 std::string excerpt(std::string_view text) { return "'" + shortened(text) + "'"; }
 
 }  // namespace startd::config

@@ -22,5 +22,7 @@ std::optional<bool> to_boolean(std::string_view text);
 // For messages: printable, and cut short if it is long. An excerpt is in quotes as well.
 std::string shortened(std::string_view text);
 std::string excerpt(std::string_view text);
+// "; it has ..." with the first bytes outside ASCII, or nothing.
+std::string typography_hint(std::string_view text);
 
 }  // namespace startd::config

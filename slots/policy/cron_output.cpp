@@ -118,6 +118,7 @@ std::vector<std::string> CronResults::store(const std::string& script, CronAd ad
   std::vector<std::string> changed;
   for (const auto& [name, expr] : ad.attributes) {
     const classad::Expr* old = entry.ad.attributes.find(name);
+    if (same_slots && old != nullptr && name.ends_with("LastUpdate")) continue;  // no news
     if (!same_slots || old == nullptr || *old != expr) changed.push_back(name);
   }
   for (const auto& [name, expr] : entry.ad.attributes) {

@@ -60,6 +60,7 @@ std::vector<Finding> check(const Config& config) {
   for (const Problem& problem : reader.problems()) findings.push_back(problem.finding);
   append_findings(findings, check_names(config));
   append_findings(findings, check_security(config, settings));
+  append_findings(findings, check_policy_attributes(config, settings));
   sort_findings(config, findings);
   return findings;
 }

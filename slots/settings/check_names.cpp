@@ -7,7 +7,9 @@
 #include "slots/config/spelling.h"
 #include "slots/config/values.h"
 #include "slots/settings/check_parts.h"
+#include "slots/settings/compile.h"
 #include "slots/settings/foreign_knobs.h"
+#include "slots/settings/restrictions.h"
 #include "slots/settings/site_maps.h"
 #include "slots/settings/vocabulary.h"
 
@@ -25,15 +27,26 @@ bool is_listed(std::string_view patterns, std::string_view name) {
 }
 
 const IgnoredKnobs* find_ignored(std::string_view name, bool is_used) {
+  if (find_knob(name)) return nullptr;
   const std::optional<std::string_view> unprefixed = after_slot_prefix(name);
   for (const IgnoredKnobs& knobs : ignored_knobs()) {
     if (!matches_any(knobs.patterns, name) && !(unprefixed && matches_any(knobs.patterns, *unprefixed)))
       continue;
     // A wildcard such as JAVA_* also fits macros of the site's own.
-    if (!is_used || is_listed(knobs.patterns, name) || knobs.weight == IgnoredKnobs::Weight::unsafe)
-      return &knobs;
+    if (!is_used || is_listed(knobs.patterns, name)) return &knobs;
   }
   return nullptr;
+}
+
+bool has_no_bearing(std::string_view name) {
+  return std::ranges::any_of(knobs_without_bearing(),
+                             [&](const auto& knobs) { return matches_any(knobs.patterns, name); });
+}
+
+// Without SLOT_TYPE_<N>. as well, the name under which a starter reads its knobs.
+std::string_view knob_named(std::string_view name) {
+  const std::optional<NumberedName> numbered = split_numbered(name, "SLOT_TYPE_");
+  return numbered && numbered->rest.starts_with('.') ? numbered->rest.substr(1) : without_subsystem(name);
 }
 
 class NameChecker {
@@ -46,6 +59,7 @@ class NameChecker {
     }
     check_undefined_references();
     check_attributes();
+    check_daemon_list();
     return std::move(findings_);
   }
 
@@ -61,15 +75,16 @@ class NameChecker {
   bool may_suggest() { return ++suggestions_ <= kMaxSuggestions; }
 
   void check_macro(const Macro& macro) {
-    const std::string_view name = without_subsystem(macro.name);
+    const std::string_view name = knob_named(macro.name);
     if (name.find('.') != std::string_view::npos) return check_subsystem(macro);
+    if (!find_knob(name) && find_restriction(name)) return;  // compiling reports these
     const bool is_ours = vocabulary_.knows(name);
     const bool is_used = is_ours || config_.is_referenced(name);
     if (const auto modern = modern_name(name)) {
       report_old_name(macro, *modern);
     } else if (const IgnoredKnobs* ignored = find_ignored(name, is_used)) {
       report_ignored(macro, *ignored);
-    } else if (!is_used && !is_listed(irrelevant_knob_patterns(), name)) {
+    } else if (!is_used && !is_listed(irrelevant_knob_patterns(), name) && !has_no_bearing(name)) {
       check_unknown(macro, name);
     }
     if (is_ours && ends_with_nocase(name, "STARTD_EXPRS")) {
@@ -108,13 +123,36 @@ class NameChecker {
                     overridden ? ", which is set too and wins" : ""));
   }
 
+  // An expression that names an attribute may come to anything.
+  static bool comes_to(std::string_view text, std::string_view value) {
+    const Result<classad::Expr> expr = classad::parse_expr(text);
+    const bool is_constant = (expr && expr->references().empty()) || matches_any("yes no", text);
+    return equals_nocase(text, value) ||
+           (is_constant && to_boolean(value) && to_boolean(text) == to_boolean(value));
+  }
+
+  void check_daemon_list() {
+    StringList others;
+    for (const std::string& daemon : daemons_) {
+      if (!matches_any("MASTER STARTD SHARED_PORT", daemon)) others.push_back(shortened(daemon));
+    }
+    if (others.empty()) return;
+    const bool has_kbdd = lists_method(join(others, " "), "KBDD");
+    add(Severity::warning, Kind::not_honoured, config_.origin_of("DAEMON_LIST"),
+        fmt::format(
+            "DAEMON_LIST names {}, which the agent does not start{}", join(others, ", "),
+            has_kbdd ? "; without KBDD, a USB keyboard or mouse under X or Wayland goes unseen" : ""));
+  }
+
   void report_ignored(const Macro& macro, const IgnoredKnobs& knobs) {
     if (config_.find_defined(macro.name) != &macro) return;
     const Result<std::optional<std::string>> value = expander_.value_of(macro.name);
-    if (value && ((*value)->empty() || to_boolean(**value) == false)) return;
+    if (value && ((*value)->empty() || comes_to(**value, knobs.as_if))) return;
+    if (!knobs.needs.empty() &&
+        (!config_.is_set(knobs.needs) || comes_to(config_.value(knobs.needs).value_or(""), "false"))) {
+      return;
+    }
     const std::string message = fmt::format("{} is not honoured: {}", macro.name, knobs.consequence);
-    if (knobs.weight == IgnoredKnobs::Weight::unsafe)
-      return add(Severity::error, Kind::unsafe, macro.origin, message);
     add(knobs.weight == IgnoredKnobs::Weight::note ? Severity::note : Severity::warning, Kind::not_honoured,
         macro.origin, message);
   }

@@ -9,6 +9,7 @@
 namespace startd::config {
 
 std::vector<Finding> check_names(const Config& config);
+std::vector<Finding> check_policy_attributes(const Config& config, const Settings& settings);
 std::vector<Finding> check_security(const Config& config, const Settings& settings);
 
 }  // namespace startd::config

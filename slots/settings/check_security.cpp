@@ -22,10 +22,10 @@ void check_level(KnobReader& reader, std::string_view level, std::vector<Finding
   }
 
   const std::optional<Setting> methods = security_setting(reader, level, "AUTHENTICATION_METHODS");
-  // FS serves local tools, but to join a pool takes a token.
+  // FS serves local tools, but to join a pool takes a token or the password.
   if (methods && !lists_method(methods->text, kIdtokensSpellings) &&
-      (level == "CLIENT" || !lists_method(methods->text, "FS"))) {
-    findings.push_back(unsafe_value(*methods, "the agent authenticates with IDTOKENS"));
+      !lists_method(methods->text, "PASSWORD") && (level == "CLIENT" || !lists_method(methods->text, "FS"))) {
+    findings.push_back(unsafe_value(*methods, "the agent authenticates with IDTOKENS or PASSWORD"));
   }
 
   for (const std::string_view feature : {"AUTHENTICATION", "ENCRYPTION", "INTEGRITY", "NEGOTIATION"}) {
@@ -45,7 +45,7 @@ std::vector<Finding> check_security(const Config& config, const Settings& settin
   std::vector<Finding> findings;
   KnobReader reader(config);
   for (const std::string& level : split(kAccessLevels)) check_level(reader, level, findings);
-  if (findings.empty() && !settings.security.allow_idtokens) {
+  if (findings.empty() && !settings.security.allow_idtokens && !settings.security.allow_password) {
     findings.push_back({Finding::Severity::warning, Finding::Kind::other,
                         config.origin_of("SEC_DEFAULT_AUTHENTICATION_METHODS"),
                         "not every level allows IDTOKENS, so the agent accepts no one's token"});
@@ -54,17 +54,6 @@ std::vector<Finding> check_security(const Config& config, const Settings& settin
   const std::optional<Setting> match = reader.first_of({"SEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION"});
   if (match && to_boolean(match->text) == false) {
     findings.push_back(unsafe_value(*match, "the agent knows a schedd by its claim id"));
-  }
-  const std::optional<Setting> policy = reader.first_of({starter_name(config, "CGROUP_MEMORY_LIMIT_POLICY")});
-  if (policy && equals_nocase(policy->text, "custom")) {
-    findings.push_back(unsafe_value(*policy, "the agent can only hold a job to its slot's memory"));
-  }
-  for (const auto& [knob, harmless] : {std::pair("ALLOW_CLIENT", "*"), std::pair("DENY_CLIENT", "")}) {
-    const std::optional<Setting> servers = reader.first_of({knob});
-    if (servers && servers->text != harmless) {
-      findings.push_back(
-          unsafe_value(*servers, "the agent talks to any server that proves the token or claim"));
-    }
   }
   return findings;
 }

@@ -15,6 +15,27 @@ void settle_hardware(KnobReader& reader, HardwareSettings& hardware) {
   if (hardware.memory_mib == 0) hardware.memory_mib.reset();
 }
 
+void settle_port(KnobReader& reader, PoolSettings& pool) {
+  pool.port_is_set = reader.config().is_set("SHARED_PORT_PORT");
+  const std::optional<Setting> arguments =
+      reader.first_of({pool.use_shared_port ? "SHARED_PORT_ARGS" : "STARTD_ARGS"});
+  const StringList words = arguments ? split(arguments->text, " \t\"") : StringList();
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    if (matches_any("-p -port", words[i]) && i + 1 < words.size()) {
+      const Setting port{arguments->name, words[++i], arguments->origin};
+      pool.port_is_set = reader.store(find_knob("SHARED_PORT_PORT")->type, port, &pool.port);
+    } else if (words[i] != "-f") {
+      reader.add_warning(arguments->origin,
+                         fmt::format("{} in {} is not honoured", excerpt(words[i]), arguments->name),
+                         Finding::Kind::not_honoured);
+    }
+  }
+  if (pool.lowest_port > pool.highest_port || (pool.lowest_port == 0) != (pool.highest_port == 0)) {
+    reader.add_error(reader.first_of({"IN_LOWPORT", "LOWPORT", "IN_HIGHPORT", "HIGHPORT"})->origin,
+                     "LOWPORT and HIGHPORT must both be set, and LOWPORT may not be the higher");
+  }
+}
+
 bool asks_for_debugging(const std::string& flag) {
   return flag.ends_with(":2") ||
          matches_any("D_FULLDEBUG D_ALL D_ANY D_VERBOSE", flag.substr(0, flag.find(':')));
@@ -45,13 +66,15 @@ void check_condor_ids(KnobReader& reader, const std::string& ids) {
                    fmt::format("CONDOR_IDS is {}, which is not uid.gid", excerpt(ids)));
 }
 
-std::optional<CronJob> read_cron_job(KnobReader& reader, const std::string& name, const Origin& listed_at) {
+std::optional<CronJob> read_cron_job(KnobReader& reader, const std::string& name, const Origin& listed_at,
+                                     const std::string& log_folder) {
   const std::size_t first_problem = reader.problems().size();
   const auto knob = [&](std::string_view part) {
     return fmt::format("STARTD_CRON_{}_{}", shortened(name), part);
   };
   CronJob job{.name = name, .origin = listed_at};
   reader.read_scope(KnobSection::Scope::cron_job, {.cron = &job}, name);
+  if (job.working_folder.empty()) job.working_folder = log_folder;
   if (const auto executable = reader.find(knob("EXECUTABLE"))) job.origin = executable->origin;
 
   const bool values_are_good = reader.problems().size() == first_problem;
@@ -73,7 +96,8 @@ void read_cron_jobs(KnobReader& reader, Settings& settings) {
   NameSet seen;
   for (const std::string& name : split(list->text)) {
     if (!seen.insert(name).second) continue;
-    if (auto job = read_cron_job(reader, name, list->origin)) settings.cron.jobs.push_back(std::move(*job));
+    if (auto job = read_cron_job(reader, name, list->origin, settings.daemon.log.path))
+      settings.cron.jobs.push_back(std::move(*job));
   }
 }
 
@@ -84,6 +108,9 @@ Settings read_settings(KnobReader& reader) {
   settle_hardware(reader, settings.hardware);
   for (std::string& name : reader.list("SYSTEM_STARTD_JOB_ATTRS"))
     settings.sizing.job_attrs.push_back(std::move(name));
+  for (std::string& name : reader.list("SYSTEM_STARTD_SLOT_ATTRS"))
+    settings.sizing.slot_attrs.push_back(std::move(name));
+  settle_port(reader, settings.pool);
   settings.pool.full_hostname = reader.text("FULL_HOSTNAME");
   read_log_settings(reader, settings.daemon);
   check_condor_ids(reader, settings.daemon.condor_ids);
@@ -92,6 +119,8 @@ Settings read_settings(KnobReader& reader) {
   read_slot_settings(reader, settings);
   read_cron_jobs(reader, settings);
   read_access(reader, settings.security);
+  read_master(reader, settings);
+  read_starter_settings(reader, settings);
   return settings;
 }
 

@@ -19,9 +19,15 @@ void read_resources(KnobReader& reader, Settings& settings);
 // Fills any_slot, and tries every override.
 void read_slot_settings(KnobReader& reader, Settings& settings);
 void read_cron_jobs(KnobReader& reader, Settings& settings);
+void read_master(KnobReader& reader, Settings& settings);
+// Fills of_starters.
+void read_starter_settings(KnobReader& reader, Settings& settings);
+// Nothing if the name has no value, or one that is no expression.
+std::optional<NamedExpr> read_attribute(KnobReader& reader, const std::string& name,
+                                        const std::optional<Setting>& setting);
 void read_access(KnobReader& reader, SecuritySettings& security);
 
-inline constexpr std::string_view kAccessLevels = "READ WRITE ADMINISTRATOR DAEMON NEGOTIATOR CLIENT";
+inline constexpr std::string_view kAccessLevels = "READ WRITE ADMINISTRATOR DAEMON NEGOTIATOR CONFIG CLIENT";
 inline constexpr std::string_view kIdtokensSpellings = "TOKEN TOKENS IDTOKEN IDTOKENS";
 
 // SEC_<level>_<feature>, or what it falls back on.

@@ -28,6 +28,13 @@ bool has_allow_list(KnobReader& reader, std::string_view level) {
 
 AccessList read_access_list(KnobReader& reader, std::string_view level) {
   AccessList access;
+  if (level == "CLIENT") {
+    // It has a default of its own, which comes before ALLOW_DEFAULT.
+    access.allow =
+        split(reader.first_of({"ALLOW_CLIENT_STARTD", "ALLOW_CLIENT"}).value_or(Setting{.text = "*"}).text);
+    access.deny = split(reader.first_of({"DENY_CLIENT_STARTD", "DENY_CLIENT"}).value_or(Setting{}).text);
+    return access;
+  }
   if (const auto deny = reader.first_of(names_for_level(reader, "DENY_<level>", level)))
     access.deny = split(deny->text);
   // WRITE implies READ, so its open default would undo a site's list of readers.
@@ -39,6 +46,16 @@ AccessList read_access_list(KnobReader& reader, std::string_view level) {
     access.allow = split(allow->text);
   }
   return access;
+}
+
+void limit_token_age(KnobReader& reader, SecuritySettings& security) {
+  std::int64_t age = 0;
+  if (const auto setting = reader.first_of({"SEC_TOKEN_MAX_AGE"}))
+    reader.store(find_knob("SEC_TOKEN_MAX_AGE")->type, *setting, &age);
+  if (age <= 0) return;
+  security.token_revocation =
+      classad::Expr::any_of({*classad::parse_expr(fmt::format("(time() - iat > {}) =?= true", age)),
+                             security.token_revocation.value_or(classad::Expr(false))});
 }
 
 }  // namespace
@@ -60,12 +77,21 @@ void read_access(KnobReader& reader, SecuritySettings& security) {
   security.administrator = read_access_list(reader, "ADMINISTRATOR");
   security.daemon = read_access_list(reader, "DAEMON");
   security.negotiator = read_access_list(reader, "NEGOTIATOR");
+  security.config = read_access_list(reader, "CONFIG");
+  security.client = read_access_list(reader, "CLIENT");
+  limit_token_age(reader, security);
+  if (const std::optional<Setting> own = security_setting(reader, "CLIENT", "AUTHENTICATION_METHODS")) {
+    security.use_idtokens = lists_method(own->text, kIdtokensSpellings);
+    security.use_password = lists_method(own->text, "PASSWORD");
+  }
+  security.allow_password = true;
   const std::optional<Setting> readers = security_setting(reader, "READ", "AUTHENTICATION");
   security.read_needs_authentication = readers && matches_any("REQUIRED YES TRUE", readers->text);
 
   // One session serves every level, so a method must be good enough for all that can change something.
   for (const std::string_view level : {"WRITE", "ADMINISTRATOR", "DAEMON", "NEGOTIATOR"}) {
     const std::optional<Setting> methods = security_setting(reader, level, "AUTHENTICATION_METHODS");
+    security.allow_password = security.allow_password && methods && lists_method(methods->text, "PASSWORD");
     if (!methods) continue;
     security.allow_idtokens = security.allow_idtokens && lists_method(methods->text, kIdtokensSpellings);
     security.allow_fs = security.allow_fs && lists_method(methods->text, "FS");

@@ -25,6 +25,8 @@ std::set<int> slot_type_ids(const Config& config) {
 SlotType read_slot_type(KnobReader& reader, SlotType type) {
   const std::string id = std::to_string(type.id);
   reader.read_scope(KnobSection::Scope::slot_type, {.type = &type}, id);
+  // HTCondor stops reading a share after its number, so a comment behind the last one does no harm there.
+  type.shares = trim(std::string_view(type.shares).substr(0, type.shares.find('#')));
   type.shares_origin = reader.config().origin_of("SLOT_TYPE_" + id);
   type.count_origin = reader.config().origin_of(type.id == 0 ? "NUM_SLOTS" : "NUM_SLOTS_TYPE_" + id);
   return type;

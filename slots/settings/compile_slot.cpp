@@ -1,5 +1,6 @@
 // The settings of one slot: SLOT<N>_, where it counts, wins over SLOT_TYPE_<N>_, and that over the plain
 // knob.
+#include <algorithm>
 #include <set>
 
 #include "slots/config/names.h"
@@ -18,7 +19,7 @@ class SlotReader {
       : reader_(reader), settings_(settings), prefixes_(std::move(prefixes)), slot_(settings.any_slot) {}
 
   SlotSettings read() && {
-    StringList attributes = attribute_names();
+    const StringList attributes = attribute_names();
     override_table_knobs();
     if (const auto execute = find_override("EXECUTE")) {
       slot_.execute = execute->text;
@@ -30,7 +31,10 @@ class SlotReader {
     for (const std::string_view resource : {"Cpus", "Memory", "Disk"})
       read_consumption(std::string(resource));
     for (const MachineResource& resource : settings_.sizing.resources) read_consumption(resource.name);
-    read_attributes(std::move(attributes));
+    read_attributes(attributes);
+    for (StringList* clauses : {&slot_.clauses, &slot_.partitionable_clauses, &slot_.dynamic_clauses})
+      read_clauses(*clauses);
+    read_health();
     return std::move(slot_);
   }
 
@@ -104,23 +108,49 @@ class SlotReader {
     return reader_.first_of({name});
   }
 
-  void read_attributes(StringList names) {
+  void read_attributes(const StringList& names) {
     slot_.attributes.clear();
-    for (std::string& name : names) {
-      const std::size_t first_problem = reader_.problems().size();
-      const std::optional<Setting> setting = attribute_text(name);
-      classad::Expr expr;
-      if (setting && !classad::is_plain_name(name)) {
-        reader_.add_error(setting->origin,
-                          fmt::format("{} cannot be the name of an attribute", excerpt(name)));
-      } else if (setting && reader_.store(kAnyExpression, *setting, &expr)) {
-        slot_.attributes.push_back({std::move(name), std::move(expr)});
-      }
-      const bool lacks_quotes = setting && setting->text.find_first_of("\"#") == std::string::npos;
-      reader_.tolerate_since(first_problem, lacks_quotes
-                                                ? "it is not published (a string needs double quotes)"
-                                                : "it is not published");
+    for (const std::string& name : names) {
+      if (auto attribute = read_attribute(reader_, name, attribute_text(name)))
+        slot_.attributes.push_back(*std::move(attribute));
     }
+  }
+
+  // A clause that does not parse is not published, so that no job meets it.
+  void read_clauses(StringList& clauses) {
+    std::erase_if(clauses, [&](const std::string& name) {
+      if (matches_any("START WithinResourceLimits Healthy", name)) return true;
+      const std::optional<Setting> setting = attribute_text(name);
+      if (auto attribute = read_attribute(reader_, name, setting))
+        slot_.attributes.push_back(*std::move(attribute));
+      return !setting;
+    });
+  }
+
+  void read_health() {
+    StringList names = prefixed("STARTD_HEALTH_EXPRS");
+    names.emplace_back("STARTD_HEALTH_EXPRS");
+    if (std::optional<Setting> setting = reader_.first_of(names)) {
+      classad::Expr checks;
+      setting->text = "{" + setting->text + "}";
+      if (reader_.store(kAnyExpression, *setting, &checks) && checks.list() != nullptr) add_health(checks);
+    }
+    const auto is_health = [](const NamedExpr& attribute) {
+      return equals_nocase(attribute.name, "Healthy");
+    };
+    if (std::ranges::any_of(slot_.attributes, is_health)) slot_.clauses.emplace_back("Healthy");
+  }
+
+  // The 1 makes a node healthy while every check is still undefined.
+  void add_health(const classad::Expr& checks) {
+    std::vector<classad::Expr> with_one = *checks.list();
+    with_one.emplace_back(1);
+    const auto add = [&](const char* name, const std::string& text) {
+      slot_.attributes.push_back({name, classad::parse_expr(text).value_or(classad::Expr(false))});
+    };
+    slot_.attributes.push_back({"HealthExprs", checks});
+    add("HealthFactor", fmt::format("sum(HealthExprs) / {}.0", checks.list()->size()));
+    add("Healthy", fmt::format("min({})", classad::Expr(std::move(with_one)).to_string()));
   }
 
   KnobReader& reader_;
@@ -153,6 +183,22 @@ NameSet override_prefixes(const Config& config) {
 }
 
 }  // namespace
+
+std::optional<NamedExpr> read_attribute(KnobReader& reader, const std::string& name,
+                                        const std::optional<Setting>& setting) {
+  if (!setting) return std::nullopt;
+  const std::size_t first_problem = reader.problems().size();
+  classad::Expr expr;
+  if (!classad::is_plain_name(name)) {
+    reader.add_error(setting->origin, fmt::format("{} cannot be the name of an attribute", excerpt(name)));
+  } else if (reader.store(kAnyExpression, *setting, &expr)) {
+    return NamedExpr{name, std::move(expr)};
+  }
+  const bool lacks_quotes = setting->text.find_first_of("\"#") == std::string::npos;
+  reader.tolerate_since(first_problem, lacks_quotes ? "it is not published (a string needs double quotes)"
+                                                    : "it is not published");
+  return std::nullopt;
+}
 
 void read_slot_settings(KnobReader& reader, Settings& settings) {
   reader.read_scope(KnobSection::Scope::slot, {.slot = &settings.any_slot});

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "slots/config/load.h"
 #include "slots/settings/knob.h"
 
 namespace startd::config {
@@ -59,6 +60,14 @@ constexpr std::pair<std::string_view, std::string_view> kPredefinedMacros[] = {
 bool is_visible(const Knob& knob) { return !knob.initial.text.empty() && knob.initial.visible; }
 
 }  // namespace
+
+Result<Config> load(const HostFacts& host, const Sources& sources) {
+  return load(host, sources, {default_macro, default_macro_names});
+}
+
+Result<Config> decode(std::string_view bytes) {
+  return Config::decode(bytes, {default_macro, default_macro_names});
+}
 
 std::optional<Macro> default_macro(std::string_view name) {
   if (const Knob* knob = find_knob(name); knob && is_visible(*knob)) {

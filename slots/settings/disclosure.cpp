@@ -16,13 +16,8 @@ constexpr std::string_view kOtherPublicNames =
     "DETECTED_* HOSTNAME FULL_HOSTNAME CONDOR_VERSION CONDOR_HOST COLLECTOR_HOST UID_DOMAIN "
     "FILESYSTEM_DOMAIN";
 
-bool is_published(const Config& config, std::string_view name) {
-  const std::string lists =
-      config.expand("$(STARTD_ATTRS) $(STARTD_EXPRS) $(SYSTEM_STARTD_ATTRS)").value_or("");
-  const std::vector<std::string> attributes = split(lists);
-  return std::any_of(attributes.begin(), attributes.end(),
-                     [&](const std::string& attribute) { return equals_nocase(attribute, name); });
-}
+// Their values are in every slot's ad, whichever macros they were made of.
+constexpr std::string_view kShownInAds = "START RANK SLOT_WEIGHT MAXJOBRETIREMENTTIME MachineMaxVacateTime";
 
 bool is_in_public_section(std::string_view name) {
   for (const KnobSection& section : knob_sections()) {
@@ -34,36 +29,47 @@ bool is_in_public_section(std::string_view name) {
   return false;
 }
 
-bool is_public_knob(const Config& config, std::string_view name) {
-  const auto is_public = [&](std::string_view bare) {
-    return is_in_public_section(bare) || is_published(config, bare);
-  };
-  const std::optional<std::string_view> of_slot = after_slot_prefix(name);
-  return matches_any(kOtherPublicNames, name) || is_public(name) || (of_slot && is_public(*of_slot));
-}
-
-bool involves_secret(const Config& config, std::string_view name) {
-  Usage usage;
-  (void)Expander(config, &usage).value_of(name);
-  const auto is_secret = [&](const std::string& used) {
-    return matches_any(kSecretNames, used) && !is_published(config, used);
-  };
-  return std::any_of(usage.macros.begin(), usage.macros.end(), is_secret) ||
-         std::any_of(usage.variables.begin(), usage.variables.end(), is_secret);
-}
-
 }  // namespace
 
-Result<> check_disclosure(const Config& config, std::string_view name, Audience audience) {
-  if (name.size() > kMaxNameBytes) return fail("a knob's name is longer than {} bytes", kMaxNameBytes);
-  if (audience == Audience::anonymous && !is_public_knob(config, without_subsystem(name))) {
-    return fail("{} is told only to a peer that has authenticated", printable(name));
+Disclosure::Disclosure(const Config& config) : config_(config) {
+  for (const char* list : {"STARTD_ATTRS", "STARTD_EXPRS", "SYSTEM_STARTD_ATTRS"}) {
+    for (std::string& name : split(config.value(list).value_or(""))) published_.insert(std::move(name));
   }
-  if (involves_secret(config, name)) {
+}
+
+bool Disclosure::is_public(std::string_view name) const {
+  if (starts_with_nocase(name, kStartdPrefix)) name.remove_prefix(kStartdPrefix.size());
+  const auto is_listed = [&](std::string_view bare) {
+    return published_.contains(bare) || is_in_public_section(without_subsystem(bare));
+  };
+  const std::optional<std::string_view> of_slot = after_slot_prefix(name);
+  return matches_any(kOtherPublicNames, name) || is_listed(name) || (of_slot && is_listed(*of_slot));
+}
+
+Result<> Disclosure::check(std::string_view name, Audience audience) const {
+  if (name.size() > kMaxNameBytes) return fail("a knob's name is longer than {} bytes", kMaxNameBytes);
+  if (audience != Audience::administrator && !is_public(name))
+    return fail("{} is told only to administrators", printable(name));
+
+  Usage usage;
+  const bool expands = static_cast<bool>(Expander(config_, &usage).value_of(name));
+  const auto is_secret = [&](const std::string& used) {
+    return matches_any(kSecretNames, used) && !published_.contains(used);
+  };
+  if (std::ranges::any_of(usage.macros, is_secret) || std::ranges::any_of(usage.variables, is_secret)) {
     return fail("{} may hold a secret or the path to one; `agent config` on the node shows it",
                 printable(name));
   }
-  return {};
+
+  const auto is_private = [&](const std::string& used) {
+    return config_.origin_of(used).is_set() && !is_public(used);
+  };
+  const bool is_shown = published_.contains(name) || matches_any(kShownInAds, name);
+  if (audience == Audience::administrator || is_shown ||
+      (expands && usage.variables.empty() && std::ranges::none_of(usage.macros, is_private))) {
+    return {};
+  }
+  return fail("{} is made of macros or variables that are told only to administrators", printable(name));
 }
 
 }  // namespace startd::config

@@ -1,7 +1,7 @@
 // Which knobs may be told over the network.
 //
-// A configuration can hold passwords under any name, and says where keys lie and who is let in. So an
-// anonymous peer learns only the kind of thing that slot ads show, and no peer what looks like a secret.
+// A configuration can hold passwords under any name, and any job can authenticate to its own node. So only an
+// administrator learns more than the kind of thing that slot ads show, and no peer what looks like a secret.
 #pragma once
 
 #include <string_view>
@@ -11,9 +11,21 @@
 
 namespace startd::config {
 
-enum class Audience { anonymous, authenticated };
+enum class Audience { anyone, administrator };
 
-// A failure says why the knob is withheld.
-Result<> check_disclosure(const Config& config, std::string_view name, Audience audience);
+// Must not outlive its Config.
+class Disclosure {
+ public:
+  explicit Disclosure(const Config& config);
+
+  // A failure says why the knob is withheld.
+  Result<> check(std::string_view name, Audience audience) const;
+
+ private:
+  bool is_public(std::string_view name) const;
+
+  const Config& config_;
+  NameSet published_;
+};
 
 }  // namespace startd::config

@@ -78,7 +78,7 @@ struct KnobSection {
   Scope scope;
   std::string_view introduction;
   std::span<const Knob> knobs;
-  bool is_public = false;  // an anonymous peer may be told them
+  bool is_public = false;  // any peer may be told them
 };
 
 std::span<const KnobSection> knob_sections();

@@ -21,12 +21,9 @@ Origin responsible_origin(const Config& config, const Macro& macro) {
   return macro.origin;
 }
 
-std::string_view hint_for(std::string_view text) {
+std::string hint_for(std::string_view text) {
   if (text.find('#') != std::string_view::npos) return "; a comment must have a line of its own";
-  for (const char c : text) {
-    if (static_cast<unsigned char>(c) > 127) return "; look for a typographic quote, dash or space";
-  }
-  return "";
+  return typography_hint(text);
 }
 
 }  // namespace
@@ -102,6 +99,16 @@ void KnobReader::add_error(const Origin& origin, std::string message) {
 
 void KnobReader::add_warning(const Origin& origin, std::string message, Finding::Kind kind) {
   problems_.push_back({{Finding::Severity::warning, kind, origin, std::move(message)}, false});
+}
+
+void KnobReader::add_refusal(const Origin& origin, const std::string& why, bool of_all_jobs) {
+  const std::string_view which = of_all_jobs ? "no job will" : "the jobs that it applies to will not";
+  add_warning(origin, fmt::format("{}; {} start here", why, which), Finding::Kind::turns_away);
+  if (of_all_jobs) problems_.back().finding.severity = Finding::Severity::error;
+}
+
+void KnobReader::add_problems_of(const KnobReader& other) {
+  problems_.insert(problems_.end(), other.problems_.begin(), other.problems_.end());
 }
 
 bool KnobReader::tolerate_since(std::size_t first, std::string_view consequence) {

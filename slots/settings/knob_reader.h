@@ -53,6 +53,9 @@ class KnobReader {
   void add_warning(const Origin& origin, std::string message, Finding::Kind kind = Finding::Kind::other);
   // Makes the errors from the `first` one on bearable, and says at what price. False if there is none.
   bool tolerate_since(std::size_t first, std::string_view consequence);
+  // An error if no job can start, but never one that keeps the daemon from serving.
+  void add_refusal(const Origin& origin, const std::string& why, bool of_all_jobs);
+  void add_problems_of(const KnobReader& other);
   const std::vector<Problem>& problems() const { return problems_; }
 
  private:

@@ -2,6 +2,7 @@
 
 #include "slots/settings/foreign_knobs.h"
 #include "slots/settings/knob.h"
+#include "slots/settings/restrictions.h"
 
 namespace startd::config {
 namespace {
@@ -49,18 +50,28 @@ std::string section_table(const KnobSection& section) {
   return text;
 }
 
+std::string restriction_table() {
+  std::string text =
+      "\n## Restrictions that turn jobs away\n\nThe agent cannot apply these. A job that one would apply to "
+      "does not start here, and `agent config --check` says so.\n\n| Knobs | Why |\n|---|---|\n";
+  for (const Restriction& restriction : restrictions())
+    text += fmt::format("| {} | {} |\n", code_list(restriction.patterns), restriction.lack);
+  return text;
+}
+
 std::string ignored_table() {
   std::string text =
-      "\n## Not honoured\n\n`agent config --check` reports these unless they are empty or false.\n\n"
-      "| Knobs | Reported as | Effect |\n|---|---|---|\n";
+      "\n## Not honoured\n\n`agent config --check` reports these, unless the value says what the agent does "
+      "anyway or the feature is turned off.\n\n| Knobs | Reported as | Effect |\n|---|---|---|\n";
   for (const IgnoredKnobs& knobs : ignored_knobs()) {
-    const std::string_view weight = knobs.weight == IgnoredKnobs::Weight::unsafe    ? "error; stops `serve`"
-                                    : knobs.weight == IgnoredKnobs::Weight::warning ? "warning"
-                                                                                    : "note";
     std::string effect;
     for (const char c : knobs.consequence) effect += c == '<' ? "\\<" : std::string(1, c);
-    text += fmt::format("| {} | {} | {} |\n", code_list(knobs.patterns), weight, effect);
+    text += fmt::format("| {} | {} | {} |\n", code_list(knobs.patterns),
+                        knobs.weight == IgnoredKnobs::Weight::warning ? "warning" : "note", effect);
   }
+  text += "\n## Without bearing\n\nThese are not reported.\n\n| Knobs | Why |\n|---|---|\n";
+  for (const KnobsWithoutBearing& knobs : knobs_without_bearing())
+    text += fmt::format("| {} | {} |\n", code_list(knobs.patterns), knobs.reason);
   return text;
 }
 
@@ -73,7 +84,7 @@ std::string knob_reference() {
       "types.\n"
       "`agent config --reference` prints this page from the table in `slots/settings/knob_table.cpp`.\n";
   for (const KnobSection& section : knob_sections()) text += section_table(section);
-  return text + ignored_table();
+  return text + restriction_table() + ignored_table();
 }
 
 }  // namespace startd::config

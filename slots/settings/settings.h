@@ -19,6 +19,9 @@
 
 namespace startd::config {
 
+struct HostFacts;
+struct Sources;
+
 using Seconds = std::int64_t;
 using StringList = std::vector<std::string>;
 using OptionalExpr = std::optional<classad::Expr>;
@@ -124,6 +127,10 @@ struct SlotSettings {
   std::vector<NamedExpr> attributes;
   // STARTD_LATCH_EXPRS: for each of these attributes the ad also has <name>Value and <name>Time.
   StringList latches;
+  // Attributes that Requirements asks for beside START: in every slot, then by its kind.
+  StringList clauses;
+  StringList partitionable_clauses;
+  StringList dynamic_clauses;
   std::string user;  // SLOT<n>_USER
   std::string execute;
   bool execute_is_set = false;  // for this slot, or by EXECUTE
@@ -151,6 +158,12 @@ struct CpuSettings {
   Seconds oversubscription_grace = 0;
 };
 
+// DAEMON_SHUTDOWN and DAEMON_SHUTDOWN_FAST, as one of the two daemons sees them.
+struct ShutdownRules {
+  OptionalExpr graceful;
+  OptionalExpr fast;
+};
+
 struct TimingSettings {
   Seconds update_interval = 0;
   Seconds polling_interval = 0;
@@ -161,6 +174,16 @@ struct TimingSettings {
   std::optional<Seconds> shutdown_graceful_timeout;
   Seconds noclaim_shutdown = 0;  // 0: never
   OptionalExpr default_draining_start;
+  ShutdownRules shutdown;
+  Seconds statistics_window = 0;
+};
+
+// What condor_master would do.
+struct MasterSettings {
+  std::string name;
+  std::vector<NamedExpr> attributes;
+  ShutdownRules shutdown;
+  std::optional<std::int64_t> stop_time;  // seconds since the epoch
 };
 
 struct OwnerSettings {
@@ -198,6 +221,12 @@ struct CronSettings {
 
 enum class MemoryLimitPolicy { hard, soft, none };
 
+// A restriction that the site puts on jobs, and that the agent cannot apply.
+struct UnmetRestriction {
+  std::string knob;
+  classad::Expr exempts;  // true of a job that it leaves alone; MY is the slot, TARGET the job
+};
+
 struct JobSettings {
   std::string uid_domain;
   bool trust_uid_domain = false;
@@ -211,6 +240,10 @@ struct JobSettings {
   OptionalExpr renice_increment;  // MY is the job's ad
   StringList environment;         // STARTER_JOB_ENVIRONMENT, as NAME=VALUE
   bool inherits_environment = false;
+  StringList inherited_variables;   // patterns; one that starts with ! excludes
+  OptionalExpr address_space_mib;   // MY is the slot, TARGET the job
+  OptionalExpr refuse_own_plugins;  // likewise
+  std::vector<UnmetRestriction> unmet;
   StringList thread_count_variables;
   bool use_pid_namespaces = false;
   std::string base_cgroup;
@@ -224,6 +257,13 @@ struct JobSettings {
 
 enum class Switch { off, on, automatic };
 
+struct DirectAttachSettings {
+  std::string schedd;
+  std::string pool;
+  std::string submitter;
+  Seconds interval = 0;
+};
+
 struct PoolSettings {
   StringList collectors;  // each as written: host, host:port or <address>. Empty: no pool.
   std::int64_t collector_port = 0;
@@ -231,6 +271,10 @@ struct PoolSettings {
   bool bind_all_interfaces = true;
   std::string full_hostname;  // after NETWORK_HOSTNAME and DEFAULT_DOMAIN_NAME
   std::int64_t port = 0;      // SHARED_PORT_PORT
+  bool port_is_set = false;   // if not, it may give way to another
+  bool use_shared_port = true;
+  std::int64_t lowest_port = 0;  // from which a free port is taken; 0: any
+  std::int64_t highest_port = 0;
   Switch ipv4 = Switch::automatic;
   Switch ipv6 = Switch::automatic;
   bool prefer_ipv4 = true;
@@ -238,6 +282,7 @@ struct PoolSettings {
   Seconds ccb_heartbeat_interval = 0;
   std::string private_network_name;
   std::string tcp_forwarding_host;
+  DirectAttachSettings direct_attach;
 };
 
 // The entries of ALLOW_<level> and DENY_<level>, as written. One level implying another is not applied.
@@ -249,12 +294,19 @@ struct AccessList {
 struct SecuritySettings {
   std::string trust_domain;
   std::string token_folder;
+  std::string user_token_folder;
+  std::string password_file;
+  bool signing_key_is_password = false;
   std::string password_folder;
   std::string pool_signing_key_file;
   OptionalExpr token_revocation;
   bool remote_administration = true;
   bool allow_idtokens = true;
   bool allow_fs = true;
+  bool allow_password = false;
+  // How we prove who we are.
+  bool use_idtokens = true;
+  bool use_password = false;
   std::string fs_folder;
   bool read_needs_authentication = false;
   AccessList read;
@@ -262,6 +314,11 @@ struct SecuritySettings {
   AccessList administrator;
   AccessList daemon;
   AccessList negotiator;
+  AccessList config;
+  AccessList client;
+  bool runtime_config = false;
+  bool persistent_config = false;
+  std::string persistent_config_folder;
 };
 
 struct Folder {
@@ -292,11 +349,17 @@ struct Settings {
   PoolSettings pool;
   SecuritySettings security;
   DaemonSettings daemon;
+  MasterSettings master;
   // For a slot without overrides.
   SlotSettings any_slot;
   // What these were compiled from.
   std::shared_ptr<const Config> config;
 
+  // By slot type, where there is a SLOT_TYPE_<N>.<knob>.
+  std::map<int, std::shared_ptr<const Settings>> of_starters;
+
+  // What the jobs of this slot type go by.
+  const Settings& for_jobs_of(int type_id) const;
   // With the SLOT<slot_id>_ and SLOT_TYPE_<type_id>_ overrides. Call it once per slot and keep the result.
   SlotSettings for_slot(int slot_id, int type_id) const;
   // The account for a job that does not run as its owner; empty for nobody. `dynamic_id` is 0 in a static
@@ -305,6 +368,10 @@ struct Settings {
   // Where a knob was set, for messages.
   Origin origin_of(std::string_view knob) const;
 };
+
+// Those of slots/config, with the defaults of our knobs.
+Result<Config> load(const HostFacts& host, const Sources& sources);
+Result<Config> decode(std::string_view bytes);
 
 // Fails at the first bad value, naming its file and line.
 Result<Settings> compile(Config config);

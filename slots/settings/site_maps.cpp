@@ -1,13 +1,13 @@
 #include "slots/settings/site_maps.h"
 
-#include "probes/base/files.h"
+#include "slots/config/named_file.h"
 #include "slots/settings/knob_reader.h"
 
 namespace startd::config {
 namespace {
 
 Result<> add_from_file(classad::UserMaps& maps, const std::string& name, const std::string& path) {
-  return in_context(printable(path), maps.add(name, TRY(read_file(path))));
+  return in_context(printable(path), maps.add(name, TRY(read_named_file(path))));
 }
 
 void add_map(classad::UserMaps& maps, KnobReader& reader, const std::string& name) {

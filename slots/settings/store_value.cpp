@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <type_traits>
 
 #include "probes/base/arguments.h"
+#include "slots/config/names.h"
 #include "slots/config/values.h"
 #include "slots/settings/knob_reader.h"
 
@@ -15,10 +17,13 @@ std::optional<std::int64_t> size_in(std::string_view text, std::int64_t unit) {
 }
 
 std::optional<std::int64_t> period_seconds(std::string_view text) {
-  const char suffix = to_lower(text.back());
+  // HTCondor goes by the unit's first letter, so "5min" is five minutes.
+  const std::size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
+  const std::string_view word = trim(text.substr(digits));
+  const char suffix = matches_any("s sec* m min* h hr hrs hour*", word) ? to_lower(word.front()) : '\0';
   const std::int64_t unit = suffix == 's' ? 1 : suffix == 'm' ? 60 : suffix == 'h' ? 3600 : 0;
   if (unit == 0) return to_integer(text);
-  const std::optional<std::int64_t> count = parse_integer(text.substr(0, text.size() - 1));
+  const std::optional<std::int64_t> count = parse_integer(text.substr(0, digits));
   std::int64_t seconds = 0;
   if (!count || __builtin_mul_overflow(*count, unit, &seconds)) return std::nullopt;
   return seconds;

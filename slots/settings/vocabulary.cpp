@@ -6,7 +6,7 @@
 #include "slots/config/spelling.h"
 #include "slots/settings/compile.h"
 #include "slots/settings/defaults.h"
-#include "slots/settings/foreign_knobs.h"
+#include "slots/settings/restrictions.h"
 
 namespace startd::config {
 namespace {
@@ -66,6 +66,9 @@ void Vocabulary::add_attributes(const Config& config) {
   for (const auto& [name, macro] : config.macros()) {
     const std::string_view bare = without_subsystem(name);
     const std::string_view list = after_slot_prefix(bare).value_or(bare);
+    if (matches_any("MASTER_ATTRS MASTER_EXPRS *SLOT_REQUIREMENTS_CLAUSES", list)) {
+      for (const std::string& attribute : list_in(config, name)) per_slot_.insert(attribute);
+    }
     if (!matches_any("STARTD_ATTRS STARTD_EXPRS SYSTEM_STARTD_ATTRS STARTD_LATCH_EXPRS", list)) continue;
     for (const std::string& attribute : list_in(config, name)) {
       attributes_.emplace(attribute, macro.origin);
@@ -98,9 +101,9 @@ std::optional<std::string> Vocabulary::suggest(std::string_view name) const {
     const bool is_numbered = pattern.find("<N>") != std::string_view::npos;
     speller.consider(fill_pattern(pattern, is_numbered ? number : name.substr(name.rfind('_') + 1)));
   }
-  for (const IgnoredKnobs& knobs : ignored_knobs()) {
-    if (knobs.weight != IgnoredKnobs::Weight::unsafe) continue;
-    for (const std::string& pattern : split(knobs.patterns)) speller.consider(fill_pattern(pattern, number));
+  for (const Restriction& restriction : restrictions()) {
+    for (const std::string& pattern : split(restriction.patterns))
+      speller.consider(fill_pattern(pattern, name.substr(0, name.find('_'))));
   }
   return speller.best();
 }

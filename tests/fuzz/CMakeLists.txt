@@ -18,7 +18,7 @@ endfunction()
 
 if(STARTD_FUZZ)
   add_fuzzer(classad classad)
-  add_fuzzer(config config)
+  add_fuzzer(config settings)
   add_fuzzer(framing wire)
   add_fuzzer(handshake wire)
   add_fuzzer(transfer job)

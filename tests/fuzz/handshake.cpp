@@ -16,6 +16,7 @@ std::shared_ptr<const wire::Keyring> pool_keyring() {
   static const auto keyring = [] {
     auto made = std::make_shared<wire::Keyring>();
     must(made->add_signing_key("POOL", "a key"));
+    must(made->set_password("a password"));
     return made;
   }();
   return keyring;
@@ -35,6 +36,7 @@ wire::Offer make_offer(bool authentication_required) {
           .keyring = pool_keyring(),
           .trust_domain = "pool",
           .now = kNow,
+          .password = pool_keyring()->password(),
           .owner_of_folder = owner_of_folder,
           .fs_folder = "/fs",
           .own_endpoint = {"127.0.0.1", 9618}};
@@ -50,6 +52,7 @@ Result<> play_client(std::string_view script, bool authentication_required) {
     if (step == Step::greeted) step = TRY(server.negotiate(framer, make_offer(authentication_required)));
     if (step != Step::identified) continue;
     require(!server.identity().token, "no token is accepted without its signature");
+    require(!server.identity().password_user, "nor a password without its proof");
     require(!authentication_required || server.identity().uid, "nobody stays anonymous where that is barred");
     TRY(server.conclude(framer, {}));
     require(framer.encoding() == wire::Encoding::encrypted, "every session is encrypted");
@@ -73,7 +76,8 @@ void fuzz_handshake(std::string_view input) {
   const std::string_view role = take_until(input, '\n');
   if (role != "server") return (void)play_client(input, role != "anonymous");
   (void)play_server(input, {442, {"id", "secret"}});
-  require(!play_server(input, {442, pool_keyring(), kNow}).value_or(false), "a server has to know the key");
+  require(!play_server(input, {442, pool_keyring(), kNow, {.password = true}}).value_or(false),
+          "a server has to know the key");
 }
 
 }  // namespace startd::fuzz

@@ -22,9 +22,10 @@ from tests.pool.test_policy import local_tools
 from tests.support import wait_until
 
 # Every range in which HTCondor has a command for a startd or a master.
-COMMANDS = [*range(80), *range(400, 570), 1200, *range(60000, 60055)]
+COMMANDS = [*range(80), *range(400, 570), 1000, 1200, *range(60000, 60055)]
 CLAIM_COMMANDS = {401, 402, 403, 404, 413, 440, 441, 442, 443, 444, 561, 1200}
-OPEN_COMMANDS = {5, 53, 457, 60007, 60011, 60014, 60020}  # queries, pings and "forget my session"
+# Queries, pings, "forget my session", and the setting of knobs, which looks at the peer by itself.
+OPEN_COMMANDS = {5, 53, 457, 60002, 60003, 60007, 60011, 60014, 60020}
 BUSY = [("Claimed", "Busy"), ("Unclaimed", "Idle")]
 
 
@@ -79,29 +80,31 @@ def test_an_anonymous_peer_can_only_read_and_only_encrypted(node):
 
 
 def test_knobs_are_told_by_who_asks_and_secrets_to_nobody(module_pool, node):
-    def ask(*words, **knobs):
+    def ask(*words, user="submitter", **knobs):
         env = {f"_condor_SEC_CLIENT_{name}": value for name, value in knobs.items()}
         tool = ("condor_config_val", "-address", node.address, "-startd")
-        return module_pool.tool(*tool, *words, user="submitter", env=env, check=False).stdout
+        return module_pool.tool(*tool, *words, user=user, env=env, check=False).stdout
 
     # HTCondor's recommended configuration leaves it to the node whether a reader authenticates.
     known = {"AUTHENTICATION": "OPTIONAL"}
     anonymous = known | {"AUTHENTICATION_METHODS": "CLAIMTOBE"}
     without_token = known | {"AUTHENTICATION_METHODS": "IDTOKENS"}
     assert ask("MAXJOBRETIREMENTTIME", **without_token) == "3600\n"
-    assert ask("SiteMacro", **known) == "ours\n"
+    assert ask("SiteMacro", user="colleague", **known) == "ours\n"
+    assert "ours" not in ask("SiteMacro", **known)
     assert ask("MAXJOBRETIREMENTTIME", **anonymous) == "3600\n"
     assert "ours" not in ask("SiteMacro", **anonymous)
     assert sealed.ask(node, 457, sealed.string("SiteMacro")) == b""
     for name in ("S3_SECRET", "STARTER_JOB_ENVIRONMENT", "SEC_PASSWORD_DIRECTORY"):
         assert sealed.ask(node, 457, sealed.string(name)) == b""
-        assert not re.search("hush|passwords.d", ask(name, **known))
+        assert not re.search("hush|passwords.d", ask(name, user="colleague", **known))
 
-    everything, public = ask("-dump", "-verbose", **known), ask("-dump", "-verbose", **anonymous)
+    everything = ask("-dump", "-verbose", user="colleague", **known)
     assert "ours" in everything
     assert not re.search("hush|passwords.d|tokens.d", everything)
-    assert "3600" in public
-    assert not re.search(f"ours|colleague|{node.folder}", public)
+    for public in (ask("-dump", "-verbose", **known), ask("-dump", "-verbose", **anonymous)):
+        assert "3600" in public
+        assert not re.search(f"ours|SiteMacro|colleague|{node.folder}", public)
 
 
 def test_a_reader_whose_authentication_fails_goes_on_without(module_pool):

@@ -98,9 +98,11 @@ def test_a_syntax_error_names_the_line(config):
     assert "agent.conf:2: expected NAME = value" in config("A = 1\nNUM_CPUS 4", "--check", status=1).stderr
 
 
-def test_a_setting_that_stops_the_daemon_says_so(config):
+def test_a_setting_that_stops_all_jobs_or_the_daemon_says_so(config):
     report = config("ENCRYPT_EXECUTE_DIRECTORY = true", "--check", status=1).stdout
     assert "agent.conf:1: error: ENCRYPT_EXECUTE_DIRECTORY is not honoured" in report
+    assert "no job will start here" in report
+    report = config("SEC_DEFAULT_CRYPTO_METHODS = 3DES", "--check", status=1).stdout
     assert "'agent serve' will not start" in report
 
 

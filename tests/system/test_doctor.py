@@ -47,7 +47,8 @@ def test_a_sound_host_has_no_fault_and_nothing_is_made(runner):
     "knob, status, finding, words",
     [
         ("NUM_CPUS=(", 1, "FAIL config", "agent config --check"),
-        ("NAMED_CHROOT=a=/", 1, "FAIL config", "NAMED_CHROOT"),
+        ("NO_JOB_NETWORKING=true", 1, "FAIL config", "NO_JOB_NETWORKING"),
+        ("NAMED_CHROOT=a=/", 0, "warn config", "agent config --check"),
         ("NUM_CPU=1", 0, "warn config", "agent config --check"),
         ("BASE_CGROUP=", 0, "warn enforcement", "Remove the empty BASE_CGROUP"),
         ("EXECUTE=/dev/null/execute", 1, "FAIL EXECUTE", "/dev/null is not a folder"),

@@ -208,8 +208,8 @@ def test_without_root_the_daemon_keeps_its_files_in_the_users_home(node):
 
 
 def test_a_security_setting_that_cannot_be_honoured_stops_the_daemon(node):
-    result = node("serve", "-D", "ENCRYPT_EXECUTE_DIRECTORY=true", status=1)
-    assert "ENCRYPT_EXECUTE_DIRECTORY" in result.stderr
+    result = node("serve", "-D", "SEC_DEFAULT_CRYPTO_METHODS=BLOWFISH", status=1)
+    assert "SEC_DEFAULT_CRYPTO_METHODS" in result.stderr
 
 
 def test_every_spelling_of_a_slots_execute_folder_is_made(node):

@@ -7,6 +7,7 @@
 #include "agent/daemon/claims/job_setup.h"
 #include "agent/node/job_guard.h"
 #include "probes/base/log.h"
+#include "slots/settings/transforms.h"
 
 namespace startd::daemon {
 namespace {
@@ -148,6 +149,9 @@ void Activation::reconnect(std::unique_ptr<pool::ShadowLink> link, const classad
 
 void Activation::on_job(classad::Ad job, const wire::Ip& ip, bool is_local) {
   owner_.job = std::move(job);
+  if (const Result<> done = config::apply_transforms(*owner_.services.node.settings.config, owner_.job);
+      !done)
+    return handle({EventKind::failed, enforce(job::blame_for_plan(done.error()))});
   const job::AccountOptions options = account_options(owner_.services.node.settings, allocation());
   const auto choose_account = [this, options, is_local](const std::string& host) {
     account_ = job::choose_account(owner_.job, {host, is_local}, options);

@@ -263,7 +263,7 @@ job::Circumstances Activation::circumstances(bool sandbox_was_measured) const {
   return {
       .account = account_.kind,
       .runs_in_place = !site_.transfers_files,
-      .has_wrapper = !owner_.services.node.settings.jobs.wrapper.empty(),
+      .has_wrapper = !owner_.services.node.settings.for_jobs_of(allocation().type_id).jobs.wrapper.empty(),
       .sandbox_is_gone = !sandbox_was_measured && stat(site_.sandbox.c_str(), &info) != 0 && errno == ENOENT,
       .sandbox = site_.sandbox};
 }

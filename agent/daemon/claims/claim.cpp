@@ -6,6 +6,7 @@
 #include "agent/daemon/clock.h"
 #include "agent/node/job_guard.h"
 #include "probes/base/log.h"
+#include "slots/settings/transforms.h"
 
 namespace startd::daemon {
 namespace {
@@ -130,6 +131,15 @@ std::optional<std::pair<pool::Refusal, std::string>> Claim::reason_to_refuse(con
   if (!context_.table.status().fault.empty()) return {{pool::Refusal::broken, context_.table.status().fault}};
   if (!classad::accepts(context_.table.policy_ad(slot_), job))
     return {{pool::Refusal::no_match, "the slot's Requirements are not true of this job"}};
+  if (const config::Config& site = *context_.services.node.settings.config;
+      site.is_set("JOB_EXECUTION_TRANSFORM_NAMES")) {
+    // A transform may, for one, put the job in a container.
+    classad::Ad changed = job;
+    if (const Result<> done = config::apply_transforms(site, changed); !done)
+      return {{pool::Refusal::no_match, done.error().message}};
+    if (!context_.table.ad(slot_).evaluate("SupportsJobFeatures", &changed).is_true())
+      return {{pool::Refusal::no_match, "the site's transforms ask for what this node does not support"}};
+  }
   return std::nullopt;
 }
 

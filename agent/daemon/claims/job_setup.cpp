@@ -4,7 +4,8 @@
 
 namespace startd::daemon {
 
-job::AccountOptions account_options(const config::Settings& settings, const slots::Allocation& slot) {
+job::AccountOptions account_options(const config::Settings& of_node, const slots::Allocation& slot) {
+  const config::Settings& settings = of_node.for_jobs_of(slot.type_id);
   return {.uid_domain = settings.jobs.uid_domain,
           .trust_uid_domain = settings.jobs.trust_uid_domain,
           .trust_local_uid_domain = settings.jobs.trust_local_uid_domain,

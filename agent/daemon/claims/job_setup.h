@@ -8,7 +8,7 @@
 
 namespace startd::daemon {
 
-job::AccountOptions account_options(const config::Settings& settings, const slots::Allocation& slot);
+job::AccountOptions account_options(const config::Settings& of_node, const slots::Allocation& slot);
 job::TransferOptions transfer_options(const Services& services);
 
 }  // namespace startd::daemon

@@ -64,7 +64,7 @@ void CronAds::configure(const std::vector<config::CronJob>& scripts, bool has_jo
   std::erase_if(awaited_, [this](const std::string& name) { return !configured_.contains(name); });
   if (awaited_.empty()) patience_.cancel();
   std::erase_if(heard_at_, [this](const auto& script) {
-    if (configured_.contains(script.first)) return false;
+    if (configured_.contains(script.first) || script.first == kByCommand) return false;
     results_.forget(script.first);
     save_.schedule();
     return true;

@@ -21,6 +21,8 @@ namespace startd::daemon {
 class CronAds {
  public:
   static constexpr const char* kRecord = "cron";
+  // Stands for condor_update_machine_ad. No script can have a space in its name.
+  static constexpr const char* kByCommand = "by command";
 
   // `informed` is called when the last awaited script has spoken, or has been waited for long enough.
   CronAds(loop::EventLoop& loop, RecordStore& records, std::function<void()> informed);

@@ -1,17 +1,22 @@
 #include "agent/job/features/list.h"
 
+#include <algorithm>
+
 #include "slots/ads/requirements.h"
 
 namespace startd::job {
 
 // In the order of their steps. Each is a function of that name, in the file of that name.
 #define STARTD_FEATURES(FEATURE) \
+  FEATURE(site_restrictions)     \
+  FEATURE(own_plugins)           \
   FEATURE(site_environment)      \
   FEATURE(thread_variables)      \
   FEATURE(cpu_view)              \
   FEATURE(gpus)                  \
   FEATURE(private_tmp)           \
   FEATURE(limits)                \
+  FEATURE(address_space)         \
   FEATURE(primary_group)         \
   FEATURE(wrapper)
 
@@ -50,6 +55,18 @@ Features::Features(const FeatureHost& host) {
     attributes_.update(support.attributes);
     if (support.step) steps_.push_back(std::move(support.step));
   }
+  for (const auto& [type_id, settings] : host.node.settings.of_starters) {
+    node::Node seen = host.node;
+    seen.settings = *settings;
+    Features own({seen, host.keeper});
+    for (const auto& [feature, unless] : own.refusals_) {
+      if (std::ranges::count(clauses, unless) > 0) continue;
+      clauses.push_back(
+          clause_of(fmt::format("(MY.SlotTypeID =!= {} || ({}))", type_id, unless.to_string())));
+      refusals_.push_back({feature, clauses.back()});
+    }
+    steps_of_type_[type_id] = std::move(own.steps_);
+  }
   attributes_.set(slots::kSupportsJobAttribute, classad::Expr::all_of(clauses));
 }
 
@@ -59,7 +76,8 @@ Result<JobPlan> Features::plan(const JobFacts& facts) const {
       return Error{fmt::format("this node does not support {}", feature), ENOTSUP};
   }
   JobPlan plan = TRY(basic_plan(facts));
-  for (const PlanStep& step : steps_) TRY(step(facts, plan));
+  const auto own = steps_of_type_.find(facts.allocation.type_id);
+  for (const PlanStep& step : own != steps_of_type_.end() ? own->second : steps_) TRY(step(facts, plan));
   return plan;
 }
 

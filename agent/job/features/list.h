@@ -1,6 +1,7 @@
 // All features, as they were found on this node.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -28,6 +29,7 @@ class Features {
   classad::Ad attributes_;
   std::vector<Refusal> refusals_;
   std::vector<PlanStep> steps_;
+  std::map<int, std::vector<PlanStep>> steps_of_type_;  // where SLOT_TYPE_<N>.<knob> is set
 };
 
 // The feature that a clause of SupportsJobFeatures belongs to. Empty if none.

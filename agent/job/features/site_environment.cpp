@@ -1,13 +1,28 @@
 // STARTER_JOB_ENVIRONMENT and JOB_INHERITS_STARTER_ENVIRONMENT, below the job's own variables.
 #include "agent/job/features/feature.h"
 #include "agent/node/environment.h"
+#include "slots/config/names.h"
 
 namespace startd::job::features {
 namespace {
 
+// A list that only leaves names out lets all others in.
+bool is_inherited(const config::JobSettings& jobs, const std::string& name) {
+  std::optional<bool> is_listed;
+  for (const std::string_view pattern : jobs.inherited_variables) {
+    if (!pattern.starts_with('!')) {
+      is_listed = is_listed == true || config::matches_pattern(pattern, name);
+    } else if (config::matches_pattern(pattern.substr(1), name)) {
+      return false;
+    }
+  }
+  return is_listed.value_or(jobs.inherits_environment || !jobs.inherited_variables.empty());
+}
+
 Support probe_site_environment(const FeatureHost& host) {
   const config::JobSettings& jobs = host.node.settings.jobs;
-  Environment variables = jobs.inherits_environment ? node::inheritable_environment() : Environment();
+  Environment variables = node::inheritable_environment();
+  std::erase_if(variables, [&](const auto& variable) { return !is_inherited(jobs, variable.first); });
   node::add_assignments(variables, jobs.environment);
   return {[variables](const JobFacts& facts, JobPlan& plan) -> Result<> {
     plan.environment.insert(variables.begin(), variables.end());

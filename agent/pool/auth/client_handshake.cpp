@@ -1,5 +1,8 @@
 #include "agent/pool/auth/client_handshake.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "agent/pool/auth/handshake_ad.h"
 #include "agent/pool/wire/commands.h"
 #include "probes/base/text.h"
@@ -24,8 +27,13 @@ Result<> send_shared_port_preamble(Framer& framer, std::string_view shared_port_
 ClientHandshake::ClientHandshake(int command, SharedSession session)
     : command_(command), awaiting_(Awaiting::resumption), session_(std::move(session)) {}
 
-ClientHandshake::ClientHandshake(int command, std::shared_ptr<const Keyring> keyring, std::int64_t now)
-    : command_(command), awaiting_(Awaiting::policy), keyring_(std::move(keyring)), now_(now) {}
+ClientHandshake::ClientHandshake(int command, std::shared_ptr<const Keyring> keyring, std::int64_t now,
+                                 ClientMethods methods)
+    : command_(command),
+      awaiting_(Awaiting::policy),
+      keyring_(std::move(keyring)),
+      now_(now),
+      methods_(std::move(methods)) {}
 
 classad::Ad ClientHandshake::hello() {
   classad::Ad ad;
@@ -42,7 +50,7 @@ classad::Ad ClientHandshake::hello() {
   ad.set("NewSession", "YES");
   ad.set("Enact", "NO");
   ad.set("NegotiatedSession", true);
-  ad.set("AuthMethods", "TOKEN");
+  ad.set("AuthMethods", !methods_.password ? "TOKEN" : methods_.tokens ? "TOKEN,PASSWORD" : "PASSWORD");
   for (const char* feature : {"Authentication", "Encryption", "Integrity", "OutgoingNegotiation"}) {
     ad.set(feature, "REQUIRED");
   }
@@ -67,7 +75,7 @@ Result<bool> ClientHandshake::receive(Framer& framer, MessageReader message) {
     case Awaiting::method: TRY(on_method(framer, TRY(message.integer()))); break;
     case Awaiting::challenge: TRY(on_challenge(framer, message)); break;
     case Awaiting::key_notice:
-      if (TRY(message.integer()) != 0) return fail("the peer does not accept our proof of the token");
+      if (TRY(message.integer()) != 0) return fail("the peer does not accept our proof of the secret");
       framer.start_encryption(key_);
       awaiting_ = Awaiting::verdict;
       break;
@@ -87,69 +95,93 @@ Result<> ClientHandshake::on_resumption(Framer& framer, const classad::Ad& answe
 
 Result<> ClientHandshake::on_policy(Framer& framer, const classad::Ad& policy) {
   peer_version_ = policy.string("RemoteVersion").value_or("");
-  if (policy.string("Authentication") != "YES" ||
-      !(list_has(policy, "AuthMethodsList", "TOKEN") || list_has(policy, "AuthMethods", "TOKEN"))) {
-    return Error{"it does not offer IDTOKENS, the one method that we have", EPROTONOSUPPORT};
+  const auto offers = [&](std::string_view method) {
+    return policy.string("Authentication") == "YES" &&
+           (list_has(policy, "AuthMethodsList", method) || list_has(policy, "AuthMethods", method));
+  };
+  const bool by_token = methods_.tokens && offers("TOKEN");
+  const bool by_password = methods_.password && offers("PASSWORD");
+  if (!by_token && !by_password) {
+    return Error{methods_.password
+                     ? "it offers none of the methods in SEC_CLIENT_AUTHENTICATION_METHODS that we have"
+                     : "it does not offer IDTOKENS, the one method that we may use",
+                 EPROTONOSUPPORT};
   }
   if (policy.string("Encryption") != "YES" || !list_has(policy, "CryptoMethods", "AES")) {
     return Error{"it does not offer AES, the one cipher that we have", EPROTONOSUPPORT};
   }
   key_ = TRY(exchange_->finish(policy.string("ECDHPublicKey").value_or("")));
-  tokens_ = TRY(keyring_->tokens_for(policy.string("TrustDomain").value_or(""),
-                                     split(policy.string("IssuerKeys").value_or("")), now_));
-  return offer_token(framer);
+  has_password_to_try_ = by_password && !keyring_->password().empty();
+  Result<std::vector<Token>> tokens = Error{"this node has no password in SEC_PASSWORD_FILE", ENOKEY};
+  if (by_token) {
+    tokens = keyring_->tokens_for(policy.string("TrustDomain").value_or(""),
+                                  split(policy.string("IssuerKeys").value_or("")), now_);
+  }
+  if (!tokens && !has_password_to_try_) return tokens.error();
+  tokens_ = std::move(tokens).value_or({});
+  tokens_.resize(
+      std::min<std::size_t>(tokens_.size(), kMaxAuthenticationRounds - (has_password_to_try_ ? 1 : 0)));
+  return offer_next(framer);
+}
+
+const Token* ClientHandshake::token_in_turn() const {
+  return rejected_.size() < tokens_.size() ? &tokens_[rejected_.size()] : nullptr;
 }
 
 // A stale token may lie beside a good one, so each gets its turn.
-Result<> ClientHandshake::offer_token(Framer& framer) {
-  if (rejected_.size() == tokens_.size() || rejected_.size() == kMaxAuthenticationRounds) {
-    return Error{fmt::format("it rejects {}: signed with another key, or revoked", join(rejected_, " and ")),
+Result<> ClientHandshake::offer_next(Framer& framer) {
+  if (!token_in_turn() && !std::exchange(has_password_to_try_, false)) {
+    return Error{fmt::format("it rejects {}: {}", join(rejected_, " and "),
+                             tokens_.empty() ? "it has another" : "signed with another key, or revoked"),
                  EKEYREJECTED};
   }
   awaiting_ = Awaiting::method;
-  return framer.send(framer.writer().integer(kTokenMethod));
+  return framer.send(framer.writer().integer(token_in_turn() ? kTokenMethod : kPasswordMethod));
 }
 
 Result<> ClientHandshake::on_method(Framer& framer, std::int64_t method) {
-  if (method != kTokenMethod) return Error{"it does not accept IDTOKENS", EPROTONOSUPPORT};
-  const TokenBody& token = tokens_[rejected_.size()].body;
+  const Token* token = token_in_turn();
+  if (method != (token ? kTokenMethod : kPasswordMethod))
+    return Error{token ? "it does not accept IDTOKENS" : "it does not accept PASSWORD", EPROTONOSUPPORT};
+  user_ = token ? token->body.subject : password_user(peer_version_, methods_.uid_domain);
   nonce_ = random_bytes(TokenProof::kNonceBytes);
   MessageWriter message = framer.writer().integer(kStepSucceeded);
-  write_counted_string(message, token.subject);
-  message.string(token.text);
+  write_counted_string(message, user_);
+  if (token) message.string(token->body.text);
   write_counted_bytes(message, nonce_);
   awaiting_ = Awaiting::challenge;
   return framer.send(message);
 }
 
-// Gives the server's nonce if the server has shown that it knows the token's signature.
-Result<std::string> ClientHandshake::check_challenge(MessageReader& message, const TokenProof& proof) const {
+// Gives the server's nonce if the server has shown that it knows the secret.
+Result<std::string> ClientHandshake::check_challenge(MessageReader& message, const TokenProof& proof) {
   if (TRY(message.integer()) != kStepSucceeded) return fail("refused");
   TRY(read_counted_string(message));  // our name and our nonce are echoed; the proof covers both
-  const std::string server_name = TRY(read_counted_string(message));
+  server_name_ = TRY(read_counted_string(message));
   TRY(read_counted_bytes(message));
   std::string server_nonce = TRY(read_counted_bytes(message));
   const std::string mac = TRY(read_counted_bytes(message));
   if (server_nonce.size() != TokenProof::kNonceBytes ||
-      !same_secret(mac, proof.of_server(server_name, nonce_, server_nonce))) {
+      !same_secret(mac, proof.of_server(server_name_, nonce_, server_nonce))) {
     return fail("wrong proof");
   }
   return server_nonce;
 }
 
 Result<> ClientHandshake::on_challenge(Framer& framer, MessageReader& message) {
-  const Token& token = tokens_[rejected_.size()];
-  const TokenProof proof(token.body, token.signature);
+  const Token* token = token_in_turn();
+  const TokenProof proof =
+      token ? TokenProof(token->body, token->signature) : TokenProof(user_, keyring_->password());
   const auto server_nonce = check_challenge(message, proof);
 
   MessageWriter answer = framer.writer().integer(server_nonce ? kStepSucceeded : kStepFailed);
-  write_counted_string(answer, server_nonce ? token.body.subject : "");
+  write_counted_string(answer, server_nonce ? user_ : "");
   write_counted_bytes(answer, server_nonce.value_or(""));
   write_counted_bytes(answer, server_nonce ? proof.of_client(*server_nonce) : "");
   TRY(framer.send(answer));
   if (!server_nonce) {
-    rejected_.push_back(token.origin);
-    return offer_token(framer);
+    rejected_.push_back(token ? token->origin : "the password in SEC_PASSWORD_FILE");
+    return offer_next(framer);
   }
   awaiting_ = Awaiting::key_notice;
   return {};
@@ -158,8 +190,10 @@ Result<> ClientHandshake::on_challenge(Framer& framer, MessageReader& message) {
 Result<> ClientHandshake::on_verdict(const classad::Ad& verdict) {
   user_ = printable(verdict.string("User").value_or(""));
   if (verdict.string("ReturnCode") == "AUTHORIZED") return {};
-  const auto& scopes = tokens_[rejected_.size()].body.scopes;
-  const std::string limit = scopes ? ", whose token is limited to " + printable(join(*scopes, ", ")) : "";
+  const Token* token = token_in_turn();
+  const std::string limit = token && token->body.scopes
+                                ? ", whose token is limited to " + printable(join(*token->body.scopes, ", "))
+                                : "";
   return Error{fmt::format("it denies {}{}", user_, limit), EACCES};
 }
 

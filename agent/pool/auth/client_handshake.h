@@ -20,12 +20,20 @@ namespace startd::wire {
 // What has to precede everything else if the peer's address names a socket behind a shared port.
 Result<> send_shared_port_preamble(Framer& framer, std::string_view shared_port_id);
 
+// With what we may prove who we are.
+struct ClientMethods {
+  bool tokens = true;
+  bool password = false;
+  std::string uid_domain;
+};
+
 class ClientHandshake {
  public:
   // Resumes a session that the peer knows already.
   ClientHandshake(int command, SharedSession session);
-  // Negotiates a new one, with a token. `now` is in seconds since the epoch.
-  ClientHandshake(int command, std::shared_ptr<const Keyring> keyring, std::int64_t now);
+  // Negotiates a new one, with a token or the password. `now` is in seconds since the epoch.
+  ClientHandshake(int command, std::shared_ptr<const Keyring> keyring, std::int64_t now,
+                  ClientMethods methods = {});
 
   Result<> start(Framer& framer);
   // Takes the peer's next message. True once the framer is encrypted and the command's payload may follow.
@@ -34,6 +42,8 @@ class ClientHandshake {
   const std::string& peer_version() const { return peer_version_; }
   // Whom the peer takes us for, in a negotiated session.
   const std::string& user() const { return user_; }
+  // Whom we take it for.
+  const std::string& server_name() const { return server_name_; }
 
  private:
   enum class Awaiting { resumption, policy, method, challenge, key_notice, verdict };
@@ -41,10 +51,12 @@ class ClientHandshake {
   classad::Ad hello();
   Result<> on_resumption(Framer& framer, const classad::Ad& answer);
   Result<> on_policy(Framer& framer, const classad::Ad& policy);
-  Result<> offer_token(Framer& framer);
+  Result<> offer_next(Framer& framer);
+  // Null once it is the password's turn.
+  const Token* token_in_turn() const;
   Result<> on_method(Framer& framer, std::int64_t method);
   Result<> on_challenge(Framer& framer, MessageReader& message);
-  Result<std::string> check_challenge(MessageReader& message, const TokenProof& proof) const;
+  Result<std::string> check_challenge(MessageReader& message, const TokenProof& proof);
   Result<> on_verdict(const classad::Ad& verdict);
 
   int command_;
@@ -52,10 +64,13 @@ class ClientHandshake {
   SharedSession session_;
   std::shared_ptr<const Keyring> keyring_;
   std::int64_t now_ = 0;
+  ClientMethods methods_;
+  bool has_password_to_try_ = false;
+  std::string server_name_ = "submit-side@matchsession";
   std::optional<KeyExchange> exchange_;
   std::string key_;
   std::vector<Token> tokens_;
-  std::vector<std::string> rejected_;  // the origins of as many of tokens_
+  std::vector<std::string> rejected_;  // the origins of as many of tokens_, and then the password
   std::string nonce_;
   std::string peer_version_;
   std::string user_;

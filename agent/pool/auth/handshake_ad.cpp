@@ -42,6 +42,11 @@ Result<std::string> read_counted_bytes(MessageReader& message) {
   return std::string(TRY(message.bytes(size)));
 }
 
+std::string password_user(std::string_view peer_version, std::string_view uid_domain) {
+  return version_is_at_least(peer_version, 23, 9) ? "condor@password"
+                                                  : fmt::format("condor_pool@{}", uid_domain);
+}
+
 bool version_is_at_least(std::string_view version, int major, int minor) {
   const auto words = split(version, " .");
   if (words.size() < 3) return false;

@@ -14,6 +14,7 @@ inline constexpr int kMaxAuthenticationRounds = 8;
 
 inline constexpr std::int64_t kNoMethod = 0;
 inline constexpr std::int64_t kFsMethod = 4;
+inline constexpr std::int64_t kPasswordMethod = 512;
 inline constexpr std::int64_t kTokenMethod = 2048;
 
 inline constexpr std::int64_t kStepSucceeded = 0;
@@ -32,6 +33,9 @@ void write_counted_string(MessageWriter& message, std::string_view text);
 void write_counted_bytes(MessageWriter& message, std::string_view bytes);
 Result<std::string> read_counted_string(MessageReader& message);
 Result<std::string> read_counted_bytes(MessageReader& message);
+
+// Who both sides of PASSWORD are, which depends on the peer's release.
+std::string password_user(std::string_view peer_version, std::string_view uid_domain);
 
 // Whether a "$CondorVersion: 23.9.6 ..." is of this release or a later one.
 bool version_is_at_least(std::string_view version, int major, int minor);

@@ -96,6 +96,7 @@ std::vector<std::int64_t> ServerHandshake::common_methods() const {
       (peer_has("TOKEN") || peer_has("TOKENS") || peer_has("IDTOKEN") || peer_has("IDTOKENS"))) {
     methods.push_back(kTokenMethod);
   }
+  if (!offer_.password.empty() && peer_has("PASSWORD")) methods.push_back(kPasswordMethod);
   return methods;
 }
 
@@ -105,7 +106,8 @@ classad::Ad ServerHandshake::policy(bool authenticate) const {
   ad.set("Authentication", authenticate ? "YES" : "NO");
   if (may_stay_anonymous_) ad.set("AuthRequired", false);
   std::vector<std::string> names;
-  for (const std::int64_t method : methods_) names.emplace_back(method == kFsMethod ? "FS" : "TOKEN");
+  for (const std::int64_t method : methods_)
+    names.emplace_back(method == kFsMethod ? "FS" : method == kTokenMethod ? "TOKEN" : "PASSWORD");
   ad.set("AuthMethodsList", join(names, ","));
   ad.set("AuthMethods", names.empty() ? "" : names.front());
   ad.set("CryptoMethods", "AES");
@@ -135,7 +137,7 @@ Result<ServerHandshake::Step> ServerHandshake::negotiate(Framer& framer, Offer o
   if (methods_.empty() && !may_stay_anonymous_) {
     return fail(
         "no method of authentication in common: the peer has '{}'; FS serves only on this host, and IDTOKENS "
-        "only with a signing key here",
+        "only with a signing key here, and PASSWORD only where it is configured",
         request_.string("AuthMethods").value_or("").substr(0, 100));
   }
   const bool authenticate =
@@ -158,7 +160,8 @@ Result<ServerHandshake::Step> ServerHandshake::on_methods(Framer& framer, std::i
     if (may_stay_anonymous_) return Step::identified;
     return fail("authentication failed{}{}", failures_.empty() ? "" : ": ", join(failures_, "; "));
   }
-  if (*found == kTokenMethod) {
+  method_ = *found;
+  if (method_ != kFsMethod) {
     awaiting_ = Awaiting::token;
     return Step::unfinished;
   }
@@ -184,7 +187,19 @@ Result<> ServerHandshake::check_token(MessageReader& message, std::string& clien
   const std::string signature = TRY(offer_.keyring->signature_of(token));
   if (offer_.is_revoked && offer_.is_revoked(token)) return fail("it is revoked");
   proof_.emplace(token, signature);
+  claimed_user_ = name;
   claimed_token_ = std::move(token);
+  return {};
+}
+
+Result<> ServerHandshake::check_password_user(MessageReader& message, std::string& client_nonce) {
+  if (TRY(message.integer()) != kStepSucceeded) return fail("the peer has none");
+  claimed_user_ = TRY(read_counted_string(message));
+  client_nonce = TRY(read_counted_bytes(message));
+  if (client_nonce.size() != TokenProof::kNonceBytes) return fail("the nonce has the wrong size");
+  if (claimed_user_ != kServerName && !claimed_user_.starts_with("condor_pool@"))
+    return fail("it proves no user but the pool's");
+  proof_.emplace(claimed_user_, offer_.password);
   return {};
 }
 
@@ -192,12 +207,14 @@ Result<> ServerHandshake::check_token(MessageReader& message, std::string& clien
 Result<> ServerHandshake::on_token(Framer& framer, MessageReader& message) {
   proof_.reset();
   std::string client_nonce;
-  const Result<> checked = in_context("token", check_token(message, client_nonce));
+  const Result<> checked = method_ == kTokenMethod
+                               ? in_context("token", check_token(message, client_nonce))
+                               : in_context("password", check_password_user(message, client_nonce));
   if (!checked) failures_.push_back(checked.error().message);
   challenge_ = random_bytes(TokenProof::kNonceBytes);
 
   MessageWriter answer = framer.writer().integer(checked ? kStepSucceeded : kStepFailed);
-  write_counted_string(answer, checked ? claimed_token_->subject : "");
+  write_counted_string(answer, checked ? claimed_user_ : "");
   write_counted_string(answer, checked ? kServerName : "");
   write_counted_bytes(answer, checked ? client_nonce : "");
   write_counted_bytes(answer, checked ? challenge_ : "");
@@ -208,12 +225,17 @@ Result<> ServerHandshake::on_token(Framer& framer, MessageReader& message) {
 
 Result<> ServerHandshake::check_token_proof(MessageReader& message) {
   if (!proof_) return Error{};  // on_token() has noted why
-  const Error forged = fail("token: it is not signed with our key");
+  const Error forged = {method_ == kTokenMethod ? "token: it is not signed with our key"
+                                                : "password: it is not ours"};
   if (TRY(message.integer()) != kStepSucceeded) return forged;
   TRY(read_counted_string(message));  // the name and our nonce are echoed; the proof covers both
   TRY(read_counted_bytes(message));
   if (!same_secret(TRY(read_counted_bytes(message)), proof_->of_client(challenge_))) return forged;
-  identity_.token = std::move(claimed_token_);
+  if (method_ == kTokenMethod) {
+    identity_.token = std::move(claimed_token_);
+  } else {
+    identity_.password_user = password_user(request_.string("RemoteVersion").value_or(""), offer_.uid_domain);
+  }
   return {};
 }
 

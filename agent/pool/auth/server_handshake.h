@@ -37,16 +37,20 @@ struct Offer {
   std::int64_t now = 0;  // seconds since the epoch
   std::function<bool(const TokenBody&)> is_revoked;
 
+  std::string password;  // empty: no PASSWORD
+  std::string uid_domain;
+
   // Empty: no FS. Gives the owner of a path, if that is a folder as FS demands.
   std::function<Result<uid_t>(const std::string& path)> owner_of_folder;
   std::string fs_folder;
   Endpoint own_endpoint;  // of this connection
 };
 
-// Neither part is there if the peer has not authenticated.
+// No part is there if the peer has not authenticated.
 struct Identity {
   std::optional<TokenBody> token;
   std::optional<uid_t> uid;
+  std::optional<std::string> password_user;
 };
 
 struct Verdict {
@@ -84,6 +88,7 @@ class ServerHandshake {
   Result<Step> on_methods(Framer& framer, std::int64_t mask);
   Result<> on_token(Framer& framer, MessageReader& message);
   Result<> check_token(MessageReader& message, std::string& client_nonce);
+  Result<> check_password_user(MessageReader& message, std::string& client_nonce);
   Result<> check_token_proof(MessageReader& message);
   Result<> check_folder(MessageReader& message);
   Result<Step> end_round(Framer& framer, const Result<>& outcome);
@@ -95,6 +100,8 @@ class ServerHandshake {
   std::vector<std::int64_t> methods_;
   bool may_stay_anonymous_ = false;
   int rounds_ = 0;
+  std::int64_t method_ = 0;  // of this round
+  std::string claimed_user_;
   std::vector<std::string> failures_;
   std::optional<TokenBody> claimed_token_;
   std::optional<TokenProof> proof_;

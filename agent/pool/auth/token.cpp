@@ -44,12 +44,12 @@ std::vector<std::string> parse_scopes(std::string_view text) {
   return levels;
 }
 
-Result<Token> parse_token_line(std::string_view line, std::string origin) {
-  const std::size_t dot = line.rfind('.');
-  auto body = TRY(TokenBody::parse(line.substr(0, dot)));
-  auto signature = from_base64(line.substr(dot + 1));
-  if (!signature || signature->empty()) return fail("it has no signature");
-  return Token{std::move(body), *std::move(signature), std::move(origin)};
+std::string unscrambled(std::string_view content, bool is_password) {
+  std::string secret(content);
+  for (std::size_t i = 0; i < secret.size(); ++i) {
+    secret[i] = static_cast<char>(secret[i] ^ kScrambleMask[i % kScrambleMask.size()]);
+  }
+  return is_password ? secret.substr(0, secret.find('\0')) : secret;
 }
 
 Result<> check_fit(const TokenBody& token, std::string_view issuer, const std::vector<std::string>& key_ids,
@@ -86,6 +86,16 @@ Result<TokenBody> TokenBody::parse(std::string_view text) {
   return body;
 }
 
+Result<Token> parse_token_line(std::string_view line, std::string origin) {
+  line = trim(line.substr(0, line.find('#')));
+  if (line.find_first_of(kWhitespace) != std::string_view::npos) return fail("it has other text beside it");
+  const std::size_t dot = line.rfind('.');
+  auto body = TRY(TokenBody::parse(line.substr(0, dot)));
+  auto signature = from_base64(line.substr(dot + 1));
+  if (!signature || signature->empty()) return fail("it has no signature");
+  return Token{std::move(body), *std::move(signature), std::move(origin)};
+}
+
 std::vector<std::string> Keyring::add_tokens(std::string_view file_name, std::string_view content) {
   std::vector<std::string> problems;
   int number = 0;
@@ -104,12 +114,14 @@ std::vector<std::string> Keyring::add_tokens(std::string_view file_name, std::st
   return problems;
 }
 
-Result<> Keyring::add_signing_key(const std::string& key_id, std::string_view content) {
-  if (content.empty()) return fail("the signing key '{}' is empty", key_id);
-  std::string key(content);
-  for (std::size_t i = 0; i < key.size(); ++i) {
-    key[i] = static_cast<char>(key[i] ^ kScrambleMask[i % kScrambleMask.size()]);
-  }
+Result<> Keyring::set_password(std::string_view content) {
+  password_ = unscrambled(content, true);
+  return password_.empty() ? fail("the password in SEC_PASSWORD_FILE is empty") : Result<>();
+}
+
+Result<> Keyring::add_signing_key(const std::string& key_id, std::string_view content, bool is_password) {
+  const std::string key = unscrambled(content, is_password);
+  if (key.empty()) return fail("the signing key '{}' is empty", key_id);
   // HTCondor doubles the key that once was the pool's password (condor_utils/token_utils.cpp, 23.9.6).
   jwt_keys_[key_id] = hkdf(key_id == "POOL" ? key + key : key, "htcondor", "master jwt");
   return {};
@@ -159,6 +171,9 @@ Result<std::vector<Token>> Keyring::tokens_for(std::string_view issuer,
 
 TokenProof::TokenProof(const TokenBody& body, std::string_view signature)
     : subject_(body.subject), key_(hkdf(signature, std::string(kProofSeed) + body.text, "master ka")) {}
+
+TokenProof::TokenProof(std::string user, std::string_view password)
+    : subject_(std::move(user)), key_(hmac_sha1(kProofSeed, fmt::format("{0}{0}", password))) {}
 
 std::string TokenProof::of_server(std::string_view server_name, std::string_view client_nonce,
                                   std::string_view server_nonce) const {

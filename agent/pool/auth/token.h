@@ -1,4 +1,5 @@
-// IDTOKENS: the tokens that we hold, and the signing keys with which we check those of others.
+// IDTOKENS and PASSWORD: the tokens that we hold, the signing keys with which we check those of others, and
+// the pool's password.
 #pragma once
 
 #include <cstddef>
@@ -37,12 +38,18 @@ struct Token {
   std::string origin;     // where it came from, for messages
 };
 
+// A line of a token file that is neither empty nor a comment. A failure does not quote it.
+Result<Token> parse_token_line(std::string_view line, std::string origin);
+
 class Keyring {
  public:
   // One token a line, or a comment. Gives a message for each line that is neither.
   std::vector<std::string> add_tokens(std::string_view file_name, std::string_view content);
   // `content` is scrambled, as condor_store_cred writes it.
-  Result<> add_signing_key(const std::string& key_id, std::string_view content);
+  Result<> add_signing_key(const std::string& key_id, std::string_view content, bool is_password = false);
+  Result<> set_password(std::string_view content);
+  // Empty if there is none.
+  const std::string& password() const { return password_; }
 
   std::vector<std::string> key_ids() const;
   // What the signature of this token must be.
@@ -59,14 +66,16 @@ class Keyring {
  private:
   std::vector<Token> tokens_;
   std::map<std::string, std::string> jwt_keys_;
+  std::string password_;
 };
 
-// The proofs by which each side shows that it knows a token's signature.
+// The proofs by which each side shows that it knows a token's signature, or the password.
 class TokenProof {
  public:
   static constexpr std::size_t kNonceBytes = 256;
 
   TokenProof(const TokenBody& body, std::string_view signature);
+  TokenProof(std::string user, std::string_view password);
 
   std::string of_server(std::string_view server_name, std::string_view client_nonce,
                         std::string_view server_nonce) const;

@@ -2,11 +2,22 @@
 
 #include <algorithm>
 
+#include "agent/pool/interfaces.h"
+#include "probes/base/text.h"
+
 namespace startd::pool {
 namespace {
 
 constexpr std::chrono::seconds kConnectTime{10};
 constexpr std::chrono::seconds kGreetingTime{60};
+
+std::optional<wire::Ip> source_for(const NetworkOptions& network, const wire::Ip& peer) {
+  if (network.bind_all_interfaces || network.interfaces == "*") return std::nullopt;
+  for (const wire::Ip& ip : usable_addresses(network, host_addresses()).value_or({})) {
+    if (ip.is_v4() == peer.is_v4() && ip.is_loopback() == peer.is_loopback()) return ip;
+  }
+  return std::nullopt;
+}
 
 }  // namespace
 
@@ -42,7 +53,7 @@ void Dial::try_next() {
   if (addresses_.empty()) {
     return finish(first_problem_.value_or(fail("ENABLE_IPV4 and ENABLE_IPV6 rule out all of its addresses")));
   }
-  auto socket = wire::start_connect(addresses_.front());
+  auto socket = wire::start_connect(addresses_.front(), source_for(network_, addresses_.front().ip));
   if (!socket) return give_up_on_address(socket.error());
   socket_ = *std::move(socket);
   connecting_ = loop::IoWatch(loop_, socket_.get(), {.writable = true}, [this](auto) { on_connected(); });
@@ -85,11 +96,32 @@ void Dial::on_message(wire::MessageReader message) {
   const Result<bool> complete = handshake_->receive(connection_->framer(), std::move(message));
   connection_->flush();
   if (!complete) return finish(complete.error());
-  if (*complete) finish({});
+  if (*complete) judge_server({.user = handshake_->server_name(), .ip = addresses_.front().ip});
+}
+
+void Dial::judge_server(Principal server) {
+  const Result<AccessPolicy> policy =
+      AccessPolicy::parse({.client = {network_.allowed_servers, network_.denied_servers}});
+  if (!policy) return finish(policy.error());
+  const AccessPolicy::Decision decision = policy->decide(Level::client, server);
+  if (decision == AccessPolicy::Decision::granted) return finish({});
+  if (decision == AccessPolicy::Decision::denied) {
+    return finish(Error{fmt::format("it is {} at {}, whom ALLOW_CLIENT or DENY_CLIENT rules out",
+                                    printable(server.user), server.ip.text()),
+                        EPERM});
+  }
+  lookup_ = loop::in_background(
+      loop_,
+      [server, patterns = policy->host_patterns()]() mutable {
+        server.hosts = AccessPolicy::match_hosts(patterns, server);
+        return server;
+      },
+      [this](Principal named) { judge_server(std::move(named)); });
 }
 
 void Dial::finish(const Result<>& outcome) {
   const Done done = std::exchange(done_, {});
+  if (!done) return;  // the connection closed during a look-up
   if (!outcome) {
     connection_.reset();
     return done(outcome.error());

@@ -13,6 +13,7 @@
 #include "agent/pool/auth/client_handshake.h"
 #include "agent/pool/connection.h"
 #include "agent/pool/options.h"
+#include "agent/pool/server/access_policy.h"
 #include "agent/pool/wire/socket.h"
 
 namespace startd::pool {
@@ -39,6 +40,8 @@ class Dial {
   void on_connected();
   Result<> greet();
   void on_message(wire::MessageReader message);
+  // Goes on to finish() if ALLOW_CLIENT and DENY_CLIENT let us talk to this server.
+  void judge_server(Principal server);
   void finish(const Result<>& outcome);
 
   loop::EventLoop& loop_;

@@ -40,10 +40,12 @@ std::string PoolLinks::broker_state() const {
 Result<> PoolLinks::check(const PoolOptions& options) {
   for (const auto& peer : options.collectors) TRY(in_context("COLLECTOR_HOST", wire::Address::parse(peer)));
   for (const auto& peer : options.brokers) TRY(in_context("CCB_ADDRESS", wire::Address::parse(peer)));
+  TRY(AccessPolicy::parse({.client = {options.network.allowed_servers, options.network.denied_servers}}));
   return {};
 }
 
 void PoolLinks::configure() {
+  direct_attach_.reset();
   configure_collectors(Daemon::startd);
   configure_collectors(Daemon::master);
   const PoolOptions& options = context_.options;
@@ -89,10 +91,14 @@ void PoolLinks::slot_changed(const std::string& name) {
 }
 
 void PoolLinks::everything_changed(Daemon daemon) {
+  // Only now are there ads to offer.
+  if (!direct_attach_ && !context_.options.direct_attach.schedd.empty())
+    direct_attach_.emplace(context_, publisher_);
   for (const auto& [peer, client] : collectors(daemon)) client->everything_changed();
 }
 
 void PoolLinks::withdraw(const std::function<void()>& done) {
+  direct_attach_.reset();
   auto waiting = std::make_shared<std::size_t>(collectors_[0].size() + collectors_[1].size());
   if (*waiting == 0) return done();
   for (const auto& clients : collectors_) {

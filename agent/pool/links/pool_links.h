@@ -11,6 +11,7 @@
 
 #include "agent/pool/links/broker_client.h"
 #include "agent/pool/links/collector_client.h"
+#include "agent/pool/links/direct_attach.h"
 
 namespace startd::pool {
 
@@ -55,6 +56,7 @@ class PoolLinks {
   std::array<ByPeer<CollectorClient>, 2> collectors_;
   ByPeer<BrokerClient> brokers_;
   std::list<std::unique_ptr<CollectorClient>> leaving_;
+  std::optional<DirectAttach> direct_attach_;
 };
 
 }  // namespace startd::pool

@@ -39,6 +39,10 @@ LinkStatus describe_link(const PoolOptions& options, const std::string& peer, in
   switch (outcome.error().code) {
     case ENOKEY:
     case EKEYREJECTED:
+      if (why.find("SEC_PASSWORD_FILE") != std::string::npos) {
+        return status(State::unauthenticated,
+                      fmt::format("cannot authenticate: {}. Copy that file from the central manager", why));
+      }
       return status(
           State::unauthenticated,
           fmt::format("cannot authenticate: {}. On the central manager, run `condor_token_create "
@@ -50,6 +54,7 @@ LinkStatus describe_link(const PoolOptions& options, const std::string& peer, in
                     fmt::format("cannot authenticate: {}. It needs a signing key, IDTOKENS in "
                                 "SEC_DEFAULT_AUTHENTICATION_METHODS and AES in SEC_DEFAULT_CRYPTO_METHODS",
                                 why));
+    case EPERM: return status(State::denied, why);
     case EACCES:
       return status(State::denied,
                     fmt::format("not authorized: {0}. List that identity in its ALLOW_{1}, and use "
@@ -74,7 +79,8 @@ StandingLink::StandingLink(LinkContext& context, std::string peer, wire::Address
 void StandingLink::dial() {
   command_ = events_.opening_command();
   dial_ = std::make_unique<Dial>(context_.loop, context_.options.network, address_,
-                                 wire::ClientHandshake(command_, context_.keyring, std::time(nullptr)),
+                                 wire::ClientHandshake(command_, context_.keyring, std::time(nullptr),
+                                                       client_methods(context_.options.security)),
                                  [this](Result<Dialled> outcome) { on_dialled(std::move(outcome)); });
 }
 

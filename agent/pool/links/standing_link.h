@@ -21,6 +21,10 @@ struct LinkContext {
   std::function<void()> status_changed;
 };
 
+inline wire::ClientMethods client_methods(const SecurityOptions& security) {
+  return {security.use_tokens, security.use_password, security.uid_domain};
+}
+
 // The status, with advice, after an attempt to connect for this command has ended in this way.
 LinkStatus describe_link(const PoolOptions& options, const std::string& peer, int command,
                          const Result<Dialled>& outcome);

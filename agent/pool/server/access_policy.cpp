@@ -18,12 +18,12 @@ constexpr int kV4Bits = 32;
 // Each level with the one that it implies.
 constexpr std::array kImplications{
     std::pair(Level::write, Level::read), std::pair(Level::negotiator, Level::read),
-    std::pair(Level::administrator, Level::write), std::pair(Level::daemon, Level::write)};
+    std::pair(Level::administrator, Level::write), std::pair(Level::daemon, Level::write),
+    std::pair(Level::config, Level::read)};
 
 bool scopes_cover(const std::vector<std::string>& scopes, Level level) {
   const auto names_it = [&](const std::string& scope) {
-    return scope == name_of(level) ||
-           (level == Level::read && (scope.starts_with("ADVERTISE_") || scope == "CONFIG"));
+    return scope == name_of(level) || (level == Level::read && scope.starts_with("ADVERTISE_"));
   };
   return std::any_of(scopes.begin(), scopes.end(), names_it) ||
          std::any_of(kImplications.begin(), kImplications.end(),
@@ -63,7 +63,8 @@ bool is_in_netgroup(const std::string& group, const std::string& host, const std
 }  // namespace
 
 std::string_view name_of(Level level) {
-  constexpr std::array kNames{"ALLOW", "READ", "WRITE", "NEGOTIATOR", "ADMINISTRATOR", "DAEMON"};
+  constexpr std::array kNames{"ALLOW",         "READ",   "WRITE",  "NEGOTIATOR",
+                              "ADMINISTRATOR", "DAEMON", "CONFIG", "CLIENT"};
   return kNames[static_cast<std::size_t>(level)];
 }
 
@@ -148,6 +149,8 @@ Result<AccessPolicy> AccessPolicy::parse(const AccessOptions& options) {
   TRY(fill(Level::negotiator, options.negotiator, "condor@*"));
   TRY(fill(Level::administrator, options.administrator, "condor@* root@*"));
   TRY(fill(Level::daemon, options.daemon, "condor@*"));
+  TRY(fill(Level::config, options.config, ""));
+  TRY(fill(Level::client, options.client, "*"));
   return policy;
 }
 

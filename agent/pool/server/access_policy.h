@@ -17,7 +17,7 @@
 
 namespace startd::pool {
 
-enum class Level { anyone, read, write, negotiator, administrator, daemon };
+enum class Level { anyone, read, write, negotiator, administrator, daemon, config, client };
 
 // As in the names of knobs: "READ".
 std::string_view name_of(Level level);
@@ -36,6 +36,8 @@ struct Principal {
   std::optional<std::vector<std::string>> scopes;
   // It holds a claim or a capability, which stands in for an ALLOW entry.
   bool is_invited = false;
+  // What it is told or may change depends on every level that it has.
+  bool is_asked_about_all_levels = false;
   // Which of host_patterns() it matches, once that has been looked up.
   std::optional<std::set<std::string>> hosts;
 };
@@ -74,7 +76,7 @@ class AccessPolicy {
   static bool lists(const std::vector<Entry>& entries, const Principal& principal, bool unknown_hosts_match);
   bool grants(Level level, const Principal& principal, bool optimistic) const;
 
-  std::array<Lists, static_cast<std::size_t>(Level::daemon) + 1> levels_;
+  std::array<Lists, static_cast<std::size_t>(Level::client) + 1> levels_;
 };
 
 }  // namespace startd::pool

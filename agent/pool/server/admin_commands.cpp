@@ -135,6 +135,34 @@ Result<> serve_power(CommandCall& call) {
   return {};
 }
 
+Result<> serve_set_knob(CommandCall& call) {
+  KnobChange change{.name = TRY(call.payload.string()),
+                    .is_persistent = call.command == wire::command::kDcConfigPersist,
+                    .requester = call.requester};
+  const std::string line = TRY(call.payload.string());
+  if (const std::size_t equals = line.find('='); !line.empty()) {
+    change.name = trim(std::string_view(line).substr(0, equals));
+    change.value =
+        trim(std::string_view(line).substr(equals == std::string::npos ? line.size() : equals + 1));
+  }
+  for (const Level level : call.levels) change.levels.emplace_back(name_of(level));
+  if (change.levels.empty()) return fail("it has no access above READ");
+  call.answer.integer(call.services.handler.set_knob(change) ? 0 : -1);
+  return {};
+}
+
+Result<> serve_update_machine_ad(CommandCall& call) {
+  classad::Ad ad = TRY(call.payload.ad());
+  const bool is_update = ad.string("Command") == "CA_UPDATE_MACHINE_AD";
+  for (const char* of_the_request : {"Command", "MyType", "TargetType"}) ad.erase(of_the_request);
+  if (is_update) call.services.handler.update_machine_ad(ad, call.requester);
+  classad::Ad answer;
+  answer.set("Result", is_update ? "Success" : "InvalidRequest");
+  if (!is_update) answer.set("ErrorString", "startd-agent does not compute on demand");
+  call.answer.ad(answer);
+  return {};
+}
+
 // Anyone may send this, so it never reaches a claim's session or a capability.
 Result<> serve_invalidate_key(CommandCall& call) {
   const std::string text = TRY(call.payload.string());

@@ -2,6 +2,8 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
+#include <array>
 #include <ctime>
 
 #include "probes/base/log.h"
@@ -15,6 +17,9 @@ constexpr long kMaxStrangerLookups = 32;
 constexpr long kMaxInvitedLookups = 512;
 constexpr std::size_t kMaxKnownHosts = 1024;
 constexpr std::chrono::seconds kHostNameLifetime{60};
+
+constexpr std::array kLevelsAboveRead{Level::write, Level::negotiator, Level::administrator, Level::daemon,
+                                      Level::config};
 
 Result<uid_t> owner_of_proof_folder(const std::string& path) {
   struct stat status {};
@@ -44,6 +49,8 @@ wire::Offer Authorizer::offer(Level level, const wire::IpPort& own_end, const wi
                     .now = std::time(nullptr),
                     .fs_folder = options_.fs_folder,
                     .own_endpoint = own_end.endpoint()};
+  if (options_.accept_password && keyring_) offer.password = keyring_->password();
+  offer.uid_domain = options_.uid_domain;
   if (options_.revocation) {
     // As in HTCondor, anything but false revokes.
     offer.is_revoked = [rule = *options_.revocation](const wire::TokenBody& token) {
@@ -65,10 +72,25 @@ void Authorizer::rule(Level level, Principal principal, std::optional<uid_t> uid
     principal.hosts = known->second.patterns;
   }
   const AccessPolicy::Decision decision = policy_.decide(level, principal);
-  if (decision == AccessPolicy::Decision::depends_on_host_names) {
+  const auto is_open = [&](Level other) {
+    return policy_.decide(other, principal) == AccessPolicy::Decision::depends_on_host_names;
+  };
+  const bool asks_all = principal.is_asked_about_all_levels && principal.user != kAnonymousUser;
+  if (is_open(level) || (asks_all && std::ranges::any_of(kLevelsAboveRead, is_open))) {
     return look_up(level, std::move(principal), std::nullopt, lookup, std::move(done));
   }
   done({std::move(principal), decision == AccessPolicy::Decision::granted});
+}
+
+std::vector<Level> Authorizer::levels_of(const Principal& principal) const {
+  std::vector<Level> levels;
+  if (!principal.is_asked_about_all_levels || principal.user == kAnonymousUser) return levels;
+  for (const Level level : kLevelsAboveRead) {
+    // Of the invited, only the holder of a capability gets here, and that stands for no more.
+    if (principal.is_invited && level != Level::administrator && level != Level::write) continue;
+    if (policy_.decide(level, principal) == AccessPolicy::Decision::granted) levels.push_back(level);
+  }
+  return levels;
 }
 
 // Finds the account if there is a uid, and otherwise the host's names; then rules again.

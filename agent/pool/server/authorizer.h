@@ -38,6 +38,8 @@ class Authorizer {
 
   // `done` is called at once, or later for as long as `lookup` is kept. With `uid`, that account is the user.
   void rule(Level level, Principal principal, std::optional<uid_t> uid, loop::Background& lookup, Done done);
+  // Those above READ, of a principal that a ruling has been asked about all levels of.
+  std::vector<Level> levels_of(const Principal& principal) const;
 
  private:
   struct KnownHost {

@@ -38,6 +38,10 @@ std::span<const CommandSpec> all_commands() {
       {kConfigVal, "CONFIG_VAL", Level::read, kPayload | kToEither | kAsksWho, serve_config_value},
       {kDcConfigVal, "DC_CONFIG_VAL", Level::read, kPayload | kToEither | kAsksWho, serve_config_value},
 
+      {kDcConfigPersist, "DC_CONFIG_PERSIST", Level::read, kPayload | kToEither | kAsksWho, serve_set_knob},
+      {kDcConfigRuntime, "DC_CONFIG_RUNTIME", Level::read, kPayload | kToEither | kAsksWho, serve_set_knob},
+      // HTCondor asks only for WRITE, which by default any job on this host has.
+      {kAuthenticatedClassAdCommand, "CA_AUTH_CMD", kAdmin, kPayload | kToStartd, serve_update_machine_ad},
       {kDrainJobs, "DRAIN_JOBS", kAdmin, kPayload | kToStartd, serve_drain},
       {kCancelDrainJobs, "CANCEL_DRAIN_JOBS", kAdmin, kPayload | kToStartd, serve_cancel_drain},
       {kVacateAllClaims, "VACATE_ALL_CLAIMS", kAdmin, kToStartd, serve_vacate},

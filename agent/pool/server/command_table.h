@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "agent/pool/links/publisher.h"
 #include "agent/pool/server/requests.h"
@@ -28,7 +29,7 @@ struct CommandCall {
   std::string requester;
   wire::Ip peer;
   bool peer_is_local;
-  bool is_anonymous;
+  std::vector<Level> levels;  // with kAsksWho, those above READ that the peer has
   std::optional<wire::ClaimId> session_claim;
   Daemon addressee;
   Services& services;
@@ -45,7 +46,7 @@ struct CommandSpec {
     kOnClaim = 2,   // a claim's session admits it
     kToStartd = 4,  // the startd's capability admits it
     kToMaster = 8,  // the master's does
-    kAsksWho = 16,  // an anonymous peer is told less
+    kAsksWho = 16,  // what it does depends on the peer's levels
   };
 
   bool has_payload() const { return (traits & kPayload) != 0; }
@@ -80,6 +81,8 @@ Result<> serve_drain_then_power(CommandCall& call);
 Result<> serve_vacate(CommandCall& call);
 Result<> serve_reconfig(CommandCall& call);
 Result<> serve_power(CommandCall& call);
+Result<> serve_set_knob(CommandCall& call);
+Result<> serve_update_machine_ad(CommandCall& call);
 Result<> serve_invalidate_key(CommandCall& call);
 
 // query_commands.cpp

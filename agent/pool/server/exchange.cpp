@@ -57,8 +57,9 @@ Result<> Exchange::shake_hands(wire::MessageReader message) {
     step = TRY(handshake_.negotiate(connection_->framer(), std::move(offer)));
   }
   if (step == Step::identified) {
-    const auto& [token, uid] = handshake_.identity();
+    const auto& [token, uid, password_user] = handshake_.identity();
     Principal principal{.user = token ? token->subject : std::string(kAnonymousUser), .ip = principal_.ip};
+    if (password_user) principal.user = *password_user;
     if (token) principal.scopes = token->scopes;
     authorize(command_->level, std::move(principal), uid);
   }
@@ -89,6 +90,7 @@ Result<> Exchange::refuse_session(bool is_known, Error why) {
 }
 
 void Exchange::authorize(Level level, Principal principal, std::optional<uid_t> uid) {
+  principal.is_asked_about_all_levels = (command_->traits & CommandSpec::kAsksWho) != 0;
   server_.authorizer().rule(level, std::move(principal), uid, lookup_,
                             [this, level](Authorizer::Ruling ruling) {
                               const auto held = shared_from_this();
@@ -155,7 +157,7 @@ Result<> Exchange::run(wire::MessageReader payload) {
                    .requester = requester(),
                    .peer = principal_.ip,
                    .peer_is_local = is_same_host(own_end().ip, principal_.ip),
-                   .is_anonymous = principal_.user == kAnonymousUser,
+                   .levels = server_.authorizer().levels_of(principal_),
                    .session_claim = session_ ? session_->claim : std::nullopt,
                    .addressee = to_master ? Daemon::master : Daemon::startd,
                    .services = server_.services(),

@@ -26,6 +26,17 @@ Error explain_listen_failure(int code, const wire::IpPort& where) {
   return error;
 }
 
+std::vector<std::uint16_t> ports_to_try(const NetworkOptions& options) {
+  std::vector<std::uint16_t> ports;
+  if (options.port != 0) ports.push_back(options.port);
+  if (options.port != 0 && !options.port_may_differ) return ports;
+  // A port that the kernel chose for one address may be taken on another.
+  if (options.lowest_port == 0) ports.resize(ports.size() + kFreePortAttempts);
+  for (int port = options.lowest_port; port != 0 && port <= options.highest_port; ++port)
+    ports.push_back(static_cast<std::uint16_t>(port));
+  return ports;
+}
+
 }  // namespace
 
 Result<std::unique_ptr<Listener>> Listener::open(loop::EventLoop& loop, const NetworkOptions& options,
@@ -42,18 +53,18 @@ Result<std::unique_ptr<Listener>> Listener::open(loop::EventLoop& loop, const Ne
     if (options.ipv4) ips.push_back(*wire::Ip::parse("0.0.0.0"));
     if (options.ipv6) ips.emplace_back();
   }
-  // A port that the kernel chose for one address may be taken on another.
-  Result<> listening = listener->listen_on_all(ips);
-  for (int attempt = 1; !listening && options.port == 0 && attempt < kFreePortAttempts; ++attempt) {
-    listening = listener->listen_on_all(ips);
+  Result<> listening;
+  for (const std::uint16_t port : ports_to_try(options)) {
+    listening = listener->listen_on_all(ips, port);
+    if (listening || (listening.error().code != EADDRINUSE && listening.error().code != EACCES)) break;
   }
   TRY(listening);
   return listener;
 }
 
-Result<> Listener::listen_on_all(const std::vector<wire::Ip>& ips) {
+Result<> Listener::listen_on_all(const std::vector<wire::Ip>& ips, std::uint16_t port) {
   sockets_.clear();
-  port_ = options_.port;
+  port_ = port;
   for (const wire::Ip& ip : ips) {
     const Result<> listening = listen_on(ip);
     const bool lacks_protocol = !listening && listening.error().code == EAFNOSUPPORT && ips.size() > 1;

@@ -35,7 +35,7 @@ class Listener {
 
   Listener(loop::EventLoop& loop, NetworkOptions options, Events events)
       : loop_(loop), options_(std::move(options)), events_(std::move(events)) {}
-  Result<> listen_on_all(const std::vector<wire::Ip>& ips);
+  Result<> listen_on_all(const std::vector<wire::Ip>& ips, std::uint16_t port);
   Result<> listen_on(const wire::Ip& ip);
   void accept_from(int listener);
   void set_accepting(bool accepting);

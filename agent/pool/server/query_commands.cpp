@@ -83,11 +83,15 @@ class AdQuery {
   std::size_t next_slot_ = 0;
 };
 
+bool is_from_administrator(const CommandCall& call) {
+  return std::ranges::count(call.levels, Level::administrator) > 0;
+}
+
 // The names that match a pattern, of the knobs that the peer would be told.
 class KnobNameQuery {
  public:
   KnobNameQuery(const CommandCall& call, std::string_view pattern)
-      : handler_(call.services.handler), is_anonymous_(call.is_anonymous) {
+      : handler_(call.services.handler), is_administrator_(is_from_administrator(call)) {
     knob_.set("Pattern", pattern);
   }
 
@@ -99,14 +103,14 @@ class KnobNameQuery {
     }
     const std::string& name = (*names_)[next_++];
     knob_.set("Name", name);
-    if (classad::evaluate(test_, &knob_).is_true() && handler_.may_tell_knob(name, is_anonymous_))
+    if (classad::evaluate(test_, &knob_).is_true() && handler_.may_tell_knob(name, is_administrator_))
       answer.string(name);
     return false;
   }
 
  private:
   CommandHandler& handler_;
-  bool is_anonymous_;
+  bool is_administrator_;
   classad::Expr test_ = *classad::parse_expr(R"(regexp(Pattern, Name, "i"))");
   classad::Ad knob_;
   std::optional<std::vector<std::string>> names_;
@@ -115,18 +119,18 @@ class KnobNameQuery {
 
 // A withheld knob is refused: "not defined" would mislead.
 QueryQueue::Step knob_query(const CommandCall& call, const std::string& name) {
-  return [&handler = call.services.handler, name, is_anonymous = call.is_anonymous,
+  return [&handler = call.services.handler, name, is_administrator = is_from_administrator(call),
           is_old_dialect =
               call.command == wire::command::kConfigVal](wire::MessageWriter& answer) -> Result<bool> {
-    TRY(handler.may_tell_knob(name, is_anonymous));
+    TRY(handler.may_tell_knob(name, is_administrator));
     const std::optional<ConfigValue> knob = handler.config_value(name);
     if (is_old_dialect) {
       answer.string(knob ? knob->value : "Not defined");
     } else if (knob) {
       answer.string(knob->value);
       answer.string(
-          fmt::format("{} = {}", to_upper(knob->name), is_anonymous ? knob->value : knob->raw_value));
-      answer.string(is_anonymous ? "<Withheld>" : knob->location);
+          fmt::format("{} = {}", to_upper(knob->name), is_administrator ? knob->raw_value : knob->value));
+      answer.string(is_administrator ? knob->location : "<Withheld>");
       answer.null_string().string("0");  // no default is told, and no use counted
     } else {
       answer.null_string();

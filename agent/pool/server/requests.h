@@ -177,6 +177,15 @@ struct ConfigValue {
   std::string location;   // "file, line N"
 };
 
+// condor_config_val -set, -rset and their opposites.
+struct KnobChange {
+  std::string name;
+  std::optional<std::string> value;  // nothing: unset it
+  bool is_persistent = false;
+  std::vector<std::string> levels;  // the peer's, such as "ADMINISTRATOR"
+  std::string requester;
+};
+
 class CommandHandler {
  public:
   virtual ~CommandHandler() = default;
@@ -203,7 +212,10 @@ class CommandHandler {
   virtual void reconfigure(const std::string& requester) = 0;
   virtual void power(const PowerRequest& request) = 0;
   // A failure says why the knob is withheld.
-  virtual Result<> may_tell_knob(const std::string& name, bool is_anonymous) = 0;
+  virtual Result<> may_tell_knob(const std::string& name, bool is_administrator) = 0;
+  // It takes effect at the next reconfiguration. False if it is refused.
+  virtual bool set_knob(const KnobChange& change) = 0;
+  virtual void update_machine_ad(const classad::Ad& attributes, const std::string& requester) = 0;
   virtual std::optional<ConfigValue> config_value(const std::string& name) = 0;
   // Every knob that is set, for condor_config_val -dump.
   virtual std::vector<std::string> config_names() = 0;

@@ -6,6 +6,7 @@ namespace startd::wire::command {
 inline constexpr int kUpdateStartdAd = 0;
 inline constexpr int kUpdateMasterAd = 2;
 inline constexpr int kQueryStartdAds = 5;
+inline constexpr int kQueryScheddAds = 6;
 inline constexpr int kInvalidateStartdAds = 13;
 inline constexpr int kInvalidateMasterAds = 15;
 inline constexpr int kQueryMultipleAds = 53;
@@ -45,9 +46,13 @@ inline constexpr int kDaemonsOffPeaceful = 484;
 inline constexpr int kRestartPeaceful = 485;
 inline constexpr int kDrainJobs = 512;
 inline constexpr int kCancelDrainJobs = 513;
+inline constexpr int kDirectAttach = 531;
 inline constexpr int kDeactivateClaimFinalTransfer = 561;
+inline constexpr int kAuthenticatedClassAdCommand = 1000;
 inline constexpr int kClassAdCommand = 1200;
 
+inline constexpr int kDcConfigPersist = 60002;
+inline constexpr int kDcConfigRuntime = 60003;
 inline constexpr int kDcReconfig = 60004;
 inline constexpr int kDcOffGraceful = 60005;
 inline constexpr int kDcOffFast = 60006;

@@ -74,9 +74,12 @@ Result<std::vector<IpPort>> resolve(const std::vector<Endpoint>& routes) {
   return found;
 }
 
-Result<Fd> start_connect(const IpPort& peer) {
+Result<Fd> start_connect(const IpPort& peer, const std::optional<Ip>& source) {
   const SocketAddress address(peer);
   Fd fd(socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (const SocketAddress own({source.value_or(Ip())});
+      fd && source && bind(fd.get(), own.get(), own.size()) != 0)
+    return fail_errno("cannot connect from {}", source->text());
   if (!fd || (connect(fd.get(), address.get(), address.size()) != 0 && errno != EINPROGRESS)) {
     const int code = errno;
     return system_error(code, "cannot connect to " + peer.text());

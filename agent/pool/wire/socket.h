@@ -39,7 +39,7 @@ Result<std::vector<Ip>> resolve(const std::string& host);
 Result<std::vector<IpPort>> resolve(const std::vector<Endpoint>& routes);
 
 // Call finish_connect() once the socket is writable.
-Result<Fd> start_connect(const IpPort& peer);
+Result<Fd> start_connect(const IpPort& peer, const std::optional<Ip>& source = {});
 Result<> finish_connect(int socket, const IpPort& peer);
 // For an accepted socket.
 void tune_connection(int socket);

@@ -19,6 +19,14 @@ constexpr std::string_view kOwnSubfolder = "startd-agent";
 std::string personal_folder(const config::Settings& settings, std::string_view knob) {
   const char* state = std::getenv("XDG_STATE_HOME");
   const char* home = std::getenv("HOME");
+  // One user may run several pilots on a host, each in a folder of its own.
+  const std::string pilot =
+      settings.config->is_set("LOCAL_DIR") ? settings.config->value("LOCAL_DIR").value_or("") : "";
+  struct stat info {};
+  if (!pilot.empty() && (stat(pilot.c_str(), &info) != 0 || access(pilot.c_str(), W_OK) == 0))
+    return fmt::format("{}/{}", pilot, to_lower(knob));
+  if (state == nullptr && home == nullptr && settings.daemon.log.is_set)
+    return fmt::format("{}/{}", settings.daemon.log.path, to_lower(knob));
   const std::string base =
       state != nullptr ? state : fmt::format("{}/.local/state", home != nullptr ? home : "");
   return fmt::format("{}/startd-agent/{}/{}", base, settings.pool.full_hostname, to_lower(knob));

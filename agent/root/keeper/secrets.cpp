@@ -2,8 +2,11 @@
 
 #include <sys/stat.h>
 
+#include <cstdlib>
+
 #include "probes/base/files.h"
 #include "probes/base/log.h"
+#include "probes/host/privileges.h"
 
 namespace startd::root {
 namespace {
@@ -38,6 +41,12 @@ void attach_folder(const std::string& folder, std::string_view mark, ChannelMess
 
 void attach_secrets(const config::SecuritySettings& settings, ChannelMessage& message) {
   attach_folder(settings.token_folder, kTokenMark, message);
+  const char* home = privileges().switches_users ? nullptr : std::getenv("HOME");
+  std::string further = settings.user_token_folder;
+  if (further.empty() && home != nullptr) further = fmt::format("{}/.condor/tokens.d", home);
+  if (!further.empty() && further != settings.token_folder) attach_folder(further, kTokenMark, message);
+  if (settings.use_password || settings.allow_password)
+    attach_secret(settings.password_file, fmt::format("{}POOL", kPasswordMark), message);
   attach_secret(settings.pool_signing_key_file, fmt::format("{}POOL", kKeyMark), message);
   attach_folder(settings.password_folder, kKeyMark, message);
 }

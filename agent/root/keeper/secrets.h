@@ -10,6 +10,7 @@ namespace startd::root {
 // A field "secret" is one of these and the file's name.
 inline constexpr std::string_view kTokenMark = "token:";
 inline constexpr std::string_view kKeyMark = "key:";
+inline constexpr std::string_view kPasswordMark = "password:";
 
 // Adds their names and descriptors to the message. A file that cannot be opened is named in the log.
 void attach_secrets(const config::SecuritySettings& settings, ChannelMessage& message);

@@ -80,7 +80,15 @@ guard::StartFailure exec_pool_job(const guard::JobSpec& spec, const guard::Envir
   const guard::Environment environment = guard::with_variables(spec.environment, more_variables);
   const std::vector<std::string> arguments =
       spec.arguments.empty() ? std::vector{spec.executable} : spec.arguments;
-  execve(spec.executable.c_str(), guard::exec_array(arguments).data(), guard::exec_array(environment).data());
+  auto argv = guard::exec_array(arguments);
+  auto envp = guard::exec_array(environment);
+  // Last, since this process may be larger than the limit already.
+  if (rlimit space{}; spec.address_space_bytes && getrlimit(RLIMIT_AS, &space) == 0) {
+    space.rlim_cur = space.rlim_max =
+        std::min(static_cast<rlim_t>(*spec.address_space_bytes), space.rlim_max);
+    setrlimit(RLIMIT_AS, &space);
+  }
+  execve(spec.executable.c_str(), argv.data(), envp.data());
   const int code = errno;
   Error error = system_error(code, "cannot run " + printable(spec.executable));
   if (code == ENOENT) error.message += guard::interpreter_advice(spec.executable);

@@ -187,8 +187,8 @@ void Rig::power(const PowerRequest& request) {
                                kSpeeds.at(static_cast<std::size_t>(request.speed))));
 }
 
-Result<> Rig::may_tell_knob(const std::string& name, bool is_anonymous) {
-  return is_anonymous || name == "NUM_SECRET" ? fail("{} is withheld", name) : Result<>();
+Result<> Rig::may_tell_knob(const std::string& name, bool is_administrator) {
+  return !is_administrator || name == "NUM_SECRET" ? fail("{} is withheld", name) : Result<>();
 }
 
 std::optional<ConfigValue> Rig::config_value(const std::string& name) {

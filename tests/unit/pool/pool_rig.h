@@ -116,7 +116,9 @@ class Rig : public CommandHandler, public AdSource {
   void vacate(const VacateRequest& request) override;
   void reconfigure(const std::string& requester) override { events.push_back("reconfigure " + requester); }
   void power(const PowerRequest& request) override;
-  Result<> may_tell_knob(const std::string& name, bool is_anonymous) override;
+  Result<> may_tell_knob(const std::string& name, bool is_administrator) override;
+  bool set_knob(const KnobChange&) override { return false; }
+  void update_machine_ad(const classad::Ad&, const std::string&) override {}
   std::optional<ConfigValue> config_value(const std::string& name) override;
   Lines config_names() override { return {"NUM_CPUS", "NUM_SECRET", "START"}; }
 

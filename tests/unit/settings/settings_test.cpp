@@ -1,5 +1,5 @@
 #include "slots/settings/knob.h"
-#include "tests/unit/config/fixture.h"
+#include "tests/unit/settings/fixture.h"
 
 namespace startd::config {
 namespace {

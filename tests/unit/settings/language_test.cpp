@@ -4,7 +4,7 @@
 #include "slots/config/limits.h"
 #include "slots/config/template_table.h"
 #include "slots/settings/check.h"
-#include "tests/unit/config/fixture.h"
+#include "tests/unit/settings/fixture.h"
 
 namespace startd::config {
 namespace {
@@ -192,7 +192,7 @@ TEST_CASE_METHOD(Site, "any soup of tokens gives an error or a configuration tha
       continue;
     }
     ++loaded_count;
-    const Config copy = test::must(Config::decode(loaded->encode()));
+    const Config copy = test::must(decode(loaded->encode()));
     CHECK(copy.encode() == loaded->encode());
     CHECK(copy.value("A").value_or("failed") == loaded->value("A").value_or("failed"));
     if (round % 8 != 0) continue;

@@ -2,7 +2,7 @@
 
 #include "probes/base/files.h"
 #include "slots/settings/reference.h"
-#include "tests/unit/config/fixture.h"
+#include "tests/unit/settings/fixture.h"
 
 namespace startd::config {
 namespace {
@@ -56,8 +56,11 @@ TEST_CASE_METHOD(CheckedSite, "other daemons' knobs and the site's own macros ra
   CHECK(
       report("SCHEDD_INTERVAL = 5\nNEGOTIATOR.NUM_CPU = x\nMAX_JOBS_RUNNING = 9\nALLOW_WRITE_COLLECTOR = *\n"
              "SCHEDD_ATTRS = A\nSCHEDD_CRON_JOBLIST = a\nMAX_STARTER_LOG = 1\nSHADOW_RENICE_INCREMENT = 1\n"
-             "DAEMON_LIST = MASTER STARTD MINE\nMINE = /bin/mine\nMINE_ARGS = -f\n"
+             ""
              "use ROLE : Submit, CentralManager\nuse FEATURE : AssignAccountingGroup(map)\n"
+             "DAEMON_LIST = MASTER STARTD\nENABLE_BACKFILL = false\nBACKFILL_SYSTEM = "
+             "BOINC\nLVM_BACKING_FILE = /a\n"
+             "UPDATE_COLLECTOR_WITH_TCP = True\nMASTER_ATTRS = Pilot\nPilot = 1\nPROCD_DEBUG = 1\n"
              "NUM_GPUS = 2\nJAVA_MEM = 9\nMEMORY = $(NUM_GPUS) * $INT(JAVA_MEM)\n"
              "KIND = big\nSIZE_big = 3\nNUM_CPUS = $(SIZE_$(KIND))$(EXTRA)\n"
              "FLAG = 1\nELSEWHERE = 1\nif ! defined FLAG\nSTART = $(ELSEWHERE)\nendif\n"
@@ -77,6 +80,14 @@ TEST_CASE_METHOD(CheckedSite, "every bad value is reported once, in the order of
 
 TEST_CASE_METHOD(CheckedSite, "what has no effect is explained") {
   const std::pair<std::string_view, std::string_view> cases[] = {
+      {"DAEMON_LIST = MASTER STARTD MINE\nMINE = /bin/mine", "names MINE, which the agent does not start"},
+      {"BACKFILL_SYSTEM = BOINC\nENABLE_BACKFILL = true", "BACKFILL_SYSTEM is not honoured"},
+      {"HIBERNATE = isUndefined(State) ? false : 3", "HIBERNATE is not honoured"},
+      {"CLAIM_PARTITIONABLE_LEFTOVERS = false", "CLAIM_PARTITIONABLE_LEFTOVERS is not honoured"},
+      {"SLOT_TYPE_1.JOB_RENICE_INCREMNT = 1", "did you mean SLOT_TYPE_1.JOB_RENICE_INCREMENT?"},
+      {"START = yes", "START uses yes, which is read as an attribute"},
+      {"START = RecentJobStarts < 9", "RecentJobStarts, which the agent does not publish"},
+      {"STARTD.DAEMON_SHUTDOWN = slot1_State == \"Owner\"", "STARTD_SLOT_ATTRS does not list it"},
       {"HIBERNATE = 3", "warning: HIBERNATE is not honoured"},
       {"SLOT2_CPU_AFFINITY = 1,2", "warning: SLOT2_CPU_AFFINITY is not honoured"},
       {"use FEATURE : GPUs(-divide 2)", "has no option '-divide'"},
@@ -103,29 +114,19 @@ TEST_CASE_METHOD(CheckedSite, "what has no effect is explained") {
   }
 }
 
-TEST_CASE_METHOD(CheckedSite, "a security or isolation setting that we lack stops the daemon") {
+TEST_CASE_METHOD(CheckedSite, "a security setting that we lack stops the daemon") {
   for (const std::string_view line : {
            "SEC_DEFAULT_AUTHENTICATION_METHODS = SSL, KERBEROS",
-           "SEC_CLIENT_AUTHENTICATION_METHODS = FS, PASSWORD",
-           "ALLOW_CLIENT = *.example.org",
-           "DENY_CLIENT = 192.0.2.*",
+           "SEC_CLIENT_AUTHENTICATION_METHODS = FS",
            "SEC_DAEMON_AUTHENTICATION_METHODS_STARTD = SSL",
            "SEC_DEFAULT_CRYPTO_METHODS = BLOWFISH",
            "SEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION = false",
-           "ENCRYPT_EXECUTE_DIRECTORY = true",
-           "STARTER.SINGULARITY_JOB = TARGET.Owner != \"admin\"",
-           "NAMED_CHROOT = A=/a",
-           "STARTD_ENFORCE_DISK_LIMITS = true",
-           "SLOT1_JOB_HOOK_KEYWORD = SITE",
-           "CGROUP_MEMORY_LIMIT_POLICY = custom",
-           "NO_JOB_NETWORKING = true\nSTARTD_ATTRS = NO_JOB_NETWORKING",
        }) {
     INFO(line);
     CHECK(mentions(relative(test::error_of(require_safe_to_serve(config(line)))), "main.conf:1: "));
   }
   CHECK(require_safe_to_serve(config("use SECURITY : get_htcondor_idtokens FIPS\nHIBERNATE = 3")));
   CHECK(require_safe_to_serve(config("SEC_DEFAULT_AUTHENTICATION_METHODS = SSL, idtokens")));
-  CHECK(require_safe_to_serve(config("NAMED_CHROOT = A=/a\nSTARTD.NAMED_CHROOT =")));
 }
 
 TEST_CASE_METHOD(CheckedSite, "start-up mentions typos, old names and what was left out, and nothing else") {

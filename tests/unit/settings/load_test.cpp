@@ -1,5 +1,5 @@
 #include "probes/base/files.h"
-#include "tests/unit/config/fixture.h"
+#include "tests/unit/settings/fixture.h"
 
 namespace startd::config {
 
@@ -123,11 +123,11 @@ TEST_CASE_METHOD(Site, "an encoded configuration carries the variables that it r
   sources.environment = {{"SITE", "north"}, {"SECRET", "hunter2"}};
   const std::string bytes = config("X = $ENV(SITE) $RANDOM_INTEGER(0, 1000000)\nwarning : careful").encode();
   CHECK(!mentions(bytes, "hunter2"));
-  const Config copy = test::must(Config::decode(bytes));
+  const Config copy = test::must(decode(bytes));
   CHECK(test::must(copy.value("X")) == value("X = $ENV(SITE) $RANDOM_INTEGER(0, 1000000)"));
   CHECK(relative(copy.warnings().at(0).describe()) == "main.conf:2: warning: careful");
-  CHECK(!Config::decode(bytes.substr(0, bytes.size() - 3)));
-  CHECK(!Config::decode(""));
+  CHECK(!decode(bytes.substr(0, bytes.size() - 3)));
+  CHECK(!decode(""));
 }
 
 TEST_CASE_METHOD(Site, "the name service is asked once, and only for a macro that is used") {
@@ -145,7 +145,7 @@ TEST_CASE_METHOD(Site, "the name service is asked once, and only for a macro tha
   CHECK(test::must(loaded.value("X")) == "ann ann");
   CHECK(questions == 1);
   CHECK(!loaded.find("TILDE"));
-  CHECK(test::must(test::must(Config::decode(loaded.encode())).value("USERNAME")) == "ann");
+  CHECK(test::must(test::must(decode(loaded.encode())).value("USERNAME")) == "ann");
   CHECK(questions == 2);
 }
 

@@ -1,0 +1,39 @@
+// Offers the unclaimed slots straight to one schedd, in place of a negotiator.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "agent/pool/links/publisher.h"
+#include "agent/pool/links/standing_link.h"
+
+namespace startd::pool {
+
+class DirectAttach {
+ public:
+  // Starts at once, and follows the context's options.
+  DirectAttach(LinkContext& context, const Publisher& publisher);
+
+ private:
+  using Request = std::function<wire::MessageWriter()>;
+  using Answer = std::function<Result<>(wire::MessageReader&)>;
+
+  void find_schedd();
+  void offer_slots(const std::string& address);
+  wire::MessageWriter offers() const;
+  // One command with one answer. It ends the one before.
+  void call(const std::string& peer, int command, Request request, Answer answer);
+  void note(const std::string& problem);
+
+  LinkContext& context_;
+  const Publisher& publisher_;
+  std::size_t failures_ = 0;  // in a row; they also choose the collector
+  std::string last_problem_;
+  std::unique_ptr<Dial> dial_;
+  std::unique_ptr<Connection> connection_;
+  loop::Timer next_step_;
+  loop::Timer next_round_;
+};
+
+}  // namespace startd::pool
