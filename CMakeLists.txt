@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(startd-agent VERSION 0.1.0 LANGUAGES CXX)
+project(startd-agent VERSION 0.2.0 LANGUAGES CXX)
 
 option(STARTD_WERROR "Treat warnings as errors" OFF)
 option(STARTD_WITH_LIBCPUID "Use libcpuid if it is installed" ON)

@@ -11,6 +11,7 @@
 #include "probes/cpu/cpuinfo.h"
 #include "probes/cpu/hwloc_reading.h"
 #include "probes/host/allowance.h"
+#include "probes/host/enclosure.h"
 #include "probes/host/host.h"
 
 namespace startd::probes {
@@ -59,11 +60,12 @@ Machine machine_without_cpus() {
 }
 
 Result<Machine> probe_host(Threads threads) {
+  (void)enclosing_batch_system();  // while hwloc is at work, the environment is hidden
   // Given both, async() does the work here if it cannot have a thread.
   const std::launch policy =
       threads == Threads::two ? std::launch::async | std::launch::deferred : std::launch::deferred;
   auto rest = std::async(
-      policy, [] { return std::tuple(machine_without_cpus(), identify_host_cpu(), read_allowance()); });
+      policy, [] { return std::tuple(machine_without_cpus(), identify_host_cpu(), read_own_allowance()); });
   HwlocReading reading = TRY(read_host_with_hwloc());
   auto [machine, cpu, allowance] = rest.get();
   machine.cpu = cpu ? *std::move(cpu) : identify(processor_of_notes(reading.notes));

@@ -13,7 +13,8 @@ Command serve_command() {
               "  agent serve -D CONDOR_HOST=cm.example.org\n"
               "  agent serve --config /etc/condor/condor_config\n"
               "\n"
-              "SIGHUP reads the configuration again. SIGTERM leaves the jobs running for the next start.\n"
+              "SIGHUP reads the configuration again. SIGTERM leaves the jobs running for the next start,\n"
+              "or evicts them where they would end with the agent: in a container or a batch job.\n"
               "Ctrl-C and SIGQUIT end them, as 'agent stop --fast' does.\n",
           .run = [](const node::NodeSource& source) {
             return root::serve(source, {daemon::run_daemon, job::run_worker, wire::warm_up});

@@ -21,6 +21,7 @@
 #include "agent/root/keeper/secrets.h"
 #include "probes/base/log.h"
 #include "probes/base/version.h"
+#include "probes/host/enclosure.h"
 #include "probes/host/privileges.h"
 
 namespace startd::daemon {
@@ -111,7 +112,7 @@ class Daemon {
         loop::SignalWatch(loop_, SIGHUP, [this] { administration_.reconfigure("SIGHUP", {}); }),
         loop::SignalWatch(loop_, SIGINT, [this] { stop(pool::PowerRequest::Speed::fast, "SIGINT"); }),
         loop::SignalWatch(loop_, SIGQUIT, [this] { stop(pool::PowerRequest::Speed::fast, "SIGQUIT"); }),
-        loop::SignalWatch(loop_, SIGTERM, [this] { exit(0); })};
+        loop::SignalWatch(loop_, SIGTERM, [this] { on_sigterm(); })};
     heartbeat_ = loop::Timer(loop_, kHeartbeat, [this] {
       heartbeat_.restart(kHeartbeat);
       keeper_.send(keeper_request(root::keeper_protocol::kAlive));
@@ -191,6 +192,11 @@ class Daemon {
 
   void stop(pool::PowerRequest::Speed speed, const std::string& requester) {
     administration_.power({pool::PowerRequest::Action::exit, speed, requester});
+  }
+
+  void on_sigterm() {
+    const std::optional<std::string> reason = probes::why_jobs_end_with(getppid());
+    reason ? administration_.evict_and_exit("SIGTERM, since " + *reason) : exit(0);
   }
 
   void exit(int status) {
@@ -332,8 +338,9 @@ class Daemon {
   // Jobs leave lost CPUs at once. The slots are then sized anew, which takes the DETECTED_* macros with it.
   void on_cpus_changed(probes::Machine machine) {
     node::Node& node = services_.node;
-    log::info("the usable CPUs have changed from {} to {}", node.machine.topology.cpus.to_string(),
-              machine.topology.cpus.to_string());
+    log::info("the agent now has CPUs {}{} and {} of memory", machine.topology.cpus.to_string(),
+              machine.cpu_quota ? fmt::format(" with a quota of {:g}", *machine.cpu_quota) : "",
+              format_size(machine.memory_bytes));
     node.layout =
         std::make_shared<const slots::Layout>(slots::restricted_to(*node.layout, machine.topology.cpus));
     node.machine = std::move(machine);

@@ -1,5 +1,7 @@
 #include "agent/daemon/host_watch.h"
 
+#include <tuple>
+
 #include "agent/daemon/clock.h"
 
 namespace startd::daemon {
@@ -7,7 +9,7 @@ namespace {
 
 // Several CPUs usually go at once, and the kernel takes a moment to update the cpusets.
 constexpr std::chrono::milliseconds kHotplugPause{200};
-// For changes that send no event: in a container, or of our cpuset.
+// For changes that send no event: those of CPUs in a container.
 constexpr std::chrono::seconds kCpusInterval{30};
 
 }  // namespace
@@ -40,6 +42,10 @@ void HostWatch::poll() {
   const config::TimingSettings& timing = services_.node.settings.timing;
   poll_timer_.restart(std::chrono::seconds(timing.polling_interval));
   take_readings();
+  if (probes::Allowance given = probes::read_own_allowance(); given != allowance_) {
+    allowance_ = std::move(given);
+    look_at_cpus();
+  }
   if (table_.has_tenants()) {
     last_used_ = now().uptime;
   } else if (timing.noclaim_shutdown > 0 && now().uptime - last_used_ > timing.noclaim_shutdown) {
@@ -79,7 +85,10 @@ void HostWatch::look_at_cpus() {
   probing_ = loop::in_background(
       services_.loop, [] { return node::probe({}); },
       [this](Result<probes::Machine> machine) {
-        if (machine && machine->topology.cpus != services_.node.machine.topology.cpus)
+        const auto capacity = [](const probes::Machine& of) {
+          return std::tie(of.topology.cpus, of.cpu_quota, of.memory_bytes, of.swap_bytes);
+        };
+        if (machine && capacity(*machine) != capacity(services_.node.machine))
           events_.cpus_changed(*std::move(machine));
       });
 }

@@ -1,4 +1,5 @@
-// Keeps the slots informed about the host: load, idle times, free disk, speed, and which CPUs exist.
+// Keeps the slots informed about the host: load, idle times, free disk, speed, and the CPUs and memory
+// that the agent is given.
 #pragma once
 
 #include <functional>
@@ -8,6 +9,7 @@
 #include "agent/loop/background.h"
 #include "probes/cpu/benchmark.h"
 #include "probes/cpu/hotplug.h"
+#include "probes/host/allowance.h"
 #include "probes/host/readings.h"
 
 namespace startd::daemon {
@@ -15,8 +17,8 @@ namespace startd::daemon {
 class HostWatch {
  public:
   struct Events {
-    std::function<void(probes::Machine)> cpus_changed;
-    std::function<void()> unused;  // no claim for STARTD_NOCLAIM_SHUTDOWN
+    std::function<void(probes::Machine)> cpus_changed;  // or the limit on them, or on memory
+    std::function<void()> unused;                       // no claim for STARTD_NOCLAIM_SHUTDOWN
   };
 
   HostWatch(Services& services, SlotTable& table, Events events);
@@ -43,6 +45,7 @@ class HostWatch {
 
   std::optional<probes::HotplugWatch> hotplug_;
   loop::IoWatch hotplug_io_;
+  probes::Allowance allowance_ = probes::read_own_allowance();
   loop::Timer cpus_timer_;
   loop::Background probing_;
 };

@@ -6,6 +6,7 @@
 #include "agent/daemon/clock.h"
 #include "probes/base/field_list.h"
 #include "probes/base/log.h"
+#include "probes/host/allowance.h"
 
 namespace startd::daemon {
 namespace {
@@ -200,7 +201,12 @@ void SlotTable::repair() {
   if (!repairs.moves.empty()) allocations_changed(repairs.moves.front().slot, repairs.moves);
   for (const slots::Stranded& stranded : repairs.stranded) {
     Slot& slot = slots_.at(stranded.slot);
-    slot.state.kill(now().uptime, {stranded.reason, policy::Cause::node_fault});
+    const std::string reason =
+        probes::online_cpus().intersects(stranded.lost_cpus)
+            ? fmt::format("its CPUs ({}) were taken from the agent, and no other is free",
+                          stranded.lost_cpus.to_string())
+            : stranded.reason;
+    slot.state.kill(now().uptime, {reason, policy::Cause::node_fault});
     touch(slot, Change::urgent);
   }
 }

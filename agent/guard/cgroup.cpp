@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "agent/guard/memory_protection.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
 
@@ -76,11 +77,26 @@ void collect_members(const std::string& folder, std::string_view file, std::vect
   }
 }
 
+std::string group_above(const std::string& folder) { return folder.substr(0, folder.rfind('/')); }
+
+Result<Fd> open_oom_alarm(const std::string& folder) {
+  Fd alarm(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  const Fd control = TRY(open_at(AT_FDCWD, folder + "/memory.oom_control", O_RDONLY));
+  TRY(put(folder, "cgroup.event_control", fmt::format("{} {}", alarm.get(), control.get())));
+  return alarm;
+}
+
+std::int64_t take_rings(const Fd& alarm) {
+  eventfd_t count = 0;
+  return alarm && eventfd_read(alarm.get(), &count) == 0 ? static_cast<std::int64_t>(count) : 0;
+}
+
 }  // namespace
 
 std::string ceiling_group_folder(const CgroupBase& base) {
   if (base.ceilings.empty()) return {};
-  return fmt::format("{}/startd-limits-{:x}", base.v2_folder, std::hash<std::string>()(base.left_group));
+  return fmt::format("{}/{}{:x}", base.v2_folder, kCeilingGroupPrefix,
+                     std::hash<std::string>()(base.left_group));
 }
 
 std::vector<std::string> job_group_folders(const CgroupBase& base, const std::string& tag) {
@@ -162,20 +178,25 @@ Result<> Cgroup::limit_memory_v1(const Guard& guard) {
     TRY(put(memory_, "memory.swappiness", 0));
   }
   // v1 kills one process and lets the others go on, so we have to hear of it.
-  oom_alarm_.reset(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-  const Fd control = TRY(open_at(AT_FDCWD, memory_ + "/memory.oom_control", O_RDONLY));
-  if (!put(memory_, "cgroup.event_control", fmt::format("{} {}", oom_alarm_.get(), control.get())))
-    oom_alarm_.reset();
+  oom_alarm_ = open_oom_alarm(memory_).value_or({});
+  parents_oom_alarm_ = open_oom_alarm(group_above(memory_)).value_or({});
+  // A shortage in the middle of this has rung only one of them.
+  take_rings(oom_alarm_);
+  take_rings(parents_oom_alarm_);
   return {};
 }
 
 Result<> Cgroup::limit_memory_v2(const Guard& guard) const {
-  // Not memory.high, which would stall a job that has nothing to reclaim.
-  if (guard.memory_soft_limit_bytes > 0) TRY(put(memory_, "memory.low", guard.memory_soft_limit_bytes));
+  TRY(put(memory_, "memory.oom.group", 1));
+  if (guard.memory_soft_limit_bytes > 0) {
+    // Not memory.high, which would stall a job that has nothing to reclaim.
+    TRY(put(memory_, "memory.low", guard.memory_soft_limit_bytes));
+    pass_protection_up(group_above(memory_));
+  }
   if (guard.memory_limit_bytes <= 0) return {};
   TRY(put(memory_, "memory.max", guard.memory_limit_bytes));
   if (!guard.allow_swap && has_file(memory_, "memory.swap.max")) TRY(put(memory_, "memory.swap.max", 0));
-  return put(memory_, "memory.oom.group", 1);
+  return {};
 }
 
 Result<> Cgroup::limit_the_rest(const Guard& guard) {
@@ -270,18 +291,23 @@ std::optional<std::int64_t> Cgroup::peak_charge() const {
   return parse_integer(get(memory_, v2_ ? "memory.peak" : "memory.max_usage_in_bytes"));
 }
 
+bool Cgroup::has_hit_own_limit_v1() const {
+  // The kernel rings the parent's first, so in this order we never see ours alone by mistake.
+  own_oom_alarms_ += take_rings(oom_alarm_);
+  own_oom_alarms_ -= take_rings(parents_oom_alarm_);
+  return (own_oom_alarms_ > 0 || !oom_alarm_) && peak_charge().value_or(0) + kChargeSlack >= memory_limit_;
+}
+
 Overrun Cgroup::overrun() const {
-  if (memory_limit_ > 0 && v2_) {
-    // A kill without an "oom" event came from a shortage elsewhere, which is not the job's fault.
-    const std::string events = get(memory_, "memory.events");
-    out_of_memory_ = keyed_number(events, "oom") > 0 && keyed_number(events, "oom_kill") > 0;
-  } else if (memory_limit_ > 0) {
-    eventfd_t count = 0;
-    const bool alarmed = oom_alarm_ ? eventfd_read(oom_alarm_.get(), &count) == 0
-                                    : keyed_number(get(memory_, "memory.oom_control"), "oom_kill") > 0;
-    if (alarmed && peak_charge().value_or(0) + kChargeSlack >= memory_limit_) out_of_memory_ = true;
+  if (has_memory()) {
+    const std::string events = get(memory_, v2_ ? "memory.events" : "memory.oom_control");
+    const bool lost_a_process = keyed_number(events, "oom_kill") > 0;
+    const bool at_own_limit =
+        memory_limit_ > 0 && (v2_ ? keyed_number(events, "oom") > 0 : has_hit_own_limit_v1());
+    // The alarm of v1 rings before the kill.
+    if (at_own_limit && (lost_a_process || oom_alarm_)) return Overrun::memory;
+    if (lost_a_process) return Overrun::shortage;
   }
-  if (out_of_memory_) return Overrun::memory;
   if (limits_processes_ && keyed_number(get(pids_, "pids.events"), "max") > 0) return Overrun::processes;
   return Overrun::none;
 }

@@ -47,6 +47,7 @@ class Cgroup {
   MemoryUse memory() const;
   // With file cache.
   std::optional<std::int64_t> peak_charge() const;
+  // Only the job's own limit makes it Overrun::memory. Any other kill for memory is a shortage.
   Overrun overrun() const;
   // Readable when overrun() should be asked; -1 where the kernel ends the whole job by itself.
   int alarm_fd() const { return oom_alarm_.get(); }
@@ -55,6 +56,7 @@ class Cgroup {
   Result<> limit_memory_v1(const Guard& guard);
   Result<> limit_memory_v2(const Guard& guard) const;
   Result<> limit_the_rest(const Guard& guard);
+  bool has_hit_own_limit_v1() const;
 
   bool v2_ = false;
   std::vector<std::string> folders_;
@@ -62,8 +64,9 @@ class Cgroup {
   std::string cpuset_, memory_, freezer_, pids_, cpu_time_;
   std::int64_t memory_limit_ = 0;
   bool limits_processes_ = false;
-  Fd oom_alarm_;
-  mutable bool out_of_memory_ = false;
+  // On v1 an alarm rings for its group and for any above it, so ours counts only beyond the parent's.
+  Fd oom_alarm_, parents_oom_alarm_;
+  mutable std::int64_t own_oom_alarms_ = 0;
 };
 
 }  // namespace startd::guard

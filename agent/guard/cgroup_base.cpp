@@ -11,6 +11,7 @@
 #include "agent/guard/process.h"
 #include "agent/guard/systemd_scope.h"
 #include "probes/base/files.h"
+#include "probes/base/log.h"
 #include "probes/base/text.h"
 #include "probes/host/privileges.h"
 
@@ -127,7 +128,14 @@ CgroupPlan plan_v2(const OwnGroup& own, bool has_systemd, const std::vector<pid_
         own.mount,
         own.path};
   };
-  if (has_systemd) return plan(CgroupRoute::scope, enclosing_slice(own.path));
+  if (has_systemd) {
+    const std::string slice = enclosing_slice(own.path);
+    const std::vector<std::string> below = split(own.path.substr(slice.size()), "/");
+    CgroupPlan scope = plan(CgroupRoute::scope, slice);
+    if (!below.empty()) scope.own_unit = below.front();
+    scope.base.ceilings = limits_below(own, slice + "/" + scope.own_unit);
+    return scope;
+  }
   const bool has_memory = has_word(group_file(own.mount, "cgroup.controllers"), "memory");
   for (std::string path = own.path;; path = parent_path(path)) {
     const std::string folder = own.mount + path;
@@ -159,15 +167,73 @@ Result<std::string> step_into_leaf(const std::string& folder) {
   return outcome.error();
 }
 
+// The kernel refuses to empty the cpuset of a group that has processes. `kind` is "cpus" or "mems".
+void widen_cpuset(const std::string& folder, std::string_view kind) {
+  const std::string all =
+      group_file(kind == "cpus" ? "/sys/devices/system/cpu" : "/sys/devices/system/node", "possible");
+  const std::string file = fmt::format("cpuset.{}", kind);
+  if (!group_file(folder, file).empty()) (void)write_file_at(AT_FDCWD, folder + "/" + file, all);
+}
+
+// What would overrule the unit's settings. Ceilings that are still wanted are written again for each job.
+void lift_stale_limits(const std::string& scope, const std::string& unit) {
+  for (const char* kind : {"cpus", "mems"}) {
+    if (group_file(unit, fmt::format("cpuset.{}", kind)).empty()) widen_cpuset(scope, kind);
+  }
+  for (const std::string& name : list_folder(scope).value_or({})) {
+    if (!name.starts_with(kCeilingGroupPrefix)) continue;
+    const std::string ceiling = fmt::format("{}/{}", scope, name);
+    for (const char* file : {"memory.max", "memory.high", "memory.swap.max", "pids.max", "cpu.max"})
+      (void)write_file_at(AT_FDCWD, fmt::format("{}/{}", ceiling, file), "max");
+    for (const char* kind : {"cpus", "mems"}) widen_cpuset(ceiling, kind);
+  }
+}
+
+std::optional<std::string> join_earlier_scope(const CgroupPlan& plan, pid_t anchor) {
+  for (const std::string& scope : scopes_of(plan.own_unit).value_or({})) {
+    const std::string folder = fmt::format("{}/{}", plan.base.v2_folder, scope);
+    if (!write_file_at(AT_FDCWD, fmt::format("{}/{}/cgroup.procs", folder, kLeafName),
+                       std::to_string(anchor)))
+      continue;
+    // Its last job may have ended just before.
+    if (std::ranges::count(scopes_of(plan.own_unit).value_or({}), scope) == 0) continue;
+    lift_stale_limits(folder, fmt::format("{}/{}", plan.base.v2_folder, plan.own_unit));
+    return scope;
+  }
+  return std::nullopt;
+}
+
+Result<> enter_scope(CgroupPlan& plan, pid_t anchor) {
+  std::optional<std::string> scope = anchor != getpid() ? join_earlier_scope(plan, anchor) : std::nullopt;
+  const std::string slice = enclosing_slice(plan.own_group);
+  if (!scope) scope = TRY(start_scope(anchor, slice.substr(slice.rfind('/') + 1), plan.own_unit));
+  plan.base.v2_folder += "/" + *scope;
+  plan.base.scope_leaf = TRY(step_into_leaf(plan.base.v2_folder));
+  const std::vector<std::string> refused = TRY(copy_resource_control(plan.own_unit, *scope));
+  if (!refused.empty()) log::warning("{}", describe_refusal(plan.own_unit, refused));
+  return {};
+}
+
+// Makes what is missing of the group that BASE_CGROUP names.
+Result<> make_named_base(const CgroupPlan& plan) {
+  std::string folder = plan.mount;
+  for (const std::string& name : split(plan.base.v2_folder.substr(folder.size()), "/")) {
+    // This can fail above a group that was delegated to us, which then has what it needs.
+    (void)enable_controllers(folder);
+    folder += "/" + name;
+    if (mkdir(folder.c_str(), 0755) != 0 && errno != EEXIST)
+      return fail_errno("cannot create the cgroup {}", folder);
+  }
+  return enable_controllers(folder);
+}
+
 Result<CgroupBase> follow_plan(CgroupPlan plan, pid_t anchor) {
   CgroupBase& base = plan.base;
   base.left_group = plan.own_group;
   if (plan.route == CgroupRoute::scope) {
-    const std::string slice = enclosing_slice(plan.own_group);
-    const std::vector<std::string> units = split(plan.own_group.substr(slice.size()), "/");
-    base.v2_folder +=
-        "/" + TRY(start_scope(anchor, slice.substr(slice.rfind('/') + 1), units.empty() ? "" : units[0]));
-    base.scope_leaf = TRY(step_into_leaf(base.v2_folder));
+    TRY(enter_scope(plan, anchor));
+  } else if (plan.route == CgroupRoute::named) {
+    TRY(make_named_base(plan));
   } else if (plan.route == CgroupRoute::leaf) {
     base.own_leaf = TRY(step_into_leaf(base.v2_folder));
   } else if (base.kind == Enforcement::cgroup2) {
@@ -179,7 +245,7 @@ Result<CgroupBase> follow_plan(CgroupPlan plan, pid_t anchor) {
 }  // namespace
 
 CgroupHost CgroupHost::current() {
-  if (!privileges().switches_users) return {};
+  if (!privileges().makes_cgroups) return {};
   // A container may see the host's /run, but that systemd would not know our process ids.
   const bool has_systemd =
       access("/run/systemd/system", F_OK) == 0 && group_file("/proc/1", "comm") == "systemd";
@@ -196,23 +262,28 @@ CgroupPlan plan_cgroups(const CgroupHost& host, const CgroupOptions& options,
   if (!own || !has_word(group_file(own->mount, "cgroup.controllers"), "cpuset")) return {plan_v1(host)};
   if (options.base.empty()) return plan_v2(*own, host.has_systemd, ours);
   const std::string folder = own->mount + "/" + join(split(options.base, "/"), "/");
-  if (!is_writable(folder) || !has_word(group_file(folder, "cgroup.controllers"), "cpuset")) return {};
-  return {{.kind = Enforcement::cgroup2, .v2_folder = folder}};
+  if (!is_writable(folder) && !is_writable(own->mount)) return {};
+  return {{.kind = Enforcement::cgroup2, .v2_folder = folder}, CgroupRoute::named, own->mount};
 }
 
 Enforcement probe_enforcement(const CgroupOptions& options) {
   return plan_cgroups(CgroupHost::current(), options, {getpid()}).base.kind;
 }
 
-bool needs_scope_anchor(const CgroupOptions& options) {
-  return plan_cgroups(CgroupHost::current(), options, {}).route == CgroupRoute::scope;
-}
-
 Result<CgroupBase> establish_cgroups(const CgroupOptions& options, const std::vector<pid_t>& ours,
                                      pid_t anchor) {
   CgroupHost host = CgroupHost::current();
   Result<CgroupBase> base = follow_plan(plan_cgroups(host, options, ours), anchor);
-  if (base || !host.has_systemd) return base;
+  if (base) return base;
+  if (!options.base.empty()) {
+    log::warning("cannot use BASE_CGROUP = {}, so jobs go where they would without it: {}", options.base,
+                 base.error().message);
+    return establish_cgroups({}, ours, anchor);
+  }
+  if (!host.has_systemd) return base;
+  log::warning(
+      "jobs get no systemd scope, so they keep only the unit's present CPU, memory and process limits: {}",
+      base.error().message);
   // systemd may not answer, as during boot. Stepping into a leaf of its unit would break that unit's restart.
   host.has_systemd = false;
   return follow_plan(plan_cgroups(host, options, {}), anchor);

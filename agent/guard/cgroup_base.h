@@ -15,12 +15,14 @@
 namespace startd::guard {
 
 inline constexpr std::string_view kJobGroupPrefix = "startd-job-";
+inline constexpr std::string_view kCeilingGroupPrefix = "startd-limits-";
 
 struct CgroupBase {
   Enforcement kind = Enforcement::affinity;
   std::map<std::string, std::string> v1_folders;  // by controller; cpuset is among them
   std::string v2_folder;
-  // The limits of the groups that we left to get there, by file name. Jobs stay under them.
+  // The limits of the groups that we left to get there, by file name. Jobs stay under them. Those of a
+  // systemd unit are not among them: its scope has them.
   std::map<std::string, std::string> ceilings;
   std::string left_group;  // jobs that come from the same one share its ceilings
   std::string scope_leaf;  // in a systemd scope: the group for our own processes
@@ -37,21 +39,22 @@ struct CgroupHost {
   static CgroupHost current();
 };
 
-enum class CgroupRoute { direct, scope, leaf };
+enum class CgroupRoute { direct, scope, leaf, named };
 
 struct CgroupPlan {
   CgroupBase base;
   CgroupRoute route = CgroupRoute::direct;
   std::string mount;
   std::string own_group;  // its path below the mount
+  std::string own_unit;   // on the way to a scope; its group is in base.v2_folder
 };
 
 // Changes nothing. `ours` are the processes that may be moved to a leaf.
 CgroupPlan plan_cgroups(const CgroupHost& host, const CgroupOptions& options, const std::vector<pid_t>& ours);
 
-// Whether establish_cgroups() would put its `anchor` into a systemd scope.
-bool needs_scope_anchor(const CgroupOptions& options);
-// The scope lives while `anchor`, or any other process, is in it.
+// `anchor` goes into the systemd scope, if there is to be one, which lives while any process is in it. An
+// anchor other than the caller joins the scope that earlier jobs of our unit are in, so that they share its
+// limits.
 Result<CgroupBase> establish_cgroups(const CgroupOptions& options, const std::vector<pid_t>& ours,
                                      pid_t anchor);
 

@@ -8,6 +8,7 @@
 #include <functional>
 
 #include "agent/guard/cgroup.h"
+#include "agent/guard/memory_protection.h"
 #include "probes/base/files.h"
 
 namespace startd::guard {
@@ -74,8 +75,10 @@ Result<> clean_up_job(const Fields& cleanup) {
 
 Result<> remove_job_groups(const Fields& cleanup) {
   for (const std::string& folder : traced_groups(cleanup)) {
+    const std::int64_t protection = protected_bytes(folder);
     if (!eventually([&] { return remove_group(folder); }))
       return fail_errno("cannot remove the cgroup {}", folder);
+    if (protection > 0) pass_protection_up(folder.substr(0, folder.rfind('/')));
   }
   // This fails, as it should, while other jobs are in it.
   if (const std::string ceiling = cleanup.text("ceiling"); !ceiling.empty()) rmdir(ceiling.c_str());

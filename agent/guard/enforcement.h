@@ -9,7 +9,7 @@ namespace startd::guard {
 
 struct CgroupOptions {
   bool enabled = true;
-  // An existing cgroup v2 group that is delegated to us, such as "/batch". Empty: find or ask for one.
+  // A cgroup v2 group, such as "/batch", which is made if need be. Empty: find or ask for one.
   std::string base;
 };
 

@@ -14,12 +14,15 @@
 #include "agent/guard/cleanup.h"
 #include "agent/guard/process.h"
 #include "probes/base/text.h"
+#include "probes/host/allowance.h"
 
 namespace startd::guard {
 namespace {
 
 constexpr std::size_t kMaxNotes = 32;
 constexpr double kPolledLimitInterval = 0.2;
+constexpr double kWitnessInterval = 0.5;
+constexpr double kWitnessIntervalPerThread = 0.002;
 constexpr double kLongestEndingPause = 1;
 
 double to_seconds(const timeval& time) {
@@ -124,6 +127,7 @@ void GuardedJob::begin(pid_t pid) {
   pid_ = status_.pid = pid;
   status_.start_time = seconds_since_1970();
   started_at_ = monotonic_seconds();
+  if (!cgroup_ || !cgroup_->has_memory()) witness_.emplace(probes::count_oom_kills(), pid);
   deadline_ = started_at_ + meter_.next_interval(HUGE_VAL);
 }
 
@@ -143,6 +147,7 @@ Result<> GuardedJob::pin() {
 void GuardedJob::hand_over() {
   guard_ = {.cpus = guard_.cpus, .cpu_count = guard_.cpu_count, .pin = false};
   handed_over_ = true;
+  witness_.reset();
 }
 
 // Only a cpuset makes the kernel refuse a CPU that the job has lost.
@@ -312,6 +317,16 @@ void GuardedJob::sample() {
   const bool polls_memory = guard_.memory_limit_bytes > 0 && !(cgroup_ && cgroup_->has_memory());
   deadline_ = now + meter_.next_interval(polls_memory ? kPolledLimitInterval : HUGE_VAL);
   if (!slept) end_for(find_overrun());
+  if (witness_ && !ending_) look_for_shortage(now);
+}
+
+void GuardedJob::look_for_shortage(double now) {
+  if (witness_->lost_a_process(now, probes::count_oom_kills(), sizes_of(processes())))
+    return end_for(Overrun::shortage);
+  // The longer the pause, the likelier that a child's own end falls together with a neighbour's kill.
+  if (witness_->has_large_child())
+    deadline_ =
+        std::min(deadline_, now + kWitnessInterval + meter_.last().threads * kWitnessIntervalPerThread);
 }
 
 void GuardedJob::publish_usage() {
@@ -356,6 +371,13 @@ void GuardedJob::child_ended(const EndedChild& child) {
   if (pid != pid_) return;
   pid_ = 0;
   status_.wait_status = wait_status;
+  if (witness_ && !ending_ &&
+      witness_->ended_it(monotonic_seconds(), probes::count_oom_kills(), wait_status,
+                         largest_process_bytes_)) {
+    const std::int64_t limit = guard_.memory_limit_bytes;
+    end_for(limit > 0 && largest_process_bytes_ - most_cache_bytes_ > limit ? Overrun::memory
+                                                                            : Overrun::shortage);
+  }
   read_start_reports();
   kill();
 }

@@ -17,6 +17,7 @@
 #include "agent/guard/cpu_view.h"
 #include "agent/guard/environment.h"
 #include "agent/guard/process.h"
+#include "agent/guard/shortage.h"
 #include "agent/guard/usage_meter.h"
 #include "probes/base/channel.h"
 
@@ -89,6 +90,7 @@ class GuardedJob {
   void publish_usage();
   std::int64_t unsampled_peak();
   Overrun find_overrun() const;
+  void look_for_shortage(double now);
   void end_for(Overrun overrun);
   bool kill_processes() const;
   void conclude();
@@ -115,6 +117,7 @@ class GuardedJob {
   double ending_pause_ = 0.001;
 
   UsageMeter meter_;
+  std::optional<ShortageWitness> witness_;  // where no cgroup counts the job's memory
   CpuTime reaped_cpu_;
   std::int64_t largest_process_bytes_ = 0;
   std::int64_t most_cache_bytes_ = 0;

@@ -117,6 +117,15 @@ std::optional<Verdict> blame_for_exit(const guard::JobStatus& status, const slot
     case guard::Overrun::threads:
       return held(0, "The job " + guard::oversubscription_advice(status.usage, static_cast<int>(slot.cpus)));
     case guard::Overrun::shortage:
+      // Without a hard limit, a job that fits no node would otherwise come back for ever.
+      if (status.usage.peak_memory_bytes > slot.memory_mib * kMiB) {
+        return Verdict{
+            Party::node,
+            {node::hold_code_of(status.overrun), kOutOfMemorySubcode,
+             fmt::format(
+                 "The node ran short of memory while the job used more than its request_memory of {} MB",
+                 slot.memory_mib)}};
+      }
       return Verdict{.hold = {.reason = "the kernel killed the job because the node was short of memory"}};
     case guard::Overrun::none: break;
   }

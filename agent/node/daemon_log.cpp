@@ -1,11 +1,13 @@
 #include "agent/node/daemon_log.h"
 
+#include <sys/fsuid.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
 #include <cstdlib>
 #include <ctime>
+#include <functional>
 #include <memory>
 
 #include "probes/base/fd.h"
@@ -16,6 +18,7 @@
 namespace startd::node {
 namespace {
 
+constexpr const char* kLogName = "/AgentLog";
 constexpr std::size_t kLongestLine = 4000;  // so that one write to a pipe cannot block halfway
 
 bool stderr_is_journal() {
@@ -37,14 +40,20 @@ void write_to_stderr(std::string_view line) {
   if (is_writable(STDERR_FILENO)) (void)write_all(STDERR_FILENO, line);
 }
 
-}  // namespace
+// The folder is the daemon's, which could lay a link or a pipe there for root.
+void append_as(uid_t uid, gid_t gid, const std::string& path, std::string_view line) {
+  const int own_gid = setfsgid(gid);
+  const int own_uid = setfsuid(uid);
+  const Result<Fd> file =
+      open_at(AT_FDCWD, path, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK, 0644);
+  if (file) (void)write_all(file->get(), line);
+  setfsuid(own_uid);
+  setfsgid(own_gid);
+}
 
-void direct_log(const config::DaemonSettings& settings, const std::optional<std::string>& folder) {
+void set_log_sink(const config::DaemonSettings& settings, std::function<void(std::string_view)> file) {
   const bool journal = stderr_is_journal();
-  std::shared_ptr<RotatingFile> file;
-  if (folder && (!journal || settings.log.is_set)) {
-    file = std::make_shared<RotatingFile>(*folder + "/AgentLog", settings.max_log_bytes);
-  }
+  if (journal && !settings.log.is_set) file = nullptr;
   log::set_threshold(settings.debug ? log::Level::debug : log::Level::info);
   log::set_sink([journal, file](log::Level level, std::string_view text) {
     constexpr std::array<std::string_view, 4> kPriorities = {"<7>", "<6>", "<4>", "<3>"};
@@ -52,9 +61,21 @@ void direct_log(const config::DaemonSettings& settings, const std::optional<std:
     const auto index = static_cast<std::size_t>(level);
     text = text.substr(0, kLongestLine);
     const std::string line = fmt::format("{} {}{}\n", timestamp(), kLabels.at(index), text);
-    if (file) (void)file->append(line);
+    if (file) file(line);
     write_to_stderr(journal ? fmt::format("{}{}\n", kPriorities.at(index), text) : line);
   });
+}
+
+}  // namespace
+
+void direct_log(const config::DaemonSettings& settings, const std::string& folder) {
+  const auto file = std::make_shared<RotatingFile>(folder + kLogName, settings.max_log_bytes);
+  set_log_sink(settings, [file](std::string_view line) { (void)file->append(line); });
+}
+
+void direct_keepers_log(const config::DaemonSettings& settings, const std::string& folder, uid_t uid,
+                        gid_t gid) {
+  set_log_sink(settings, [=](std::string_view line) { append_as(uid, gid, folder + kLogName, line); });
 }
 
 }  // namespace startd::node

@@ -29,12 +29,14 @@ guard::Guard make_guard(const Node& node, const slots::Allocation& slot, const c
   const config::CpuSettings& cpus = node.settings.for_jobs_of(slot.type_id).cpus;
   const config::JobSettings& jobs = node.settings.for_jobs_of(slot.type_id).jobs;
   const std::int64_t memory = slot.resources.memory_mib * kMiB;
-  const bool has_reserved_cpus = node.layout->topology.cpus != node.layout->online_cpus;
+  // A job's cgroup may well have more CPUs than the agent. A described machine's need not exist.
+  const bool keeps_to_layout =
+      !node.machine.described || node.layout->topology.cpus != node.layout->online_cpus;
   return {
       .cpus = {.own = slot.cpus},
       .cpu_count = static_cast<int>(slot.resources.cpus),
       .pin = holds_for_job(cpus.assign_affinity, job),
-      .unpinned_cpus = has_reserved_cpus ? node.layout->topology.cpus : CpuSet(),
+      .unpinned_cpus = keeps_to_layout ? node.layout->topology.cpus : CpuSet(),
       .movable = (slot.movable && slot.resources.cpus == 1) || may_borrow(node.settings, job, is_safe),
       .hide_other_cpus = holds_for_job(cpus.hide_others, job),
       .memory_limit_bytes = jobs.memory_limit_policy == config::MemoryLimitPolicy::hard ? memory : 0,

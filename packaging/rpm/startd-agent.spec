@@ -1,5 +1,5 @@
 Name:           startd-agent
-Version:        0.1.0
+Version:        0.2.0
 Release:        1%{?dist}
 Summary:        Execute node for HTCondor pools that knows its hardware
 License:        Apache-2.0
@@ -70,13 +70,16 @@ getent passwd condor >/dev/null ||
 
 %preun
 %systemd_preun %{name}.service
-# Jobs outlive their daemon, so there may be some although the service was not running.
+# Those of 'agent run', and of a daemon that was started by hand.
 if [ $1 -eq 0 ] && [ -d /run/systemd/system ]; then
   systemctl stop '%{name}-jobs-*.scope' || :
 fi
 
 %postun
+if [ $1 -ge 1 ] && [ -d /run/systemd/system ] && %{_datadir}/%{name}/prepare-upgrade %{_bindir}/agent; then
+  :
 %systemd_postun_with_restart %{name}.service
+fi
 
 %files
 %license LICENSE
@@ -90,6 +93,7 @@ fi
 %{_mandir}/man5/agent.conf.5*
 %{_datadir}/bash-completion/
 %{_datadir}/zsh/
+%{_datadir}/%{name}/
 # The daemon makes these. Naming them lets an erase remove them.
 %ghost %dir %attr(0755,root,root) %{_sharedstatedir}/%{name}
 %ghost %dir %attr(0755,root,root) %{_sharedstatedir}/%{name}/execute
@@ -99,5 +103,8 @@ fi
 %ghost %dir %attr(0755,condor,condor) %{_localstatedir}/log/%{name}
 
 %changelog
+* Wed Dec 30 2026 startd-agent maintainers <maintainers@startd-agent.example> - 0.2.0-1
+- New release; CHANGELOG.md says what it adds and changes
+
 * Fri Dec 25 2026 startd-agent maintainers <maintainers@startd-agent.example> - 0.1.0-1
 - First release

@@ -87,6 +87,17 @@ void watch(const Program& program, pid_t pid, Fd& pipe, ProgramEnd& end) {
   }
 }
 
+// A site's script must not inherit the agent's shelter from the out-of-memory killer.
+void expose_to_oom_killer(pid_t pid) {
+  constexpr int kTries = 50;
+  if (!read_file("/proc/self/oom_score_adj").value_or("").starts_with('-')) return;
+  // The file is ours only once the exec is complete.
+  for (int tries = 0; tries < kTries && !has_ended(pid); ++tries) {
+    if (write_file_at(AT_FDCWD, fmt::format("/proc/{}/oom_score_adj", pid), "0")) return;
+    usleep(100);
+  }
+}
+
 }  // namespace
 
 Result<pid_t> spawn_program(const Program& program, int input, int output, int errors) {
@@ -123,6 +134,7 @@ Result<pid_t> spawn_program(const Program& program, int input, int output, int e
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) return system_error(error, "cannot run " + printable(program.arguments[0]));
+  expose_to_oom_killer(pid);
   return pid;
 }
 

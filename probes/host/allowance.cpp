@@ -4,6 +4,7 @@
 
 #include "probes/base/files.h"
 #include "probes/base/text.h"
+#include "probes/host/enclosure.h"
 #include "probes/host/host.h"
 
 namespace startd::probes {
@@ -83,9 +84,21 @@ std::optional<double> quota_of(std::optional<std::int64_t> time, std::optional<s
   return static_cast<double>(*time) / static_cast<double>(*period);
 }
 
+std::optional<CpuSet> nonempty_set(std::string_view list) {
+  CpuSet set = CpuSet::parse(list).value_or({});
+  return set.empty() ? std::nullopt : std::optional(std::move(set));
+}
+
+// Call it from the top down.
+void add_cpuset(const std::string& path, Allowance& allowance) {
+  if (std::optional<CpuSet> cpus = nonempty_set(read_file(path).value_or("")))
+    allowance.cpuset = std::move(cpus);
+}
+
 void add_v2_limits(const std::string& folder, Allowance& allowance) {
   const std::vector<std::string> cpu = split(read_file(folder + "/cpu.max").value_or(""));
   if (cpu.size() == 2) tighten(allowance.cpu_quota, quota_of(limit_in(cpu[0]), limit_in(cpu[1])));
+  add_cpuset(folder + "/cpuset.cpus.effective", allowance);
   tighten(allowance.memory_bytes, read_limit(folder + "/memory.max"));
   tighten(allowance.memory_bytes, read_limit(folder + "/memory.high"));  // past it, jobs crawl
   tighten(allowance.swap_bytes, read_limit(folder + "/memory.swap.max"));
@@ -100,6 +113,8 @@ void add_cgroup_limits(const std::string& root, Allowance& allowance) {
     tighten(allowance.cpu_quota, quota_of(read_limit(root + folder + "/cpu.cfs_quota_us"),
                                           read_limit(root + folder + "/cpu.cfs_period_us")));
   }
+  for (const std::string& folder : group_folders(mounts, memberships, "cpuset"))
+    add_cpuset(root + folder + "/cpuset.effective_cpus", allowance);
   std::optional<std::int64_t> memory_and_swap;
   const std::vector<std::string> memory_folders = group_folders(mounts, memberships, "memory");
   if (!memory_folders.empty()) {
@@ -116,23 +131,67 @@ void add_cgroup_limits(const std::string& root, Allowance& allowance) {
   }
 }
 
-std::optional<CpuSet> nonempty_set(std::string_view list) {
-  CpuSet set = CpuSet::parse(list).value_or({});
-  return set.empty() ? std::nullopt : std::optional(std::move(set));
+// Keeper and daemon, and for each CPU a supervisor and a transfer, with what the kernel needs for them.
+std::int64_t agents_own_memory(std::int64_t limit, int cpus) {
+  return std::min(limit / 8, 32 * kMiB + 4 * kMiB * cpus);
+}
+
+// `known` saves reading the allowance twice.
+const std::optional<CpuSet>& affinity_at_first_look(const Allowance* known) {
+  static const std::optional<CpuSet> mask = [known] {
+    const Allowance allowance = known != nullptr ? *known : read_allowance();
+    const CpuSet offered = allowance.cpuset ? *allowance.cpuset : online_cpus();
+    const bool is_narrower = allowance.cpus && !allowance.cpus->includes(offered - allowance.isolated_cpus);
+    return is_narrower ? allowance.cpus : std::nullopt;
+  }();
+  return mask;
+}
+
+std::string oom_counter_file() {
+  const std::string mounts = read_file("/proc/self/mountinfo").value_or("");
+  const std::string memberships = read_file("/proc/self/cgroup").value_or("");
+  for (const auto& [controller, file] :
+       {std::pair("memory", "/memory.oom_control"), std::pair("", "/memory.events")}) {
+    const std::vector<std::string> folders = group_folders(mounts, memberships, controller);
+    for (auto folder = folders.rbegin(); folder != folders.rend(); ++folder) {
+      if (!value_after(read_file(*folder + file).value_or(""), "oom_kill ").empty()) return *folder + file;
+    }
+  }
+  return "/proc/vmstat";
 }
 
 }  // namespace
 
 Allowance read_allowance(const std::string& root) {
   Allowance allowance;
-  // The kernel keeps both lists within the cpuset, so that needs no reading of its own.
+  // The kernel keeps both lists within the cpuset.
   const std::string status = read_file(root + "/proc/self/status").value_or("");
   allowance.cpus = nonempty_set(value_after(status, "Cpus_allowed_list:"));
   allowance.memory_nodes = nonempty_set(value_after(status, "Mems_allowed_list:"));
   allowance.isolated_cpus =
       nonempty_set(read_file(root + "/sys/devices/system/cpu/isolated").value_or("")).value_or(CpuSet());
   add_cgroup_limits(root, allowance);
+  allowance.is_enclosed = allowance.memory_bytes && is_in_container(root);
   return allowance;
+}
+
+Allowance read_own_allowance() {
+  Allowance allowance = read_allowance();
+  const std::optional<CpuSet>& mask = affinity_at_first_look(&allowance);
+  if (mask && allowance.cpus && mask->intersects(*allowance.cpus)) *allowance.cpus &= *mask;
+  if (allowance.memory_bytes && !enclosing_batch_system().empty()) allowance.is_enclosed = true;
+  return allowance;
+}
+
+const std::optional<CpuSet>& starting_affinity() { return affinity_at_first_look(nullptr); }
+
+CpuSet online_cpus() {
+  return CpuSet::parse(read_file("/sys/devices/system/cpu/online").value_or("")).value_or({});
+}
+
+std::int64_t count_oom_kills() {
+  static const std::string file = oom_counter_file();
+  return parse_integer(value_after(read_file(file).value_or(""), "oom_kill ")).value_or(0);
 }
 
 void apply_allowance(const Allowance& allowance, Machine& machine) {
@@ -149,8 +208,9 @@ void apply_allowance(const Allowance& allowance, Machine& machine) {
   std::int64_t node_bytes = 0;
   for (const NumaNode& node : nodes) node_bytes += node.memory_bytes;
   if (node_bytes > 0) machine.memory_bytes = std::min(machine.memory_bytes, node_bytes);
-  machine.memory_bytes =
-      std::min(machine.memory_bytes, allowance.memory_bytes.value_or(machine.memory_bytes));
+  if (const std::optional<std::int64_t> limit = allowance.memory_bytes;
+      limit && *limit < machine.memory_bytes)
+    machine.memory_bytes = *limit - (allowance.is_enclosed ? agents_own_memory(*limit, usable.size()) : 0);
   machine.swap_bytes = std::min(machine.swap_bytes, allowance.swap_bytes.value_or(machine.swap_bytes));
   if (allowance.cpu_quota && *allowance.cpu_quota < usable.size()) machine.cpu_quota = allowance.cpu_quota;
 }

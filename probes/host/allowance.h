@@ -12,18 +12,33 @@ namespace startd::probes {
 // What is absent is unlimited. A cgroup's limit is the tightest of its own and its ancestors', in v1 or v2.
 struct Allowance {
   std::optional<CpuSet> cpus;
+  std::optional<CpuSet> cpuset;  // what `cpus` would be without an affinity mask
   std::optional<CpuSet> memory_nodes;
   CpuSet isolated_cpus;
   std::optional<double> cpu_quota;
   std::optional<std::int64_t> memory_bytes;
   std::optional<std::int64_t> swap_bytes;
+  bool is_enclosed = false;  // in a container or a batch job, whose memory has to hold the agent too
+
+  bool operator==(const Allowance&) const = default;
 };
 
 // `root` is put before every path. A file that cannot be read sets no limit.
 Allowance read_allowance(const std::string& root = "");
 
+// This process's, within starting_affinity().
+Allowance read_own_allowance();
+// The mask that the agent was started with, if that was narrower than its cpuset. Before Linux 6.2, the
+// kernel forgets a mask whenever a cpuset changes around the process. Probed once.
+const std::optional<CpuSet>& starting_affinity();
+
+// All of the machine's, ours or not.
+CpuSet online_cpus();
+// The kills by the kernel for lack of memory so far: in our cgroup if that tells, else on the machine.
+std::int64_t count_oom_kills();
+
 // Cuts the machine down to the allowance. Isolated CPUs stay only where there is no other: whoever starts the
-// agent on them means it to use them.
+// agent on them means it to use them. An enclosed agent keeps back some of a memory limit for itself.
 void apply_allowance(const Allowance& allowance, Machine& machine);
 
 }  // namespace startd::probes

@@ -36,6 +36,7 @@ struct Grant {
 struct Stranded {
   std::string slot;
   std::string reason;
+  CpuSet lost_cpus;
 };
 
 struct Repairs {

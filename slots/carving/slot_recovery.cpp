@@ -98,8 +98,10 @@ Repairs SlotManager::repair() {
   for (std::size_t i = 0; i < allocations_.size(); ++i) {
     const Allocation& held = allocations_[i];
     if (held.cpus.empty()) {
-      repairs.stranded.push_back({held.name, fmt::format("its CPUs ({}) went offline, and no other is free",
-                                                         before[i].cpus.to_string())});
+      repairs.stranded.push_back(
+          {held.name,
+           fmt::format("its CPUs ({}) went offline, and no other is free", before[i].cpus.to_string()),
+           before[i].cpus});
     } else if (held.cpus != before[i].cpus) {
       repairs.moves.push_back({held.name, held.cpus});
     }

@@ -298,7 +298,7 @@ constexpr Knob kJobKnobs[] = {
     {"DISABLE_SETUID", kBoolean, unseen("false"), FIELD(all->jobs.disable_setuid),
      "Set-user-ID programs give a job no privileges."},
     {"BASE_CGROUP", kClearableText, "htcondor", FIELD(all->jobs.base_cgroup),
-     "Empty: use no cgroups. A path such as `/batch`: a delegated v2 group. Any other name: the agent finds one."},
+     "Empty: use no cgroups. A path such as `/batch`: that v2 group, made if need be. Any other name: the agent finds one."},
     {"CGROUP_MEMORY_LIMIT_POLICY", one_of("hard/custom soft none"), "hard", FIELD(all->jobs.memory_limit_policy),
      "Past its memory a job is ended, is reclaimed from first, or is left alone. `custom` turns all jobs away."},
     {"DISABLE_SWAP_FOR_JOB", kBoolean, unseen("true"), FIELD(all->jobs.disable_swap),

@@ -80,7 +80,7 @@ def test_three_steps_make_a_sound_node(node, module_pool):
     assert (slot["Name"], slot["Cpus"], slot["CpuEnforcement"]) == ("slot1@node1", 2, "cgroup2")
 
 
-def test_a_pool_job_is_pinned_and_hardened(node, module_pool):
+def test_a_pool_job_is_pinned_but_not_restricted(node, module_pool):
     script = """
         group=$(cut -d: -f3 /proc/self/cgroup); echo $group
         echo 0-1 >/sys/fs/cgroup$group/cpuset.cpus; cat /sys/fs/cgroup$group/cpuset.cpus
@@ -88,11 +88,21 @@ def test_a_pool_job_is_pinned_and_hardened(node, module_pool):
         id -un
         findmnt -no OPTIONS -T /etc | tail -n 1 | cut -d, -f1
         unshare --user --map-root-user --mount id -un
+        ulimit -n
+        grep -h CapBnd /proc/self/status | cut -f2
     """
     job = module_pool.submit(script=script)
-    group, cpuset, cpus, user, etc, in_container = job.succeeds(PATIENCE).split()
+    group, cpuset, cpus, user, etc, in_container, files, bounds = job.succeeds(PATIENCE).split()
     assert cpus == cpuset and cpus in ("0", "1")
-    assert (user, etc, in_container) == ("nobody", "ro", "root")
+    assert (user, etc, in_container) == ("nobody", "rw", "root")
+    assert int(files) >= 32768
+    of_systemd, of_daemon = node("""
+        grep CapBnd /proc/1/status | cut -f2
+        for pid in $(</proc/$(main_pid)/task/$(main_pid)/children); do
+          [[ $(</proc/$pid/comm) != agent ]] || grep CapBnd /proc/$pid/status | cut -f2
+        done
+    """).split()
+    assert bounds == of_systemd != of_daemon
     assert group.startswith("/system.slice/startd-agent-jobs-")
     assert re.search(rf"slot1_\d+\b.* {job.id}\b", node(f"logged {job.id}"))
 
@@ -128,6 +138,19 @@ def test_jobs_outlive_a_reload_a_restart_an_upgrade_and_a_crash(node, module_poo
     assert {cpus, local_cpus} == {"0", "1"}
     assert len(job.events("Execute", "JobDisconnected", "JobEvicted")) == 1
     assert job.id in node("agent history")
+
+
+def test_an_upgrade_keeps_a_daemon_whose_successor_could_not_start(node):
+    said = node("""
+        before=$(main_pid)
+        echo 'NUM_CPUS = (' >>/etc/startd-agent/agent.conf
+        dpkg -i /exchange/later.deb 2>&1
+        sed -i '$d' /etc/startd-agent/agent.conf
+        [[ $(main_pid) == $before ]]
+        agent status >&2
+    """)
+    assert "NUM_CPUS" in said
+    assert "the old daemon keeps running" in said
 
 
 def test_a_stop_sends_the_job_back_and_a_taken_port_is_explained(node, module_pool):

@@ -142,6 +142,12 @@ void Administration::power(const Power& request) {
   stop_jobs(request.speed, {"the node is shutting down", policy::Cause::shutdown});
 }
 
+void Administration::evict_and_exit(const std::string& requester) {
+  power({Power::Action::exit, Power::Speed::graceful, requester});
+  for (auto& [name, slot] : table_.slots())
+    evict(slot, false, {"the node is shutting down", policy::Cause::shutdown});
+}
+
 void Administration::proceed() {
   if (table_.has_tenants()) return;
   if (const std::optional<ActiveDrain>& drain = table_.status().drain;

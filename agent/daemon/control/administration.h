@@ -34,6 +34,8 @@ class Administration {
   Result<> vacate(const pool::VacateRequest& request);
   void reconfigure(const std::string& requester, Reconfigured done);
   void power(const pool::PowerRequest& request);
+  // Like a graceful exit, but without retirement: whoever asks will soon kill what is left.
+  void evict_and_exit(const std::string& requester);
 
  private:
   void evict(Slot& slot, bool fast, const policy::Eviction& why);

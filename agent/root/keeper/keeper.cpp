@@ -23,6 +23,7 @@
 #include "probes/base/files.h"
 #include "probes/base/log.h"
 #include "probes/base/version.h"
+#include "probes/host/enclosure.h"
 #include "probes/host/privileges.h"
 #include "slots/settings/check.h"
 
@@ -34,6 +35,8 @@ namespace protocol = keeper_protocol;
 constexpr double kSecondsBetweenStarts = 1;
 constexpr double kSecondsBetweenSweeps = 600;
 constexpr int kLockAttempts = 100;
+// After every job and most services, yet not never: a daemon that leaks is better killed, and started again.
+constexpr int kAgentOomScore = -900;
 
 using node::Configured;
 
@@ -59,7 +62,8 @@ LaunchPolicy launch_policy(const config::Settings& settings, const ServiceAccoun
           .mount_under_scratch = node::scratch_mounts(settings),
           .private_dev_shm = settings.jobs.private_dev_shm,
           .use_pid_namespaces = settings.jobs.use_pid_namespaces,
-          .no_new_privileges = settings.jobs.disable_setuid};
+          .no_new_privileges = settings.jobs.disable_setuid,
+          .leaves_sigterm_to_daemon = !probes::enclosing_batch_system().empty()};
 }
 
 // Held by keeper and daemon alike, so a successor waits for both.
@@ -98,6 +102,14 @@ void raise_descriptor_limit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+// As far as we may. Jobs raise their own scores, which must end up above ours.
+void avoid_the_oom_killer() {
+  const std::int64_t present = parse_integer(read_file("/proc/self/oom_score_adj").value_or("")).value_or(0);
+  for (const int score : {0, kAgentOomScore}) {
+    if (score < present) guard::set_oom_score(score);
+  }
+}
+
 // Only our own user's: any user can write anything into a ledger of theirs.
 std::vector<local::RunningJob> runs_without_daemon(const config::Settings& settings) {
   const config::Folder& run = settings.daemon.run;
@@ -119,6 +131,7 @@ Error start_afresh() {
   for (std::size_t at = 0; at < words.size(); at += std::string_view(&words[at]).size() + 1)
     arguments.push_back(&words[at]);
   arguments.push_back(nullptr);
+  restore_starting_affinity();
   execv(path.c_str(), arguments.data());
   return fail_errno("cannot restart {}", path);
 }
@@ -166,6 +179,7 @@ class Keeper {
     guard::close_all_except(
         {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, theirs.get(), lock_.get(), control_.get()});
     raise_descriptor_limit();
+    restore_starting_affinity();
     std::vector<local::RunningJob> earlier_runs = runs_without_daemon(current_.settings);
     Result<int> status = 1;
     if (const Result<> dropped = become(account_); !dropped) {
@@ -292,7 +306,8 @@ Result<int> serve(const node::NodeSource& source, const Programs& programs) {
   const Fd run = TRY(in_context("RUN", open_at(AT_FDCWD, run_path, O_RDONLY | O_DIRECTORY)));
   Fd lock = TRY(lock_run_folder(run.get(), run_path));
   Folders folders = TRY(make_daemon_folders(settings, account));
-  node::direct_log(settings.daemon, std::nullopt);
+  node::direct_keepers_log(settings.daemon, folders.log, account.uid, account.gid);
+  avoid_the_oom_killer();
   const Fd earlier_lock = follow_running_jobs(settings, folders);
   // Anyone may connect; the daemon checks who it is.
   Fd control = TRY(in_context(run_path, listen_unix(run.get(), std::string(kControlSocket), 0666)));

@@ -1,6 +1,7 @@
 #include "agent/root/keeper/service_account.h"
 
 #include <grp.h>
+#include <linux/capability.h>
 #include <pwd.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -47,6 +48,10 @@ Result<ServiceAccount> find_service_account(const config::Settings& settings) {
 
 Result<> become(const ServiceAccount& account) {
   if (privileges().switches_users) {
+    // Not even through a setuid program. The rest stays for the site's scripts, which may use sudo.
+    for (const int capability : {CAP_SYS_BOOT, CAP_SYS_TIME, CAP_SYS_PACCT, CAP_WAKE_ALARM, CAP_MAC_ADMIN,
+                                 CAP_MAC_OVERRIDE, CAP_AUDIT_CONTROL, CAP_BLOCK_SUSPEND})
+      prctl(PR_CAPBSET_DROP, capability);
     const int grouped =
         account.name.empty() ? setgroups(0, nullptr) : initgroups(account.name.c_str(), account.gid);
     if (grouped != 0 || setresgid(account.gid, account.gid, account.gid) != 0 ||

@@ -1,7 +1,6 @@
 #include "agent/root/supervisor/launcher.h"
 
 #include <sched.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -17,10 +16,12 @@
 #include "agent/root/supervisor/job_record.h"
 #include "agent/root/supervisor/protocol.h"
 #include "agent/root/supervisor/sandbox.h"
+#include "agent/root/supervisor/scope_anchor.h"
 #include "agent/root/supervisor/supervisor.h"
 #include "probes/base/files.h"
 #include "probes/base/log.h"
 #include "probes/base/text.h"
+#include "probes/host/allowance.h"
 #include "probes/host/privileges.h"
 
 namespace startd::root {
@@ -86,31 +87,26 @@ struct Launcher::State {
   bool sweep_again = false;
 
   void find_cgroups();
-  Result<> start_anchor();
   std::string series_key(const LaunchRequest& request) const;
   Result<> assign(const Fields& fields, Fd& link);
   Result<> find_supervisor(Assignment& job);
 };
 
-// systemd removes a scope that has no process, so this one waits in it for as long as we live.
-Result<> Launcher::State::start_anchor() {
-  anchor = TRY(guard::fork_into(0));
-  if (anchor != 0) return {};
-  guard::leave_descriptors_behind({});
-  guard::reset_signals();
-  guard::set_process_title("startd-scope", "");
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  while (getppid() == owner) pause();
-  _exit(EXIT_SUCCESS);
-}
-
 void Launcher::State::find_cgroups() {
   const Result<guard::CgroupBase> found = [&]() -> Result<guard::CgroupBase> {
-    if (guard::needs_scope_anchor(policy.cgroups)) TRY(start_anchor());
-    return guard::establish_cgroups(policy.cgroups, {owner}, anchor);
+    // Even if BASE_CGROUP takes the jobs elsewhere: a stop of the unit reaches their supervisors through the
+    // scope.
+    const guard::CgroupPlan plan =
+        guard::plan_cgroups(guard::CgroupHost::current(), {policy.cgroups.enabled}, {});
+    if (plan.route == guard::CgroupRoute::scope) anchor = TRY(start_scope_anchor(plan));
+    guard::CgroupBase base = TRY(guard::establish_cgroups(policy.cgroups, {owner}, anchor));
+    if (anchor != 0 && base.scope_leaf.empty() && !policy.cgroups.base.empty())
+      base.scope_leaf = guard::establish_cgroups({}, {}, anchor).value_or({}).scope_leaf;
+    return base;
   }();
   if (!found) log::warning("jobs get no cgroups: {}", found.error().message);
   cgroups = found.value_or({});
+  restore_starting_affinity();
 }
 
 // Equal for jobs that may use the same user, namespaces and policy.
@@ -158,9 +154,16 @@ Result<> Launcher::State::find_supervisor(Assignment& job) {
   setup.series_key = key;
   const Fd scope = cgroups.scope_leaf.empty() ? Fd() : TRY(open_at(AT_FDCWD, cgroups.scope_leaf, O_RDONLY));
   const pid_t pid = TRY(guard::fork_into(setup.has_pid_namespace ? CLONE_NEWPID : 0, scope.get()));
-  if (pid == 0) supervise(setup, std::move(job));
+  if (pid == 0) {
+    restore_starting_affinity();
+    supervise(setup, std::move(job));
+  }
   supervisors[pid] = key;
   return {};
+}
+
+void restore_starting_affinity() {
+  if (const std::optional<CpuSet>& cpus = probes::starting_affinity()) (void)guard::set_affinity(0, *cpus);
 }
 
 Result<Launcher> Launcher::create(LaunchPolicy policy, Worker worker) {
@@ -245,8 +248,7 @@ void Launcher::sweep() {
   if (!pid) return log::warning("cannot clean up after dead jobs: {}", pid.error().message);
   state_->sweeper = *pid;
   if (*pid != 0) return;
-  // It must not hold the keeper's sockets and locks open, so it logs to standard error.
-  log::set_sink({});
+  // It must not hold the keeper's sockets and locks open. The keeper's log needs no other descriptor.
   guard::leave_descriptors_behind({STDERR_FILENO, state_->jobs_folder.get()});
   guard::reset_signals();
   guard::set_process_title("startd-sweep", "");

@@ -28,11 +28,16 @@ struct LaunchPolicy {
   bool private_dev_shm = true;
   bool use_pid_namespaces = false;  // shared accounts always get one
   bool no_new_privileges = false;   // DISABLE_SETUID
+  // A batch system sends it to every process of its job, and the daemon then evicts ours in good order.
+  bool leaves_sigterm_to_daemon = false;
 };
 
 // Runs in a child of the supervisor as the job's user, in the sandbox. Any result but 0 is that process's
 // exit status. After 0 it may be called again, also for the next job of the series.
 using Worker = std::function<int(Fd)>;
+
+// For after a change of cgroups, at which the kernel may have reset it.
+void restore_starting_affinity();
 
 class Launcher {
  public:

@@ -125,7 +125,7 @@ class Supervisor {
 
   void read_signals() {
     while (const int number = guard::next_signal(signals_)) {
-      if (number != SIGTERM) continue;
+      if (number != SIGTERM || (link_ && setup_.policy.leaves_sigterm_to_daemon)) continue;
       released_ = false;
       finish();
     }

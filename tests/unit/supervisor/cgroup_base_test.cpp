@@ -56,11 +56,26 @@ TEST_CASE("a group that is ours alone gets a leaf, and systemd is asked for a sc
   CHECK(plan.base.v2_folder == tree.dir.path() + "/system.slice");
 }
 
+TEST_CASE("a scope takes the unit's limits from systemd, and only those below the unit as ceilings") {
+  const FakeCgroups tree;
+  tree.dir.write("system.slice/agent.service/memory.max", "1000\n");
+  tree.dir.write("system.slice/agent.service/inner/pids.max", "30\n");
+  const guard::CgroupPlan plan = tree.plan("/system.slice/agent.service/inner", true);
+  CHECK(plan.own_unit == "agent.service");
+  CHECK(plan.base.ceilings == std::map<std::string, std::string>{{"pids.max", "30"}});
+}
+
+TEST_CASE("a BASE_CGROUP that does not exist is to be made") {
+  const FakeCgroups tree;
+  const guard::CgroupPlan plan = tree.plan("/", false, {.base = "/not/yet"});
+  CHECK(plan.route == guard::CgroupRoute::named);
+  CHECK(plan.base.v2_folder == tree.dir.path() + "/not/yet");
+}
+
 TEST_CASE("where no group will do, enforcement is by affinity") {
   const FakeCgroups tree;
   CHECK(tree.plan("/").base.kind == guard::Enforcement::cgroup2);
   CHECK(tree.plan("/", false, {.enabled = false}).base.kind == guard::Enforcement::affinity);
-  CHECK(tree.plan("/", false, {.base = "/missing"}).base.kind == guard::Enforcement::affinity);
   CHECK(tree.plan("/startd-job-outer").base.kind == guard::Enforcement::affinity);
   tree.add(".", "7\n8\n");  // the top of a container, with others in it
   CHECK(tree.plan("/").base.kind == guard::Enforcement::affinity);
