@@ -15,7 +15,8 @@ namespace {
 
 constexpr const char* kOnlinePath = "/sys/devices/system/cpu/online";
 constexpr const char* kCpuinfoPath = "/proc/cpuinfo";
-// The files live in a tmpfs that only root can enter. Every kernel has this empty folder to mount on.
+// The files live in a tmpfs that only root can enter, and that df leaves out because it has no size. Every
+// kernel has this empty folder to mount on.
 constexpr const char* kPrivateFolder = "/proc/fs/nfsd";
 
 Result<> rewrite(const Fd& file, std::string_view content) {
@@ -85,7 +86,8 @@ Result<CpuView> CpuView::mount(const CpuSet& cpus, std::string_view cached_cpuin
   CpuView view;
   view.cached_cpuinfo_ = cached_cpuinfo;
   view.real_cpuinfo_ = TRY(open_at(AT_FDCWD, kCpuinfoPath, O_RDONLY));
-  if (::mount("startd-agent", kPrivateFolder, "tmpfs", MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=700") != 0) {
+  if (::mount("startd-agent", kPrivateFolder, "tmpfs", MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=700,size=0") !=
+      0) {
     return fail_errno("cannot mount a tmpfs");
   }
   const Result<> covered = [&]() -> Result<> {

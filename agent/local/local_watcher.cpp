@@ -7,6 +7,7 @@
 #include "agent/guard/guarded_job.h"
 #include "agent/guard/job_messages.h"
 #include "agent/guard/process.h"
+#include "agent/guard/setuid_programs.h"
 #include "probes/base/text.h"
 #include "probes/host/privileges.h"
 
@@ -66,12 +67,17 @@ class Watcher {
     if (privileges().switches_users) guard::set_oom_score(-1000);
     const bool adopted = hold_.offers_adoption() && TRY(hold_.adopt(pid, status_.movable));
     if (adopted) job_.hand_over();
-    // In a cpuset, only the filter lets a program name CPUs that it does not have. Lending is the user's
-    // choice.
-    if (!spec_.needs_setuid && (adopted || !spec_.guard.cpus.borrowed.empty())) job_.allow_disabling_setuid();
+    if (filter_outweighs_setuid(adopted)) job_.allow_disabling_setuid();
     TRY(job_.pin());
     job_.let_go();
     return {};
+  }
+
+  // Borrowing is the user's own choice. In a cpuset, only the filter lets a program name CPUs that it lacks.
+  bool filter_outweighs_setuid(bool adopted) const {
+    if (spec_.needs_setuid) return false;
+    if (!spec_.guard.cpus.borrowed.empty()) return true;
+    return adopted && (status_.movable || !guard::has_setuid_container_helpers());
   }
 
   Result<> find_cgroups() {

@@ -102,6 +102,19 @@ def test_the_daemon_confines_the_job_of_a_user_who_is_not_root(node):
     assert json.loads(report)["CpuEnforcement"] == enforcement
 
 
+@needs_root
+@two_cpus
+def test_a_confined_job_binds_to_any_cpu_unless_it_keeps_setuid(node):
+    if node.ads()[0]["CpuEnforcement"] == "affinity":
+        pytest.skip("no cgroups can be made here")
+    node.serve()
+    cpus = " ".join(map(str, os.sched_getaffinity(0)))
+    script = f'for cpu in {cpus}; do [ $(taskset -c $cpu {SHOW_CPUS}) = "$AGENT_CPU_LIST" ] || exit; done'
+    node("run", "--", "sh", "-c", script, cwd="/", **AS_NOBODY)
+    status = node("run", "--setuid", "--", "cat", "/proc/self/status", cwd="/", **AS_NOBODY).stdout
+    assert "NoNewPrivs:\t0" in status
+
+
 @pytest.mark.parametrize("user", [{}, pytest.param(AS_NOBODY, marks=needs_root)])
 def test_a_killed_run_frees_its_cpus(node, user):
     node.serve()
