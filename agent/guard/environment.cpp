@@ -43,7 +43,7 @@ Environment parallel_runtime_defaults(int cpu_count, const CpuSet& cpus) {
     return {"OMPI_MCA_rmaps_base_oversubscribe=1", "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe"};
   return {"OMPI_MCA_rmaps_base_oversubscribe=1", "OMPI_MCA_hwloc_base_use_hwthreads_as_cpus=1",
           "PRTE_MCA_prte_set_default_slots=hwthreads",
-          "PRTE_MCA_rmaps_default_mapping_policy=hwthread:hwtcpus:oversubscribe", "MKL_DYNAMIC=false"};
+          "PRTE_MCA_rmaps_default_mapping_policy=:hwtcpus:oversubscribe", "MKL_DYNAMIC=false"};
 }
 
 void set_cpu_variables(Environment& environment, const std::vector<std::string>& thread_variables,

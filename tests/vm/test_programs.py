@@ -67,12 +67,12 @@ def test_a_moved_job_can_still_bind_to_the_cpu_that_it_had(guest):
     assert bound == after
 
 
+# MPIRUN names further launchers, such as that of another major version of Open MPI.
 @pytest.mark.parametrize("mpirun", ["mpirun.openmpi", "mpirun.mpich", *os.environ.get("MPIRUN", "").split()])
 def test_mpirun_starts_a_rank_for_each_hyperthread(guest, mpirun):
     need(mpirun)
-    output = guest.sh(f"{SECOND_SOCKET}\nslot 4 {mpirun} -n 4 $show")
-    assert len(output.split()) == 4
-    assert cpu_list(",".join(output.split())) == {4, 5, 6, 7}
+    output = guest.sh(f"{SECOND_SOCKET}\nslot 4 {mpirun} -n 4 --bind-to core $show")
+    assert sorted(output.split()) == ["4-5", "4-5", "6-7", "6-7"]
 
 
 def test_a_jobs_container_mounts_its_own_proc_and_sys(guest):
