@@ -20,8 +20,8 @@ def test_a_job_binds_and_nests_a_container_also_while_the_daemon_is_away(pool):
             mkfifo go; touch waiting; read line <go
             for cpu in {" ".join(map(str, CPUS))}; do taskset -c $cpu {SHOW_CPUS}; done | sort -u >seen
             taskset -c 9999 true 2>/dev/null || echo refused
-            unshare -Urpfmn --mount-proc sh -c 'mount -t sysfs sysfs /sys && ls -d /proc/[0-9]* | wc -l' >processes
-            [ $(cat processes) -le 3 ] && [ $(cat seen) = $AGENT_CPU_LIST ] && getconf _NPROCESSORS_ONLN
+            unshare -Urpfmn --mount-proc sh -c 'mount -t sysfs sysfs /sys && ls -d /proc/[0-9]*' >processes
+            [ $(cat processes) = /proc/1 ] && [ $(cat seen) = $AGENT_CPU_LIST ] && getconf _NPROCESSORS_ONLN
             echo $MKL_DYNAMIC $OMPI_MCA_hwloc_base_use_hwthreads_as_cpus; touch done
         """,
     )

@@ -46,7 +46,7 @@ def test_without_root_bound_threads_are_brought_into_the_slot(guest):
         $as_nobody agent run --cpus 2 -- sh -c 'for cpu in 0 1; do
           taskset -c $cpu sh -c "echo \\$\\$ >$cpu.pid; exec sleep 600" & done; wait' &
         eventually test -s 0.pid -a -s 1.pid
-        are_apart_in_slot() {{ [[ $(cpus_of 0) == [4-7] && $(cpus_of 1) == [4-7] && $(cpus_of 0) != $(cpus_of 1) ]]; }}
+        are_apart_in_slot() {{ [[ $(cpus_of 0)$(cpus_of 1) == @(45|54) ]]; }}
         eventually are_apart_in_slot
     """)
 
@@ -55,7 +55,9 @@ def test_a_moved_job_can_still_bind_to_the_cpu_that_it_had(guest):
     output = guest.sh(f"""
         {SECOND_SOCKET}
         mkfifo a.go b.go
-        for job in a b; do start_job $job "read go <$job.go; workload bind \\$AGENT_CPU_LIST; exec sleep 600"; done
+        for job in a b; do
+          start_job $job "read go <$job.go; workload bind \\$AGENT_CPU_LIST; exec sleep 600"
+        done
         echo $(cpus_of a),$(cpus_of b)
         start_job wide 'exec sleep 600' --cpus 2
         echo $(cpus_of a),$(cpus_of b)

@@ -54,6 +54,20 @@ TEST_CASE("under the filter, a CPU that exists lands in the slot and any other i
   CHECK(holds_under_filter(slot, [] { return sched_setaffinity(0, 8, nullptr) != 0 && errno == EFAULT; }));
 }
 
+TEST_CASE("a pool job that needs no setuid binds within its slot, with or without root and cgroups") {
+  const CpuSet allowed = must(guard::affinity_of(0));
+  if (!runs_if(allowed.size() >= 2 && guard::can_filter_affinity_calls(), "two CPUs and seccomp")) return;
+  const bool has_cgroups = GENERATE(true, false);
+  Keeper keeper([&](LaunchPolicy& policy) {
+    policy.cgroups.enabled = has_cgroups;
+    policy.no_new_privileges = true;
+  });
+  SupervisorLink link = keeper.start(
+      "a", shell_job(fmt::format("taskset -c {} grep Cpus_allowed_list /proc/self/status", allowed.last())));
+  keeper.until(link, guard::Phase::exited);
+  CHECK(keeper.output("a") == fmt::format("Cpus_allowed_list:\t{}\n", allowed.first()));
+}
+
 #ifdef __x86_64__
 TEST_CASE("the filter also covers 32-bit programs", "[kernel]") {
   const auto probe = [] {
