@@ -341,8 +341,13 @@ class Daemon {
     log::info("the agent now has CPUs {}{} and {} of memory", machine.topology.cpus.to_string(),
               machine.cpu_quota ? fmt::format(" with a quota of {:g}", *machine.cpu_quota) : "",
               format_size(machine.memory_bytes));
-    node.layout =
-        std::make_shared<const slots::Layout>(slots::restricted_to(*node.layout, machine.topology.cpus));
+    slots::Layout layout = slots::restricted_to(*node.layout, machine.topology.cpus);
+    // CPUs that come in exchange must be there already, or the jobs would find none to move to.
+    if (!node.machine.topology.cpus.includes(machine.topology.cpus)) {
+      const slots::Hardware hardware = node::survey(machine, node.settings, layout.inventory, disks_.volumes);
+      layout = slots::size_slots(hardware, node.settings).value_or(layout);
+    }
+    node.layout = std::make_shared<const slots::Layout>(std::move(layout));
     node.machine = std::move(machine);
     table_.rebuild(abilities());
     reconfigure({});

@@ -61,6 +61,7 @@ def test_limits_follow_the_unit_and_all_jobs_share_them_across_restarts(sh):
 
         systemctl set-property --runtime node AllowedCPUs=7 CPUQuota=
         eventually grep 'no other is free' log/AgentLog
+        eventually grep -q 'now has CPUs 7$' log/AgentLog
     """)
     assert "were taken from the agent" in log
 
