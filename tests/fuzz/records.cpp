@@ -4,6 +4,7 @@
 // The part "worker" is a transfer worker's report, from which a record gets its manifest and its failure.
 #include <map>
 
+#include "agent/daemon/claims/claim_record.h"
 #include "agent/daemon/store/record_store.h"
 #include "agent/job/transfer/manifest.h"
 #include "agent/job/transfer/worker_task.h"
@@ -68,6 +69,8 @@ void restore_slots(const std::map<std::string_view, Fields>& parts) {
 
 void restore_claim(const Fields& fields) {
   if (const auto id = wire::ClaimId::parse(fields.text("claim"))) id->public_text();
+  if (const auto record = daemon::ClaimRecord::from_fields(fields))
+    must(daemon::ClaimRecord::from_fields(record->to_fields({})));
   (void)job::Manifest::decode(fields.text("manifest"));
   Result<policy::SlotState> state = policy::SlotState::from_fields(fields);
   if (!state) return;

@@ -128,6 +128,18 @@ def suspended_job_whose_supervisor_dies_runs_again(pool):
     job.assert_completes(starts=2)
 
 
+@scenario
+def running_job_costs_the_schedd_no_keep_alives(pool):
+    node = faults.start(pool, STARTD_DEBUG="D_FULLDEBUG")
+    (job,) = stage(pool, "running", job_lease_duration="9 + 9")
+    before = node.log_text().count("asks the schedd")
+    time.sleep(14)
+    assert node.log_text().count("asks the schedd") == before
+    with faults.process_stopped(job.job.shadow_pid()):
+        wait_until(lambda: node.log_text().count("asks the schedd") > before, "a keep-alive", interval=0.3)
+    job.assert_completes()
+
+
 def order_while_away(pool, tool):
     node = faults.start(pool)
     (job,) = stage(pool, "running")

@@ -50,8 +50,9 @@ class Soak:
         self.starts = pool.new_folder({"starts": ""}) / "starts"
         self.starts.chmod(0o666)
         self.clock = faults.Clock(pool.folder)
+        self.wrapper = pool.new_folder({"wrapper": '#!/bin/sh\nexec "$@"\n'}) / "wrapper"
         self.steady, self.restarted = self.nodes = [self.start_node(uid) for uid in (4246, 4247)]
-        self.jobs, self.may_run_again = [], set()
+        self.jobs, self.harmful_jobs, self.may_run_again = [], [], set()
         self.injected, self.memory = collections.Counter(), []
 
     def start_node(self, uid):
@@ -62,6 +63,8 @@ class Soak:
         node.configure(EXECUTE=node.execute)
         if uid == 4247:
             node.env |= self.clock.env
+        else:
+            node.configure(USER_JOB_WRAPPER=self.wrapper)
         return faults.serve(node)
 
     def submit(self):
@@ -85,7 +88,7 @@ class Soak:
         return folder
 
     def queued(self, constraint="true", shown=JOB_ID):
-        ours = f'SubmittedBy == "{self.pool.name}" && {constraint}'
+        ours = f'SubmittedBy == "{self.pool.name}" && Aside =!= true && {constraint}'
         query = ("condor_q", "-allusers", "-constraint", ours, "-af", shown)
         return self.pool.tool(*query).stdout.split()
 
@@ -188,16 +191,55 @@ class Soak:
     def step_clock(self):
         self.clock.step_to(self.random.randint(-86400, 86400))
 
+    def break_wrapper(self):
+        self.wrapper.chmod(0o644)
+        time.sleep(2)
+        self.wrapper.chmod(0o755)
+
+    def starve_of_descriptors(self):
+        with faults.out_of_descriptors(faults.daemon_pid(self.any_node())):
+            time.sleep(self.random.uniform(1, 12 if IS_LONG else 2))
+
+    def restart_shared_port(self):
+        self.pool.restart("shared_port")
+        wait_until(self.pool.schedd.answers, "the schedd", interval=0.2)
+
+    def reconfigure(self):
+        self.any_node()("reconfig")
+
+    def submit_aside(self, description="", **options):
+        """It goes ahead of the soak's own jobs, and is not counted among them."""
+        lines = f"My.Aside = true\n{description}"
+        return self.pool.submit(lines, priority=10, job_lease_duration=LEASE, **options)
+
+    def submit_harmful_jobs(self):
+        folder = self.pool.new_folder({"big": ""})
+        os.truncate(folder / "big", 100 << 20)
+        self.harmful_jobs += [
+            self.submit_aside(script="true", folder=folder, transfer_input_files="big"),
+            self.submit_aside(script="echo result >r; chmod -R 644 ."),
+            self.submit_aside(f'My.Notes = "{"x" * 3_000_000}"', script="true"),
+        ]
+
+    def remove_job_while_away(self):
+        job = self.submit_aside(script="exec sleep 7001", on=self.restarted)
+        job.wait_for("Execute", timeout=STALL_LIMIT)
+        with self.losing_jobs(), faults.agent_stopped(self.restarted, signal.SIGTERM):
+            job.command("condor_rm")
+            time.sleep(12)
+
     def choose_fault(self):
         weights = {
             self.kill_daemon: 6, self.kill_keeper: 3, self.restart_agent: 3, self.kill_workers: 3,
             self.kill_supervisor: 3, self.kill_shadow: 3, self.stop_schedd: 2, self.cut_network: 3,
-            self.fill_disk: 2, self.step_clock: 2,
+            self.fill_disk: 2, self.step_clock: 2, self.break_wrapper: 2, self.starve_of_descriptors: 2,
+            self.reconfigure: 2,
         }  # fmt: skip
         if IS_LONG:
             weights |= {
                 self.restart_collector: 1, self.restart_schedd: 1, self.hide_execute: 1,
                 self.damage_record: 1, self.reboot: 0.5, self.cut_network_past_the_lease: 0.5,
+                self.restart_shared_port: 1, self.submit_harmful_jobs: 1, self.remove_job_while_away: 0.5,
             }  # fmt: skip
         untried = {fault: weight for fault, weight in weights.items() if not self.injected[fault.__name__]}
         weights = untried or weights
@@ -237,8 +279,10 @@ class Soak:
                 assert (job.folder / f"copy.{process}").read_bytes() == DATA, job.events()
             # A shadow that is killed between its log and its queue writes the event again.
             assert starts[job.id] == len(ends[job.id]) == 1 or job.id in self.may_run_again, job.events()
+        for job in self.harmful_jobs:
+            job.wait(STALL_LIMIT)
         wait_until(lambda: not self.queued(), "an empty queue")
-        ours = f'SubmittedBy == "{self.pool.name}" && JobStatus == 4'
+        ours = f'SubmittedBy == "{self.pool.name}" && Aside =!= true && JobStatus == 4'
         history = self.pool.tool("condor_history", "-constraint", ours, "-af", JOB_ID).stdout.split()
         entries = collections.Counter(history)
         assert len(entries) == JOBS

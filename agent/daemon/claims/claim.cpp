@@ -291,6 +291,7 @@ void Claim::schedule_alive() {
 }
 
 void Claim::send_alive() {
+  log::debug("{}: asks the schedd whether the claim stands", slot_.name);
   // A call that hangs is replaced by the next.
   alive_timer_.restart(std::chrono::seconds(std::clamp<policy::Seconds>(lease() / 6, 1, kLongestAliveRetry)));
   alive_call_ =
