@@ -7,6 +7,7 @@
 
 #include "agent/cli/as_master.h"
 #include "agent/cli/commands.h"
+#include "agent/job/features/list.h"
 #include "probes/base/log.h"
 #include "probes/base/text.h"
 #include "probes/base/version.h"
@@ -188,6 +189,7 @@ int parse_and_execute(const std::vector<std::string>& words) {
 
 int run_command_line(int argc, char** argv) {
   try {
+    job::declare_feature_knobs();
     Result<std::vector<std::string>> words = std::vector<std::string>(argv + std::min(argc, 1), argv + argc);
     if (argc > 0 && fmt::format("/{}", argv[0]).ends_with("/condor_master")) words = start_as_master(*words);
     return words ? parse_and_execute(*words) : usage_error(words.error());

@@ -43,8 +43,9 @@ void NodeStatus::publish(classad::Ad& ad) const {
   if (!fault.empty()) ad.set("NodeFault", fault);
   if (const classad::Expr* requirements = ad.find("Requirements");
       requirements != nullptr && !users_without_account.empty()) {
-    static const classad::Expr has_account = *classad::parse_expr(
-        "TARGET.RunAsOwner =?= false || member(TARGET.User, MY.UsersWithoutAccount) =!= true");
+    static const classad::Expr has_account = *classad::parse_expr(fmt::format(
+        R"(member(strcat(TARGET.User, TARGET.RunAsOwner =?= false ? "{}" : ""), MY.UsersWithoutAccount) =!= true)",
+        kNotAsOwner));
     ad.set("Requirements", classad::Expr::all_of({*requirements, has_account}));
     ad.set("UsersWithoutAccount", classad::Expr(std::vector<classad::Expr>(users_without_account.begin(),
                                                                            users_without_account.end())));

@@ -34,6 +34,9 @@ struct NodeCounters {
 // In the order in which their faults are told.
 enum class FaultSource { run_folder, configuration, folders, trial };
 
+// After a user's name in UsersWithoutAccount, for the jobs with run_as_owner = false.
+inline constexpr std::string_view kNotAsOwner = " (not as owner)";
+
 struct NodeStatus {
   // Whether new claims are possible at all.
   bool is_open() const { return !stopping && fault.empty() && (!drain || drain->start); }

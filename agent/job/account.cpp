@@ -32,6 +32,10 @@ bool account_depends_on_host_name(const classad::Ad& job, bool host_is_local, co
   return !trusts_any_name(host_is_local, options) && claimed_owner(job, options);
 }
 
+bool needs_shared_account(const AccountOptions& options) {
+  return !options.allow_run_as_owner || choose_account({}, {}, options).kind != Account::Kind::nobody;
+}
+
 Account choose_account(const classad::Ad& job, const SubmitHost& host, const AccountOptions& options) {
   const std::optional<std::string> owner = claimed_owner(job, options);
   if (owner && (trusts_any_name(host.is_local, options) || is_in_domain(host.name, options.uid_domain))) {

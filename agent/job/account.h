@@ -32,6 +32,8 @@ struct Account {
 
 // Whether the submit host's name would change the answer, so that a look-up is worth its time.
 bool account_depends_on_host_name(const classad::Ad& job, bool host_is_local, const AccountOptions& options);
+// Otherwise a site may do without `nobody`, as long as its jobs run as their owners.
+bool needs_shared_account(const AccountOptions& options);
 // A job whose owner is root runs like one from a foreign domain.
 Account choose_account(const classad::Ad& job, const SubmitHost& host, const AccountOptions& options);
 

@@ -11,7 +11,8 @@ using TaskOutcome = WorkerReport::Outcome;
 
 constexpr int kOutOfMemorySubcode = 102;
 constexpr std::size_t kMaxQuotedArguments = 200;
-constexpr int kTroublesBeforeHold = 3;
+// A job that fits its request is mostly killed for what others use.
+constexpr int kShortageTolerance = 20;
 constexpr std::size_t kMostSuspects = 10'000;
 
 std::string exec_description(const guard::JobSpec& spec) {
@@ -60,9 +61,10 @@ Party party_for_start(const guard::JobStatus& status, const Circumstances& at) {
   const int number = status.failure.code;
   if (number == EAGAIN || number == ENOMEM || number == EMFILE || number == ENFILE) return Party::node;
   switch (status.failed_step) {
-    case StartStep::account: return at.account == Account::Kind::owner ? Party::unknown_user : Party::node;
+    case StartStep::account: return at.all_need_account ? Party::node : Party::unknown_user;
     case StartStep::group: return Party::job;
-    case StartStep::exec: return at.has_wrapper && number != E2BIG ? Party::node : Party::job;
+    case StartStep::exec:
+      return (at.has_wrapper && number != E2BIG) || at.sandbox_forbids_programs ? Party::node : Party::job;
     case StartStep::working_folder:
     case StartStep::input:
     case StartStep::output:
@@ -126,7 +128,10 @@ std::optional<Verdict> blame_for_exit(const guard::JobStatus& status, const slot
                  "The node ran short of memory while the job used more than its request_memory of {} MB",
                  slot.memory_mib)}};
       }
-      return Verdict{.hold = {.reason = "the kernel killed the job because the node was short of memory"}};
+      return Verdict{
+          Party::node,
+          {node::kHeldOutOfResources, 0, "the kernel killed the job because the node was short of memory"},
+          kShortageTolerance};
     case guard::Overrun::none: break;
   }
   return at.sandbox_is_gone ? std::optional(blame_for_lost_sandbox(at)) : std::nullopt;
@@ -158,18 +163,19 @@ Verdict blame_for_lost_supervisor() {
 void Suspects::note_trouble(const std::string& job) {
   if (records_.size() >= kMostSuspects) acquit_all();
   ++records_.try_emplace(job, Record{0, successes_}).first->second.troubles;
-  troubled_since_success_.insert(job);
+  clusters_troubled_since_success_.insert(job.substr(0, job.rfind('.')));  // SCHEDD#CLUSTER.PROC#TIME
 }
 
 void Suspects::note_success() {
   ++successes_;
-  troubled_since_success_.clear();
+  clusters_troubled_since_success_.clear();
 }
 
-bool Suspects::includes(const std::string& job) const {
+bool Suspects::includes(const std::string& job, int tolerance) const {
   const auto record = records_.find(job);
-  if (record == records_.end() || record->second.troubles < kTroublesBeforeHold) return false;
-  return successes_ > record->second.successes_before || troubled_since_success_.size() == 1;
+  if (record == records_.end() || record->second.troubles < tolerance) return false;
+  return successes_ > record->second.successes_before ||
+         (clusters_troubled_since_success_.size() == 1 && record->second.troubles >= 3 * tolerance);
 }
 
 }  // namespace startd::job

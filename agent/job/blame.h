@@ -1,7 +1,8 @@
 // Who is to blame when a job fails, and so what becomes of it. Decided here and nowhere else. Pure.
 //
-// No failure repeats without end: the job's own holds it; the node's gives it back and has the node tested,
-// and Suspects holds a job that alone keeps meeting such trouble on a node that passes its test.
+// The job's own failure holds it. The node's gives it back and has the node tested, and Suspects holds a job
+// that alone keeps meeting such trouble on a node that passes its test. What the site or the network decides,
+// such as a wrapper's refusal, gives the job back as often as it happens.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +13,6 @@
 
 #include "agent/guard/job_spec.h"
 #include "agent/guard/job_status.h"
-#include "agent/job/account.h"
 #include "agent/job/hold.h"
 #include "agent/job/transfer/worker_task.h"
 #include "slots/sizing/resources.h"
@@ -23,7 +23,7 @@ enum class Party {
   job,           // it is held
   node,          // it goes back to its queue, and the node tests itself
   unknown_user,  // it goes back, and the node turns its owner's jobs away for a while
-  circumstance,  // such as a cut connection or a shortage of memory: it goes back
+  circumstance,  // such as a cut connection: it goes back
 };
 
 struct Verdict {
@@ -31,15 +31,17 @@ struct Verdict {
   Hold sentence(bool suspect = false) const;
 
   Party party = Party::circumstance;
-  Hold hold;  // its code counts only if the job is held
+  Hold hold;          // its code counts only if the job is held
+  int tolerance = 3;  // how often a job may meet this trouble of the node before it is suspect
 };
 
 struct Circumstances {
-  Account::Kind account = Account::Kind::nobody;
+  bool all_need_account = false;  // the site runs every job under the slot's account
   bool runs_in_place = false;
   bool has_wrapper = false;
   bool sandbox_is_gone = false;  // whatever became of the job then is no doing of its own
   std::string sandbox;
+  bool sandbox_forbids_programs = false;  // it is mounted noexec, and the job's program lies in it
 };
 
 Verdict blame_for_plan(const Error& why);
@@ -63,8 +65,9 @@ class Suspects {
   void note_success();
   // The node has failed its test, which explains all trouble so far.
   void acquit_all() { *this = {}; }
-  // It has met trouble again and again, while other jobs ran well or none other met any.
-  bool includes(const std::string& job) const;
+  // It has met trouble again and again, while other jobs ran well or, for longer, only its own cluster met
+  // any.
+  bool includes(const std::string& job, int tolerance) const;
 
  private:
   struct Record {
@@ -73,7 +76,7 @@ class Suspects {
   };
 
   std::map<std::string, Record> records_;
-  std::set<std::string> troubled_since_success_;
+  std::set<std::string> clusters_troubled_since_success_;
   std::int64_t successes_ = 0;
 };
 

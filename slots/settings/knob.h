@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 #include <variant>
+#include <vector>
 
 #include "slots/settings/settings.h"
 
@@ -82,6 +83,16 @@ struct KnobSection {
 };
 
 std::span<const KnobSection> knob_sections();
+
+// The knobs of job features, which live in the features' files. Call it before any configuration is read;
+// later calls do nothing.
+void add_knobs(std::vector<Knob> knobs);
+
+// For Knob::field of an added knob: `added_field<Group, &Group::member>`.
+template <typename Group, auto member>
+KnobField added_field(const KnobOwners& owners) {
+  return &(owners.all->added.to_fill<Group>().*member);
+}
 
 // By exact name; null if there is none.
 const Knob* find_knob(std::string_view name);

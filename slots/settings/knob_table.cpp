@@ -1,4 +1,5 @@
-// Every knob that the agent honours. compile(), check() and docs/admin/knobs.md all come from this table.
+// Every knob that the agent honours, but for those that only a job feature reads. compile(), check() and
+// docs/admin/knobs.md all come from here.
 #include <algorithm>
 #include <array>
 
@@ -274,23 +275,16 @@ constexpr Knob kJobKnobs[] = {
     {"NOBODY_SLOT_USER", kText, "", nullptr, "The same for every slot. It may use `$(STARTER_SLOT_NAME)`."},
     {"FILESYSTEM_DOMAIN", kText, "$(FULL_HOSTNAME)", FIELD(all->jobs.filesystem_domain),
      "Jobs from the same domain may run in place."},
-    {"USER_JOB_WRAPPER", kText, "", FIELD(all->jobs.wrapper), "A program that is given the job's command."},
     {"MOUNT_UNDER_SCRATCH", kTextOrExpression, "\"/tmp,/var/tmp\"", FIELD(all->jobs.mount_under_scratch),
      "Folders that each job gets its own of, inside its sandbox."},
     {"MOUNT_PRIVATE_DEV_SHM", kBoolean, "true", FIELD(all->jobs.private_dev_shm),
      "Each job gets its own `/dev/shm`."},
-    {"JOB_RENICE_INCREMENT", kExpression, "0", FIELD(all->jobs.renice_increment), "Added to the job's niceness."},
-    {"STARTER_JOB_ENVIRONMENT", kEnvironment, "", FIELD(all->jobs.environment), "Variables for every job."},
     {"JOB_INHERITS_STARTER_ENVIRONMENT", kList, "false", nullptr,
      "True: jobs also get the agent's variables. Or a list of those, with `*` as a wildcard and `!` to leave out."},
     {"STARTER_NUM_THREADS_ENV_VARS", kList,
      "CUBACORES GOMAXPROCS JULIA_NUM_THREADS MKL_NUM_THREADS NUMEXPR_NUM_THREADS OMP_NUM_THREADS "
      "OMP_THREAD_LIMIT OPENBLAS_NUM_THREADS PYTHON_CPU_COUNT ROOT_MAX_THREADS TF_LOOP_PARALLEL_ITERATIONS "
      "TF_NUM_THREADS", FIELD(all->jobs.thread_count_variables), "Variables that are set to the job's CPU count."},
-    {"STARTER_RLIMIT_AS", kExpression, "", FIELD(all->jobs.address_space_mib),
-     "MiB of address space for each process of a job. `TARGET` is the job."},
-    {"STARTER_DISABLE_USER_SUPPLIED_TRANSFER_PLUGINS", kExpression, "", FIELD(all->jobs.refuse_own_plugins),
-     "True or above 0: a job that brings its own transfer plugins does not start here."},
     {"JOB_EXECUTION_TRANSFORM_NAMES", kList, "", nullptr, "The transforms to apply to a job's ad before it starts."},
     {"JOB_EXECUTION_TRANSFORM_<transform>", kText, "", nullptr, "The statements of one."},
     {"USE_PID_NAMESPACES", kBoolean, "false", FIELD(all->jobs.use_pid_namespaces),
@@ -493,14 +487,35 @@ constexpr auto kKnobsByLength = [] {
   return knobs;
 }();
 
+struct AllKnobs {
+  std::vector<Knob> added;
+  std::vector<KnobSection> sections{std::begin(kSections), std::end(kSections)};
+};
+
+AllKnobs& all_knobs() {
+  static AllKnobs all;
+  return all;
+}
+
 }  // namespace
 
-std::span<const KnobSection> knob_sections() { return kSections; }
+void add_knobs(std::vector<Knob> knobs) {
+  auto& [added, sections] = all_knobs();
+  if (!added.empty()) return;
+  added = std::move(knobs);
+  const auto jobs = std::ranges::find(sections, "Jobs", &KnobSection::title);
+  sections.insert(jobs + 1, {"Job features", Scope::starter, jobs->introduction, added});
+}
+
+std::span<const KnobSection> knob_sections() { return all_knobs().sections; }
 
 const Knob* find_knob(std::string_view name) {
   const auto* knob = std::ranges::lower_bound(kKnobsByLength, name.size(), {}, name_length);
   for (; knob != kKnobsByLength.end() && name_length(*knob) == name.size(); ++knob) {
     if (equals_nocase((*knob)->name, name)) return *knob;
+  }
+  for (const Knob& added : all_knobs().added) {
+    if (equals_nocase(added.name, name)) return &added;
   }
   return nullptr;
 }

@@ -4,12 +4,14 @@
 // list means that the knob has no value.
 #pragma once
 
+#include <any>
 #include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <typeindex>
 #include <vector>
 
 #include "probes/base/result.h"
@@ -233,16 +235,11 @@ struct JobSettings {
   bool trust_local_uid_domain = true;
   bool allow_run_as_owner = true;
   std::string filesystem_domain;
-  std::string wrapper;
-  // Gives a comma-separated list of folders, the same for all jobs.
+  // Gives a comma-separated list of folders. MY is the job.
   OptionalExpr mount_under_scratch;
   bool private_dev_shm = true;
-  OptionalExpr renice_increment;  // MY is the job's ad
-  StringList environment;         // STARTER_JOB_ENVIRONMENT, as NAME=VALUE
   bool inherits_environment = false;
-  StringList inherited_variables;   // patterns; one that starts with ! excludes
-  OptionalExpr address_space_mib;   // MY is the slot, TARGET the job
-  OptionalExpr refuse_own_plugins;  // likewise
+  StringList inherited_variables;  // patterns; one that starts with ! excludes
   std::vector<UnmetRestriction> unmet;
   StringList thread_count_variables;
   bool use_pid_namespaces = false;
@@ -337,6 +334,22 @@ struct DaemonSettings {
   std::string local_job_group;
 };
 
+// The values of the knobs that add_knobs() has brought, each in a struct of its owner's.
+class AddedSettings {
+ public:
+  template <typename Group>
+  const Group& get() const {
+    return std::any_cast<const Group&>(groups_.at(typeid(Group)));
+  }
+  template <typename Group>
+  Group& to_fill() {
+    return std::any_cast<Group&>(groups_.try_emplace(typeid(Group), Group()).first->second);
+  }
+
+ private:
+  std::map<std::type_index, std::any> groups_;
+};
+
 struct Settings {
   HardwareSettings hardware;
   PlatformSettings platform;
@@ -346,6 +359,7 @@ struct Settings {
   OwnerSettings owner;
   CronSettings cron;
   JobSettings jobs;
+  AddedSettings added;
   PoolSettings pool;
   SecuritySettings security;
   DaemonSettings daemon;

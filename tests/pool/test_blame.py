@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import time
 
 from tests.pool import faults
@@ -89,6 +90,31 @@ def owner_without_an_account_is_turned_away(pool):
     pool.submit(script="true").succeeds()
     pool.submit(script="true", user="colleague", run_as_owner=False).succeeds()
     assert stranger.ad()["JobStatus"] == 1 and len(stranger.events("RemoteError")) <= 2
+
+
+@scenario
+def execute_without_programs_holds_no_job(pool):
+    node = pool.add_agent(**faults.ROOMY)
+    faults.mount_small_disk(node.execute, "64m,noexec")
+    faults.serve(node)
+    job = pool.submit(script="true")
+    wait_for_return(job)
+    assert "mounted noexec" in wait_until(lambda: fault_of(node), "a fault", interval=0.3)
+    subprocess.run(["mount", "-o", "remount,exec", node.execute], check=True)
+    job.succeeds(timeout=120)
+
+
+@scenario
+def slot_type_has_a_wrapper_of_its_own(pool):
+    refusing = pool.new_folder({"w": '#!/bin/sh\necho not here >"$_CONDOR_WRAPPER_ERROR_FILE"\n'}) / "w"
+    types = {"SLOT_TYPE_1": "100%", "SLOT_TYPE_1_PARTITIONABLE": True, "NUM_SLOTS_TYPE_1": 1}
+    node = faults.start(pool, **types, **{"SLOT_TYPE_1.USER_JOB_WRAPPER": "/no/such/wrapper"})
+    assert "/no/such/wrapper" in fault_of(node)
+    node.configure(**{"SLOT_TYPE_1.USER_JOB_WRAPPER": refusing})
+    node("reconfig")
+    job = pool.submit(script="true", should_transfer_files="NO")
+    assert "not here" in job.wait_for("RemoteError")["ErrorMsg"]
+    job.command("condor_rm")
 
 
 @scenario

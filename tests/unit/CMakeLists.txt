@@ -24,3 +24,8 @@ foreach(source IN LISTS sources)
   endif()
   target_sources(unit-${layer} PRIVATE ${source})
 endforeach()
+
+foreach(layer settings job daemon)
+  target_sources(unit-${layer} PRIVATE feature_knobs.cpp)
+  target_link_libraries(unit-${layer} PRIVATE job)
+endforeach()

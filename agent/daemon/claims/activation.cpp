@@ -32,7 +32,6 @@ Result<std::unique_ptr<Activation>> Activation::restore(Owner owner, ActivationR
   self->supervisor_id_ = std::move(record.supervisor);
   self->site_ = std::move(record.site);
   self->manifest_ = std::move(record.manifest);
-  self->account_.kind = job::Account::Kind::owner;  // unknown: this asks the least of a trial
   Result<std::unique_ptr<Supervision>> found =
       Supervision::reconnect(self->owner_.services, self->supervisor_id_, self->supervisor_events());
   if (!found && !self->life_.is_suspended) return found.error();

@@ -8,6 +8,7 @@
 #include "agent/daemon/claims/job_report.h"
 #include "agent/daemon/claims/job_setup.h"
 #include "agent/guard/process.h"
+#include "agent/job/features/wrapper.h"
 #include "agent/node/job_guard.h"
 #include "probes/base/log.h"
 
@@ -96,7 +97,7 @@ void Activation::fetch_input() {
   run_transfer(
       [this](const job::TransferPeer& peer) {
         return job::input_task(owner_.job, owner_.table.ad(owner_.slot), site_, peer,
-                               transfer_options(owner_.services));
+                               transfer_options(owner_.services, allocation()));
       },
       [this](job::WorkerReport report) { on_input(std::move(report)); });
 }
@@ -168,13 +169,14 @@ void Activation::send_output() {
   const job::JobEnd end{is_final ? job::JobEnd::Cause::exited : job::JobEnd::Cause::evicted,
                         status()->wait_status, status()->pid};
   output_result_ = {};
-  if (!job::needs_output_task(owner_.job, site_, end, transfer_options(owner_.services)))
+  if (!job::needs_output_task(owner_.job, site_, end, transfer_options(owner_.services, allocation())))
     return handle({EventKind::output_done});
   if (supervision_->is_gone())
     return handle({EventKind::failed, job::blame_for_lost_supervisor().sentence()});
   run_transfer(
       [this, end](const job::TransferPeer& peer) {
-        return job::output_task(owner_.job, site_, end, manifest_, peer, transfer_options(owner_.services));
+        return job::output_task(owner_.job, site_, end, manifest_, peer,
+                                transfer_options(owner_.services, allocation()));
       },
       [this](job::WorkerReport report) { on_output(std::move(report)); });
 }
@@ -255,17 +257,23 @@ job::Hold Activation::enforce(const job::Verdict& verdict) {
     owner_.slot.state.retire({verdict.hold.reason, policy::Cause::node_fault}, true);
     owner_.table.touch(owner_.slot, Change::urgent);
   }
-  return owner_.health.enforce(verdict, owner_.job, allocation(), account_.kind);
+  return owner_.health.enforce(verdict, owner_.job, allocation());
 }
 
 job::Circumstances Activation::circumstances(bool sandbox_was_measured) const {
   struct stat info {};
   return {
-      .account = account_.kind,
+      .all_need_account =
+          account_.kind != job::Account::Kind::owner &&
+          job::needs_shared_account(account_options(owner_.services.node.settings, allocation())),
       .runs_in_place = !site_.transfers_files,
-      .has_wrapper = !owner_.services.node.settings.for_jobs_of(allocation().type_id).jobs.wrapper.empty(),
+      .has_wrapper =
+          job::features::has_wrapper(owner_.services.node.settings.for_jobs_of(allocation().type_id)),
       .sandbox_is_gone = !sandbox_was_measured && stat(site_.sandbox.c_str(), &info) != 0 && errno == ENOENT,
-      .sandbox = site_.sandbox};
+      .sandbox = site_.sandbox,
+      .sandbox_forbids_programs = spec_ && spec_->executable.starts_with(site_.sandbox) &&
+                                  supervision_->status().failure.code == EACCES &&
+                                  forbids_programs(site_.sandbox)};
 }
 
 Result<job::JobPlan> Activation::make_plan() {

@@ -1,5 +1,6 @@
 #include "agent/daemon/claims/job_setup.h"
 
+#include "agent/job/features/wrapper.h"
 #include "agent/node/environment.h"
 
 namespace startd::daemon {
@@ -13,13 +14,13 @@ job::AccountOptions account_options(const config::Settings& of_node, const slots
           .slot_user = settings.slot_user(slot.slot_id, slot.dynamic_id)};
 }
 
-job::TransferOptions transfer_options(const Services& services) {
+job::TransferOptions transfer_options(const Services& services, const slots::Allocation& slot) {
   const config::Settings& settings = services.node.settings;
   return {.plugins = services.plugins,
           .allow_urls = settings.jobs.url_transfers,
           .plugin_environment = node::inheritable_environment(),
           .private_network = settings.pool.private_network_name,
-          .has_wrapper = !settings.jobs.wrapper.empty()};
+          .has_wrapper = job::features::has_wrapper(settings.for_jobs_of(slot.type_id))};
 }
 
 }  // namespace startd::daemon

@@ -9,6 +9,6 @@
 namespace startd::daemon {
 
 job::AccountOptions account_options(const config::Settings& of_node, const slots::Allocation& slot);
-job::TransferOptions transfer_options(const Services& services);
+job::TransferOptions transfer_options(const Services& services, const slots::Allocation& slot);
 
 }  // namespace startd::daemon

@@ -23,9 +23,10 @@ void NodeHealth::prove() {
   publish_unknown_users();
   if (std::exchange(trying_, std::nullopt)) trials_.pop_back();
   to_try_ = failed_;
-  std::set<std::string> folders;
+  std::set<std::pair<std::string, int>> kinds;
   for (const slots::SlotSpec& slot : services_.node.layout->slots) {
-    if (folders.insert(slot.settings.execute).second) to_try_.insert({slot.id, slot.partitionable ? 1 : 0});
+    if (kinds.emplace(slot.settings.execute, slot.type_id).second)
+      to_try_.insert({slot.id, slot.partitionable ? 1 : 0});
   }
   pause_ = {};
   try_next();
@@ -38,13 +39,16 @@ void NodeHealth::suspect_node() {
 }
 
 job::Hold NodeHealth::enforce(const job::Verdict& verdict, const classad::Ad& job,
-                              const slots::Allocation& slot, job::Account::Kind account) {
-  if (verdict.party == job::Party::unknown_user) turn_away(job.string("User").value_or(""));
+                              const slots::Allocation& slot) {
+  if (verdict.party == job::Party::unknown_user) {
+    const bool as_owner = job.boolean("RunAsOwner").value_or(true);
+    turn_away(job.string("User").value_or("") + (as_owner ? "" : std::string(kNotAsOwner)));
+  }
   if (verdict.party != job::Party::node) return verdict.sentence();
   const std::string id = job.string("GlobalJobId").value_or("");
-  job::Hold hold = verdict.sentence(suspects_.includes(id));
+  job::Hold hold = verdict.sentence(suspects_.includes(id, verdict.tolerance));
   suspects_.note_trouble(id);
-  const Trial::Place place{slot.slot_id, slot.dynamic_id, account != job::Account::Kind::owner};
+  const Trial::Place place{slot.slot_id, slot.dynamic_id, verdict.hold.subcode == EACCES};
   failed_.insert(place);
   to_try_.insert(place);
   if (!trying_ && !next_trial_.pending()) try_next();

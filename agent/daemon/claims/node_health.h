@@ -22,8 +22,7 @@ class NodeHealth {
   bool has_result() const { return has_result_; }
 
   // Acts on a verdict, and gives what the job's shadow is to be told.
-  job::Hold enforce(const job::Verdict& verdict, const classad::Ad& job, const slots::Allocation& slot,
-                    job::Account::Kind account);
+  job::Hold enforce(const job::Verdict& verdict, const classad::Ad& job, const slots::Allocation& slot);
   void note_success() { suspects_.note_success(); }
   // The node stays open unless the trial that this starts fails.
   void suspect_node();

@@ -1,6 +1,7 @@
 #include "agent/daemon/claims/trial.h"
 
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include "agent/daemon/claims/job_setup.h"
 
@@ -32,6 +33,11 @@ bool is_for_some_users(const std::string& program) {
 
 }  // namespace
 
+bool forbids_programs(const std::string& folder) {
+  struct statvfs info {};
+  return statvfs(folder.c_str(), &info) == 0 && (info.f_flag & ST_NOEXEC) != 0;
+}
+
 Trial::Trial(Services& services, SlotTable& table, const Place& place, Done done)
     : services_(services), done_(std::move(done)), limit_(services.loop, kTrialLimit, [this] {
         conclude(fail("it did not start within {} s", kTrialLimit.count()));
@@ -49,29 +55,32 @@ Result<> Trial::begin(SlotTable& table, const Place& place) {
   services_.records.remove("trial");
 
   const slots::SlotSpec& slot = services_.node.layout->slots.at(place.slot_id - 1);
+  if (place.needs_programs && forbids_programs(slot.settings.execute))
+    return fail("the EXECUTE folder {} is mounted noexec", slot.settings.execute);
   const slots::Allocation allocation{.name = slot.name,
                                      .slot_id = slot.id,
                                      .dynamic_id = place.dynamic_id,
+                                     .type_id = slot.type_id,
                                      .resources = {.cpus = 1, .memory_mib = kTrialMemoryMib},
                                      .cpus = slot.cpus};
   const job::AccountOptions options = account_options(services_.node.settings, allocation);
   const job::Account account = job::choose_account({}, {}, options);
   // Where all jobs run as their owners, nobody need exist nor be able to run the wrapper.
-  may_lack_account_ =
-      account.kind == job::Account::Kind::nobody && options.allow_run_as_owner && !place.account_is_needed;
+  may_lack_account_ = !job::needs_shared_account(options);
 
   root::LaunchRequest request{.id = Supervision::fresh_id("trial"),
                               .account = account.name,
                               .shared_account = true,
                               .execute_folder = slot.settings.execute,
-                              .lease_seconds = 0};
+                              .lease_seconds = static_cast<int>(kTrialLimit.count())};
   const job::JobSite site{root::sandbox_path(services_.jobs_folder, request.execute_folder, request.id),
                           false};
   classad::Ad job = trial_job_ad();
   job.set("Iwd", site.sandbox);
   const classad::Ad& slot_ad = table.ad(*table.find(slot.name));
-  Result<job::JobPlan> plan = services_.features.plan({job, slot_ad, allocation, site, site.sandbox});
-  // The site's rules may turn this job away, and still admit its users' jobs.
+  Result<job::JobPlan> plan =
+      services_.features.plan_for_trial({job, slot_ad, allocation, site, site.sandbox});
+  // An expression of the site's may make sense only for its users' jobs.
   if (!plan) {
     conclude({});
     return {};
@@ -82,8 +91,9 @@ Result<> Trial::begin(SlotTable& table, const Place& place) {
   supervision_ =
       TRY(Supervision::start(services_, request, {[this] { on_status(); }, [this] { on_gone(); }}));
   worker_ = std::make_unique<WorkerCall>(
-      services_.loop, *supervision_, job::input_task(job, slot_ad, site, {}, transfer_options(services_)),
-      std::nullopt, "the trial job", [this](const job::WorkerReport& report) { on_input(report); });
+      services_.loop, *supervision_,
+      job::input_task(job, slot_ad, site, {}, transfer_options(services_, allocation)), std::nullopt,
+      "the trial job", [this](const job::WorkerReport& report) { on_input(report); });
   return {};
 }
 

@@ -11,12 +11,15 @@
 
 namespace startd::daemon {
 
+// Whether the folder is mounted noexec.
+bool forbids_programs(const std::string& folder);
+
 class Trial {
  public:
   struct Place {
     int slot_id = 1;
     int dynamic_id = 0;
-    bool account_is_needed = false;  // a job has failed without its owner's account
+    bool needs_programs = false;  // a job could not run its own, where a site might only run installed ones
 
     auto operator<=>(const Place&) const =
         default;  // NOLINT(modernize-use-nullptr): misfires on the implied 0

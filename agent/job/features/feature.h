@@ -6,12 +6,14 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 
 #include "agent/job/plan.h"
 #include "agent/node/node.h"
 #include "probes/host/privileges.h"
+#include "slots/settings/knob.h"
 
 namespace startd::job {
 
@@ -26,7 +28,7 @@ using PlanStep = std::function<Result<>(const JobFacts&, JobPlan&)>;
 
 struct Support {
   PlanStep step;
-  classad::Ad attributes;  // for every slot's ad
+  classad::Ad attributes;  // for the slots' ads
   bool is_missing = false;
   std::string not_needed;  // in place of the feature's, where the site's configuration decides
 };
@@ -35,6 +37,9 @@ struct Feature {
   std::string_view name;  // as in "this node does not support NAME"
   // Called at the start and at each reconfiguration, and may block. Null: no node has the feature.
   Support (*probe)(const FeatureHost&) = nullptr;
+  // Its own, read through `settings.added`. One that `agent run` or the keeper reads too is in
+  // knob_table.cpp.
+  std::span<const config::Knob> knobs = {};
   // True of a TARGET that can do without it; empty if none can. A pool sorts its jobs into autoclusters by
   // each attribute named here, so one of free text, such as a path, belongs inside eval("...").
   std::string_view not_needed = {};

@@ -6,9 +6,21 @@
 namespace startd::job::features {
 namespace {
 
+struct LimitSettings {
+  config::OptionalExpr niceness;  // MY is the job
+};
+
+constexpr config::Knob kLimitKnobs[] = {
+    {"JOB_RENICE_INCREMENT",
+     {config::KnobType::Syntax::expression},
+     "0",
+     config::added_field<LimitSettings, &LimitSettings::niceness>,
+     "Added to the job's niceness."},
+};
+
 Support probe_limits(const FeatureHost& host) {
-  return {[increment = host.node.settings.jobs.renice_increment](const JobFacts& facts,
-                                                                 JobPlan& plan) -> Result<> {
+  return {[increment = host.node.settings.added.get<LimitSettings>().niceness](const JobFacts& facts,
+                                                                               JobPlan& plan) -> Result<> {
     if (increment) {
       const std::int64_t nice = classad::evaluate(*increment, &facts.job, &facts.slot).integer().value_or(0);
       plan.spec.nice = static_cast<int>(std::clamp<std::int64_t>(nice, 0, 19));
@@ -23,6 +35,6 @@ Support probe_limits(const FeatureHost& host) {
 
 }  // namespace
 
-Feature limits() { return {"resource limits", probe_limits}; }
+Feature limits() { return {"resource limits", probe_limits, kLimitKnobs}; }
 
 }  // namespace startd::job::features

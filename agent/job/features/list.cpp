@@ -41,7 +41,27 @@ classad::Expr clause_of(std::string_view text) {
   return classad::parse_expr(text).value_or(classad::Expr(false));
 }
 
+void merge_attributes_of_type(classad::Ad& all, const classad::Ad& of_type, int type_id) {
+  classad::Ad either = all;
+  either.update(of_type);
+  for (const auto& [name, unused] : either) {
+    const auto text_in = [&attribute = name](const classad::Ad& ad) {
+      return ad.contains(attribute) ? ad.find(attribute)->to_string() : "undefined";
+    };
+    if (text_in(all) != text_in(of_type))
+      (void)all.set_parsed(
+          name, fmt::format("MY.SlotTypeID =?= {} ? ({}) : ({})", type_id, text_in(of_type), text_in(all)));
+  }
+}
+
 }  // namespace
+
+void declare_feature_knobs() {
+  std::vector<config::Knob> knobs;
+  for (const Feature& feature : all_features())
+    knobs.insert(knobs.end(), feature.knobs.begin(), feature.knobs.end());
+  config::add_knobs(std::move(knobs));
+}
 
 Features::Features(const FeatureHost& host) {
   std::vector<classad::Expr> clauses;
@@ -65,6 +85,7 @@ Features::Features(const FeatureHost& host) {
           clause_of(fmt::format("(MY.SlotTypeID =!= {} || ({}))", type_id, unless.to_string())));
       refusals_.push_back({feature, clauses.back()});
     }
+    merge_attributes_of_type(attributes_, own.attributes_, type_id);
     steps_of_type_[type_id] = std::move(own.steps_);
   }
   attributes_.set(slots::kSupportsJobAttribute, classad::Expr::all_of(clauses));
@@ -75,6 +96,10 @@ Result<JobPlan> Features::plan(const JobFacts& facts) const {
     if (!classad::evaluate(unless, &facts.slot, &facts.job).is_true())
       return Error{fmt::format("this node does not support {}", feature), ENOTSUP};
   }
+  return plan_for_trial(facts);
+}
+
+Result<JobPlan> Features::plan_for_trial(const JobFacts& facts) const {
   JobPlan plan = TRY(basic_plan(facts));
   const auto own = steps_of_type_.find(facts.allocation.type_id);
   for (const PlanStep& step : own != steps_of_type_.end() ? own->second : steps_) TRY(step(facts, plan));

@@ -10,6 +10,9 @@
 
 namespace startd::job {
 
+// Before any configuration is read.
+void declare_feature_knobs();
+
 class Features {
  public:
   Features() = default;
@@ -19,6 +22,8 @@ class Features {
   const classad::Ad& attributes() const { return attributes_; }
   // Fails with the code ENOTSUP for a job that needs what the node lacks.
   Result<JobPlan> plan(const JobFacts& facts) const;
+  // The site's rules may turn the trial job away and still admit its users' jobs, so they are not asked.
+  Result<JobPlan> plan_for_trial(const JobFacts& facts) const;
 
  private:
   struct Refusal {

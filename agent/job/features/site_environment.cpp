@@ -6,6 +6,18 @@
 namespace startd::job::features {
 namespace {
 
+struct EnvironmentSettings {
+  config::StringList assignments;
+};
+
+constexpr config::Knob kEnvironmentKnobs[] = {
+    {"STARTER_JOB_ENVIRONMENT",
+     {config::KnobType::Syntax::environment},
+     "",
+     config::added_field<EnvironmentSettings, &EnvironmentSettings::assignments>,
+     "Variables for every job."},
+};
+
 // A list that only leaves names out lets all others in.
 bool is_inherited(const config::JobSettings& jobs, const std::string& name) {
   std::optional<bool> is_listed;
@@ -23,7 +35,7 @@ Support probe_site_environment(const FeatureHost& host) {
   const config::JobSettings& jobs = host.node.settings.jobs;
   Environment variables = node::inheritable_environment();
   std::erase_if(variables, [&](const auto& variable) { return !is_inherited(jobs, variable.first); });
-  node::add_assignments(variables, jobs.environment);
+  node::add_assignments(variables, host.node.settings.added.get<EnvironmentSettings>().assignments);
   return {[variables](const JobFacts& facts, JobPlan& plan) -> Result<> {
     plan.environment.insert(variables.begin(), variables.end());
     if (!facts.home.empty()) plan.suggest("HOME", facts.home);
@@ -33,6 +45,6 @@ Support probe_site_environment(const FeatureHost& host) {
 
 }  // namespace
 
-Feature site_environment() { return {"the site's environment", probe_site_environment}; }
+Feature site_environment() { return {"the site's environment", probe_site_environment, kEnvironmentKnobs}; }
 
 }  // namespace startd::job::features

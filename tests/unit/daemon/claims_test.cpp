@@ -1,5 +1,4 @@
 #include "agent/daemon/claims/claim.h"
-
 #include "probes/base/files.h"
 #include "tests/unit/daemon/table_rig.h"
 
@@ -10,13 +9,16 @@ using test::must;
 
 // As 0.1.0 wrote it, with a running job.
 Fields released_claim() {
-  const Fields envelope = must(Fields::decode(must(read_file(test::source_path("tests/data/records/claim-1")))));
+  const Fields envelope =
+      must(Fields::decode(must(read_file(test::source_path("tests/data/records/claim-1")))));
   return must(Fields::decode(envelope.text("body")));
 }
 
 // Claims without a pool. No request for a supervisor is granted.
 struct ClaimRig : TableRig {
-  ClaimRig() { services.to_launcher = [this](const ChannelMessage&) { ++launches; }; }
+  ClaimRig() {
+    services.to_launcher = [this](const ChannelMessage&) { ++launches; };
+  }
 
   Claim& claim(const std::string& job) {
     Slot& slot = *must(table->take(slots::cpus_request(1, 100)));
@@ -28,7 +30,11 @@ struct ClaimRig : TableRig {
   int launches = 0;
   std::vector<std::string> ended;
   NodeHealth health{services, *table, [] {}};
-  ClaimContext context{services, *table, health, HostNames(loop), {},
+  ClaimContext context{services,
+                       *table,
+                       health,
+                       HostNames(loop),
+                       {},
                        [this](const wire::ClaimId& claim, const std::string&) { ended.push_back(claim.public_text()); }};
 };
 
@@ -47,12 +53,18 @@ TEST_CASE("a claim record of the first release opens whole") {
 }
 
 TEST_CASE("a job's fate outlasts the daemon, and a flag that was left out is false") {
-  ClaimRecord record{.activation = ActivationRecord{.fate = {job::Stop::graceful, {"drained", policy::Cause::drain}, true, job::Hold{21, 4, "why"}}}};
+  ClaimRecord record{
+      .activation = ActivationRecord{
+          .fate = {job::Stop::graceful, {"drained", policy::Cause::drain}, true, job::Hold{21, 4, "why"}}}};
   const job::Fate fate = must(ClaimRecord::from_fields(record.to_fields({}))).activation->fate;
-  CHECK((fate.stop == job::Stop::graceful && fate.stopped_because.cause == policy::Cause::drain && fate.wants_final_output));
+  CHECK((fate.stop == job::Stop::graceful && fate.stopped_because.cause == policy::Cause::drain &&
+         fate.wants_final_output));
   CHECK(fate.failure == job::Hold{21, 4, "why"});
 
-  const Fields old = Fields().add("job", "[]").add("claimant", "[]").add("activation", Fields().add("stop_cause", "34").encode());
+  const Fields old = Fields()
+                         .add("job", "[]")
+                         .add("claimant", "[]")
+                         .add("activation", Fields().add("stop_cause", "34").encode());
   const ActivationRecord activation = *must(ClaimRecord::from_fields(old)).activation;
   CHECK_FALSE((activation.site.transfers_files || activation.fate.may_reconnect));
   CHECK(activation.fate.stopped_because.cause == policy::Cause::unspecified);
@@ -60,7 +72,8 @@ TEST_CASE("a job's fate outlasts the daemon, and a flag that was left out is fal
 
 TEST_CASE("a claim is stored before it is granted, shows in its slot, and leaves nothing when released") {
   ClaimRig rig;
-  Claim& claim = rig.claim(R"([User = "ann@site"; AccountingGroup = "g.ann"; ConcurrencyLimits = strcat("cpu", TARGET.Cpus)])");
+  Claim& claim = rig.claim(
+      R"([User = "ann@site"; AccountingGroup = "g.ann"; ConcurrencyLimits = strcat("cpu", TARGET.Cpus)])");
   const std::string slot = claim.slot().name;
   CHECK(rig.text(slot, "State") == "\"Claimed\"");
   CHECK(rig.text(slot, "AccountingGroup") == "\"g.ann@site\"");
@@ -87,7 +100,9 @@ TEST_CASE("a verdict against the node closes it only once the trial has failed")
   ClaimRig rig;
   const classad::Ad job = slots::ad_from(R"([User = "ann@site"; GlobalJobId = "1"])");
   const slots::Allocation slot{.slot_id = 1, .dynamic_id = 1};
-  const auto enforce = [&](job::Party party) { return rig.health.enforce({party, {6, 2, "why"}}, job, slot, job::Account::Kind::owner).code; };
+  const auto enforce = [&](job::Party party) {
+    return rig.health.enforce({party, {6, 2, "why"}}, job, slot).code;
+  };
   CHECK(enforce(job::Party::job) == 6);
   CHECK(enforce(job::Party::unknown_user) == 0);
   CHECK(rig.text("slot1", "UsersWithoutAccount") == "{ \"ann@site\" }");

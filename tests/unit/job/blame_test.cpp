@@ -23,13 +23,14 @@ TEST_CASE("who is to blame for a job that does not start") {
   };
   const guard::JobSpec spec = command_of("");
   for (const Case& row : std::vector<Case>{
-           {"a missing slot account", account, ENOENT, {.account = Account::Kind::slot_user}, Party::node, 0},
-           {"a missing owner", account, ENOENT, {.account = Account::Kind::owner}, Party::unknown_user, 0},
+           {"a missing slot account", account, ENOENT, {.all_need_account = true}, Party::node, 0},
+           {"a missing owner", account, ENOENT, {}, Party::unknown_user, 0},
            {"a foreign group", group, 0, {}, Party::job, 49},
            {"no sandbox", sandbox, EROFS, {}, Party::node, 0},
            {"no cgroup", confine, EACCES, {}, Party::node, 0},
            {"a missing wrapper", exec, ENOENT, {.has_wrapper = true}, Party::node, 0},
            {"too many arguments for the wrapper", exec, E2BIG, {.has_wrapper = true}, Party::job, 6},
+           {"EXECUTE is mounted noexec", exec, EACCES, {.sandbox_forbids_programs = true}, Party::node, 0},
            {"a missing program", exec, ENOENT, {}, Party::job, 6},
            {"a program that went with the sandbox", exec, ENOENT, {.sandbox_is_gone = true}, Party::node, 0},
            {"no pids", exec, EAGAIN, {}, Party::node, 0},
@@ -78,7 +79,7 @@ TEST_CASE("who is to blame for a job's end") {
   CHECK(verdict(guard::Overrun::none, {.sandbox_is_gone = true})->party == Party::node);
   CHECK(verdict(guard::Overrun::memory)->sentence().code == 34);
   CHECK(verdict(guard::Overrun::threads)->sentence().code == 21);
-  CHECK(verdict(guard::Overrun::shortage)->sentence(true).code == 0);
+  CHECK(verdict(guard::Overrun::shortage)->sentence().code == 0);
 }
 
 TEST_CASE("finished work is tried again for as long as the lease lasts") {
@@ -94,18 +95,21 @@ TEST_CASE("finished work is tried again for as long as the lease lasts") {
 
 TEST_CASE("only a job that alone keeps meeting trouble is suspect") {
   Suspects suspects;
-  for (int round = 0; round < 3; ++round) {
-    CHECK_FALSE(suspects.includes("a"));
-    suspects.note_trouble("a");
+  const std::string first = "ap.site#1.0#9";
+  for (int round = 0; round < 9; ++round) {
+    CHECK_FALSE(suspects.includes(first, 3));
+    suspects.note_trouble(first);
+    suspects.note_trouble("ap.site#1.1#9");
   }
-  CHECK(suspects.includes("a"));
-  suspects.note_trouble("b");
-  CHECK_FALSE(suspects.includes("a"));  // it may be the node after all
+  CHECK(suspects.includes(first, 3));
+  suspects.note_trouble("ap.site#2.0#9");
+  CHECK_FALSE(suspects.includes(first, 3));  // it may be the node after all
   suspects.note_success();
-  CHECK(suspects.includes("a"));
-  CHECK_FALSE(suspects.includes("b"));
+  CHECK(suspects.includes(first, 3));
+  CHECK_FALSE(suspects.includes(first, 20));
+  CHECK_FALSE(suspects.includes("ap.site#2.0#9", 3));
   suspects.acquit_all();
-  CHECK_FALSE(suspects.includes("a"));
+  CHECK_FALSE(suspects.includes(first, 3));
 }
 
 }  // namespace startd::job

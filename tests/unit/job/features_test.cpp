@@ -53,6 +53,21 @@ TEST_CASE("MOUNT_UNDER_SCRATCH is evaluated over the job, among the folders that
   CHECK(planner.try_plan("").error().code == ENOTSUP);
 }
 
+TEST_CASE("a slot type may have feature knobs, and so attributes, of its own") {
+  Planner planner(
+      {"NUM_SLOTS_TYPE_1=1", "NUM_SLOTS_TYPE_2=1", R"ad(STARTER_JOB_ENVIRONMENT="PART=$(Part)")ad",
+       "Part=slow", "SLOT_TYPE_2.Part=very$(Part)", "STARTER.USER_JOB_WRAPPER=/a",
+       "SLOT_TYPE_2.USER_JOB_WRAPPER=/b", "SLOT_TYPE_2.STARTER_DISABLE_USER_SUPPLIED_TRANSFER_PLUGINS=true"});
+  for (const auto& [type, part, wrapper] : {std::tuple(1, "slow", "/a"), std::tuple(2, "veryslow", "/b")}) {
+    planner.allocation.type_id = type;
+    CHECK(planner.plan("").environment.at("PART") == part);
+    CHECK(planner.plan("").spec.executable == wrapper);
+    classad::Ad slot = planner.features.attributes();
+    slot.set("SlotTypeID", type);
+    CHECK(slot.boolean("HasJobTransferPlugins") == (type == 1));
+  }
+}
+
 TEST_CASE("without mounts, a job's temporary folder is its sandbox") {
   const JobPlan plan = Planner({}, {}, {.uid = 1000}).plan("");
   CHECK(plan.scratch_mounts.empty());

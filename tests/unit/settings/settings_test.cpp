@@ -1,3 +1,4 @@
+#include "agent/job/features/wrapper.h"
 #include "slots/settings/knob.h"
 #include "tests/unit/settings/fixture.h"
 
@@ -170,7 +171,7 @@ TEST_CASE_METHOD(Site, "cron jobs are read, and a broken one is left out") {
 TEST_CASE_METHOD(Site, "the starter's prefix counts for the knobs of jobs only") {
   const Settings all =
       settings("STARTER.USER_JOB_WRAPPER = /w\nSTARTER.NUM_CPUS = 1\nMOUNT_UNDER_SCRATCH = /tmp,/x");
-  CHECK(all.jobs.wrapper == "/w");
+  CHECK(job::features::has_wrapper(all));
   CHECK(all.hardware.num_cpus == 16);
   CHECK(all.jobs.mount_under_scratch == classad::Expr("/tmp,/x"));
 }

@@ -99,16 +99,10 @@ TEST_CASE_METHOD(Site, "a restriction of one slot type, or of GPUs, leaves the o
   CHECK(!may_start(site, "[A = 1]", "[TotalGPUs = 2]"));
 }
 
-TEST_CASE_METHOD(Site, "a starter and the master each see their own knobs") {
+TEST_CASE_METHOD(Site, "the startd and the master each see their own knobs") {
   const Settings site = settings(
-      "NUM_SLOTS_TYPE_1 = 1\nNUM_SLOTS_TYPE_2 = 1\nSTARTER_JOB_ENVIRONMENT = \"PART=$(Part)\"\nPart = slow\n"
-      "SLOT_TYPE_2.Part = very$(Part)\nSTARTER.USER_JOB_WRAPPER = /a\nSLOT_TYPE_2.USER_JOB_WRAPPER = /b\n"
       "DAEMON_SHUTDOWN = A\nSTARTD.DAEMON_SHUTDOWN = B\nMASTER.DAEMON_SHUTDOWN = $(DAEMON_SHUTDOWN) || C\n"
       "STARTD.DAEMON_SHUTDOWN_FAST = D\nMASTER_ATTRS = Rack\nRack = 1\nSTARTD.Rack = 2");
-  CHECK(site.for_jobs_of(1).jobs.environment == StringList{"PART=slow"});
-  CHECK(site.for_jobs_of(2).jobs.environment == StringList{"PART=veryslow"});
-  CHECK(site.for_jobs_of(1).jobs.wrapper == "/a");
-  CHECK(site.for_jobs_of(2).jobs.wrapper == "/b");
   CHECK(site.timing.shutdown.graceful->to_string() == "B");
   CHECK(site.master.shutdown.graceful->to_string() == "A || C");
   CHECK(!site.master.shutdown.fast);
