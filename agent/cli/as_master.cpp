@@ -17,7 +17,7 @@ namespace {
 constexpr const char* kMasterStartVariable = "STARTD_AGENT_MASTER_START";
 
 struct MasterFlags {
-  std::vector<std::string> words = {"serve"};
+  std::vector<std::string> words = {"serve", "-D", "SIGTERM_EVICTS_JOBS=true"};
   bool foreground = false;
   bool own_folders = false;
   std::string pid_file;

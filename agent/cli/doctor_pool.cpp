@@ -71,7 +71,9 @@ void examine_tokens(const config::SecuritySettings& settings, const pool::Creden
         has_one = true;
     }
   }
-  if (has_one || (settings.use_password && !credentials.password_files.empty())) return;
+  if (has_one || !credentials.tls_files.empty() ||
+      (settings.use_password && !credentials.password_files.empty()))
+    return;
   if (credentials.signing_keys.empty()) {
     out.push_back({Diagnosis::Verdict::fault, "token", "there is no usable token in " + settings.token_folder,
                    token_remedy(settings)});

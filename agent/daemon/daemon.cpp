@@ -195,6 +195,8 @@ class Daemon {
   }
 
   void on_sigterm() {
+    if (services_.node.settings.master.sigterm_evicts)
+      return stop(pool::PowerRequest::Speed::graceful, "SIGTERM");
     const std::optional<std::string> reason = probes::why_jobs_end_with(getppid());
     reason ? administration_.evict_and_exit("SIGTERM, since " + *reason) : exit(0);
   }

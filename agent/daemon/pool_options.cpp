@@ -1,5 +1,7 @@
 #include "agent/daemon/pool_options.h"
 
+#include <fcntl.h>
+
 #include "agent/root/keeper/secrets.h"
 #include "probes/base/files.h"
 #include "probes/base/log.h"
@@ -11,6 +13,16 @@ constexpr std::size_t kMaxSecretBytes = std::size_t{1} << 20;
 
 pool::AccessLists access_lists(const config::AccessList& list) {
   return {list.allow.empty() ? std::nullopt : std::optional(join(list.allow, ", ")), join(list.deny, ", ")};
+}
+
+pool::Authorities authorities_of(const config::TlsSide& side) {
+  return {side.ca_files, side.ca_folder, side.use_default_cas};
+}
+
+std::vector<pool::SecretFile>& files_marked(std::string_view name, pool::Credentials& credentials) {
+  if (name.starts_with(root::kTokenMark)) return credentials.token_files;
+  if (name.starts_with(root::kPasswordMark)) return credentials.password_files;
+  return name.starts_with(root::kTlsMark) ? credentials.tls_files : credentials.signing_keys;
 }
 
 }  // namespace
@@ -54,7 +66,9 @@ pool::PoolOptions pool_options(const config::Settings& settings, uid_t daemon_ui
                    .fs_folder = security.fs_folder,
                    .read_needs_authentication = security.read_needs_authentication,
                    .remote_administration = security.remote_administration,
-                   .revocation = security.token_revocation},
+                   .revocation = security.token_revocation,
+                   .tls = {authorities_of(security.tls_client), authorities_of(security.tls_server),
+                           security.skip_host_check, security.map_has_plain_keys}},
       .collectors = pool.collectors,
       .collector_port = static_cast<std::uint16_t>(pool.collector_port),
       .update_interval = std::chrono::seconds(settings.timing.update_interval),
@@ -69,14 +83,16 @@ pool::Credentials read_secrets(const ChannelMessage& message) {
   pool::Credentials credentials;
   const std::vector<std::string> names = message.fields.list("secret");
   for (std::size_t i = 0; i < std::min(names.size(), message.fds.size()); ++i) {
+    if (names[i] == root::kTokenFileMark) {
+      credentials.token_file = std::make_shared<const Fd>(fcntl(message.fds[i].get(), F_DUPFD_CLOEXEC, 0));
+      continue;
+    }
     const bool is_token = names[i].starts_with(root::kTokenMark);
     const std::string name = names[i].substr(names[i].find(':') + 1);
     if (Result<std::string> content = read_all(message.fds[i].get(), kMaxSecretBytes)) {
-      auto& keys =
-          names[i].starts_with(root::kPasswordMark) ? credentials.password_files : credentials.signing_keys;
-      (is_token ? credentials.token_files : keys).push_back({name, *std::move(content)});
+      files_marked(names[i], credentials).push_back({name, *std::move(content)});
     } else {
-      log::warning("the {} {}: {}", is_token ? "token file" : "signing key", name, content.error().message);
+      log::warning("the {} {}: {}", is_token ? "token file" : "secret", name, content.error().message);
     }
   }
   return credentials;

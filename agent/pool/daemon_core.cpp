@@ -4,6 +4,7 @@
 #include <ctime>
 
 #include "agent/pool/interfaces.h"
+#include "agent/pool/keyring_setup.h"
 #include "agent/pool/links/pool_links.h"
 #include "agent/pool/server/command_server.h"
 #include "agent/pool/server/listener.h"
@@ -17,33 +18,15 @@ constexpr std::chrono::seconds kShortestCapabilityLife{1800};
 constexpr std::chrono::seconds kForwardingRetryPause{10};
 constexpr std::array kBothDaemons{Daemon::master, Daemon::startd};
 
-std::shared_ptr<const wire::Keyring> make_keyring(const Credentials& credentials,
-                                                  const SecurityOptions& security) {
-  auto keyring = std::make_shared<wire::Keyring>();
-  for (const auto& [name, content] : credentials.token_files) {
-    for (const std::string& problem : keyring->add_tokens(name, content)) log::warning("{}", problem);
-  }
-  for (const auto& [name, content] : credentials.signing_keys) {
-    if (const auto added =
-            keyring->add_signing_key(name, content, name == "POOL" && security.signing_key_is_password);
-        !added) {
-      log::warning("{}", added.error().message);
-    }
-  }
-  for (const auto& [name, content] : credentials.password_files) {
-    if (const auto set = keyring->set_password(content); !set) log::warning("{}", set.error().message);
-  }
-  return keyring;
-}
-
 std::string fingerprint_of(const Credentials& credentials) {
   wire::Sha256 hash;
-  for (const auto* files :
-       {&credentials.token_files, &credentials.signing_keys, &credentials.password_files}) {
+  for (const auto* files : {&credentials.token_files, &credentials.signing_keys, &credentials.password_files,
+                            &credentials.tls_files}) {
     hash.add("/");
     for (const auto& [name, content] : *files)
       hash.add(fmt::format("{} {} {}", name, content.size(), content));
   }
+  if (credentials.token_file) hash.add("may ask");
   return hash.finish();
 }
 
@@ -85,6 +68,8 @@ class DaemonCore::State {
     TRY(authorizer_.configure(options.security));
     options.network = context.options.network;
     context.options = std::move(options);
+    // The authorities may have changed, and the files come again after a reconfiguration.
+    if (has_address_) credentials_fingerprint_.clear();
     sessions.drop_all_negotiated();
     if (!context.options.security.remote_administration) sessions.drop_capabilities();
     if (is_leaving_) return {};
@@ -95,8 +80,8 @@ class DaemonCore::State {
   }
 
   void set_credentials(const Credentials& credentials) {
-    std::string fingerprint =
-        fingerprint_of(credentials) + (context.options.security.signing_key_is_password ? "p" : "");
+    context.token_file = credentials.token_file;
+    std::string fingerprint = fingerprint_of(credentials);
     if (fingerprint == credentials_fingerprint_) return;
     credentials_fingerprint_ = std::move(fingerprint);
     context.keyring = make_keyring(credentials, context.options.security);
@@ -143,6 +128,7 @@ class DaemonCore::State {
 
   // After any change of a link: our address may follow from it.
   void review() {
+    links.ask_for_token_if_refused();
     if (std::string state = links.broker_state(); state != broker_state_) {
       broker_state_ = std::move(state);
       if (events_.broker_state_changed) events_.broker_state_changed(broker_state_);

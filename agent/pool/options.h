@@ -5,10 +5,12 @@
 
 #include <chrono>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "probes/base/fd.h"
 #include "slots/classad/expr.h"
 
 namespace startd::pool {
@@ -48,6 +50,21 @@ struct AccessOptions {
   AccessLists client;
 };
 
+// AUTH_SSL_CLIENT_* or AUTH_SSL_SERVER_*
+struct Authorities {
+  std::string files;
+  std::string folder;
+  bool defaults_too = true;
+};
+
+// Which methods are in use follows from the files in Credentials.
+struct TlsOptions {
+  Authorities of_servers;
+  Authorities of_clients;
+  bool skips_host_check = false;    // SSL_SKIP_HOST_CHECK
+  bool map_has_plain_keys = false;  // CERTIFICATE_MAPFILE_ASSUME_HASH_KEYS
+};
+
 struct SecurityOptions {
   AccessOptions access;
   std::string trust_domain;                 // TRUST_DOMAIN: the issuer of the tokens that we accept
@@ -63,6 +80,7 @@ struct SecurityOptions {
   bool read_needs_authentication = false;   // SEC_READ_AUTHENTICATION is REQUIRED
   bool remote_administration = true;        // SEC_ENABLE_REMOTE_ADMINISTRATION
   std::optional<classad::Expr> revocation;  // SEC_TOKEN_REVOCATION_EXPR
+  TlsOptions tls;
 };
 
 // No knob sets these. They take effect at the start.
@@ -104,6 +122,9 @@ struct Credentials {
   std::vector<SecretFile> token_files;
   std::vector<SecretFile> signing_keys;
   std::vector<SecretFile> password_files;  // at most one
+  std::vector<SecretFile> tls_files;       // each named by its knob
+  // Open for appending, if the node has no other credential and may ask for a token.
+  std::shared_ptr<const Fd> token_file;
 };
 
 }  // namespace startd::pool

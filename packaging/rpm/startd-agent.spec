@@ -28,6 +28,7 @@ BuildRequires:  pkgconfig(libcpuid)
 %endif
 # These two are loaded at run time, so rpm does not find them by itself.
 Requires:       libcrypto.so.3()(64bit)
+Requires:       libssl.so.3()(64bit)
 Requires:       libsystemd.so.0()(64bit)
 Recommends:     /usr/bin/curl
 Requires(pre):  shadow-utils

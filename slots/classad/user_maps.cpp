@@ -52,14 +52,14 @@ std::shared_ptr<const UserMaps> UserMaps::in_force() {
   return maps_in_force;
 }
 
-Result<UserMaps::Rule> UserMaps::parse_rule(std::string_view line) {
+Result<UserMaps::Rule> UserMaps::parse_rule(std::string_view line, bool key_is_pattern) {
   Rule rule;
   rule.method = TRY(take_map_field(line));
   if (rule.method == "@include") return fail("@include is not supported; put its lines here");
   line = trim(line);
-  if (line.starts_with('/')) {
-    rule.key = TRY(take_enclosed(line));
-    rule.pattern_options = take_word(line);
+  if (key_is_pattern || line.starts_with('/')) {
+    rule.key = TRY(key_is_pattern ? take_map_field(line) : take_enclosed(line));
+    rule.pattern_options = key_is_pattern ? "" : take_word(line);
     Evaluator evaluator(nullptr, nullptr, {});
     if (!Regex::compile(rule.key, *rule.pattern_options, evaluator)) {
       return fail("/{}/ is not a regular expression", printable(rule.key));
@@ -71,13 +71,13 @@ Result<UserMaps::Rule> UserMaps::parse_rule(std::string_view line) {
   return rule;
 }
 
-Result<> UserMaps::add(std::string_view name, std::string_view text) {
+Result<> UserMaps::add(std::string_view name, std::string_view text, bool keys_are_patterns) {
   std::vector<Rule> rules;
   int number = 0;
   for (const std::string_view line : split_lines(without_byte_order_mark(text))) {
     ++number;
     if (trim(line).empty() || trim(line).starts_with('#')) continue;
-    rules.push_back(TRY(in_context(fmt::format("line {}", number), parse_rule(line))));
+    rules.push_back(TRY(in_context(fmt::format("line {}", number), parse_rule(line, keys_are_patterns))));
   }
   maps_[std::string(name)] = std::move(rules);
   return {};

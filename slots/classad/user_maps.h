@@ -23,7 +23,8 @@ class UserMaps {
 
   // Each line is `* KEY RESULT`. A key is a word, a "quoted string" or a /pattern/, perhaps followed by `i`;
   // the result of a pattern may use \1 to \9. A failure starts with "line N: ".
-  Result<> add(std::string_view name, std::string_view text);
+  // With `keys_are_patterns`, each is one, and has no slashes around it.
+  Result<> add(std::string_view name, std::string_view text, bool keys_are_patterns = false);
 
   // The result of the first line that fits. "map.method" picks the lines that start with that method.
   std::optional<std::string> find(std::string_view name, std::string_view user, Evaluator& evaluator) const;
@@ -36,7 +37,7 @@ class UserMaps {
     std::string result;
   };
 
-  static Result<Rule> parse_rule(std::string_view line);
+  static Result<Rule> parse_rule(std::string_view line, bool key_is_pattern);
 
   std::map<std::string, std::vector<Rule>, LessNocase> maps_;
 };

@@ -22,10 +22,16 @@ void check_level(KnobReader& reader, std::string_view level, std::vector<Finding
   }
 
   const std::optional<Setting> methods = security_setting(reader, level, "AUTHENTICATION_METHODS");
-  // FS serves local tools, but to join a pool takes a token or the password.
-  if (methods && !lists_method(methods->text, kIdtokensSpellings) &&
-      !lists_method(methods->text, "PASSWORD") && (level == "CLIENT" || !lists_method(methods->text, "FS"))) {
-    findings.push_back(unsafe_value(*methods, "the agent authenticates with IDTOKENS or PASSWORD"));
+  std::string usable = fmt::format("{} PASSWORD{}", kIdtokensSpellings, level == "CLIENT" ? "" : " FS");
+  const Config& config = reader.config();
+  if (config.is_set("AUTH_SSL_CLIENT_CERTFILE") ||
+      (level != "CLIENT" && config.is_set("AUTH_SSL_SERVER_CERTFILE")))
+    usable += " SSL";
+  if (config.is_set("SCITOKENS_FILE")) usable += " SCITOKENS SCITOKEN";
+  if (methods && !lists_method(methods->text, usable)) {
+    findings.push_back(unsafe_value(*methods,
+                                    "to join a pool the agent needs IDTOKENS, PASSWORD, SSL with "
+                                    "AUTH_SSL_CLIENT_CERTFILE, or SCITOKENS with SCITOKENS_FILE"));
   }
 
   for (const std::string_view feature : {"AUTHENTICATION", "ENCRYPTION", "INTEGRITY", "NEGOTIATION"}) {
@@ -45,7 +51,8 @@ std::vector<Finding> check_security(const Config& config, const Settings& settin
   std::vector<Finding> findings;
   KnobReader reader(config);
   for (const std::string& level : split(kAccessLevels)) check_level(reader, level, findings);
-  if (findings.empty() && !settings.security.allow_idtokens && !settings.security.allow_password) {
+  if (findings.empty() && !settings.security.allow_idtokens && !settings.security.allow_password &&
+      settings.security.tls_server.certificates.empty()) {
     findings.push_back({Finding::Severity::warning, Finding::Kind::other,
                         config.origin_of("SEC_DEFAULT_AUTHENTICATION_METHODS"),
                         "not every level allows IDTOKENS, so the agent accepts no one's token"});

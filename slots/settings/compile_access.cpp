@@ -83,6 +83,13 @@ void read_access(KnobReader& reader, SecuritySettings& security) {
   if (const std::optional<Setting> own = security_setting(reader, "CLIENT", "AUTHENTICATION_METHODS")) {
     security.use_idtokens = lists_method(own->text, kIdtokensSpellings);
     security.use_password = lists_method(own->text, "PASSWORD");
+    // SSL is in the default list, so something else has to show that the site means to use it.
+    const TlsSide& tls = security.tls_client;
+    security.may_request_token = security.use_idtokens && lists_method(own->text, "SSL") &&
+                                 ((own->origin.is_set() && own->origin.used_template.empty()) ||
+                                  !tls.ca_files.empty() || !tls.ca_folder.empty());
+    if (!lists_method(own->text, "SSL")) security.tls_client.certificates.clear();
+    if (!lists_method(own->text, "SCITOKENS SCITOKEN")) security.scitokens_file.clear();
   }
   security.allow_password = true;
   const std::optional<Setting> readers = security_setting(reader, "READ", "AUTHENTICATION");
@@ -93,6 +100,7 @@ void read_access(KnobReader& reader, SecuritySettings& security) {
     const std::optional<Setting> methods = security_setting(reader, level, "AUTHENTICATION_METHODS");
     security.allow_password = security.allow_password && methods && lists_method(methods->text, "PASSWORD");
     if (!methods) continue;
+    if (!lists_method(methods->text, "SSL")) security.tls_server.certificates.clear();
     security.allow_idtokens = security.allow_idtokens && lists_method(methods->text, kIdtokensSpellings);
     security.allow_fs = security.allow_fs && lists_method(methods->text, "FS");
   }

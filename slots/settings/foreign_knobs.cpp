@@ -53,7 +53,15 @@ constexpr IgnoredKnobs kIgnoredKnobs[] = {
      "the startd's own ad goes to every collector that knows that kind", "true"},
     {Weight::warning, "HOSTALLOW_* HOSTDENY_*", "HTCondor has dropped it too; write ALLOW_ or DENY_"},
     {Weight::note, "GLEXEC_JOB GLEXEC_STARTER PRIVSEP_ENABLED", "HTCondor has dropped it too"},
-    {Weight::warning, "CERTIFICATE_MAPFILE", "a token's subject is taken as it is"},
+    {Weight::warning, "AUTH_SSL_ALLOW_CLIENT_PROXY AUTH_SSL_USE_CLIENT_PROXY_ENV_VAR USE_VOMS_ATTRIBUTES",
+     "proxy certificates are not used"},
+    {Weight::warning, "AUTH_SSL_CIPHERLIST", "the system's policy for OpenSSL chooses the ciphers"},
+    {Weight::warning, "AUTH_SSL_REQUIRE_CLIENT_CERTIFICATE AUTH_SSL_REQUIRE_CLIENT_MAPPING",
+     "a client needs a certificate that is mapped", "true"},
+    {Weight::warning, "BOOTSTRAP_SSL_SERVER_TRUST SEC_KNOWN_HOSTS SEC_SYSTEM_KNOWN_HOSTS",
+     "a server is trusted only through an authority"},
+    {Weight::warning, "SCITOKENS_SERVER_AUDIENCE SEC_SCITOKENS_PLUGIN_NAMES",
+     "the agent accepts no one's SciToken"},
     {Weight::warning, "USE_POOL_USERNAME_EQUIVALENT FS_ROOT_TO_CONDOR",
      "condor_pool and this host's root also count as condor", "true"},
     {Weight::warning, "SEC_CREDENTIAL_DIRECTORY_KRB", "jobs get no Kerberos tickets"},
@@ -189,9 +197,9 @@ constexpr KnobsWithoutBearing kKnobsWithoutBearing[] = {
      "TREAT_REMOVE_EXEC_DIR_FAIL_AS_LV_FAIL COALESCE_FAILURE_MODE GUIDANCE_MUMS_THE_WORD VMU_TESTING "
      "ADVERTISE_CMR_UPTIME_SECONDS",
      "They test or debug HTCondor itself."},
-    {"AUTH_SSL_* BOOTSTRAP_SSL_* SSL_SKIP_HOST_CHECK SEC_*KNOWN_HOSTS KERBEROS_* SCITOKENS_* "
-     "SEC_SCITOKENS_* SEC_CLAIMTOBE_* FS_REMOTE_DIR CERTIFICATE_MAPFILE_ASSUME_HASH_KEYS "
-     "USE_VOMS_ATTRIBUTES SEC_ACCEPT_CAPABILITY_TOKENS FS_ALLOW_UNSAFE SEC_FS_ENFORCE_CHANNEL_BINDING "
+    {"AUTH_SSL_USE_VOMS_IDENTITY BOOTSTRAP_SSL_SERVER_TRUST_PROMPT_USER KERBEROS_* SEC_SCITOKENS_* "
+     "SEC_CLAIMTOBE_* FS_REMOTE_DIR SEC_ACCEPT_CAPABILITY_TOKENS FS_ALLOW_UNSAFE "
+     "SEC_FS_ENFORCE_CHANNEL_BINDING "
      "DISABLE_AUTHENTICATION_IP_CHECK",
      "They steer or loosen ways of authenticating that the agent does not offer. It does not serve where"
      " no other way is allowed."},

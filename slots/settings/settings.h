@@ -185,6 +185,7 @@ struct MasterSettings {
   std::string name;
   std::vector<NamedExpr> attributes;
   ShutdownRules shutdown;
+  bool sigterm_evicts = false;
   std::optional<std::int64_t> stop_time;  // seconds since the epoch
 };
 
@@ -288,6 +289,15 @@ struct AccessList {
   StringList deny;
 };
 
+// AUTH_SSL_CLIENT_* or AUTH_SSL_SERVER_*. Of each list of files, the first that exists counts.
+struct TlsSide {
+  StringList certificates;  // empty too if the methods rule SSL out
+  StringList keys;
+  std::string ca_files;
+  std::string ca_folder;
+  bool use_default_cas = true;
+};
+
 struct SecuritySettings {
   std::string trust_domain;
   std::string token_folder;
@@ -306,6 +316,13 @@ struct SecuritySettings {
   bool use_password = false;
   std::string fs_folder;
   bool read_needs_authentication = false;
+  TlsSide tls_client;
+  TlsSide tls_server;
+  bool skip_host_check = false;
+  std::string map_file;
+  bool map_has_plain_keys = false;
+  std::string scitokens_file;  // empty too if the methods rule SCITOKENS out
+  bool may_request_token = false;
   AccessList read;
   AccessList write;
   AccessList administrator;

@@ -17,6 +17,8 @@ std::shared_ptr<const wire::Keyring> pool_keyring() {
     auto made = std::make_shared<wire::Keyring>();
     must(made->add_signing_key("POOL", "a key"));
     must(made->set_password("a password"));
+    made->certificates().client = must(wire::make_tls_context({.use_default_cas = false}));
+    made->certificates().client_has_own = true;
     return made;
   }();
   return keyring;
@@ -52,7 +54,7 @@ Result<> play_client(std::string_view script, bool authentication_required) {
     if (step == Step::greeted) step = TRY(server.negotiate(framer, make_offer(authentication_required)));
     if (step != Step::identified) continue;
     require(!server.identity().token, "no token is accepted without its signature");
-    require(!server.identity().password_user, "nor a password without its proof");
+    require(!server.identity().user, "nor a password without its proof");
     require(!authentication_required || server.identity().uid, "nobody stays anonymous where that is barred");
     TRY(server.conclude(framer, {}));
     require(framer.encoding() == wire::Encoding::encrypted, "every session is encrypted");
@@ -76,7 +78,8 @@ void fuzz_handshake(std::string_view input) {
   const std::string_view role = take_until(input, '\n');
   if (role != "server") return (void)play_client(input, role != "anonymous");
   (void)play_server(input, {442, {"id", "secret"}});
-  require(!play_server(input, {442, pool_keyring(), kNow, {.password = true}}).value_or(false),
+  require(!play_server(input, {442, pool_keyring(), kNow, {.password = true, .checks_host = false}})
+               .value_or(false),
           "a server has to know the key");
 }
 

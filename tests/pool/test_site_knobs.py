@@ -234,6 +234,11 @@ def test_two_pilots_of_one_user_run_as_condor_master_without_a_home(pool):
         for folder, process in pilots:
             assert (folder / "pid").read_text() == f"{process.pid}\n"
             assert (folder / "run").is_dir()
+        job = pool.submit(script="exec sleep 600")
+        job.wait_for("Execute")
+        for _, process in pilots:
+            process.terminate()
+        job.wait_for("JobEvicted")
     finally:
         for _, process in pilots:
             process.send_signal(signal.SIGQUIT)

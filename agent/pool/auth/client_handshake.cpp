@@ -50,7 +50,9 @@ classad::Ad ClientHandshake::hello() {
   ad.set("NewSession", "YES");
   ad.set("Enact", "NO");
   ad.set("NegotiatedSession", true);
-  ad.set("AuthMethods", !methods_.password ? "TOKEN" : methods_.tokens ? "TOKEN,PASSWORD" : "PASSWORD");
+  std::vector<std::string> names;
+  for (const std::int64_t method : own_methods()) names.emplace_back(name_of_method(method));
+  ad.set("AuthMethods", join(names, ","));
   for (const char* feature : {"Authentication", "Encryption", "Integrity", "OutgoingNegotiation"}) {
     ad.set(feature, "REQUIRED");
   }
@@ -62,6 +64,7 @@ classad::Ad ClientHandshake::hello() {
 }
 
 Result<> ClientHandshake::start(Framer& framer) {
+  if (methods_.only_ssl && !keyring_->certificates().client) return fail("TLS is not set up");
   if (awaiting_ == Awaiting::resumption && session_.secret.empty()) {
     return fail("the security session has no secret");
   }
@@ -74,6 +77,7 @@ Result<bool> ClientHandshake::receive(Framer& framer, MessageReader message) {
     case Awaiting::policy: TRY(on_policy(framer, TRY(read_handshake_ad(message)))); break;
     case Awaiting::method: TRY(on_method(framer, TRY(message.integer()))); break;
     case Awaiting::challenge: TRY(on_challenge(framer, message)); break;
+    case Awaiting::tls: TRY(on_tls(framer, message)); break;
     case Awaiting::key_notice:
       if (TRY(message.integer()) != 0) return fail("the peer does not accept our proof of the secret");
       framer.start_encryption(key_);
@@ -95,33 +99,45 @@ Result<> ClientHandshake::on_resumption(Framer& framer, const classad::Ad& answe
 
 Result<> ClientHandshake::on_policy(Framer& framer, const classad::Ad& policy) {
   peer_version_ = policy.string("RemoteVersion").value_or("");
-  const auto offers = [&](std::string_view method) {
-    return policy.string("Authentication") == "YES" &&
-           (list_has(policy, "AuthMethodsList", method) || list_has(policy, "AuthMethods", method));
-  };
-  const bool by_token = methods_.tokens && offers("TOKEN");
-  const bool by_password = methods_.password && offers("PASSWORD");
-  if (!by_token && !by_password) {
-    return Error{methods_.password
-                     ? "it offers none of the methods in SEC_CLIENT_AUTHENTICATION_METHODS that we have"
-                     : "it does not offer IDTOKENS, the one method that we may use",
+  std::vector<std::int64_t> shared = own_methods();
+  std::erase_if(shared, [&](std::int64_t method) {
+    return !list_has(policy, "AuthMethodsList", name_of_method(method)) &&
+           !list_has(policy, "AuthMethods", name_of_method(method));
+  });
+  if (shared.empty() || policy.string("Authentication") != "YES") {
+    return Error{own_methods() == std::vector{kTokenMethod}
+                     ? "it does not offer IDTOKENS, the one method that we may use"
+                     : "it offers none of the methods in SEC_CLIENT_AUTHENTICATION_METHODS that we have a "
+                       "credential for",
                  EPROTONOSUPPORT};
   }
   if (policy.string("Encryption") != "YES" || !list_has(policy, "CryptoMethods", "AES")) {
     return Error{"it does not offer AES, the one cipher that we have", EPROTONOSUPPORT};
   }
   key_ = TRY(exchange_->finish(policy.string("ECDHPublicKey").value_or("")));
-  has_password_to_try_ = by_password && !keyring_->password().empty();
   Result<std::vector<Token>> tokens = Error{"this node has no password in SEC_PASSWORD_FILE", ENOKEY};
-  if (by_token) {
+  if (std::erase(shared, kTokenMethod) > 0) {
     tokens = keyring_->tokens_for(policy.string("TrustDomain").value_or(""),
                                   split(policy.string("IssuerKeys").value_or("")), now_);
   }
-  if (!tokens && !has_password_to_try_) return tokens.error();
+  if (keyring_->password().empty()) std::erase(shared, kPasswordMethod);
+  if (!tokens && shared.empty()) return tokens.error();
   tokens_ = std::move(tokens).value_or({});
-  tokens_.resize(
-      std::min<std::size_t>(tokens_.size(), kMaxAuthenticationRounds - (has_password_to_try_ ? 1 : 0)));
+  tokens_.resize(std::min(tokens_.size(), kMaxAuthenticationRounds - shared.size()));
+  attempts_.assign(tokens_.size(), kTokenMethod);
+  attempts_.insert(attempts_.end(), shared.begin(), shared.end());
   return offer_next(framer);
+}
+
+std::vector<std::int64_t> ClientHandshake::own_methods() const {
+  if (methods_.only_ssl) return {kSslMethod};
+  const Certificates& certificates = keyring_->certificates();
+  std::vector<std::int64_t> methods;
+  if (methods_.tokens) methods.push_back(kTokenMethod);
+  if (methods_.password) methods.push_back(kPasswordMethod);
+  if (certificates.client && !certificates.scitoken.empty()) methods.push_back(kScitokensMethod);
+  if (certificates.client && certificates.client_has_own) methods.push_back(kSslMethod);
+  return methods;
 }
 
 const Token* ClientHandshake::token_in_turn() const {
@@ -130,19 +146,35 @@ const Token* ClientHandshake::token_in_turn() const {
 
 // A stale token may lie beside a good one, so each gets its turn.
 Result<> ClientHandshake::offer_next(Framer& framer) {
-  if (!token_in_turn() && !std::exchange(has_password_to_try_, false)) {
-    return Error{fmt::format("it rejects {}: {}", join(rejected_, " and "),
-                             tokens_.empty() ? "it has another" : "signed with another key, or revoked"),
-                 EKEYREJECTED};
+  if (rejected_.size() < attempts_.size()) {
+    awaiting_ = Awaiting::method;
+    return framer.send(framer.writer().integer(attempts_[rejected_.size()]));
   }
-  awaiting_ = Awaiting::method;
-  return framer.send(framer.writer().integer(token_in_turn() ? kTokenMethod : kPasswordMethod));
+  const auto others = rejected_.begin() + std::ssize(tokens_);
+  std::vector<std::string> reasons(others, rejected_.end());
+  if (!tokens_.empty()) {
+    reasons.insert(reasons.begin(), fmt::format("it rejects {}: signed with another key, or revoked",
+                                                join({rejected_.begin(), others}, " and ")));
+  }
+  return Error{join(reasons, "; "), EKEYREJECTED};
 }
 
 Result<> ClientHandshake::on_method(Framer& framer, std::int64_t method) {
+  const std::int64_t offered = attempts_[rejected_.size()];
+  if (method != offered)
+    return Error{
+        fmt::format("it does not accept {}", offered == kTokenMethod ? "IDTOKENS" : name_of_method(offered)),
+        EPROTONOSUPPORT};
+  if (method == kSslMethod || method == kScitokensMethod) {
+    if (methods_.checks_host && host_.empty())
+      return fail("its address has no name to check its certificate against");
+    const Certificates& certificates = keyring_->certificates();
+    tls_.emplace(certificates.client, methods_.checks_host ? host_ : "",
+                 method == kSslMethod ? "" : certificates.scitoken);
+    awaiting_ = Awaiting::tls;
+    return {};
+  }
   const Token* token = token_in_turn();
-  if (method != (token ? kTokenMethod : kPasswordMethod))
-    return Error{token ? "it does not accept IDTOKENS" : "it does not accept PASSWORD", EPROTONOSUPPORT};
   user_ = token ? token->body.subject : password_user(peer_version_, methods_.uid_domain);
   nonce_ = random_bytes(TokenProof::kNonceBytes);
   MessageWriter message = framer.writer().integer(kStepSucceeded);
@@ -151,6 +183,20 @@ Result<> ClientHandshake::on_method(Framer& framer, std::int64_t method) {
   write_counted_bytes(message, nonce_);
   awaiting_ = Awaiting::challenge;
   return framer.send(message);
+}
+
+Result<> ClientHandshake::on_tls(Framer& framer, MessageReader& message) {
+  const TlsExchange::Step step = TRY(tls_->receive(framer, message));
+  if (step == TlsExchange::Step::failed) {
+    rejected_.push_back(fmt::format("{}: {}", name_of_method(attempts_[rejected_.size()]), tls_->failure()));
+    return offer_next(framer);
+  }
+  if (step == TlsExchange::Step::proved) {
+    server_name_ =
+        keyring_->certificates().user_for(tls_->peer_subject(), methods_.uid_domain).value_or("ssl@unmapped");
+    awaiting_ = Awaiting::key_notice;
+  }
+  return {};
 }
 
 // Gives the server's nonce if the server has shown that it knows the secret.
@@ -180,7 +226,7 @@ Result<> ClientHandshake::on_challenge(Framer& framer, MessageReader& message) {
   write_counted_bytes(answer, server_nonce ? proof.of_client(*server_nonce) : "");
   TRY(framer.send(answer));
   if (!server_nonce) {
-    rejected_.push_back(token ? token->origin : "the password in SEC_PASSWORD_FILE");
+    rejected_.push_back(token ? token->origin : "it rejects the password in SEC_PASSWORD_FILE");
     return offer_next(framer);
   }
   awaiting_ = Awaiting::key_notice;

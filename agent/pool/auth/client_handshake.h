@@ -25,16 +25,20 @@ struct ClientMethods {
   bool tokens = true;
   bool password = false;
   std::string uid_domain;
+  bool checks_host = true;  // against a server's certificate
+  bool only_ssl = false;    // if need be without a certificate
 };
 
 class ClientHandshake {
  public:
   // Resumes a session that the peer knows already.
   ClientHandshake(int command, SharedSession session);
-  // Negotiates a new one, with a token or the password. `now` is in seconds since the epoch.
+  // Negotiates a new one, by the first method that works. `now` is in seconds since the epoch.
   ClientHandshake(int command, std::shared_ptr<const Keyring> keyring, std::int64_t now,
                   ClientMethods methods = {});
 
+  // The name that the server's certificate must have.
+  void expect_host(std::string host) { host_ = std::move(host); }
   Result<> start(Framer& framer);
   // Takes the peer's next message. True once the framer is encrypted and the command's payload may follow.
   Result<bool> receive(Framer& framer, MessageReader message);
@@ -46,13 +50,15 @@ class ClientHandshake {
   const std::string& server_name() const { return server_name_; }
 
  private:
-  enum class Awaiting { resumption, policy, method, challenge, key_notice, verdict };
+  enum class Awaiting { resumption, policy, method, challenge, tls, key_notice, verdict };
 
   classad::Ad hello();
   Result<> on_resumption(Framer& framer, const classad::Ad& answer);
   Result<> on_policy(Framer& framer, const classad::Ad& policy);
   Result<> offer_next(Framer& framer);
-  // Null once it is the password's turn.
+  std::vector<std::int64_t> own_methods() const;
+  Result<> on_tls(Framer& framer, MessageReader& message);
+  // Null once it is another method's turn.
   const Token* token_in_turn() const;
   Result<> on_method(Framer& framer, std::int64_t method);
   Result<> on_challenge(Framer& framer, MessageReader& message);
@@ -65,12 +71,14 @@ class ClientHandshake {
   std::shared_ptr<const Keyring> keyring_;
   std::int64_t now_ = 0;
   ClientMethods methods_;
-  bool has_password_to_try_ = false;
+  std::vector<std::int64_t> attempts_;  // a method for each; those with tokens come first
+  std::string host_;
+  std::optional<TlsExchange> tls_;
   std::string server_name_ = "submit-side@matchsession";
   std::optional<KeyExchange> exchange_;
   std::string key_;
   std::vector<Token> tokens_;
-  std::vector<std::string> rejected_;  // the origins of as many of tokens_, and then the password
+  std::vector<std::string> rejected_;  // why as many of attempts_ have failed
   std::string nonce_;
   std::string peer_version_;
   std::string user_;

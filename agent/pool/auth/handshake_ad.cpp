@@ -7,6 +7,16 @@
 
 namespace startd::wire {
 
+std::string_view name_of_method(std::int64_t method) {
+  switch (method) {
+    case kFsMethod: return "FS";
+    case kSslMethod: return "SSL";
+    case kPasswordMethod: return "PASSWORD";
+    case kScitokensMethod: return "SCITOKENS";
+    default: return "TOKEN";
+  }
+}
+
 classad::Ad literals_of(const classad::Ad& ad) {
   std::vector<classad::Attribute> literals;
   for (const auto& [name, expr] : ad) literals.push_back({name, expr.is_literal() ? expr : classad::Expr()});

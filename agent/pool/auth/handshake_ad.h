@@ -14,8 +14,13 @@ inline constexpr int kMaxAuthenticationRounds = 8;
 
 inline constexpr std::int64_t kNoMethod = 0;
 inline constexpr std::int64_t kFsMethod = 4;
+inline constexpr std::int64_t kSslMethod = 256;
 inline constexpr std::int64_t kPasswordMethod = 512;
 inline constexpr std::int64_t kTokenMethod = 2048;
+inline constexpr std::int64_t kScitokensMethod = 4096;
+
+// As in the lists of a handshake.
+std::string_view name_of_method(std::int64_t method);
 
 inline constexpr std::int64_t kStepSucceeded = 0;
 inline constexpr std::int64_t kStepFailed = -1;

@@ -34,6 +34,7 @@ Result<ServerHandshake::Step> ServerHandshake::receive(Framer& framer, MessageRe
     case Awaiting::methods: return on_methods(framer, TRY(message.integer()));
     case Awaiting::token: TRY(on_token(framer, message)); return Step::unfinished;
     case Awaiting::token_proof: return end_round(framer, check_token_proof(message));
+    case Awaiting::tls: return on_tls(framer, message);
     case Awaiting::folder: {
       const Result<> outcome = in_context("FS", check_folder(message));
       TRY(framer.send(framer.writer().integer(outcome ? kStepSucceeded : kStepFailed)));
@@ -97,6 +98,8 @@ std::vector<std::int64_t> ServerHandshake::common_methods() const {
     methods.push_back(kTokenMethod);
   }
   if (!offer_.password.empty() && peer_has("PASSWORD")) methods.push_back(kPasswordMethod);
+  if (offer_.certified && offer_.certified->certificates().server && peer_has("SSL"))
+    methods.push_back(kSslMethod);
   return methods;
 }
 
@@ -106,8 +109,7 @@ classad::Ad ServerHandshake::policy(bool authenticate) const {
   ad.set("Authentication", authenticate ? "YES" : "NO");
   if (may_stay_anonymous_) ad.set("AuthRequired", false);
   std::vector<std::string> names;
-  for (const std::int64_t method : methods_)
-    names.emplace_back(method == kFsMethod ? "FS" : method == kTokenMethod ? "TOKEN" : "PASSWORD");
+  for (const std::int64_t method : methods_) names.emplace_back(name_of_method(method));
   ad.set("AuthMethodsList", join(names, ","));
   ad.set("AuthMethods", names.empty() ? "" : names.front());
   ad.set("CryptoMethods", "AES");
@@ -137,7 +139,7 @@ Result<ServerHandshake::Step> ServerHandshake::negotiate(Framer& framer, Offer o
   if (methods_.empty() && !may_stay_anonymous_) {
     return fail(
         "no method of authentication in common: the peer has '{}'; FS serves only on this host, and IDTOKENS "
-        "only with a signing key here, and PASSWORD only where it is configured",
+        "only with a signing key here, and PASSWORD and SSL only where they are configured",
         request_.string("AuthMethods").value_or("").substr(0, 100));
   }
   const bool authenticate =
@@ -161,6 +163,11 @@ Result<ServerHandshake::Step> ServerHandshake::on_methods(Framer& framer, std::i
     return fail("authentication failed{}{}", failures_.empty() ? "" : ": ", join(failures_, "; "));
   }
   method_ = *found;
+  if (method_ == kSslMethod) {
+    TRY(tls_.emplace(offer_.certified->certificates().server).greet(framer));
+    awaiting_ = Awaiting::tls;
+    return Step::unfinished;
+  }
   if (method_ != kFsMethod) {
     awaiting_ = Awaiting::token;
     return Step::unfinished;
@@ -234,9 +241,21 @@ Result<> ServerHandshake::check_token_proof(MessageReader& message) {
   if (method_ == kTokenMethod) {
     identity_.token = std::move(claimed_token_);
   } else {
-    identity_.password_user = password_user(request_.string("RemoteVersion").value_or(""), offer_.uid_domain);
+    identity_.user = password_user(request_.string("RemoteVersion").value_or(""), offer_.uid_domain);
   }
   return {};
+}
+
+Result<ServerHandshake::Step> ServerHandshake::on_tls(Framer& framer, MessageReader& message) {
+  const TlsExchange::Step step = TRY(tls_->receive(framer, message));
+  if (step == TlsExchange::Step::unfinished) return Step::unfinished;
+  if (step == TlsExchange::Step::failed) return end_round(framer, fail("SSL: {}", tls_->failure()));
+  // Any public authority vouches for some name, so only the map makes a user of one.
+  identity_.user = offer_.certified->certificates().user_for(tls_->peer_subject(), offer_.uid_domain);
+  if (!identity_.user && !may_stay_anonymous_)
+    return fail("SSL: CERTIFICATE_MAPFILE has no line for {}",
+                printable(tls_->peer_subject().substr(0, 300)));
+  return end_round(framer, {});
 }
 
 Result<> ServerHandshake::check_folder(MessageReader& message) {

@@ -37,7 +37,8 @@ struct Offer {
   std::int64_t now = 0;  // seconds since the epoch
   std::function<bool(const TokenBody&)> is_revoked;
 
-  std::string password;  // empty: no PASSWORD
+  std::string password;                      // empty: no PASSWORD
+  std::shared_ptr<const Keyring> certified;  // null, or without a server's certificate: no SSL
   std::string uid_domain;
 
   // Empty: no FS. Gives the owner of a path, if that is a folder as FS demands.
@@ -50,7 +51,7 @@ struct Offer {
 struct Identity {
   std::optional<TokenBody> token;
   std::optional<uid_t> uid;
-  std::optional<std::string> password_user;
+  std::optional<std::string> user;  // by the password or a certificate
 };
 
 struct Verdict {
@@ -80,7 +81,7 @@ class ServerHandshake {
   Result<> conclude(Framer& framer, const Verdict& verdict);
 
  private:
-  enum class Awaiting { hello, methods, token, token_proof, folder, owner };
+  enum class Awaiting { hello, methods, token, token_proof, tls, folder, owner };
 
   Result<Step> on_hello(Framer& framer, MessageReader& message);
   std::vector<std::int64_t> common_methods() const;
@@ -90,6 +91,7 @@ class ServerHandshake {
   Result<> check_token(MessageReader& message, std::string& client_nonce);
   Result<> check_password_user(MessageReader& message, std::string& client_nonce);
   Result<> check_token_proof(MessageReader& message);
+  Result<Step> on_tls(Framer& framer, MessageReader& message);
   Result<> check_folder(MessageReader& message);
   Result<Step> end_round(Framer& framer, const Result<>& outcome);
 
@@ -102,6 +104,7 @@ class ServerHandshake {
   int rounds_ = 0;
   std::int64_t method_ = 0;  // of this round
   std::string claimed_user_;
+  std::optional<TlsExchange> tls_;
   std::vector<std::string> failures_;
   std::optional<TokenBody> claimed_token_;
   std::optional<TokenProof> proof_;

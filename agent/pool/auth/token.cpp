@@ -6,6 +6,7 @@
 #include "agent/pool/wire/crypto.h"
 #include "probes/base/text.h"
 #include "slots/classad/ad_text.h"
+#include "slots/classad/evaluator.h"
 
 namespace startd::wire {
 namespace {
@@ -112,6 +113,14 @@ std::vector<std::string> Keyring::add_tokens(std::string_view file_name, std::st
     }
   }
   return problems;
+}
+
+std::optional<std::string> Certificates::user_for(const std::string& subject,
+                                                  std::string_view uid_domain) const {
+  classad::Evaluator evaluator(nullptr, nullptr, {});
+  std::optional<std::string> user = map.find(".SSL", subject, evaluator);
+  if (user && user->find('@') == std::string::npos) *user += fmt::format("@{}", uid_domain);
+  return user;
 }
 
 Result<> Keyring::set_password(std::string_view content) {

@@ -10,8 +10,10 @@
 #include <string_view>
 #include <vector>
 
+#include "agent/pool/auth/tls.h"
 #include "probes/base/result.h"
 #include "slots/classad/ad.h"
+#include "slots/classad/user_maps.h"
 
 namespace startd::wire {
 
@@ -41,8 +43,23 @@ struct Token {
 // A line of a token file that is neither empty nor a comment. A failure does not quote it.
 Result<Token> parse_token_line(std::string_view line, std::string origin);
 
+// What SSL and SCITOKENS take. A null context means that we do not play that part.
+struct Certificates {
+  // By CERTIFICATE_MAPFILE. Nothing if no line fits.
+  std::optional<std::string> user_for(const std::string& subject, std::string_view uid_domain) const;
+
+  TlsContext client;
+  bool client_has_own = false;
+  std::string scitoken;
+  TlsContext server;
+  classad::UserMaps map;  // one, without a name
+};
+
 class Keyring {
  public:
+  Certificates& certificates() { return certificates_; }
+  const Certificates& certificates() const { return certificates_; }
+
   // One token a line, or a comment. Gives a message for each line that is neither.
   std::vector<std::string> add_tokens(std::string_view file_name, std::string_view content);
   // `content` is scrambled, as condor_store_cred writes it.
@@ -67,6 +84,7 @@ class Keyring {
   std::vector<Token> tokens_;
   std::map<std::string, std::string> jwt_keys_;
   std::string password_;
+  Certificates certificates_;
 };
 
 // The proofs by which each side shows that it knows a token's signature, or the password.

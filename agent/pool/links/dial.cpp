@@ -29,6 +29,8 @@ Dial::Dial(loop::EventLoop& loop, const NetworkOptions& network, const wire::Add
       handshake_(std::move(handshake)),
       done_(std::move(done)) {
   const std::vector<wire::Endpoint> routes = peer.routes(network.private_network);
+  if (handshake_ && !routes.empty())
+    handshake_->expect_host(peer.alias.empty() ? routes.front().host : peer.alias);
   const auto is_numeric = [](const wire::Endpoint& route) { return wire::Ip::parse(route.host).has_value(); };
   if (std::all_of(routes.begin(), routes.end(), is_numeric)) {
     timer_ = loop::Timer(loop, {}, [this, routes] { on_resolved(wire::resolve(routes)); });

@@ -1,7 +1,7 @@
 #include "agent/pool/links/direct_attach.h"
 
 #include <algorithm>
-#include <ctime>
+#include <utility>
 
 #include "agent/pool/wire/commands.h"
 #include "probes/base/log.h"
@@ -10,7 +10,6 @@
 namespace startd::pool {
 namespace {
 
-constexpr std::chrono::seconds kAttachAnswerTime{30};
 constexpr std::chrono::seconds kAttachRetryPause{10};
 
 }  // namespace
@@ -21,7 +20,7 @@ DirectAttach::DirectAttach(LinkContext& context, const Publisher& publisher)
 void DirectAttach::find_schedd() {
   const DirectAttachOptions& options = context_.options.direct_attach;
   next_round_.restart(options.interval);
-  if (dial_ || connection_) return;
+  if (call_) return;
   if (options.schedd.starts_with('<')) return offer_slots(options.schedd);
   const std::vector<std::string> collectors =
       options.collector.empty() ? context_.options.collectors : split(options.collector);
@@ -38,7 +37,7 @@ void DirectAttach::find_schedd() {
       [this](wire::MessageReader& answer) -> Result<> {
         if (TRY(answer.integer()) == 0) return fail("the collector does not know it");
         const std::string address = TRY(answer.ad()).string("MyAddress").value_or("");
-        next_step_ = loop::Timer(context_.loop, {}, [this, address] { offer_slots(address); });
+        offer_slots(address);
         return {};
       });
 }
@@ -69,25 +68,13 @@ wire::MessageWriter DirectAttach::offers() const {
   return message;
 }
 
-void DirectAttach::call(const std::string& peer, int command, Request request, Answer answer) {
-  const Result<wire::Address> address = wire::Address::parse(peer, context_.options.collector_port);
-  if (!address) return note(address.error().message);
-  const auto end = [this](const Result<>& outcome) {
-    connection_.reset();
-    if (!outcome) note(outcome.error().message);
-  };
-  dial_ = std::make_unique<Dial>(
-      context_.loop, context_.options.network, *address,
-      wire::ClientHandshake(command, context_.keyring, std::time(nullptr),
-                            client_methods(context_.options.security)),
-      [this, end, write = std::move(request), read = std::move(answer)](Result<Dialled> dialled) {
-        dial_.reset();
-        if (!dialled) return end(dialled.error());
-        connection_ = std::move(dialled->connection);
-        connection_->handle([end, read](wire::MessageReader message) { end(read(message)); },
-                            [end](const Error& why) { end(why); });
-        connection_->set_deadline(kAttachAnswerTime);
-        connection_->send(write());
+void DirectAttach::call(const std::string& peer, int command, PeerCall::Request request, Answer answer) {
+  call_ = std::make_unique<PeerCall>(
+      context_, peer, command, client_methods(context_.options.security), std::move(request),
+      [this, read = std::move(answer)](Result<wire::MessageReader> message) {
+        call_.reset();
+        if (const Result<> outcome = message ? read(*message) : message.error(); !outcome)
+          note(outcome.error().message);
       });
 }
 

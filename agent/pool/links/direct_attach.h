@@ -5,8 +5,8 @@
 #include <memory>
 #include <string>
 
+#include "agent/pool/links/peer_call.h"
 #include "agent/pool/links/publisher.h"
-#include "agent/pool/links/standing_link.h"
 
 namespace startd::pool {
 
@@ -16,23 +16,19 @@ class DirectAttach {
   DirectAttach(LinkContext& context, const Publisher& publisher);
 
  private:
-  using Request = std::function<wire::MessageWriter()>;
   using Answer = std::function<Result<>(wire::MessageReader&)>;
 
   void find_schedd();
   void offer_slots(const std::string& address);
   wire::MessageWriter offers() const;
-  // One command with one answer. It ends the one before.
-  void call(const std::string& peer, int command, Request request, Answer answer);
+  void call(const std::string& peer, int command, PeerCall::Request request, Answer answer);
   void note(const std::string& problem);
 
   LinkContext& context_;
   const Publisher& publisher_;
   std::size_t failures_ = 0;  // in a row; they also choose the collector
   std::string last_problem_;
-  std::unique_ptr<Dial> dial_;
-  std::unique_ptr<Connection> connection_;
-  loop::Timer next_step_;
+  std::unique_ptr<PeerCall> call_;
   loop::Timer next_round_;
 };
 

@@ -86,6 +86,16 @@ void PoolLinks::retry_now() {
   for (const auto& [peer, client] : collectors(Daemon::master)) client->link().retry_now();
 }
 
+void PoolLinks::ask_for_token_if_refused() {
+  for (const auto& [peer, client] : collectors(Daemon::startd)) {
+    if (client->link().status().state != LinkStatus::State::unauthenticated) continue;
+    if (!token_request_ && context_.token_file && context_.keyring->certificates().client)
+      token_request_.emplace(context_, peer);
+    return;
+  }
+  token_request_.reset();
+}
+
 void PoolLinks::slot_changed(const std::string& name) {
   for (const auto& [peer, client] : collectors(Daemon::startd)) client->slot_changed(name);
 }

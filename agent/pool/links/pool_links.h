@@ -12,6 +12,7 @@
 #include "agent/pool/links/broker_client.h"
 #include "agent/pool/links/collector_client.h"
 #include "agent/pool/links/direct_attach.h"
+#include "agent/pool/links/token_request.h"
 
 namespace startd::pool {
 
@@ -27,6 +28,7 @@ class PoolLinks {
   // Follows the context's options, which have passed check(). Links that stay the same are not disturbed.
   void configure();
   void retry_now();
+  void ask_for_token_if_refused();
 
   void slot_changed(const std::string& name);
   void everything_changed(Daemon daemon);
@@ -57,6 +59,7 @@ class PoolLinks {
   ByPeer<BrokerClient> brokers_;
   std::list<std::unique_ptr<CollectorClient>> leaving_;
   std::optional<DirectAttach> direct_attach_;
+  std::optional<TokenRequest> token_request_;
 };
 
 }  // namespace startd::pool

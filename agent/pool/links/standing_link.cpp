@@ -39,6 +39,10 @@ LinkStatus describe_link(const PoolOptions& options, const std::string& peer, in
   switch (outcome.error().code) {
     case ENOKEY:
     case EKEYREJECTED:
+      if (why.starts_with("SSL: ") || why.starts_with("SCITOKENS: ")) {
+        return status(State::unauthenticated,
+                      fmt::format("cannot authenticate: {}. See AUTH_SSL_CLIENT_* and SCITOKENS_FILE", why));
+      }
       if (why.find("SEC_PASSWORD_FILE") != std::string::npos) {
         return status(State::unauthenticated,
                       fmt::format("cannot authenticate: {}. Copy that file from the central manager", why));
@@ -50,6 +54,8 @@ LinkStatus describe_link(const PoolOptions& options, const std::string& peer, in
                       why,
                       options.token_folder.empty() ? "SEC_TOKEN_SYSTEM_DIRECTORY" : options.token_folder));
     case EPROTONOSUPPORT:
+      if (why.find("SEC_CLIENT_") != std::string::npos)
+        return status(State::unauthenticated, "cannot authenticate: " + why);
       return status(State::unauthenticated,
                     fmt::format("cannot authenticate: {}. It needs a signing key, IDTOKENS in "
                                 "SEC_DEFAULT_AUTHENTICATION_METHODS and AES in SEC_DEFAULT_CRYPTO_METHODS",

@@ -19,10 +19,11 @@ struct LinkContext {
   // Neither may destroy a link.
   std::function<void()> credentials_wanted;
   std::function<void()> status_changed;
+  std::shared_ptr<const Fd> token_file;  // as in Credentials
 };
 
 inline wire::ClientMethods client_methods(const SecurityOptions& security) {
-  return {security.use_tokens, security.use_password, security.uid_domain};
+  return {security.use_tokens, security.use_password, security.uid_domain, !security.tls.skips_host_check};
 }
 
 // The status, with advice, after an attempt to connect for this command has ended in this way.

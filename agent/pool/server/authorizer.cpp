@@ -50,6 +50,7 @@ wire::Offer Authorizer::offer(Level level, const wire::IpPort& own_end, const wi
                     .fs_folder = options_.fs_folder,
                     .own_endpoint = own_end.endpoint()};
   if (options_.accept_password && keyring_) offer.password = keyring_->password();
+  offer.certified = keyring_;
   offer.uid_domain = options_.uid_domain;
   if (options_.revocation) {
     // As in HTCondor, anything but false revokes.

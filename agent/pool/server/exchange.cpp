@@ -57,9 +57,9 @@ Result<> Exchange::shake_hands(wire::MessageReader message) {
     step = TRY(handshake_.negotiate(connection_->framer(), std::move(offer)));
   }
   if (step == Step::identified) {
-    const auto& [token, uid, password_user] = handshake_.identity();
+    const auto& [token, uid, named_user] = handshake_.identity();
     Principal principal{.user = token ? token->subject : std::string(kAnonymousUser), .ip = principal_.ip};
-    if (password_user) principal.user = *password_user;
+    if (named_user) principal.user = *named_user;
     if (token) principal.scopes = token->scopes;
     authorize(command_->level, std::move(principal), uid);
   }

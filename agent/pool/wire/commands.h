@@ -73,5 +73,7 @@ inline constexpr int kDcNopAdvertiseStartd = 60027;
 inline constexpr int kDcSecQuery = 60040;
 inline constexpr int kDcSetForceShutdown = 60041;
 inline constexpr int kDcOffForce = 60042;
+inline constexpr int kDcStartTokenRequest = 60047;
+inline constexpr int kDcFinishTokenRequest = 60048;
 
 }  // namespace startd::wire::command

@@ -29,9 +29,7 @@ void require(bool succeeded, const char* what) {
 struct OpenSsl : SharedLibrary {
   OpenSsl() : SharedLibrary("libcrypto.so." OPENSSL_MSTR(OPENSSL_SHLIB_VERSION)) {
     if (!loaded()) throw std::runtime_error(loaded().error().message);
-    OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS | OPENSSL_INIT_NO_ADD_ALL_CIPHERS |
-                            OPENSSL_INIT_NO_ADD_ALL_DIGESTS | OPENSSL_INIT_NO_ATEXIT,
-                        nullptr);
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS | OPENSSL_INIT_NO_ATEXIT, nullptr);
     aes_gcm = EVP_CIPHER_fetch(nullptr, "AES-256-GCM", nullptr);
     sha256 = EVP_MD_fetch(nullptr, "SHA256", nullptr);
     hmac = EVP_MAC_fetch(nullptr, "HMAC", nullptr);

@@ -248,7 +248,10 @@ class Keeper {
       sweep();
     if (kind == protocol::kReady || kind == protocol::kAlive) guard::notify_systemd("READY=1\nWATCHDOG=1");
     if (kind == protocol::kAccepted) accept_configuration();
-    if (kind == protocol::kSecrets) attach_secrets(current_.settings.security, answer);
+    if (kind == protocol::kSecrets) {
+      attach_secrets(current_.settings.security, answer);
+      attach_token_file(current_.settings.security, answer);
+    }
     if (kind == protocol::kReload) offer_configuration(answer.fields);
     const bool has_answer = kind == protocol::kSecrets || kind == protocol::kReload;
     return has_answer ? channel_->send(answer.fields, std::move(answer.fds)) : Result<>();
