@@ -10,9 +10,9 @@
 #include "agent/daemon/control/local_run.h"
 #include "agent/daemon/cron.h"
 #include "agent/daemon/host_watch.h"
+#include "agent/daemon/live_setup.h"
 #include "agent/daemon/pool_options.h"
 #include "agent/daemon/pool_service.h"
-#include "agent/daemon/setup.h"
 #include "agent/daemon/store/history.h"
 #include "agent/guard/enforcement.h"
 #include "agent/guard/systemd_scope.h"
@@ -29,30 +29,16 @@ namespace {
 
 constexpr std::chrono::seconds kFarewellLimit{3};
 constexpr std::chrono::seconds kHeartbeat{10};
-constexpr std::chrono::seconds kPatienceUnderJobs{10};
-constexpr std::chrono::seconds kLongestSetupPause{60};
-constexpr const char* kDisksRecord = "disks";
 
 Fields keeper_request(std::string_view kind) {
   return Fields().add(root::keeper_protocol::kKind, std::string(kind));
 }
 
-const Fields* find_record(const std::vector<Record>& stored, std::string_view name) {
-  const auto found = std::ranges::find(stored, name, &Record::name);
-  return found != stored.end() ? &found->fields : nullptr;
-}
-
-// A sandbox is there only while its supervisor's record is.
-bool has_sandboxes(const std::string& jobs_folder) { return !root::list_supervisors(jobs_folder).empty(); }
-
 class Daemon {
  public:
-  Daemon(root::DaemonStart& start, std::string config, Setup setup, RecordStore records, RemoteKnobs remote)
-      : config_(std::move(config)),
-        disks_(std::move(setup.disks)),
-        log_folder_(start.folders.log),
+  Daemon(root::DaemonStart& start, FirstSetup first, RecordStore records)
+      : log_folder_(start.folders.log),
         enforcement_(start.enforcement),
-        keeper_privileges_(start.privileges),
         records_(std::move(records)),
         history_(start.folders.spool),
         keeper_(
@@ -62,15 +48,15 @@ class Daemon {
         services_{
             .loop = loop_,
             .records = records_,
-            .node = std::move(setup.node),
-            .plugins = std::move(setup.plugins),
-            .features = std::move(setup.features),
+            .node = std::move(first.setup.node),
+            .plugins = std::move(first.setup.plugins),
+            .features = std::move(first.setup.features),
             .jobs_folder = start.jobs_folder,
             .jobs_can_be_moved = guard::can_filter_affinity_calls(),
             .to_launcher =
                 [this](ChannelMessage request) { keeper_.send(request.fields, std::move(request.fds)); },
             .job_ended = [this](const classad::Ad& entry) { on_job_ended(entry); },
-            .remote_knobs = std::move(remote)},
+            .remote_knobs = first.options.remote_knobs},
         table_(services_, abilities(),
                {.changed =
                     [this](const std::string& slot, Change change) {
@@ -95,15 +81,13 @@ class Daemon {
         host_(services_, table_,
               {.cpus_changed = [this](probes::Machine machine) { on_cpus_changed(std::move(machine)); },
                .unused = [this] { stop(pool::PowerRequest::Speed::graceful, "STARTD_NOCLAIM_SHUTDOWN"); }}),
-        cron_(services_, table_) {
-    follow_setup(setup.fault);
-  }
+        cron_(services_, table_),
+        setup_(services_, table_, first,
+               {.resized = [this] { table_.rebuild(abilities()); },
+                .replaced = [this] { on_setup_replaced(); }}) {}
 
   Result<int> run(const pool::Credentials& credentials, const root::DaemonStart& start,
                   const std::vector<Record>& stored) {
-    disks_count_sandboxes_ =
-        has_sandboxes(services_.jobs_folder) && find_record(stored, kDisksRecord) == nullptr;
-    store_disks();
     if (!services_.node.settings.pool.collectors.empty()) TRY(join_pool(credentials, stored));
     restore(stored);
     if (pool_) pool_->prove_node();
@@ -116,7 +100,7 @@ class Daemon {
     heartbeat_ = loop::Timer(loop_, kHeartbeat, [this] {
       heartbeat_.restart(kHeartbeat);
       keeper_.send(keeper_request(root::keeper_protocol::kAlive));
-      follow_disks();
+      setup_.follow_disks();
       look_for_run_folder();
     });
 
@@ -138,9 +122,9 @@ class Daemon {
   }
 
   Result<> join_pool(const pool::Credentials& credentials, const std::vector<Record>& stored) {
-    const Fields* brokers = find_record(stored, "brokers");
+    const auto brokers = std::ranges::find(stored, "brokers", &Record::name);
     pool_ = TRY(PoolService::start(
-        services_, table_, administration_, credentials, brokers != nullptr ? *brokers : Fields(),
+        services_, table_, administration_, credentials, brokers != stored.end() ? brokers->fields : Fields(),
         [this] { keeper_.send(keeper_request(root::keeper_protocol::kSecrets)); }));
     return {};
   }
@@ -218,71 +202,15 @@ class Daemon {
     if (kind != root::keeper_protocol::kReload) return;
     if (answer.fields.has("error")) return end_reconfiguration(Error{answer.fields.text("error")});
     const std::string config = answer.fields.text("config");
-    preparation_ = prepare_in_background(config, [this, config](Result<Setup> setup) {
+    preparation_ = setup_.prepare(config, [this, config](Result<Setup> setup) {
       end_reconfiguration(take_up(config, std::move(setup)));
     });
   }
 
-  loop::Background prepare_in_background(const std::string& config, std::function<void(Result<Setup>)> done) {
-    const SetupOptions options{keeper_privileges_,
-                               has_sandboxes(services_.jobs_folder) ? disks_ : DiskSizes(), std::nullopt,
-                               services_.remote_knobs};
-    return loop::in_background(
-        loop_, [config, options] { return prepare_again(config, options); }, std::move(done));
-  }
-
-  // Closes the node for as long as its slots cannot be sized, and keeps trying, without reading the files
-  // again.
-  void follow_setup(const std::string& fault) {
-    table_.set_fault(FaultSource::configuration, join(split(fault, "\n"), "; "));
-    setup_retry_ = {};
-    setup_pause_ = fault.empty() ? std::chrono::seconds(1) : std::min(2 * setup_pause_, kLongestSetupPause);
-    setup_timer_ =
-        fault.empty() ? loop::Timer() : loop::Timer(loop_, setup_pause_, [this] { retry_setup(); });
-  }
-
-  void retry_setup() {
-    setup_retry_ = prepare_in_background(config_, [this](Result<Setup> setup) {
-      if (!setup || !setup->fault.empty()) return follow_setup(setup ? setup->fault : setup.error().message);
-      put_in_force(*std::move(setup));
-    });
-  }
-
-  void put_in_force(Setup setup) {
-    log_findings(setup);
-    services_.node = std::move(setup.node);
-    services_.plugins = std::move(setup.plugins);
-    services_.features = std::move(setup.features);
-    disks_ = std::move(setup.disks);
-    store_disks();
-    table_.rebuild(abilities());
-    follow_setup("");
-    if (pool_) pool_->prove_node();
-    if (pool_) pool_->daemon_core().everything_changed();
-  }
-
-  void store_disks() {
-    if (disks_count_sandboxes_ || disks_.volumes.empty()) return;
-    (void)records_.save(kDisksRecord, disks_.to_fields().add("kind", kDisksRecord));
-  }
-
-  void follow_disks() {
-    const bool adds_sandboxes = std::exchange(disks_count_sandboxes_, false);
-    for (auto& [name, slot] : table_.slots()) {
-      if (!adds_sandboxes || !slot.tenant) continue;
-      const classad::Ad& ad = table_.ad(slot);
-      disks_.add(table_.settings_of(slot).execute,
-                 std::min(ad.integer("DiskUsage").value_or(0), ad.integer("Disk").value_or(0)));
-    }
-    if (!disks_.grow(table_.readings().free_disk_kib) && !adds_sandboxes) return;
-    store_disks();
-    if (table_.has_fault(FaultSource::configuration)) return;
-    const node::Node& node = services_.node;
-    Result<node::Node> resized =
-        node::make_node(node.machine, node.settings, node.layout->inventory, disks_.volumes);
-    if (!resized) return;
-    services_.node.layout = resized->layout;
-    table_.rebuild(abilities());
+  void on_setup_replaced() {
+    if (!pool_) return;
+    pool_->prove_node();
+    pool_->daemon_core().everything_changed();
   }
 
   // Without its records no job could be taken over, so those that run are seen to their end first.
@@ -317,9 +245,8 @@ class Daemon {
     node::direct_log(settings.daemon, log_folder_);
     // The keeper may have counted the CPUs for the DETECTED_* macros before this change.
     if (setup->node.machine.topology.cpus != services_.node.machine.topology.cpus) reconfigure({});
-    config_ = config;
     classad::UserMaps::put_in_force(std::move(setup->user_maps.maps));
-    put_in_force(*std::move(setup));
+    setup_.put_in_force(config, *std::move(setup));
     cron_.configure();
     host_.configure();
     return unchanged;
@@ -355,12 +282,8 @@ class Daemon {
     reconfigure({});
   }
 
-  std::string config_;  // encoded
-  DiskSizes disks_;
-  bool disks_count_sandboxes_ = false;  // they were measured under jobs, with nothing remembered
   std::string log_folder_;
   guard::Enforcement enforcement_;
-  Privileges keeper_privileges_;
   loop::EventLoop loop_;
   RecordStore records_;
   History history_;
@@ -371,14 +294,12 @@ class Daemon {
   ControlServer control_;
   HostWatch host_;
   Cron cron_;
+  LiveSetup setup_;
   std::unique_ptr<PoolService> pool_;
 
   std::vector<Administration::Reconfigured> this_reconfiguration_;
   std::vector<Administration::Reconfigured> next_reconfiguration_;
   loop::Background preparation_;
-  std::chrono::seconds setup_pause_{1};
-  loop::Timer setup_timer_;
-  loop::Background setup_retry_;
   loop::Timer heartbeat_;
   std::optional<int> exit_status_;
 };
@@ -392,23 +313,11 @@ Result<int> run_daemon(root::DaemonStart start) {
   const pool::Credentials credentials = read_secrets(TRY(start.keeper.receive_blocking()));
   RecordStore records = TRY(RecordStore::open(start.folders.records));
   const std::vector<Record> stored = records.load();
-  // This also looks up the accounts behind USERNAME and TILDE, so that the loop never has to.
-  std::string config = start.settings.config->encode();
-
-  const bool has_jobs =
-      has_sandboxes(start.jobs_folder) ||
-      std::ranges::any_of(stored, [](const Record& record) { return record.fields.has("allocation"); });
-  SetupOptions options{.keeper = start.privileges, .remote_knobs = {start.settings, start.folders.spool}};
-  if (has_jobs) options.patience = kPatienceUnderJobs;
-  if (const Fields* disks = find_record(stored, kDisksRecord); disks != nullptr && has_jobs)
-    options.disks_under_jobs = DiskSizes::from_fields(*disks).value_or({});
-  Setup setup = prepare(std::move(start.machine), std::move(start.settings), options);
-  // Running jobs are taken over whatever is wrong, be it the slots or a map.
-  if (!setup.fault.empty() && !has_jobs) return Error{setup.fault};
-  log_findings(setup);
-  classad::UserMaps::put_in_force(std::move(setup.user_maps.maps));
-  return std::make_unique<Daemon>(start, std::move(config), std::move(setup), std::move(records),
-                                  std::move(options.remote_knobs))
+  FirstSetup first = TRY(prepare_first(start, stored));
+  log_findings(first.setup);
+  // Even if one is broken: running jobs may be waiting for this daemon.
+  classad::UserMaps::put_in_force(std::move(first.setup.user_maps.maps));
+  return std::make_unique<Daemon>(start, std::move(first), std::move(records))
       ->run(credentials, start, stored);
 }
 

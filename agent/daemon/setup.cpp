@@ -35,12 +35,27 @@ Stock take_stock_within(std::chrono::seconds limit, const probes::Machine& machi
           fail("an inventory script, a GPU or the disk of EXECUTE has not answered in {} s", limit.count())};
 }
 
+// A script or a driver that fails for a moment must not cost the node devices that its jobs are using.
+Result<slots::Inventory> require_held(slots::Inventory inventory, const config::Settings& settings,
+                                      const slots::Resources& held) {
+  for (const config::MachineResource& knobs : settings.sizing.resources) {
+    const slots::CustomResource* found = inventory.find(knobs.name);
+    const bool is_lost =
+        knobs.quantity.empty() && (found == nullptr || (found->quantity <= 0 && !found->is_named()));
+    if (is_lost && held.amount_of(knobs.name) > 0)
+      return fail("{}: no {} can be found, although running jobs hold some", knobs.origin.describe(),
+                  knobs.name);
+  }
+  return inventory;
+}
+
 }  // namespace
 
 Setup prepare(probes::Machine machine, config::Settings settings, const SetupOptions& options) {
   settings = options.remote_knobs.applied_to(std::move(settings));
   Stock stock = options.patience ? take_stock_within(*options.patience, machine, settings)
                                  : take_stock(machine, settings);
+  if (stock.inventory) stock.inventory = require_held(*std::move(stock.inventory), settings, options.held);
   if (stock.disks.volumes.empty()) stock.disks = options.disks_under_jobs;
   stock.disks.keep(options.disks_under_jobs);
   const slots::Hardware hardware =

@@ -29,6 +29,7 @@ struct SetupOptions {
   DiskSizes disks_under_jobs;                    // as they were known, if jobs have files on them now
   std::optional<std::chrono::seconds> patience;  // with devices and disks that do not answer
   RemoteKnobs remote_knobs;
+  slots::Resources held;  // by running jobs
 };
 
 Setup prepare(probes::Machine machine, config::Settings settings, const SetupOptions& options);

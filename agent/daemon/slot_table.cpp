@@ -110,6 +110,10 @@ Result<Slot*> SlotTable::restore(slots::Allocation allocation, const policy::Slo
   return &slot;
 }
 
+Result<slots::Allocation> SlotTable::allocation_in(const Fields& record) {
+  return TRY(read_fields<StoredSlot>(record, kStoredSlotFields)).allocation;
+}
+
 Fields SlotTable::record_of(const Slot& slot) const {
   return write_fields(StoredSlot{*manager_.find(slot.name), slot.state}, kStoredSlotFields);
 }

@@ -53,6 +53,7 @@ class SlotTable {
   Result<Slot*> take(const slots::Request& request);
   Result<Slot*> restore(const Fields& record);
   Result<Slot*> restore(slots::Allocation allocation, const policy::SlotState& state);
+  static Result<slots::Allocation> allocation_in(const Fields& record);
   // The slot's part of its tenant's record.
   Fields record_of(const Slot& slot) const;
   void give_back(Slot& slot);

@@ -75,6 +75,29 @@ def test_jobs_are_taken_over_while_an_inventory_script_hangs(pool):
     job.assert_completes()
 
 
+def test_a_script_that_fails_does_not_cost_the_devices_that_jobs_hold(pool):
+    answer = pool.folder / "answer"
+    answer.write_text("DetectedCards = 2\n")
+    node = faults.start(pool, MACHINE_RESOURCE_INVENTORY_Cards=f"/bin/cat {answer}")
+    job = StagedJob(pool, request_Cards=1).reach_stage()
+    answer.unlink()
+    assert "no Cards can be found" in node("reconfig", status=1).stderr
+    restart(node)
+    wait_for_fault(node, "no Cards can be found")
+    answer.write_text("DetectedCards = 2\n")
+    wait_until(lambda: first_slot(node).get("Cards") == 1, "the other card", interval=0.3)
+    job.assert_completes()
+
+
+def test_jobs_are_taken_over_although_execute_cannot_be_made(pool):
+    node = faults.start(pool)
+    job = StagedJob(pool).reach_stage()
+    node.configure(EXECUTE=node.config / "below-a-file")
+    restart(node)
+    wait_for_fault(node, "below-a-file")
+    job.assert_completes()
+
+
 def test_health_attributes_are_remembered_and_a_new_script_is_waited_for(pool):
     gate = pool.folder / "gate"
     gate.touch()

@@ -48,7 +48,6 @@ Result<Configured> read_configuration(node::NodeSource source) {
     settings = TRY(config::compile(TRY(node::load_config(source, machine))));
   }
   TRY(config::require_safe_to_serve(*settings.config));
-  TRY(make_execute_folders(settings));
   return Configured{std::move(machine), std::move(settings)};
 }
 
@@ -265,7 +264,8 @@ class Keeper {
 
   void offer_configuration(Fields& answer) {
     Result<Configured> configured = read_configuration(source_);
-    if (!configured) return (void)answer.add("error", configured.error().message);
+    const Result<> usable = configured ? make_execute_folders(configured->settings) : configured.error();
+    if (!usable) return (void)answer.add("error", usable.error().message);
     answer.add("config", configured->settings.config->encode());
     offered_ = *std::move(configured);
   }
@@ -302,6 +302,10 @@ Result<int> serve(const node::NodeSource& source, const Programs& programs) {
   (void)std::signal(SIGPIPE, SIG_IGN);
   Configured configured = TRY(read_configuration(source));
   const config::Settings& settings = configured.settings;
+  // Running jobs are taken over first. The daemon then finds the folder missing, and keeps the node closed.
+  const Result<> has_execute = make_execute_folders(settings);
+  if (!has_execute && list_supervisors(settings.daemon.run.path + "/jobs").empty())
+    return has_execute.error();
   const ServiceAccount account = TRY(find_service_account(settings));
 
   const std::string run_path = settings.daemon.run.path;
