@@ -28,6 +28,12 @@ bool transfers_files(const classad::Ad& job, std::string_view filesystem_domain)
   return !domain || !equals_nocase(*domain, filesystem_domain);
 }
 
+Result<Environment> job_environment(const classad::Ad& job) {
+  if (const auto text = job.string("Environment")) return split_new_environment(*text);
+  const std::string delimiter = job.string("EnvDelim").value_or("");
+  return split_old_environment(job.string("Env").value_or(""), delimiter.empty() ? ';' : delimiter[0]);
+}
+
 classad::Ad without_secrets(const classad::Ad& ad) {
   std::vector<classad::Attribute> kept;
   kept.reserve(ad.size());

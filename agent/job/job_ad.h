@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "probes/base/arguments.h"
 #include "slots/classad/ad.h"
 
 namespace startd::job {
@@ -34,6 +35,9 @@ struct StreamNames {
 };
 
 StreamNames stream_names(const classad::Ad& job, const JobSite& site);
+
+// What it was submitted with.
+Result<Environment> job_environment(const classad::Ad& job);
 
 // Without claim ids, transfer keys and other private attributes.
 classad::Ad without_secrets(const classad::Ad& ad);

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "agent/job/names.h"
+#include "agent/pool/wire/message.h"
 #include "probes/base/text.h"
 
 namespace startd::job {
@@ -16,10 +17,22 @@ Result<std::vector<std::string>> job_arguments(const classad::Ad& job) {
   return split_old_arguments(job.string("Args").value_or(""));
 }
 
-Result<Environment> job_environment(const classad::Ad& job) {
-  if (const auto text = job.string("Environment")) return split_new_environment(*text);
-  const std::string delimiter = job.string("EnvDelim").value_or("");
-  return split_old_environment(job.string("Env").value_or(""), delimiter.empty() ? ';' : delimiter[0]);
+// Before anything is split into words, which takes many times the memory.
+Result<> check_size(const classad::Ad& job) {
+  constexpr std::size_t kMaxProblemBytes = 500;
+  if (const std::optional<std::string> problem = job.string(wire::kAdProblemAttribute))
+    return Error{printable(problem->substr(0, kMaxProblemBytes)), E2BIG};
+  // Linux takes no more, whatever the stack's limit.
+  constexpr std::int64_t kMaxExecBytes = 6 * kMiB;
+  std::int64_t bytes = 0;
+  for (const char* name : {"Args", "Arguments", "Cmd", "Env", "Environment", "Err", "In", "Iwd",
+                           "ManifestDir", "Out", "RemoteIwd"}) {
+    if (const classad::Value value = job.evaluate(name); value.text()) bytes += std::ssize(*value.text());
+  }
+  if (bytes <= kMaxExecBytes) return {};
+  return Error{fmt::format("its command, arguments and environment take {}; Linux allows at most {}",
+                           format_size(bytes), format_size(kMaxExecBytes)),
+               E2BIG};
 }
 
 Environment condor_variables(const classad::Ad& slot, const JobSite& site,
@@ -90,6 +103,7 @@ guard::JobSpec JobPlan::final_spec(const JobSite& site) const {
 }
 
 Result<JobPlan> basic_plan(const JobFacts& facts) {
+  TRY(check_size(facts.job));
   const classad::Ad& job = facts.job;
   const JobSite& site = facts.site;
   const std::string iwd = site.transfers_files ? site.sandbox : job.string("Iwd").value_or("");

@@ -31,7 +31,8 @@ struct PeerCredentials {
 
 class Channel {
  public:
-  static constexpr std::size_t kMaxMessageBytes = std::size_t{64} << 20;
+  // A worker's task holds the largest job ad twice, or once beside the list of its inputs.
+  static constexpr std::size_t kMaxMessageBytes = std::size_t{256} << 20;
   static constexpr std::size_t kMaxDescriptors = 128;
 
   explicit Channel(Fd socket) : socket_(std::move(socket)) {}

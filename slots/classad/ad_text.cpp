@@ -124,7 +124,7 @@ Result<Ad> parse_ad(std::string_view text) {
   return ads.empty() ? Ad() : std::move(ads[0]);
 }
 
-Result<Attribute> parse_attribute(std::string_view line) {
+Result<Attribute> parse_attribute(std::string_view line, int* terms) {
   constexpr std::size_t kShownBytes = 60;
   // Scripts end their lines as the new syntax does, and HTCondor lets them.
   if (const std::string_view bare = trim(line); bare.ends_with(';'))
@@ -135,7 +135,9 @@ Result<Attribute> parse_attribute(std::string_view line) {
   if (name.empty() || !rest.starts_with('=')) {
     return fail("expected 'Name = expression', found '{}'", printable(trim(line).substr(0, kShownBytes)));
   }
-  auto expr = Parser(line, Syntax::old_style, rest.data() + 1 - line.data()).whole_expression();
+  Parser parser(line, Syntax::old_style, rest.data() + 1 - line.data());
+  auto expr = parser.whole_expression();
+  if (terms != nullptr) *terms = parser.terms();
   if (!expr) return fail("{}: {}", printable(name.substr(0, kShownBytes)), expr.error().message);
   return Attribute{std::move(name), *std::move(expr)};
 }

@@ -17,8 +17,8 @@ Result<std::vector<Ad>> parse_ads(std::string_view text);
 // what follows one repeats the first attribute and so must be a second ad.
 Result<Ad> parse_ad(std::string_view text);
 
-// One `Name = expression` in old syntax, as on the wire.
-Result<Attribute> parse_attribute(std::string_view line);
+// One `Name = expression` in old syntax, as on the wire. `terms` gets those read, as kMaxTerms counts them.
+Result<Attribute> parse_attribute(std::string_view line, int* terms = nullptr);
 // The reverse. A line break in a string stays as it is, as on the wire.
 std::string to_wire_line(std::string_view name, const Expr& expr);
 

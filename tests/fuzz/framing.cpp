@@ -25,6 +25,8 @@ void read_text(std::string_view text) {
 
 void read_values(const std::string& bytes, Encoding encoding) {
   if (const auto ad = wire::MessageReader(bytes, encoding).ad()) wire::MessageWriter(encoding).ad(*ad);
+  for (const bool is_abridged : {false, true})
+    (void)wire::MessageReader(bytes, encoding, is_abridged).job_ad();
   wire::MessageReader reader(bytes, encoding);
   while (const auto text = reader.string()) read_text(*text);
 }

@@ -12,6 +12,9 @@
 namespace startd::daemon {
 namespace {
 
+// A claim's record holds its job's ad and the list of its inputs.
+constexpr std::size_t kMaxRecordBytes = std::size_t{1} << 30;
+
 // FNV-1a. It finds damage; only our own account can write here.
 std::string checksum_of(std::string_view bytes) {
   std::uint64_t hash = 0xcbf29ce484222325;
@@ -42,7 +45,7 @@ Result<RecordStore> RecordStore::open(const std::string& folder, std::string_vie
 }
 
 Result<std::optional<Fields>> RecordStore::read(const std::string& name) const {
-  const Fields envelope = TRY(Fields::decode(TRY(read_file_at(folder_.get(), name))));
+  const Fields envelope = TRY(Fields::decode(TRY(read_file_at(folder_.get(), name, kMaxRecordBytes))));
   const std::optional<std::int64_t> version = envelope.integer("startd-agent-record");
   if (!version) return fail("it is not a record");
   if (*version > kRecordVersion) return fail("its format, version {}, is that of a later release", *version);

@@ -37,7 +37,7 @@ loop::Duration longest_transfer_pause(const classad::Ad& job, LastTransfer last)
 
 MessageWriter call_of(int number) { return MessageWriter().integer(number); }
 
-Result<classad::Ad> read_job(Result<MessageReader> answer) { return TRY(std::move(answer)).ad(); }
+Result<classad::Ad> read_job(Result<MessageReader> answer) { return TRY(std::move(answer)).job_ad(); }
 
 // Parsing the rest of the job's ad would be most of the cost of asking.
 Result<classad::Ad> read_transfer_flags(Result<MessageReader> answer) {
@@ -71,6 +71,7 @@ classad::Ad starter_capabilities() {
 }
 
 ShadowLink::ShadowLink(std::unique_ptr<Connection> connection) : connection_(std::move(connection)) {
+  connection_->framer().admit_job_ads();
   connection_->handle([this](MessageReader answer) { on_answer(std::move(answer)); },
                       [this](const Error& why) { close(why); });
 }

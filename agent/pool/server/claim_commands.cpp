@@ -66,7 +66,7 @@ Result<> serve_request_claim(CommandCall& call) {
     call.answer.integer(kRefused);
     return {};
   }
-  ClaimRequest request{.claim = *claim, .job = TRY(call.payload.ad()), .peer = call.peer};
+  ClaimRequest request{.claim = *claim, .job = TRY(call.payload.job_ad()), .peer = call.peer};
   request.schedd_address = TRY(call.payload.string());
   request.alive_interval =
       std::chrono::seconds(std::clamp<std::int64_t>(TRY(call.payload.integer()), 0, INT32_MAX));
@@ -98,7 +98,7 @@ void ClaimReply::refuse() { finish(wire::MessageWriter().integer(kRefused)); }
 Result<> serve_activate_claim(CommandCall& call) {
   const auto claim = TRY(read_claim(call));
   TRY(call.payload.integer());  // which kind of starter: unused for many years
-  classad::Ad job = TRY(call.payload.ad());
+  classad::Ad job = TRY(call.payload.job_ad());
   ActivationReply reply(std::move(call.exchange),
                         job.boolean("_condor_send_activation_failure_ad").value_or(false));
   if (claim) {

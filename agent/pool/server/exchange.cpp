@@ -117,7 +117,11 @@ Result<> Exchange::on_ruling(Level level, Authorizer::Ruling ruling) {
   }
   connection_->flush();
   if (!command_->has_payload()) return run(wire::MessageReader(""));
-  if (level <= Level::write) connection_->framer().limit_messages(CommandServer::kMaxUnprovedBytes);
+  if (level <= Level::write) {
+    connection_->framer().limit_messages(CommandServer::kMaxUnprovedBytes);
+  } else if (principal_.user != kAnonymousUser) {
+    connection_->framer().admit_job_ads();
+  }
   stage_ = Stage::payload;
   return {};
 }

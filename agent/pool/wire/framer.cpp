@@ -87,7 +87,10 @@ Result<> Framer::check_length(std::size_t length) const {
 }
 
 Result<bool> Framer::decode(std::string_view& input) {
-  if (std::exchange(complete_, false)) incoming_.clear();
+  if (std::exchange(complete_, false)) {
+    incoming_.clear();
+    is_abridged_ = false;
+  }
   while (!complete_ && input.size() >= kPacketHeaderBytes) {
     const std::string_view header = input.substr(0, kPacketHeaderBytes);
     if (header[0] != 0 && header[0] != 1) return fail("the peer does not speak HTCondor's protocol");
@@ -113,10 +116,26 @@ Result<> Framer::receive_packet(std::string_view header, std::string_view body) 
     opener_.emplace(key_, std::string(body.substr(0, PacketCipher::kIvBytes)));
     body.remove_prefix(PacketCipher::kIvBytes);
   }
-  return opener_->open(taken(their_hashes_).append(header), body, incoming_);
+  const std::size_t packet_start = incoming_.size();
+  TRY(opener_->open(taken(their_hashes_).append(header), body, incoming_));
+  if (admits_job_ads_ && packet_start > kMaxJobAdBytes + kMaxMessageBytes / 2) abridge(packet_start);
+  return {};
 }
 
-MessageReader Framer::take_message() { return MessageReader(taken(incoming_), encoding()); }
+void Framer::admit_job_ads() {
+  admits_job_ads_ = true;
+  message_limit_ = kMaxJobAdBytes + kMaxMessageBytes;
+}
+
+// A string ends in a NUL, and the length before it begins with one. So a long run without any is inside one.
+void Framer::abridge(std::size_t packet_start) {
+  constexpr std::size_t kKeptBytes = 8192;
+  if (incoming_.find('\0', packet_start - kKeptBytes) != std::string::npos) return;
+  incoming_.resize(packet_start);
+  is_abridged_ = true;
+}
+
+MessageReader Framer::take_message() { return MessageReader(taken(incoming_), encoding(), is_abridged_); }
 
 std::optional<CipherState> Framer::cipher_state() const {
   if (!sealer_ || !opener_ || !unsent_iv_.empty() || !unsent().empty()) return std::nullopt;

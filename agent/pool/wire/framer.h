@@ -58,6 +58,9 @@ class Framer {
   // Lowers the limits on the first encrypted packet, which proves the key, and on encrypted messages.
   void limit_first_packet(std::size_t bytes) { first_packet_limit_ = bytes; }
   void limit_messages(std::size_t bytes) { message_limit_ = bytes; }
+  // For a peer that has proved who it is: makes room for a job's ad. What would pass kMaxJobAdBytes is left
+  // out of long strings, so that a job can be held for its ad whatever the size.
+  void admit_job_ads();
   // Gives back the memory of what has been sent.
   void shrink();
 
@@ -70,11 +73,14 @@ class Framer {
   Result<> send_packet(std::string_view body, bool last);
   Result<> check_length(std::size_t length) const;
   Result<> receive_packet(std::string_view header, std::string_view body);
+  void abridge(std::size_t packet_start);
 
   std::string outgoing_;
   std::size_t sent_ = 0;
   std::string incoming_;
   bool complete_ = false;
+  bool admits_job_ads_ = false;
+  bool is_abridged_ = false;
   std::size_t first_packet_limit_ = kMaxPacketBytes;
   std::size_t message_limit_ = kMaxMessageBytes;
 

@@ -21,6 +21,48 @@ std::string_view name_in_line(std::string_view line) {
   return classad::is_plain_name(name) ? name : "?";
 }
 
+// Takes the lines of a job's ad, and leaves out what would cost too much memory.
+class JobAdBuilder {
+ public:
+  void add(std::string_view line) {
+    // Past a limit, the short attributes still tell whose job it is and what it asks for.
+    constexpr std::size_t kShortLineBytes = 4096;
+    bytes_ += line.size();
+    if (bytes_ > kMaxJobAdBytes) {
+      note(fmt::format("is larger than this node's limit of {}", format_size(kMaxJobAdBytes)), line);
+    }
+    if (!problem_.empty() && (line.size() > kShortLineBytes || terms_ > 2 * kMaxJobAdTerms)) return;
+
+    int terms = 0;
+    Result<classad::Attribute> attribute = classad::parse_attribute(line, &terms);
+    terms_ += attribute ? terms + 1 : 1;
+    if (terms_ > kMaxJobAdTerms || terms > kMaxJobAdTerms) {
+      note(fmt::format("has more than this node's limit of {} attributes and terms", kMaxJobAdTerms), line);
+    }
+    if (!attribute) return note("has a value that is malformed or nested too deeply", line);
+    attributes_.push_back(*std::move(attribute));
+  }
+
+  classad::Ad finish() {
+    classad::Ad ad(std::move(attributes_));
+    if (problem_.empty()) return ad;
+    ad.set(kAdProblemAttribute, problem_);
+    ad.set("Requirements", true);  // only a job that gets a slot can be held
+    return ad;
+  }
+
+ private:
+  void note(std::string_view problem, std::string_view line) {
+    if (problem_.empty())
+      problem_ = fmt::format("its ad {}; see the attribute {}", problem, name_in_line(line));
+  }
+
+  std::vector<classad::Attribute> attributes_;
+  std::size_t bytes_ = 0;
+  int terms_ = 0;
+  std::string problem_;
+};
+
 }  // namespace
 
 MessageWriter& MessageWriter::integer(std::int64_t value) {
@@ -82,9 +124,9 @@ Result<std::int64_t> MessageReader::integer() {
 
 Result<std::string_view> MessageReader::string_view() {
   std::size_t size = 1;
-  if (encoding_ == Encoding::encrypted) {
-    size = TRY(integer());
-  } else if (data_.compare(position_, 1, kNullString) != 0) {
+  if (encoding_ == Encoding::encrypted) size = TRY(integer());
+  if (encoding_ == Encoding::encrypted ? is_abridged_ && size > 1
+                                       : data_.compare(position_, 1, kNullString) != 0) {
     size = std::min(data_.find('\0', position_), data_.size()) - position_ + 1;
   }
   const std::string_view text = TRY(bytes(size));
@@ -118,6 +160,16 @@ Result<classad::Ad> MessageReader::ad(std::int64_t max_attributes) {
   TRY(string_view());  // MyType and TargetType, from before they were attributes
   TRY(string_view());
   return classad::Ad(std::move(attributes));
+}
+
+Result<classad::Ad> MessageReader::job_ad() {
+  const std::int64_t count = TRY(integer());
+  if (count < 0) return fail("an ad has {} attributes", count);
+  JobAdBuilder job;
+  for (std::int64_t i = 0; i < count; ++i) job.add(TRY(ad_line()));
+  TRY(string_view());
+  TRY(string_view());
+  return job.finish();
 }
 
 }  // namespace startd::wire

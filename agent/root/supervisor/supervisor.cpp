@@ -31,7 +31,8 @@ namespace {
 constexpr int kEntriesPerTurn = 1000;
 // A start mostly takes less. Then one status tells of the command and of its outcome.
 constexpr double kQuietStartSeconds = 0.02;
-constexpr std::size_t kMaxCommandBytes = std::size_t{16} << 20;
+// Holds all that exec() takes, even as arguments of one letter.
+constexpr std::size_t kMaxCommandBytes = std::size_t{64} << 20;
 
 class Supervisor {
  public:
