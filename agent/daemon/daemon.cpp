@@ -116,9 +116,8 @@ class Daemon {
 
  private:
   slots::Abilities abilities() const {
-    const bool urls = services_.node.settings.jobs.url_transfers;
-    return {std::string(to_string(enforcement_)), urls ? services_.plugins.advertised_methods() : "",
-            services_.features.attributes()};
+    return {std::string(to_string(enforcement_)), services_.plugins.advertised_methods(),
+            services_.features.attributes(), services_.plugins.attributes};
   }
 
   Result<> join_pool(const pool::Credentials& credentials, const std::vector<Record>& stored) {

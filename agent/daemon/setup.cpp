@@ -4,7 +4,7 @@
 #include <system_error>
 #include <thread>
 
-#include "agent/node/environment.h"
+#include "agent/job/transfer/plugin_setup.h"
 #include "probes/base/log.h"
 #include "slots/settings/check.h"
 
@@ -71,11 +71,8 @@ Setup prepare(probes::Machine machine, config::Settings settings, const SetupOpt
               .fault = std::move(fault)};
   setup.user_maps = config::read_site_maps(*setup.node.settings.config);
   setup.features = job::Features({setup.node, options.keeper});
-  const config::JobSettings& jobs = setup.node.settings.jobs;
-  if (jobs.url_transfers && !setup.node.settings.pool.collectors.empty()) {
-    setup.plugins = job::discover_plugins(
-        {.paths = jobs.transfer_plugins, .environment = node::inheritable_environment()});
-  }
+  if (!setup.node.settings.pool.collectors.empty())
+    setup.plugins = job::find_plugins(setup.node.settings, job::TestUrls::fetched);
   return setup;
 }
 

@@ -34,6 +34,7 @@ constexpr auto kSpecFields = [](auto& spec, auto& field) {
   field("output", spec.output);
   field("error", spec.error);
   field("append", spec.append);
+  field("environment_file", spec.environment_file);
   field("nice", spec.nice);
   field("core_limit", spec.core_limit_bytes);
   field("stack_limit", spec.stack_limit_bytes);

@@ -55,7 +55,8 @@ struct JobSpec {
   std::string output;
   std::string error;
   bool append = false;
-  int nice = 0;  // an increment
+  std::string environment_file;  // gets the environment that the job starts with; empty for none
+  int nice = 0;                  // an increment
   std::optional<std::int64_t> core_limit_bytes;
   std::optional<std::int64_t> stack_limit_bytes;
   std::optional<std::int64_t> address_space_bytes;  // a hard limit

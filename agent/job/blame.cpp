@@ -91,7 +91,9 @@ Hold Verdict::sentence(bool suspect) const {
 
 Verdict blame_for_plan(const Error& why) {
   if (why.code == ENOTSUP) return {Party::node, {hold_code::kFailedToCreateProcess, ENOTSUP, why.message}};
-  return {Party::job, {hold_code::kFailedToCreateProcess, EINVAL, "Cannot start the job: " + why.message}};
+  return {Party::job,
+          {hold_code::kFailedToCreateProcess, why.code == E2BIG ? E2BIG : EINVAL,
+           "Cannot start the job: " + why.message}};
 }
 
 Verdict blame_node(const Error& why) {
@@ -140,7 +142,8 @@ std::optional<Verdict> blame_for_exit(const guard::JobStatus& status, const slot
 Verdict blame_for_input(const WorkerReport& report, const Circumstances& at) {
   if (at.sandbox_is_gone) return blame_for_lost_sandbox(at);
   const Hold& failure = report.failure;
-  if (report.outcome == TaskOutcome::node_fault)
+  // A job's own plugin can kill the worker. Suspects puts an end to that.
+  if (report.outcome == TaskOutcome::node_fault || report.is_missing)
     return {Party::node, {hold_code::kSenderFailed, failure.subcode, failure.reason}};
   return {report.outcome == TaskOutcome::hold && failure.code != 0 ? Party::job : Party::circumstance,
           failure};

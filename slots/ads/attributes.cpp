@@ -155,7 +155,7 @@ classad::Expr available_devices(const CustomResource& resource, std::vector<std:
 
 classad::Ad machine_attributes(const probes::Machine& machine, const config::Settings& settings,
                                const Layout& layout, const Abilities& abilities) {
-  classad::Ad ad;
+  classad::Ad ad = abilities.of_plugins;
   ad.set("MyType", "Machine");
   ad.set("TargetType", "Job");
   ad.set("Machine", settings.pool.full_hostname);

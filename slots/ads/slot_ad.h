@@ -27,6 +27,7 @@ struct Abilities {
   std::string cpu_enforcement;   // "cgroup2", "cgroup1" or "affinity"
   std::string transfer_methods;  // "http,https"
   classad::Ad of_features;       // with SupportsJobFeatures
+  classad::Ad of_plugins;        // what transfer plugins ask to have published; our own attributes win
 };
 
 // What changes while the agent runs. What is unknown is left out of the ads.

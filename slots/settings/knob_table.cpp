@@ -302,7 +302,18 @@ constexpr Knob kJobKnobs[] = {
     {"MAX_PROCESSES_PER_JOB", kCount, "0", FIELD(all->jobs.max_processes),
      "Processes and threads that a job may have; 0 means no limit."},
     {"ENABLE_URL_TRANSFERS", kBoolean, "true", FIELD(all->jobs.url_transfers), "Jobs may name files by URL."},
-    {"FILETRANSFER_PLUGINS", kList, "", FIELD(all->jobs.transfer_plugins), "Programs that transfer URLs."},
+    {"FILETRANSFER_PLUGINS", kList,
+     "$(LIBEXEC)/curl_plugin, $(LIBEXEC)/data_plugin, $(LIBEXEC)/box_plugin.py, $(LIBEXEC)/gdrive_plugin.py, "
+     "$(LIBEXEC)/onedrive_plugin.py, $(STASH_PLUGIN)", FIELD(all->jobs.transfer_plugins),
+     "Programs that transfer URLs. Those of the default are HTCondor's, and are used where installed."},
+    {"STASH_PLUGIN", kText, "$(LIBEXEC)/stash_plugin", nullptr, "The plugin for OSDF and Pelican."},
+    {"MAX_FILE_TRANSFER_PLUGIN_LIFETIME", kInterval, "72000", FIELD(all->jobs.plugin_lifetime),
+     "How long a plugin or curl may take over a job's URLs."},
+    {"FILETRANSFER_PLUGIN_CLASSAD_TIMEOUT", kInterval, "20", FIELD(all->jobs.plugin_query_timeout),
+     "How long a plugin may take to describe itself, or to fetch a test URL."},
+    {"ASSUME_COMPATIBLE_MULTIFILE_PLUGINS", kBoolean, "true", FIELD(all->jobs.plugins_take_data),
+     "Plugins of protocol version 2 get the job's `PluginData` too."},
+    {"<scheme>_TEST_URL", kText, "", nullptr, "A scheme is advertised only if this URL can be fetched."},
 };
 
 constexpr Knob kPoolKnobs[] = {

@@ -250,6 +250,9 @@ struct JobSettings {
   bool disable_swap = true;
   std::int64_t max_processes = 0;  // 0: no limit
   StringList transfer_plugins;
+  std::int64_t plugin_lifetime = 0;
+  std::int64_t plugin_query_timeout = 0;
+  bool plugins_take_data = true;
   bool url_transfers = true;
 };
 

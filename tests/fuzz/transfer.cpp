@@ -5,12 +5,14 @@
 #include <unistd.h>
 
 #include "agent/job/plan.h"
+#include "agent/job/transfer/curl_attempts.h"
 #include "agent/job/transfer/manifest.h"
 #include "agent/job/transfer/receive_input.h"
 #include "agent/job/transfer/send_output.h"
 #include "agent/pool/auth/client_handshake.h"
 #include "probes/base/channel.h"
 #include "probes/base/files.h"
+#include "probes/base/text.h"
 #include "tests/fuzz/scratch.h"
 #include "tests/fuzz/script.h"
 
@@ -62,9 +64,29 @@ void check_outside(const std::string& top) {
 
 void check_sources(const job::OutputFiles& output, const job::Sandbox& sandbox) {
   for (const job::OutputFile& file : output.files) {
-    const std::string source = std::filesystem::canonical(sandbox.absolute(file.path));
-    require((source + "/").starts_with(std::filesystem::canonical(sandbox.absolute("")).string() + "/"),
-            "nothing outside the sandbox is sent");
+    require(std::filesystem::equivalent(sandbox.absolute(file.path), sandbox.real(file.path)) &&
+                !std::filesystem::is_symlink(sandbox.real(file.path)),
+            "no link is left for the sender to follow");
+  }
+}
+
+// A list of output may name any file that can be read, and this target is to touch none but its own.
+bool may_name_other_files(const classad::Ad& job) {
+  for (const char* attribute : {"TransferOutput", "FailureFiles", "Out", "Err"}) {
+    for (const std::string& name : split(job.string(attribute).value_or(""), ",")) {
+      if (name.starts_with('/') || name.find("..") != std::string::npos) return true;
+    }
+  }
+  return false;
+}
+
+void judge_as_curl_output(std::string_view input) {
+  job::CurlAttempts attempts;
+  for (std::int64_t size = 0; !input.empty(); size += 100) {
+    const std::string_view output = take_until(input, '\f');
+    const job::CurlAnswer answer = job::CurlAnswer::parse(output.size() % 2 == 0 ? 0 : 18, output);
+    const bool is_done = attempts.after_download(answer, size).kind == job::CurlAttempts::Verdict::Kind::done;
+    require(!is_done || !answer.is_http || answer.status / 100 == 2, "only a success gives a file");
   }
 }
 
@@ -72,6 +94,7 @@ void check_sources(const job::OutputFiles& output, const job::Sandbox& sandbox) 
 
 void fuzz_transfer(std::string_view input) {
   const Result<classad::Ad> ad = classad::parse_ad(take_until(input, '\n'));
+  judge_as_curl_output(input);
   if (!ad) return;
   const Scratch top;
   furnish(top.path());
@@ -89,6 +112,7 @@ void fuzz_transfer(std::string_view input) {
   (void)job::receive_input(stream, {before, sandbox, progress});
   check_outside(top.path());
 
+  if (may_name_other_files(*ad)) return;
   stream = scripted_stream(input, shadow);
   const job::WorkerTask after = job::output_task(*ad, site, {}, manifest, {}, options);
   const job::OutputFiles output = job::find_output_files(sandbox, after, "");

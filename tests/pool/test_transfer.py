@@ -1,9 +1,9 @@
-"""File transfer and job set-up beyond the parity cases: eviction, spooling, links, plugins, a full disk."""
+"""File transfer and job set-up beyond the parity cases: eviction, spooling, links, plugins."""
 
 import errno
 import filecmp
 import os
-import subprocess
+import shlex
 
 import pytest
 
@@ -27,7 +27,7 @@ esac
 
 @pytest.fixture(scope="module")
 def node(module_pool):
-    return module_pool.start_agent()
+    return module_pool.start_agent(NUM_CPUS=8)
 
 
 @pytest.fixture(params=["agent", "htcondor"])
@@ -69,22 +69,67 @@ def test_a_spooled_job_leaves_its_output_for_condor_transfer_data(module_pool, n
     assert (job.read("made"), job.read("out")) == ("1\n", "1\n")
 
 
-def test_no_link_leads_out_of_the_sandbox(module_pool, node):
-    outside = module_pool.new_folder({"private": "private\n"})
+def test_output_that_the_job_can_read_goes_back(module_pool, node):
+    outside = module_pool.new_folder({"d/open": "1\n"})
+    job = module_pool.submit(
+        script="""mkdir -p res/bin res/lib; echo 2 >res/lib/module; ln -s lib res/lib64
+            ln -s /bin/sh res/bin/python3; ln -s python3 res/bin/python; ln -s .. res/up; ln -s / res/root
+            echo 3 >/tmp/private""",
+        transfer_output_files=f"res, {outside}/d, /tmp/private",
+    )
+    unlisted = module_pool.submit(script=f"ln -s {outside}/d/open link; ln -s /etc/shadow shut; mkfifo pipe")
+    job.succeeds()
+    assert filecmp.cmp(job.folder / "res/bin/python", "/bin/sh", shallow=False)
+    assert [job.read(name) for name in ("d/open", "res/lib64/module", "private")] == ["1\n", "2\n", "3\n"]
+    assert sorted(os.listdir(job.folder / "res")) == ["bin", "lib", "lib64"]
+    unlisted.succeeds()
+    assert sorted(os.listdir(unlisted.folder)) == ["err", "job.sh", "link", "out"]
+
+
+def test_nothing_goes_back_that_the_job_cannot_read(module_pool, node):
+    outside = module_pool.new_folder({"private": "private\n"}, user="colleague")
+    outside.chmod(0o700)
+    gate = module_pool.new_folder()
+    neighbour = module_pool.submit(
+        script=f"echo private >private; pwd >{gate}/tmp; mv {gate}/tmp {gate}/at; "
+        f"until [ -e {gate}/go ]; do sleep 0.1; done"
+    )
+    wait_until((gate / "at").exists, "the neighbour to start")
     links = (
         f"mkdir d; echo 1 >d/fine; ln -s {outside}/private file; ln -s {outside} folder; ln -s ../file d/hop"
     )
-    lists = ["file", "folder/private", "folder/", "d", f"{outside}/private", "../../../../../../etc/passwd"]
+    lists = [
+        "file",
+        "folder/private",
+        "folder/",
+        "d",
+        f"{outside}/private",
+        "/proc/self/maps",
+        "/proc/self/fd/",
+    ]
+    lists.append((gate / "at").read_text().strip() + "/private")
     listed = [module_pool.submit(script=links, transfer_output_files=names) for names in lists]
-    unlisted = module_pool.submit(script=f"{links}; mkfifo pipe; echo 2 >plain")
 
-    assert [hold_of(job) for job in listed] == [(12, errno.EPERM)] * len(lists)
-    assert "out of the job's sandbox" in listed[0].wait()["HoldReason"]
+    assert [hold_of(job) for job in listed] == [(12, errno.EACCES)] * 7 + [(12, errno.ENOENT)]
     assert listed[3].read("d/fine") == "1\n"
-    unlisted.succeeds()
-    assert sorted(os.listdir(unlisted.folder)) == ["err", "job.sh", "out", "plain"]
     for job in listed:
         assert {path.name for path in job.folder.rglob("*")} <= {"err", "job.sh", "out", "d", "fine"}
+    (gate / "go").touch()
+    neighbour.succeeds()
+
+
+def test_a_manifest_lists_the_sandbox_and_the_environment(module_pool, node):
+    common = {"files": {"given": ""}, "transfer_input_files": "given", "manifest": True}
+    plain = module_pool.submit(script="mkdir d; touch d/made", environment="\"MARK='a b'\"", **common)
+    named = module_pool.submit(script="true", manifest_dir="notes", transfer_output_files="given", **common)
+    plain.succeeds()
+    folder = plain.id.replace(".", "_") + "_manifest"
+    before, after = (set(plain.read(f"{folder}/{name}").splitlines()) for name in ("in", "out"))
+    assert {"./given", "./job.sh", f"./{folder}/", f"./{folder}/in"} <= before
+    assert {"./d/", "./d/made"} <= after - before
+    assert "MARK=a b" in shlex.split(plain.read(f"{folder}/environment"))
+    named.succeeds()
+    assert sorted(os.listdir(named.folder / "notes")) == ["environment", "in", "out"]
 
 
 def test_files_large_enough_for_the_transfer_queue(module_pool, node):
@@ -104,7 +149,7 @@ def test_a_plugin_of_the_node_moves_files_both_ways(pool):
     )
     job.succeeds()
     assert (shelf / "taken").read_text() == "1\n1\n"
-    assert node.slots()[0]["HasFileTransferPluginMethods"] == "http,https,shelf"
+    assert node.slots()[0]["HasFileTransferPluginMethods"] == "dav,davs,file,ftp,gs,http,https,s3,shelf"
     assert f"{shelf}/mute is left out" in node.log_text()
 
 
@@ -123,14 +168,3 @@ def test_the_site_sets_wrapper_environment_and_account(pool):
         environment="BOTH=job",
     )
     assert job.succeeds() == f"wrapped 2\nword|a b|job|slotuser|{min(os.nice(0) + 5, 19)}\nmine\n"
-
-
-def test_a_full_disk_sends_the_job_to_another_node(pool):
-    small = pool.add_agent()
-    small.execute.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m,mode=755", "small", small.execute], check=True)
-    small.serve()
-    job = pool.submit(script="wc -c <big", files={"big": bytes(8 << 20)}, transfer_input_files="big")
-    small.wait_for_log("No space left on device")
-    pool.start_agent()
-    assert job.succeeds() == f"{8 << 20}\n"

@@ -103,6 +103,7 @@ void Activation::fetch_input() {
 }
 
 void Activation::on_input(job::WorkerReport report) {
+  if (shadow_ && !report.update.empty()) shadow_->update(std::exchange(report.update, {}));
   if (report.outcome == job::WorkerReport::Outcome::done) {
     if (report.connected) shadow_->note_transfer(pool::LastTransfer::input);
     manifest_ = std::move(report.manifest);
@@ -187,6 +188,7 @@ void Activation::on_output(job::WorkerReport report) {
     if (report.connected) shadow_->note_transfer(pool::LastTransfer::output);
     return handle({EventKind::output_done});
   }
+  if (shadow_ && !report.update.empty()) shadow_->update(report.update);
   const loop::Clock::time_point now = loop::Clock::now();
   output_first_cut_ = output_first_cut_.value_or(now);
   const bool lease_is_over =

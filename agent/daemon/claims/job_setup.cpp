@@ -19,6 +19,8 @@ job::TransferOptions transfer_options(const Services& services, const slots::All
   return {.plugins = services.plugins,
           .allow_urls = settings.jobs.url_transfers,
           .plugin_environment = node::inheritable_environment(),
+          .plugins_take_data = settings.jobs.plugins_take_data,
+          .plugin_time_limit = std::chrono::seconds(settings.jobs.plugin_lifetime),
           .private_network = settings.pool.private_network_name,
           .has_wrapper = job::features::has_wrapper(settings.for_jobs_of(slot.type_id))};
 }

@@ -49,7 +49,8 @@ void WorkerCall::log_progress() {
 
 void WorkerCall::give_up(const Error& why) {
   complete({.outcome = job::WorkerReport::Outcome::try_again,
-            .failure = {.reason = "the file transfer ended without a result: " + why.message}});
+            .failure = {.reason = "the file transfer ended without a result: " + why.message},
+            .is_missing = true});
 }
 
 void WorkerCall::complete(job::WorkerReport report) {

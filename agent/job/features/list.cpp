@@ -18,6 +18,7 @@ namespace startd::job {
   FEATURE(limits)                \
   FEATURE(address_space)         \
   FEATURE(primary_group)         \
+  FEATURE(manifest)              \
   FEATURE(wrapper)
 
 #define DECLARE(name) Feature name();

@@ -4,10 +4,20 @@
 
 #include <array>
 
-#include "probes/base/fields.h"
+#include "probes/base/field_list.h"
 
 namespace startd::job {
 namespace {
+
+struct StoredManifest {
+  int version = 0;
+  std::vector<std::string> files;  // each a stamp, a space and a name
+};
+
+constexpr auto kManifestFields = [](auto& manifest, auto& field) {
+  field("version", manifest.version);
+  field("file", manifest.files);
+};
 
 // Holds no space.
 std::string stamp_of(const struct stat& status) {
@@ -42,10 +52,10 @@ Result<Manifest> Manifest::take(const Sandbox& sandbox) {
 }
 
 Result<Manifest> Manifest::decode(std::string_view bytes) {
-  const Fields fields = TRY(Fields::decode(bytes));
-  if (fields.integer("version") != kVersion) return fail("its version is not {}", kVersion);
+  const StoredManifest stored = TRY(read_fields<StoredManifest>(TRY(Fields::decode(bytes)), kManifestFields));
+  if (stored.version != kVersion) return fail("its version is not {}", kVersion);
   Manifest manifest;
-  for (const std::string& line : fields.list("file")) {
+  for (const std::string& line : stored.files) {
     const std::size_t space = line.find(' ');
     if (space == std::string::npos) return fail("an entry names no file");
     manifest.stamps_[line.substr(space + 1)] = line.substr(0, space);
@@ -54,10 +64,9 @@ Result<Manifest> Manifest::decode(std::string_view bytes) {
 }
 
 std::string Manifest::encode() const {
-  Fields fields;
-  fields.add_integer("version", kVersion);
-  for (const auto& [name, stamp] : stamps_) fields.add("file", fmt::format("{} {}", stamp, name));
-  return fields.encode();
+  StoredManifest stored{kVersion};
+  for (const auto& [name, stamp] : stamps_) stored.files.push_back(fmt::format("{} {}", stamp, name));
+  return write_fields(stored, kManifestFields).encode();
 }
 
 bool Manifest::is_unchanged(std::string_view name, const struct stat& status) const {

@@ -8,6 +8,7 @@
 
 #include "agent/job/names.h"
 #include "agent/job/transfer/manifest.h"
+#include "agent/job/transfer/manifest_folder.h"
 #include "agent/job/transfer/remaps.h"
 #include "agent/job/transfer/url_transfer.h"
 #include "probes/base/text.h"
@@ -35,6 +36,18 @@ bool missed_success(const classad::Ad& job, const JobEnd& end) {
     return !WIFSIGNALED(end.wait_status) || WTERMSIG(end.wait_status) != signal;
   }
   return !WIFEXITED(end.wait_status) || WEXITSTATUS(end.wait_status) != code.value_or(0);
+}
+
+// How much of the URL's end repeats the end of the path, in whole components.
+std::size_t bytes_of_name_in(std::string_view url, const std::string& source) {
+  const std::vector<std::string> components = path_components(source);
+  std::string tail;
+  for (auto component = components.rbegin(); !url.empty() && component != components.rend(); ++component) {
+    std::string longer = fmt::format("/{}{}", *component, tail);
+    if (!url.ends_with(longer)) break;
+    tail = std::move(longer);
+  }
+  return tail.size();
 }
 
 class OutputFinder {
@@ -81,10 +94,14 @@ class OutputFinder {
       const Result<Sandbox::Entry> entry = sandbox_.resolve(name);
       if (!entry) {
         left_out(entry.error());
-      } else if (S_ISREG(entry->status.st_mode) && (!inputs.is_unchanged(name, entry->status) ||
-                                                    (is_final_ && changed_earlier.contains(name)))) {
-        add(name, name, *entry);
+        continue;
       }
+      const bool is_new =
+          !inputs.is_unchanged(name, entry->status) || (is_final_ && changed_earlier.contains(name));
+      if (!S_ISREG(entry->status.st_mode) || !is_new) continue;
+      // Nobody has asked for a file outside that the job cannot read, so it holds no job.
+      const Result<Fd> readable = entry->path.starts_with('/') ? sandbox_.open_resolved(entry->path) : Fd();
+      readable ? add(name, name, *entry) : left_out(readable.error());
     }
   }
 
@@ -103,13 +120,23 @@ class OutputFinder {
   void add(const std::string& source, const std::string& name, const Sandbox::Entry& entry) {
     const mode_t mode = entry.status.st_mode;
     if (is_our_file(base_name(source)) || S_ISSOCK(mode)) return;
-    if (S_ISREG(mode)) return keep({name, entry.path, url_for(source), false, mode, entry.status.st_size});
-    if (!S_ISDIR(mode)) return left_out({printable(source) + ": not a regular file"});
-    if (entry.is_link) {
-      return cannot_send({printable(source) + ": a link to a folder cannot be transferred", EISDIR});
+    if (S_ISREG(mode)) {
+      const std::string url = url_for(source);
+      return keep({name, entry.path, url, false, mode, entry.status.st_size, bytes_of_name_in(url, source)});
     }
+    if (!S_ISDIR(mode)) return left_out({printable(source) + ": not a regular file"});
+    // A link to a folder goes as a copy, since the protocol has no links.
+    if (entry.is_link && holds_an_open_folder(entry.path))
+      return left_out({printable(source) + ": a link to a folder that it is in"});
     add_folder(source, name, entry);
     add_contents(source, name, entry);
+  }
+
+  bool holds_an_open_folder(const std::string& folder) const {
+    const std::string prefix = sandbox_.real(folder) + (folder.empty() || folder == "/" ? "" : "/");
+    return std::ranges::any_of(open_folders_, [&](const std::string& open) {
+      return (sandbox_.real(open) + "/").starts_with(prefix);
+    });
   }
 
   void add_folder(const std::string& source, const std::string& name, const Sandbox::Entry& entry) {
@@ -130,9 +157,13 @@ class OutputFinder {
   void add_contents(const std::string& source, const std::string& name, const Sandbox::Entry& folder) {
     const Result<std::vector<std::string>> children = sandbox_.list(folder.path);
     if (!children) return cannot_send(children.error());
+    if (open_folders_.size() == kMaxFolderDepth || name.size() > kMaxPathBytes)
+      return cannot_send(system_error(ENAMETOOLONG, printable(source)));
+    open_folders_.push_back(folder.path);
     for (const std::string& child : *children) {
       if (++visited_ > kMaxOutputFiles) {
-        return cannot_send({fmt::format("the output has more than {} files", kMaxOutputFiles), E2BIG});
+        cannot_send({fmt::format("the output has more than {} files", kMaxOutputFiles), E2BIG});
+        break;
       }
       const Result<Sandbox::Entry> entry = sandbox_.resolve(join_path(folder.path, child));
       if (entry) {
@@ -143,6 +174,7 @@ class OutputFinder {
         cannot_send(entry.error());
       }
     }
+    open_folders_.pop_back();
   }
 
   // Of two files for one place, the later wins.
@@ -188,6 +220,7 @@ class OutputFinder {
   Remaps remaps_;
   OutputFiles found_;
   std::map<std::string, std::size_t> positions_;
+  std::vector<std::string> open_folders_;  // whose contents are being added
   std::size_t visited_ = 0;
 };
 
@@ -223,6 +256,8 @@ OutputFiles find_output_files(const Sandbox& sandbox, const WorkerTask& task, co
   } else {
     finder.add_new_and_changed();
   }
+  if (const std::string folder = manifest_folder(task.job); !folder.empty() && sandbox.resolve(folder))
+    finder.add_listed(folder);
   return finder.finish();
 }
 

@@ -19,11 +19,12 @@ inline constexpr std::size_t kMaxOutputFiles = 1'000'000;
 
 struct OutputFile {
   std::string name;  // for the shadow
-  std::string path;  // in the sandbox, without links
+  std::string path;  // as in Sandbox::Entry
   std::string url;   // if it goes there instead
   bool is_folder = false;
   mode_t mode = 0;
   std::int64_t size = 0;
+  std::size_t url_name_bytes = 0;  // as in UrlFile
 };
 
 struct OutputFiles {

@@ -3,7 +3,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "agent/job/names.h"
+#include "agent/job/transfer/input_failure.h"
 #include "agent/job/transfer/remaps.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
@@ -13,6 +16,8 @@ namespace {
 
 // Shadows before 10.6 send the executable under this name.
 constexpr std::string_view kOldExecutableName = "condor_exec.exe";
+// Even an empty file uses up something: an inode.
+constexpr std::int64_t kLeastFileBytes = 4096;
 
 class InputReceiver {
  public:
@@ -36,12 +41,13 @@ class InputReceiver {
       TRY(receive_item(kind, name));
     }
     // The sender's failure comes first: ours may only be its consequence.
-    if (auto theirs = TRY(link_.receive_acknowledgement())) failure_ = std::move(theirs);
-    if (!failure_) fetch_urls();
-    if (!failure_) (void)sandbox_.set_mode(executable_, 0755);
-    const Result<> acknowledged = link_.send_acknowledgement(failure_);
-    if (!failure_) TRY(acknowledged);
-    return failure_;
+    std::optional<TransferFailure> failure = TRY(link_.receive_acknowledgement());
+    if (!failure && write_error_) failure = input_failure(context_, *write_error_, unwritten_bytes_);
+    if (!failure) failure = fetch_urls();
+    if (!failure) (void)sandbox_.set_mode(executable_, 0755);
+    const Result<> acknowledged = link_.send_acknowledgement(failure);
+    if (!failure) TRY(acknowledged);
+    return failure;
   }
 
  private:
@@ -67,12 +73,16 @@ class InputReceiver {
     const std::int64_t size = TRY(header.integer());
     if (size < 0) return fail("the peer announced a file of {} bytes", size);
 
+    // Filling the disk in vain would fail the writes of other jobs.
+    if (!write_error_ && size > kMiB && size > sandbox_.disk().free_bytes)
+      write_error_ = system_error(ENOSPC, printable(name));
     Fd file;
-    if (!failure_ && mode != transfer::kUnreadableMode && name != kJobAdFile && name != kMachineAdFile) {
+    if (!write_error_ && mode != transfer::kUnreadableMode && name != kJobAdFile && name != kMachineAdFile) {
       Result<Fd> created = sandbox_.create_file(name);
       if (check(created)) file = *std::move(created);
     }
     TRY(receive_content(name, size, file));
+    if (write_error_) unwritten_bytes_ += std::max(size, kLeastFileBytes);
     if (!file) return {};
     // A peer on Windows has no modes, and sends 0.
     if (mode != 0) fchmod(file.get(), mode & 0777);
@@ -94,7 +104,7 @@ class InputReceiver {
       context_.progress.add(0, count);
       if (!file) continue;
       if (const Result<> written = write_all(file.get(), chunk); !written) {
-        failure_ = write_failure(system_error(written.error().code, printable(name)));
+        write_error_ = system_error(written.error().code, printable(name));
         file.reset();
         (void)sandbox_.remove_file(name);
       }
@@ -105,17 +115,16 @@ class InputReceiver {
   Result<> receive_folder(const std::string& name) {
     // Its contents are still to come, so it has to be writable.
     const auto mode = static_cast<mode_t>(TRY(link_.receive_integer()) & 0777) | S_IRWXU;
-    if (!failure_) check(sandbox_.make_folder(name, mode));
+    if (!write_error_) check(sandbox_.make_folder(name, mode));
     return {};
   }
 
   Result<> receive_url(const std::string& name) {
     std::string url = TRY(link_.receive_string());
-    if (failure_) return {};
+    if (write_error_) return {};
     pending_bytes_ += sizeof(UrlFile) + url.size() + name.size();
     if (pending_bytes_ > kMaxPendingUrlBytes) {
-      failure_ =
-          write_failure({"the URLs of the input take more than " + format_size(kMaxPendingUrlBytes), E2BIG});
+      write_error_ = Error{"the URLs of the input take more than " + format_size(kMaxPendingUrlBytes), E2BIG};
     } else if (name.empty() || check(sandbox_.remove_file(name))) {
       // That has vetted the name. A URL that ends in a slash has none: its plugin fills the sandbox.
       urls_.push_back({std::move(url), name});
@@ -130,23 +139,19 @@ class InputReceiver {
     return stream_.queue(wire::MessageWriter().ad(nothing_to_reuse));
   }
 
-  void fetch_urls() {
-    const auto failed =
-        transfer_urls(urls_, Direction::download, sandbox_, context_.task, context_.cancel_fd);
-    if (!failed) {
-      for (const UrlFile& file : urls_) link_.count_url(file);
-    } else if (sandbox_.is_disk_full()) {
-      failure_ = write_failure(system_error(ENOSPC, failed->reason));
-    } else if (failed->is_node_fault) {
-      failure_ = {WorkerReport::Outcome::node_fault, {0, failed->subcode, failed->reason}};
-    } else {
-      failure_ = {WorkerReport::Outcome::hold, {hold_code::kReceiverFailed, failed->subcode, failed->reason}};
-    }
+  std::optional<TransferFailure> fetch_urls() {
+    const auto failed = transfer_urls(urls_, Direction::download, sandbox_, context_.task, context_.cancel_fd,
+                                      context_.progress.urls());
+    if (!failed) return std::nullopt;
+    if (sandbox_.disk().is_full) return input_failure(context_, system_error(ENOSPC, failed->reason), 1);
+    if (failed->is_node_fault)
+      return TransferFailure{WorkerReport::Outcome::node_fault, {0, failed->subcode, failed->reason}};
+    return TransferFailure{.hold = {hold_code::kReceiverFailed, failed->subcode, failed->reason}};
   }
 
   template <typename T>
   bool check(const Result<T>& written) {
-    if (!written) failure_ = write_failure(written.error());
+    if (!written) write_error_ = written.error();
     return static_cast<bool>(written);
   }
 
@@ -158,7 +163,8 @@ class InputReceiver {
   Remaps remaps_;
   std::vector<UrlFile> urls_;
   std::size_t pending_bytes_ = 0;
-  std::optional<TransferFailure> failure_;
+  std::optional<Error> write_error_;  // the first; nothing is written after it
+  std::int64_t unwritten_bytes_ = 0;
 };
 
 }  // namespace
@@ -168,21 +174,13 @@ Result<std::optional<TransferFailure>> receive_input(wire::BlockingStream& strea
   return InputReceiver(stream, context).run();
 }
 
-TransferFailure write_failure(const Error& error) {
-  switch (error.code) {
-    case ENOSPC:
-    case EDQUOT:
-    case EROFS:
-    case EIO:
-    case ENFILE:
-    case ENOMEM:
-      return {WorkerReport::Outcome::node_fault,
-              {0, error.code, "this node cannot write to its EXECUTE folder: " + error.message}};
-    default:
-      return {WorkerReport::Outcome::hold,
-              {hold_code::kReceiverFailed, error.code,
-               fmt::format("cannot write {} (errno {})", error.message, error.code)}};
-  }
+TransferFailure input_failure(const TransferContext& context, const Error& error,
+                              std::int64_t unwritten_bytes) {
+  DiskNeed need{unwritten_bytes, context.task.requested_disk_bytes, context.sandbox.disk().bytes};
+  context.sandbox.walk([&](const std::string&, const struct stat& status) {
+    need.input_bytes += std::max<std::int64_t>(status.st_blocks * S_BLKSIZE, kLeastFileBytes);
+  });
+  return write_failure(error, need);
 }
 
 }  // namespace startd::job

@@ -15,7 +15,8 @@ inline constexpr std::size_t kMaxPendingUrlBytes = std::size_t{64} << 20;
 Result<std::optional<TransferFailure>> receive_input(wire::BlockingStream& stream,
                                                      const TransferContext& context);
 
-// For a write to the sandbox that failed: a hold if the job asked for the impossible, else the node's fault.
-TransferFailure write_failure(const Error& error);
+// For a write to the sandbox that failed. `unwritten_bytes` of the input are not in it.
+TransferFailure input_failure(const TransferContext& context, const Error& error,
+                              std::int64_t unwritten_bytes);
 
 }  // namespace startd::job

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <cstdlib>
 
 #include "agent/job/names.h"
 #include "probes/base/files.h"
@@ -31,50 +32,18 @@ Fd open_subfolder(int folder, const std::string& name) {
   return Fd(openat(folder, name.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
 }
 
-Result<std::string> link_target(int folder, const std::string& name) {
-  std::array<char, kMaxPathBytes> target;
-  const ssize_t size = readlinkat(folder, name.c_str(), target.data(), target.size());
-  if (size < 0) return path_error(name);
-  return std::string(target.data(), size);
+// Links are read as text. The kernel would follow /proc/self/fd/N to what only the worker has open.
+Result<std::string> without_links(const std::string& path) {
+  std::array<char, PATH_MAX> real;
+  if (realpath(path.c_str(), real.data()) == nullptr) return system_error(errno, "");
+  return std::string(real.data());
 }
 
-// What follows `folder` in `path`, if it starts that way.
-std::optional<std::string> path_below(std::string_view folder, const std::vector<std::string>& path) {
-  const std::vector<std::string> prefix = path_components(folder);
-  const auto [missing, rest] = std::mismatch(prefix.begin(), prefix.end(), path.begin(), path.end());
-  if (missing != prefix.end()) return std::nullopt;
-  return join({rest, path.end()}, "/");
+// Such as /proc/self, which here would be the worker: a copy of the agent, and no process of the job's.
+bool is_in_a_process_folder(std::string_view real_path) {
+  constexpr std::string_view kProc = "/proc/";
+  return real_path.starts_with(kProc) && real_path.size() > kProc.size() && is_digit(real_path[kProc.size()]);
 }
-
-// The folders entered so far on the way down from the sandbox.
-class Descent {
- public:
-  explicit Descent(int root) : root_(root) {}
-
-  int folder() const { return folders_.empty() ? root_ : folders_.back().get(); }
-  std::string path() const { return join(names_, "/"); }
-  bool is_at_root() const { return names_.empty(); }
-
-  // Gives an errno.
-  int enter(const std::string& name) {
-    if (names_.size() == kMaxFolderDepth) return ENAMETOOLONG;
-    Fd next = open_subfolder(folder(), name);
-    if (!next) return errno;
-    folders_.push_back(std::move(next));
-    names_.push_back(name);
-    return 0;
-  }
-
-  void leave() {
-    folders_.pop_back();
-    names_.pop_back();
-  }
-
- private:
-  int root_;
-  std::vector<Fd> folders_;
-  std::vector<std::string> names_;
-};
 
 }  // namespace
 
@@ -89,84 +58,75 @@ Result<Sandbox> Sandbox::open(const std::string& path) {
   return Sandbox(TRY(open_at(AT_FDCWD, path, O_PATH | O_DIRECTORY)), path);
 }
 
-Result<Sandbox> Sandbox::open_working_folder(const std::string& path) {
-  return Sandbox(TRY(in_context(path, open_at(AT_FDCWD, ".", O_PATH | O_DIRECTORY))), path);
+Result<Sandbox> Sandbox::enter(const std::string& path, bool unlock) {
+  if (struct stat status{}; unlock && stat(path.c_str(), &status) == 0 && (~status.st_mode & S_IRWXU) != 0)
+    chmod(path.c_str(), (status.st_mode & 07777) | S_IRWXU);
+  if (chdir(path.c_str()) != 0) return fail_errno("cannot enter the job's sandbox {}", path);
+  return open(path);
 }
 
 std::string Sandbox::absolute(std::string_view path) const { return join_path(path_, path); }
 
-Result<std::string> Sandbox::relative_part(std::string_view path) const {
-  if (!path.starts_with('/')) return std::string(path);
-  const std::vector<std::string> components = path_components(path);
-  if (auto rest = path_below(path_, components)) return *rest;
-  // EXECUTE may itself be a link, which `pwd` in a job resolves.
-  std::array<char, PATH_MAX> real;
-  if (realpath(path_.c_str(), real.data()) != nullptr) {
-    if (auto rest = path_below(real.data(), components)) return *rest;
-  }
-  return leaves_sandbox(path);
+std::string Sandbox::real(std::string_view path) const {
+  if (real_path_.empty()) real_path_ = without_links(path_).value_or(path_);
+  return join_path(real_path_, path);
 }
 
 Result<Sandbox::Entry> Sandbox::resolve(std::string_view name) const {
   TRY(check_path_text(name));
-  Descent descent(fd());
-  std::vector<std::string> ahead;  // the next component is the last
-  const auto go_along = [&](std::string_view path) -> Result<> {
-    const Result<std::string> relative = relative_part(path);
-    if (!relative) return leaves_sandbox(name);
-    if (path.starts_with('/')) descent = Descent(fd());
-    const std::vector<std::string> components = path_components(*relative);
-    ahead.insert(ahead.end(), components.rbegin(), components.rend());
-    return {};
-  };
-  TRY(go_along(name));
+  Entry entry{name.empty() ? "." : std::string(name)};
+  if (fstatat(fd(), entry.path.c_str(), &entry.status, AT_SYMLINK_NOFOLLOW) != 0) return path_error(name);
+  entry.is_link = S_ISLNK(entry.status.st_mode);
+  if (!entry.is_link && !S_ISDIR(entry.status.st_mode) && name.find('/') == std::string_view::npos)
+    return entry;
 
-  Entry entry;
-  for (int links = 0; !ahead.empty();) {
-    const std::string component = std::move(ahead.back());
-    ahead.pop_back();
-    if (component == "..") {
-      if (descent.is_at_root()) return leaves_sandbox(name);
-      descent.leave();
-    } else if (fstatat(descent.folder(), component.c_str(), &entry.status, AT_SYMLINK_NOFOLLOW) != 0) {
-      return path_error(name);
-    } else if (S_ISLNK(entry.status.st_mode)) {
-      if (++links > kMaxLinksFollowed) return path_error(name, ELOOP);
-      entry.is_link |= ahead.empty();
-      TRY(go_along(TRY(link_target(descent.folder(), component))));
-    } else if (ahead.empty()) {
-      entry.path = join_path(descent.path(), component);
-      return entry;
-    } else if (const int error = descent.enter(component)) {
-      return path_error(name, error);
-    }
-  }
-  if (fstat(descent.folder(), &entry.status) != 0) return path_error(name);
-  entry.path = descent.path();
+  const Result<std::string> target = without_links(absolute(name));
+  if (!target) return path_error(name, target.error().code);
+  if (is_in_a_process_folder(*target)) return path_error(name, EACCES);
+  if (lstat(target->c_str(), &entry.status) != 0) return path_error(name);
+  const std::string inside = real("");
+  entry.path =
+      (*target + "/").starts_with(inside) ? target->substr(std::min(inside.size(), target->size())) : *target;
   return entry;
 }
 
-Result<Sandbox::Place> Sandbox::place_of(std::string_view path) const {
+std::int64_t Sandbox::size_of(std::string_view name) const {
+  const Result<Entry> entry = resolve(name);
+  return entry && S_ISREG(entry->status.st_mode) ? entry->status.st_size : 0;
+}
+
+Result<Sandbox::Place> Sandbox::descend(Place from, std::string_view path) {
   TRY(check_path_text(path));
   std::vector<std::string> components = path_components(path);
-  if (path.starts_with('/') || std::count(components.begin(), components.end(), "..") != 0) {
-    return leaves_sandbox(path);
-  }
+  if (std::count(components.begin(), components.end(), "..") != 0) return leaves_sandbox(path);
   if (components.size() > kMaxFolderDepth) return path_error(path, ENAMETOOLONG);
-  if (components.empty()) return Place{Fd(), fd(), "."};
+  if (components.empty()) return from;
 
-  Place place{Fd(), fd(), std::move(components.back())};
+  from.name = std::move(components.back());
   components.pop_back();
   for (const std::string& component : components) {
-    place.owned = open_subfolder(place.folder, component);
-    if (!place.owned) return path_error(path);
-    place.folder = place.owned.get();
+    from.owned = open_subfolder(from.folder, component);
+    if (!from.owned) return path_error(path);
+    from.folder = from.owned.get();
   }
-  return place;
+  return from;
+}
+
+Result<Sandbox::Place> Sandbox::place_of(std::string_view path) const {
+  if (!path.starts_with('/')) return descend({Fd(), fd(), "."}, path);
+  TRY(check_path_text(path));
+  return leaves_sandbox(path);
+}
+
+Result<Sandbox::Place> Sandbox::place_of_resolved(std::string_view path) const {
+  if (!path.starts_with('/')) return place_of(path);
+  Fd root = open_subfolder(AT_FDCWD, "/");
+  const int folder = root.get();
+  return descend({std::move(root), folder, "."}, path);
 }
 
 Result<std::vector<std::string>> Sandbox::list(std::string_view folder) const {
-  const Place place = TRY(place_of(folder));
+  const Place place = TRY(place_of_resolved(folder));
   const Fd opened = open_subfolder(place.folder, place.name);
   if (!opened) return path_error(folder);
   Result<std::vector<std::string>> names = list_folder_at(opened.get(), ".");
@@ -174,8 +134,23 @@ Result<std::vector<std::string>> Sandbox::list(std::string_view folder) const {
   return names;
 }
 
-Result<Fd> Sandbox::open_file(std::string_view path) const {
-  const Place place = TRY(place_of(path));
+void Sandbox::walk(const std::function<void(const std::string&, const struct stat&)>& visit) const {
+  std::vector<std::string> ahead;  // the next is the last
+  const auto enter_folder = [&](const std::string& folder) {
+    const std::vector<std::string> names = list(folder).value_or({});
+    for (auto name = names.rbegin(); name != names.rend(); ++name) ahead.push_back(join_path(folder, *name));
+  };
+  for (enter_folder(""); !ahead.empty();) {
+    const std::string path = std::move(ahead.back());
+    ahead.pop_back();
+    struct stat status {};
+    if (fstatat(fd(), path.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) continue;
+    visit(path, status);
+    if (S_ISDIR(status.st_mode)) enter_folder(path);
+  }
+}
+
+Result<Fd> Sandbox::open_regular(const Place& place, std::string_view path) {
   Fd file(
       openat(place.folder, place.name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
   struct stat status {};
@@ -183,6 +158,12 @@ Result<Fd> Sandbox::open_file(std::string_view path) const {
   if (S_ISDIR(status.st_mode)) return path_error(path, EISDIR);
   if (!S_ISREG(status.st_mode)) return Error{printable(path) + ": not a regular file", EINVAL};
   return file;
+}
+
+Result<Fd> Sandbox::open_file(std::string_view path) const { return open_regular(TRY(place_of(path)), path); }
+
+Result<Fd> Sandbox::open_resolved(std::string_view path) const {
+  return open_regular(TRY(place_of_resolved(path)), path);
 }
 
 Result<Fd> Sandbox::create_file(std::string_view path) const {
@@ -235,12 +216,14 @@ Result<> Sandbox::set_mode(std::string_view path, mode_t mode) const {
   return {};
 }
 
-bool Sandbox::is_disk_full() const {
+Sandbox::Disk Sandbox::disk() const {
   // A write can fail while a few blocks are left.
-  constexpr std::uint64_t kLeastFreeBytes = kMiB;
+  constexpr std::int64_t kLeastFreeBytes = kMiB;
   struct statvfs disk {};
-  if (fstatvfs(fd(), &disk) != 0 || disk.f_blocks == 0) return false;
-  return disk.f_bavail * disk.f_frsize < kLeastFreeBytes || (disk.f_files != 0 && disk.f_favail == 0);
+  if (fstatvfs(fd(), &disk) != 0 || disk.f_blocks == 0) return {};
+  const auto free_bytes = static_cast<std::int64_t>(disk.f_bavail * disk.f_frsize);
+  return {static_cast<std::int64_t>(disk.f_blocks * disk.f_frsize), free_bytes,
+          free_bytes < kLeastFreeBytes || (disk.f_files != 0 && disk.f_favail == 0)};
 }
 
 }  // namespace startd::job

@@ -1,12 +1,15 @@
-// A job's folder, used so that no name and no link leads outside it.
+// A job's folder, used so that nothing is written outside it, and nothing read that the job could not read.
 //
-// Only resolve() follows links. Every other call takes a relative path without links or "..". A path that
-// would leave the sandbox fails with EPERM.
+// Only resolve() follows links. The process must have the job's identity and mounts, for the kernel to judge
+// what lies outside. Unless it says otherwise, a call takes a relative path without links or "..", and fails
+// with EPERM for one that would leave the sandbox.
 #pragma once
 
 #include <sys/stat.h>
 
 #include <cstddef>
+#include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,25 +21,34 @@ namespace startd::job {
 
 inline constexpr std::size_t kMaxPathBytes = 4096;
 inline constexpr std::size_t kMaxFolderDepth = 256;
-inline constexpr int kMaxLinksFollowed = 40;
 
 class Sandbox {
  public:
   struct Entry {
-    std::string path;  // relative, without links; empty for the sandbox itself
+    std::string path;  // without links: absolute if outside, and empty for the sandbox itself
     struct stat status {};
     bool is_link = false;  // the last part of the name that was asked for
   };
 
-  // `path` is absolute. The second form takes the working folder, and `path` as the name jobs know it by.
+  // `path` is absolute.
   static Result<Sandbox> open(const std::string& path);
-  static Result<Sandbox> open_working_folder(const std::string& path);
+  // Also makes it the working folder. With `unlock`, first undoes a chmod by which the job has shut itself
+  // out.
+  static Result<Sandbox> enter(const std::string& path, bool unlock);
 
   std::string absolute(std::string_view path) const;
+  // The same without any link that EXECUTE's own path may have.
+  std::string real(std::string_view path) const;
 
-  // The name may be absolute, and may hold ".." and links, as long as each step stays inside.
+  // The name may be absolute, and may hold ".." and links.
   Result<Entry> resolve(std::string_view name) const;
+  // These two take an Entry's path.
   Result<std::vector<std::string>> list(std::string_view folder) const;
+  Result<Fd> open_resolved(std::string_view path) const;
+  // 0 if there is no such file. Takes what resolve() takes.
+  std::int64_t size_of(std::string_view name) const;
+  // Everything inside that can be seen, each folder before its contents. Follows no link.
+  void walk(const std::function<void(const std::string& path, const struct stat&)>& visit) const;
   // Fails for anything but a regular file, and never waits for a named pipe.
   Result<Fd> open_file(std::string_view path) const;
 
@@ -49,7 +61,12 @@ class Sandbox {
   Result<> remove_file(std::string_view path) const;
   Result<> set_mode(std::string_view path, mode_t mode) const;
 
-  bool is_disk_full() const;
+  struct Disk {
+    std::int64_t bytes = 0;  // 0 if unknown
+    std::int64_t free_bytes = INT64_MAX;
+    bool is_full = false;
+  };
+  Disk disk() const;
   int fd() const { return root_.get(); }
 
  private:
@@ -57,11 +74,13 @@ class Sandbox {
 
   Sandbox(Fd root, std::string path) : root_(std::move(root)), path_(std::move(path)) {}
   Result<Place> place_of(std::string_view path) const;
-  // The part of an absolute path below the sandbox.
-  Result<std::string> relative_part(std::string_view path) const;
+  Result<Place> place_of_resolved(std::string_view path) const;
+  static Result<Place> descend(Place from, std::string_view path);
+  static Result<Fd> open_regular(const Place& place, std::string_view path);
 
   Fd root_;
   std::string path_;
+  mutable std::string real_path_;  // found when first needed
 };
 
 // Where replace_file() writes first.

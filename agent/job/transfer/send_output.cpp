@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <span>
 
 #include "agent/job/names.h"
 #include "probes/base/text.h"
@@ -30,7 +31,13 @@ class OutputSender {
   Result<std::optional<TransferFailure>> run(const OutputFiles& output) {
     if (output.problem) cannot_read(*output.problem);
     TRY(send_header(output.files));
-    const bool has_uploaded = upload_urls(output.files);
+    std::vector<UrlFile> uploads;
+    for (const OutputFile& file : output.files) {
+      if (!file.url.empty()) uploads.push_back({file.url, file.path, file.url_name_bytes});
+    }
+    TRY(sign_urls(uploads));
+    if (is_broken_off_) return failure_;
+    const bool has_uploaded = upload_urls(uploads);
     for (const OutputFile& file : output.files) {
       if (!file.url.empty() && !has_uploaded) continue;
       TRY(link_.queue_integer(!file.url.empty() ? transfer::kOther
@@ -62,15 +69,61 @@ class OutputSender {
     return stream_.queue(wire::MessageWriter().integer(is_final ? 1 : 0).ad(ad));
   }
 
-  bool upload_urls(const std::vector<OutputFile>& files) {
-    std::vector<UrlFile> uploads;
-    for (const OutputFile& file : files) {
-      if (!file.url.empty()) uploads.push_back({file.url, file.path});
+  // The keys for s3 and gs stay on the access point. After a refusal there is nothing to upload.
+  Result<> sign_urls(std::vector<UrlFile>& uploads) {
+    constexpr std::size_t kUrlsPerRequest = 200;
+    std::vector<UrlFile*> waiting;
+    for (UrlFile& file : uploads) {
+      if (needs_signing(file.url, context_.task)) waiting.push_back(&file);
     }
+    for (std::span rest(waiting); !rest.empty();) {
+      const std::span batch = rest.first(std::min(rest.size(), kUrlsPerRequest));
+      rest = rest.subspan(batch.size());
+      if (!TRY(sign_batch(batch))) {
+        uploads.clear();
+        break;
+      }
+    }
+    return {};
+  }
+
+  Result<bool> sign_batch(std::span<UrlFile*> files) {
+    TRY(link_.queue_integer(transfer::kOther));
+    TRY(stream_.queue(wire::MessageWriter().string("")));
+    if (auto refusal = TRY(link_.exchange_go_aheads())) {
+      failure_ = std::move(refusal);
+      is_broken_off_ = true;
+      return false;
+    }
+    std::vector<classad::Expr> urls;
+    for (const UrlFile* file : files) urls.emplace_back(file->url);
+    classad::Ad request;
+    request.set("SubCommand", transfer::kSigningRequest);
+    request.set("SignList", classad::Expr(std::move(urls)));
+    TRY(stream_.queue(wire::MessageWriter().ad(request)));
+
+    const classad::Ad answer = TRY(link_.receive_ad());
+    const std::vector<classad::Value> signatures =
+        answer.items("SignList").value_or(std::vector<classad::Value>());
+    for (std::size_t i = 0; i < files.size(); ++i) {
+      std::string url = i < signatures.size() ? signatures[i].string().value_or("") : "";
+      if (url.empty()) {
+        Hold why = link_.failure_in(answer, false).hold;
+        why.reason =
+            fmt::format("the access point did not sign {}: {}", url_for_display(files[i]->url), why.reason);
+        hold(std::move(why));
+        return false;
+      }
+      *files[i] = {std::move(url), files[i]->path};
+    }
+    return true;
+  }
+
+  bool upload_urls(const std::vector<UrlFile>& uploads) {
     // The shadow waits for as long as the plugins take, but only once it has the key.
     if (uploads.empty() || !stream_.flush()) return false;
-    const auto failed =
-        transfer_urls(uploads, Direction::upload, context_.sandbox, context_.task, context_.cancel_fd);
+    const auto failed = transfer_urls(uploads, Direction::upload, context_.sandbox, context_.task,
+                                      context_.cancel_fd, context_.progress.urls());
     if (failed) hold({hold_code::kSenderFailed, failed->subcode, failed->reason});
     return !failed;
   }
@@ -81,7 +134,6 @@ class OutputSender {
   }
 
   Result<> report_upload(const OutputFile& file) {
-    link_.count_url({file.url, file.path});
     classad::Ad ad;
     ad.set("ProtocolVersion", 1);
     ad.set("Command", static_cast<std::int64_t>(transfer::kOther));
@@ -93,7 +145,7 @@ class OutputSender {
   }
 
   Result<> send_file(const OutputFile& file) {
-    const Result<Fd> opened = context_.sandbox.open_file(file.path);
+    const Result<Fd> opened = context_.sandbox.open_resolved(file.path);
     if (!opened) cannot_read(opened.error());
     const std::int64_t size = opened ? allowed_size(file) : 0;
     TRY(link_.queue_integer(opened ? file.mode & 0777 : transfer::kUnreadableMode));

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "agent/job/names.h"
 #include "probes/base/text.h"
 
 namespace startd::job {
@@ -84,23 +83,10 @@ Result<std::optional<TransferFailure>> TransferLink::await_go_ahead() {
   }
 }
 
-void TransferLink::count_url(const UrlFile& file) {
-  const Result<Sandbox::Entry> entry = context_.sandbox.resolve(file.path);
-  const std::int64_t bytes = entry ? entry->status.st_size : 0;
-  context_.progress.add(1, bytes);
-  const std::string scheme = to_upper(url_scheme(file.url));
-  if (!classad::is_plain_name(scheme)) return;
-  const auto increase = [&](const std::string& name, std::int64_t amount) {
-    statistics_.set(name, statistics_.integer(name).value_or(0) + amount);
-  };
-  increase(scheme + "FilesCount", 1);
-  increase(scheme + "SizeBytes", bytes);
-}
-
 Result<> TransferLink::send_acknowledgement(const std::optional<TransferFailure>& failure) {
   classad::Ad ad;
   ad.set("Result", 0);
-  ad.set("TransferStats", classad::Expr(statistics_));
+  ad.set("TransferStats", classad::Expr(context_.progress.urls().statistics()));
   if (failure) {
     ad.set("Result", failure->outcome == WorkerReport::Outcome::hold ? -1 : 1);
     ad.set("HoldReason", failure->hold.reason);

@@ -35,15 +35,11 @@ enum Item : std::int64_t {
 
 inline constexpr std::int64_t kUrlUploadReport = 7;
 inline constexpr std::int64_t kReuseOffer = 8;
+inline constexpr std::int64_t kSigningRequest = 9;
 inline constexpr std::int64_t kUnreadableMode = 0x1000000;
 inline constexpr std::int64_t kEmptyFileMark = 666;
 inline constexpr std::size_t kChunkBytes = std::size_t{256} << 10;
 }  // namespace transfer
-
-struct TransferFailure {
-  WorkerReport::Outcome outcome = WorkerReport::Outcome::hold;
-  Hold hold;
-};
 
 // Counts what has moved, and says so at most once a second.
 class ProgressMeter {
@@ -53,10 +49,13 @@ class ProgressMeter {
   void add(std::int64_t files, std::int64_t bytes);
   void set_queued(bool queued);
   const WorkerProgress& total() const { return total_; }
+  // What plugins have moved, which is not in total().
+  UrlResults& urls() { return urls_; }
 
  private:
   std::function<void(const WorkerProgress&)> tell_;
   WorkerProgress total_;
+  UrlResults urls_;
   std::chrono::steady_clock::time_point told_at_ = std::chrono::steady_clock::now();
 };
 
@@ -82,15 +81,14 @@ class TransferLink {
   // MaxTransferBytes of the shadow's go-ahead; negative for no limit.
   std::int64_t byte_limit() const { return byte_limit_; }
 
-  // Adds a file that a plugin moved to the statistics of the acknowledgement.
-  void count_url(const UrlFile& file);
   Result<> send_acknowledgement(const std::optional<TransferFailure>& failure);
   Result<std::optional<TransferFailure>> receive_acknowledgement();
+  // From the hold attributes in an ad of the shadow's.
+  TransferFailure failure_in(const classad::Ad& ad, bool try_again) const;
 
  private:
   Result<> grant_go_ahead();
   Result<std::optional<TransferFailure>> await_go_ahead();
-  TransferFailure failure_in(const classad::Ad& ad, bool try_again) const;
 
   wire::BlockingStream& stream_;
   const TransferContext& context_;
@@ -98,7 +96,6 @@ class TransferLink {
   bool has_granted_ = false;
   bool is_granted_ = false;
   std::int64_t byte_limit_ = -1;
-  classad::Ad statistics_;
 };
 
 }  // namespace startd::job

@@ -4,10 +4,14 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <ctime>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "agent/job/names.h"
+#include "agent/job/transfer/curl_transfer.h"
+#include "agent/job/transfer/plugin_request.h"
 #include "probes/base/files.h"
 #include "probes/base/program.h"
 #include "probes/base/text.h"
@@ -16,20 +20,7 @@
 namespace startd::job {
 namespace {
 
-constexpr int kPluginFailed = 1 << 8;
 constexpr std::size_t kMaxQuotedOutput = 500;
-
-// TransferPlugins is "tar = my_tar; http,https = tools/my_web". The programs came with the input.
-std::vector<Plugin> own_plugins(const classad::Ad& job) {
-  std::vector<Plugin> plugins;
-  for (const std::string& entry : split(job.string("TransferPlugins").value_or(""), ";")) {
-    const std::size_t equals = entry.find('=');
-    if (equals == std::string::npos) continue;
-    plugins.push_back({.path = std::string(trim(std::string_view(entry).substr(equals + 1))),
-                       .methods = split(to_lower(entry.substr(0, equals)))});
-  }
-  return plugins;
-}
 
 // The end of a program's output, where its complaint is.
 std::string last_words(std::string_view output) {
@@ -43,35 +34,37 @@ int subcode_of(const ProgramEnd& end) {
   return end.wait_status == 0 ? kPluginFailed : end.wait_status;
 }
 
-// The URL may hold a secret, so curl reads it from its input rather than from its visible arguments.
-std::string curl_url_line(std::string_view url) {
-  std::string line = "url = \"";
-  for (const char c : url) {
-    if (static_cast<unsigned char>(c) <= ' ' || c == '"' || c == '\\') {
-      line += fmt::format("%{:02X}", static_cast<int>(c));
-    } else {
-      line += c;
-    }
-  }
-  return line + "\"\n";
+// In "name+https", the first part names a credential.
+std::string base_scheme(std::string_view url) {
+  const std::string scheme = url_scheme(url);
+  return scheme.substr(scheme.find_last_of("+-.") + 1);
+}
+
+std::vector<std::string> base_schemes(const std::vector<UrlFile>& files) {
+  std::set<std::string> schemes;
+  for (const UrlFile& file : files) schemes.insert(base_scheme(file.url));
+  return {schemes.begin(), schemes.end()};
 }
 
 class UrlMover {
  public:
   using Outcome = std::optional<UrlFailure>;
 
-  UrlMover(Direction direction, const Sandbox& sandbox, const WorkerTask& task, int cancel_fd)
-      : is_upload_(direction == Direction::upload),
+  UrlMover(Direction direction, const Sandbox& sandbox, const WorkerTask& task, int cancel_fd,
+           UrlResults& results)
+      : direction_(direction),
+        is_upload_(direction == Direction::upload),
         sandbox_(sandbox),
+        job_(task.job),
         options_(task.options),
         cancel_fd_(cancel_fd),
+        results_(results),
         plugins_(task.options.plugins.list) {
     for (Plugin& plugin : own_plugins(task.job)) {
-      // With PreserveRelativePaths it keeps its folder.
-      Result<Sandbox::Entry> program = sandbox.resolve(plugin.path);
-      if (!program) program = sandbox.resolve(base_name(plugin.path));
-      if (program) (void)sandbox.set_mode(program->path, 0755);
-      plugin.path = sandbox.absolute(program ? program->path : base_name(plugin.path));
+      // It came with the input, and keeps its folder only with PreserveRelativePaths.
+      const bool has_folder = static_cast<bool>(sandbox.set_mode(plugin.path, 0755));
+      if (!has_folder) (void)sandbox.set_mode(base_name(plugin.path), 0755);
+      plugin.path = sandbox.absolute(has_folder ? plugin.path : base_name(plugin.path));
       plugins_.push_back(std::move(plugin));
     }
     for (std::size_t i = 0; i < plugins_.size(); ++i) {
@@ -83,9 +76,11 @@ class UrlMover {
     std::map<std::size_t, std::vector<UrlFile>> batches;
     for (const UrlFile& file : files) {
       if (!options_.allow_urls) return failure(file.url, "ENABLE_URL_TRANSFERS is false on this node", EPERM);
-      const std::optional<std::size_t> plugin = plugin_for(file.url);
-      if (!plugin) return failure(file.url, "this node has no plugin for its scheme", EPROTONOSUPPORT);
-      batches[*plugin].push_back(file);
+      auto plugin = plugin_by_method_.find(url_scheme(file.url));
+      if (plugin == plugin_by_method_.end()) plugin = plugin_by_method_.find(base_scheme(file.url));
+      if (plugin == plugin_by_method_.end())
+        return failure(file.url, "this node has no plugin for its scheme", EPROTONOSUPPORT);
+      batches[plugin->second].push_back(file);
     }
     for (const auto& [index, batch] : batches) {
       is_own_plugin_ = index >= options_.plugins.list.size();
@@ -95,96 +90,101 @@ class UrlMover {
   }
 
  private:
-  // In "name+https", the first part names a credential.
-  std::optional<std::size_t> plugin_for(const std::string& url) const {
-    const std::string scheme = url_scheme(url);
-    for (const std::string& method : {scheme, scheme.substr(scheme.find_last_of("+-.") + 1)}) {
-      if (const auto found = plugin_by_method_.find(method); found != plugin_by_method_.end()) {
-        return found->second;
-      }
-    }
-    return std::nullopt;
-  }
-
-  Outcome move_batch(const Plugin& plugin, const std::vector<UrlFile>& files) const {
+  Outcome move_batch(const Plugin& plugin, const std::vector<UrlFile>& files) {
+    const Program program = program_of(plugin);
     if (plugin.interface == Plugin::Interface::multi_file) {
-      Outcome outcome = run_multi_file(plugin, files);
+      Outcome outcome = run_multi_file(plugin, program, files);
       (void)sandbox_.remove_file(kPluginInputFile);
       (void)sandbox_.remove_file(kPluginOutputFile);
       return outcome;
     }
+    std::optional<CurlTransfer> curl;
+    if (plugin.interface == Plugin::Interface::curl) curl.emplace(program, direction_, sandbox_, job_);
     for (const UrlFile& file : files) {
-      const bool is_curl = plugin.interface == Plugin::Interface::curl;
-      if (Outcome failed = is_curl ? run_curl(plugin, file) : run_single_file(plugin, file)) return failed;
+      classad::Ad result;
+      result.set("TransferStartTime", std::time(nullptr));
+      Outcome failed = curl ? run_curl(*curl, file) : run_single_file(program, file, result);
+      result.set("TransferEndTime", std::time(nullptr));
+      result.set("TransferSuccess", !failed);
+      if (failed && !result.contains("TransferError")) result.set("TransferError", failed->reason);
+      record(std::move(result), &file);
+      if (failed) return failed;
     }
     return std::nullopt;
   }
 
-  Outcome run_curl(const Plugin& plugin, const UrlFile& file) const {
-    // --disable works only in first place. It keeps curl from reading a .curlrc.
-    std::vector<std::string> arguments = split(
-        "--disable --silent --show-error --fail --globoff --location --max-redirs 20 --proto =http,https "
-        "--proto-redir =http,https --connect-timeout 60 --speed-limit 1 --speed-time 300 --retry 2 --config "
-        "-",
-        " ");
-    arguments.insert(arguments.begin(), plugin.path);
-    arguments.insert(arguments.end(),
-                     {is_upload_ ? "--upload-file" : "--output", sandbox_.absolute(file.path)});
-    if (is_upload_) arguments.insert(arguments.end(), {"--output", std::string(kNullFile)});
-
-    const Result<ProgramEnd> end = run(std::move(arguments), curl_url_line(file.url));
-    if (!end) return could_not_start(file.url, end.error());
-    if (end->succeeded()) return std::nullopt;
-    // HTCondor's curl_plugin exits with 1 whatever went wrong, and users' policies test for that.
-    return failure(file.url, complaint(plugin, *end), end->timed_out ? ETIME : kPluginFailed);
+  Outcome run_curl(const CurlTransfer& curl, const UrlFile& file) const {
+    const Result<Outcome> moved = curl.move(file);
+    if (!moved) return could_not_start(file.url, moved.error());
+    return *moved ? Outcome(failure(file.url, (*moved)->reason, (*moved)->subcode)) : std::nullopt;
   }
 
-  Outcome run_single_file(const Plugin& plugin, const UrlFile& file) const {
+  Outcome run_single_file(Program program, const UrlFile& file, classad::Ad& result) const {
     const std::string local = sandbox_.absolute(file.path);
-    const Result<ProgramEnd> end =
-        run({plugin.path, is_upload_ ? local : file.url, is_upload_ ? file.url : local});
+    program.arguments.insert(program.arguments.end(),
+                             {is_upload_ ? local : file.url, is_upload_ ? file.url : local});
+    const Result<ProgramEnd> end = run_program(program);
     if (!end) return could_not_start(file.url, end.error());
+    result.update(ad_of_readable_lines(end->output));
     if (end->succeeded()) return std::nullopt;
-    const classad::Ad result = classad::parse_ad(end->output).value_or({});
     const std::optional<std::string> error = result.string("TransferError");
-    return failure(file.url, error ? last_words(*error) : complaint(plugin, *end), subcode_of(*end));
+    return failure(file.url, error ? last_words(*error) : complaint(program, *end), subcode_of(*end));
   }
 
-  Outcome run_multi_file(const Plugin& plugin, const std::vector<UrlFile>& files) const {
+  Outcome run_multi_file(const Plugin& plugin, Program program, const std::vector<UrlFile>& files) {
     const std::string& first_url = files.front().url;
-    if (const Result<> written = write_requests(files); !written) {
+    if (const Result<> written = write_requests(plugin, files); !written) {
       return failure(first_url, written.error().message, written.error().code);
     }
-    std::vector<std::string> arguments = {plugin.path, "-infile", sandbox_.absolute(kPluginInputFile),
-                                          "-outfile", sandbox_.absolute(kPluginOutputFile)};
-    if (is_upload_) arguments.emplace_back("-upload");
-    const Result<ProgramEnd> end = run(std::move(arguments));
+    program.arguments.insert(program.arguments.end(), {"-infile", sandbox_.absolute(kPluginInputFile),
+                                                       "-outfile", sandbox_.absolute(kPluginOutputFile)});
+    if (is_upload_) program.arguments.emplace_back("-upload");
+    const std::time_t began = std::time(nullptr);
+    const Result<ProgramEnd> end = run_program(program);
     if (!end) return could_not_start(first_url, end.error());
+    record_invocation(plugin, files, *end, std::time(nullptr) - began);
 
     const Result<std::vector<classad::Ad>> results = read_results();
-    for (const classad::Ad& result : results.value_or({})) {
-      if (result.boolean("TransferSuccess").value_or(false)) continue;
+    const std::size_t count = results ? results->size() : 0;
+    Outcome failed;
+    for (std::size_t i = 0; i < count; ++i) {
+      const classad::Ad& result = (*results)[i];
+      record(result, count == files.size() ? &files[i] : nullptr);
+      if (failed || result.boolean("TransferSuccess").value_or(false)) continue;
       const std::optional<std::string> error = result.string("TransferError");
-      return failure(result.string("TransferUrl").value_or(first_url),
-                     error ? last_words(*error) : complaint(plugin, *end), subcode_of(*end));
+      failed = failure(result.string("TransferUrl").value_or(first_url),
+                       error ? last_words(*error) : complaint(program, *end), subcode_of(*end));
     }
-    if (!end->succeeded()) return failure(first_url, complaint(plugin, *end), subcode_of(*end));
-    if (results && !results->empty()) return std::nullopt;
+    if (failed) return failed;
+    if (!end->succeeded()) return failure(first_url, complaint(program, *end), subcode_of(*end));
+    if (count > 0) return count < files.size() ? find_forgotten(plugin, files) : std::nullopt;
     const std::string why = results ? "it is empty" : last_words(results.error().message);
     return failure(first_url, fmt::format("{} left no usable report: {}", printable(plugin.path), why),
                    kPluginFailed);
   }
 
-  Result<> write_requests(const std::vector<UrlFile>& files) const {
-    std::string text;
+  Outcome find_forgotten(const Plugin& plugin, const std::vector<UrlFile>& files) const {
     for (const UrlFile& file : files) {
-      classad::Ad request;
-      request.set("Url", file.url);
-      request.set("LocalFileName", sandbox_.absolute(file.path));
-      text += classad::to_new_syntax(request) + "\n";
+      if (sandbox_.resolve(file.path)) continue;
+      return failure(file.url, printable(plugin.path) + " neither fetched it nor said why", kPluginFailed);
     }
+    return std::nullopt;
+  }
+
+  Result<> write_requests(const Plugin& plugin, const std::vector<UrlFile>& files) const {
     TRY(sandbox_.create_file(kPluginOutputFile));
-    return write_all(TRY(sandbox_.create_file(kPluginInputFile)).get(), text);
+    const Fd input = TRY(sandbox_.create_file(kPluginInputFile));
+    PluginData data = data_for(plugin, job_, base_schemes(files), options_.plugins_take_data);
+    const auto write = [&](const classad::Ad& ad) {
+      return write_all(input.get(), classad::to_new_syntax(ad) + "\n");
+    };
+    for (const classad::Ad& ad : data.leading_ads) TRY(write(ad));
+    for (const UrlFile& file : files) {
+      data.for_each_file.set("Url", file.url);
+      data.for_each_file.set("LocalFileName", sandbox_.absolute(file.path));
+      TRY(write(data.for_each_file));
+    }
+    return {};
   }
 
   Result<std::vector<classad::Ad>> read_results() const {
@@ -196,26 +196,61 @@ class UrlMover {
     return classad::parse_ads(TRY(read_all(file.get(), kMaxPluginResultBytes)));
   }
 
-  Result<ProgramEnd> run(std::vector<std::string> arguments, std::string input = "") const {
-    Environment environment = options_.plugin_environment;
+  // What the plugin has not said comes from `file`, if it is known which one the result is for.
+  void record(classad::Ad result, const UrlFile* file) {
+    const auto suggest = [&](std::string_view name, const auto& value) {
+      if (!result.contains(name)) result.set(name, value);
+    };
+    suggest("TransferType", std::string(is_upload_ ? "upload" : "download"));
+    if (file != nullptr) {
+      const bool has_moved = result.boolean("TransferSuccess").value_or(false);
+      suggest("TransferUrl", url_for_display(file->url));
+      suggest("TransferProtocol", base_scheme(file->url));
+      suggest("TransferFileName", std::string(base_name(file->path)));
+      suggest("TransferFileBytes", has_moved ? sandbox_.size_of(file->path) : 0);
+      suggest("TransferTotalBytes", result.integer("TransferFileBytes").value_or(0));
+    }
+    results_.add_file(result);
+  }
+
+  // The numbers are those of HTCondor's TransferClass and TransferPluginResult.
+  void record_invocation(const Plugin& plugin, const std::vector<UrlFile>& files, const ProgramEnd& end,
+                         std::int64_t seconds) {
+    const bool by_signal = WIFSIGNALED(end.wait_status);
+    classad::Ad ad;
+    ad.set("TransferClass", is_upload_ ? 2 : 1);
+    ad.set("PluginBasename", base_name(plugin.path));
+    ad.set("Schemes", join(base_schemes(files), ","));
+    ad.set("Result", end.timed_out ? 3 : static_cast<int>(!end.succeeded()));
+    ad.set("DurationInSeconds", seconds);
+    ad.set("ExitBySignal", by_signal);
+    ad.set(by_signal ? "ExitSignal" : "ExitCode",
+           by_signal ? WTERMSIG(end.wait_status) : WEXITSTATUS(end.wait_status));
+    results_.add_invocation(ad);
+  }
+
+  Program program_of(const Plugin& plugin) const {
+    Environment environment = variables_for(plugin, job_);
+    environment.insert(options_.plugin_environment.begin(), options_.plugin_environment.end());
     environment.emplace("PATH", "/usr/local/bin:/usr/bin:/bin");
     environment["_CONDOR_JOB_AD"] = sandbox_.absolute(kJobAdFile);
     environment["_CONDOR_MACHINE_AD"] = sandbox_.absolute(kMachineAdFile);
-    return run_program({.arguments = std::move(arguments),
-                        .environment = std::move(environment),
-                        .time_limit = options_.plugin_time_limit,
-                        .input = std::move(input),
-                        .cancel_fd = cancel_fd_});
+    return {.arguments = {plugin.path},
+            .environment = std::move(environment),
+            .working_folder = sandbox_.absolute(""),
+            .time_limit = options_.plugin_time_limit,
+            .cancel_fd = cancel_fd_};
   }
 
-  static std::string complaint(const Plugin& plugin, const ProgramEnd& end) {
+  static std::string complaint(const Program& program, const ProgramEnd& end) {
     const std::string words = last_words(end.output);
-    return fmt::format("{} {}{}{}", printable(plugin.path), end.describe(), words.empty() ? "" : ": ", words);
+    return fmt::format("{} {}{}{}", printable(program.arguments[0]), end.describe(),
+                       words.empty() ? "" : ": ", words);
   }
 
   UrlFailure could_not_start(const std::string& url, const Error& error) const {
     UrlFailure result = failure(url, error.message, error.code);
-    // A URL that is too long for an argument is the job's doing.
+    // A URL or a variable that is too long for exec() is the job's doing.
     result.is_node_fault = !is_own_plugin_ && error.code != E2BIG;
     return result;
   }
@@ -225,10 +260,13 @@ class UrlMover {
             subcode};
   }
 
+  Direction direction_;
   bool is_upload_;
   const Sandbox& sandbox_;
+  const classad::Ad& job_;
   const TransferOptions& options_;
   int cancel_fd_;
+  UrlResults& results_;
   std::vector<Plugin> plugins_;  // the node's, then the job's
   std::map<std::string, std::size_t> plugin_by_method_;
   bool is_own_plugin_ = false;  // the one that is running
@@ -236,10 +274,28 @@ class UrlMover {
 
 }  // namespace
 
+classad::Ad ad_of_readable_lines(std::string_view output) {
+  std::vector<classad::Attribute> attributes;
+  for (const std::string_view line : split_lines(output)) {
+    if (Result<classad::Attribute> read = classad::parse_attribute(line))
+      attributes.push_back(*std::move(read));
+  }
+  return classad::Ad(std::move(attributes));
+}
+
+bool needs_signing(std::string_view url, const WorkerTask& task) {
+  const std::string scheme = url_scheme(url);
+  if (std::ranges::find(kSignedMethods, scheme) == kSignedMethods.end()) return false;
+  const auto serves = [&](const Plugin& plugin) { return std::ranges::count(plugin.methods, scheme) > 0; };
+  return std::ranges::none_of(task.options.plugins.list, serves) &&
+         std::ranges::none_of(own_plugins(task.job), serves);
+}
+
 std::optional<UrlFailure> transfer_urls(const std::vector<UrlFile>& files, Direction direction,
-                                        const Sandbox& sandbox, const WorkerTask& task, int cancel_fd) {
+                                        const Sandbox& sandbox, const WorkerTask& task, int cancel_fd,
+                                        UrlResults& results) {
   if (files.empty()) return std::nullopt;
-  return UrlMover(direction, sandbox, task, cancel_fd).move_all(files);
+  return UrlMover(direction, sandbox, task, cancel_fd, results).move_all(files);
 }
 
 }  // namespace startd::job

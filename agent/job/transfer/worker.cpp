@@ -9,6 +9,7 @@
 
 #include "agent/job/names.h"
 #include "agent/job/transfer/manifest.h"
+#include "agent/job/transfer/manifest_folder.h"
 #include "agent/job/transfer/receive_input.h"
 #include "agent/job/transfer/send_output.h"
 #include "probes/base/channel.h"
@@ -35,6 +36,14 @@ Result<> write_ads(const TransferContext& context) {
   return context.sandbox.replace_file(kMachineAdFile, context.task.machine_ad_text);
 }
 
+// As in HTCondor, the job does not fail for it.
+void add_to_manifest_folder(const TransferContext& context, std::string_view name, WorkerReport& report) {
+  const std::string folder = manifest_folder(context.task.job);
+  if (folder.empty()) return;
+  if (const Result<> listed = list_sandbox(context.sandbox, folder, name); !listed)
+    report.notes.push_back("cannot write the job's manifest: " + listed.error().message);
+}
+
 Result<MaybeFailure> prepare_sandbox(const TransferContext& context, WorkerReport& report) {
   const WorkerTask& task = context.task;
   std::optional<wire::BlockingStream> stream;
@@ -43,13 +52,15 @@ Result<MaybeFailure> prepare_sandbox(const TransferContext& context, WorkerRepor
     report.connected = true;
   }
   // The shadow is busy forking meanwhile.
-  if (const Result<> written = write_ads(context); !written) return write_failure(written.error());
+  if (const Result<> written = write_ads(context); !written)
+    return input_failure(context, written.error(), std::ssize(task.job_ad_text));
   if (!stream) return std::nullopt;
 
   if (MaybeFailure failure = TRY(receive_input(*stream, context))) return failure;
+  add_to_manifest_folder(context, "in", report);
   if (task.job.string("TransferOutput")) return std::nullopt;
   const Result<Manifest> manifest = Manifest::take(context.sandbox);
-  if (!manifest) return write_failure(manifest.error());
+  if (!manifest) return input_failure(context, manifest.error(), 0);
   report.manifest = manifest->encode();
   return std::nullopt;
 }
@@ -104,14 +115,17 @@ Result<MaybeFailure> return_output(const TransferContext& context, WorkerReport&
   if (!core_file.empty()) report.update.set("JobCoreDumped", true);
   if (!transfers_output(task.job, task.site, task.end)) return std::nullopt;
 
+  add_to_manifest_folder(context, "out", report);
   const OutputFiles output = find_output_files(context.sandbox, task, core_file);
-  report.notes = output.notes;
+  report.notes.insert(report.notes.end(), output.notes.begin(), output.notes.end());
   if (!output.files.empty() || output.problem) {
     wire::BlockingStream stream = TRY(connect_to_shadow(task, transfer::kDownloadCommand));
     report.connected = true;
     if (MaybeFailure failure = TRY(send_output(stream, output, context))) return failure;
   }
-  report.update.set("SpooledOutputFiles", spooled_names(output.files));
+  // The list becomes part of the job's ad. Without it, condor_transfer_data goes by what the spool holds.
+  if (std::string names = spooled_names(output.files); names.size() <= wire::kMaxJobAdBytes / 4)
+    report.update.set("SpooledOutputFiles", std::move(names));
   return std::nullopt;
 }
 
@@ -121,15 +135,18 @@ MaybeFailure perform(const Fields& request, ProgressMeter& progress, int cancel_
     return TransferFailure{.hold = {0, EPROTO, "the worker cannot read its task: " + task.error().message}};
   }
   const bool is_output = task->kind == WorkerTask::Kind::output;
-  const Result<Sandbox> sandbox = Sandbox::open_working_folder(task->site.sandbox);
+  const Result<Sandbox> sandbox = Sandbox::enter(task->site.sandbox, is_output);
   if (!sandbox) {
-    // After the job has run, it may have locked its own folder.
+    // Once the job has started, it may have done anything to its own folder.
     const auto& [message, code] = sandbox.error();
-    if (is_output) return TransferFailure{.hold = {hold_code::kSenderFailed, code, message}};
+    if (task->kind != WorkerTask::Kind::input)
+      return TransferFailure{.hold = {hold_code::kSenderFailed, code, message}};
     return TransferFailure{WorkerReport::Outcome::node_fault, {0, code, message}};
   }
   const TransferContext context{*task, *sandbox, progress, cancel_fd};
   Result<MaybeFailure> result = is_output ? return_output(context, report) : prepare_sandbox(context, report);
+  if (const std::vector<classad::Expr>& results = progress.urls().list(); !results.empty())
+    report.update.set(is_output ? kOutputResults : kInputResults, classad::Expr(results));
   if (result) return *std::move(result);
   const auto& [message, code] = result.error();
   return TransferFailure{WorkerReport::Outcome::try_again,
@@ -189,8 +206,8 @@ int run_worker(Fd socket) {
     report.outcome = failure->outcome;
     report.failure = std::move(failure->hold);
   }
-  report.files = progress.total().files;
-  report.bytes = progress.total().bytes;
+  report.files = progress.total().files + progress.urls().files();
+  report.bytes = progress.total().bytes + progress.urls().bytes();
   end_with_channel(channel.fd(), false);
   return channel.send_blocking(to_fields(report)) ? 0 : 1;
 }

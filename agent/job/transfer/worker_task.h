@@ -31,8 +31,9 @@ struct TransferPeer {
 
 struct TransferOptions {
   Plugins plugins;
-  bool allow_urls = true;          // ENABLE_URL_TRANSFERS
-  Environment plugin_environment;  // such as PATH and https_proxy; the job's own is not passed on
+  bool allow_urls = true;                                           // ENABLE_URL_TRANSFERS
+  Environment plugin_environment;                                   // such as PATH and https_proxy
+  bool plugins_take_data = true;                                    // ASSUME_COMPATIBLE_MULTIFILE_PLUGINS
   std::chrono::seconds plugin_time_limit = std::chrono::hours(20);  // MAX_FILE_TRANSFER_PLUGIN_LIFETIME
   std::chrono::seconds timeout = std::chrono::minutes(5);           // of a silent shadow
   std::string private_network;                                      // PRIVATE_NETWORK_NAME
@@ -69,6 +70,7 @@ struct WorkerTask {
   TransferOptions options;
   JobEnd end;
   std::string manifest;
+  std::int64_t requested_disk_bytes = 0;
 };
 
 // Before the job starts, also for one that runs in place: writes .job.ad and .machine.ad, and fetches any
@@ -99,7 +101,7 @@ struct WorkerReport {
     // The connection broke, or the shadow said so. After input, give the job back. After output, keep the
     // sandbox and repeat the task once the shadow has reconnected.
     try_again,
-    // Not the job's doing, such as a full disk: give the job back, and take no more until that is mended.
+    // The job cannot be the cause, as when others have filled the disk: give it back, and test the node.
     // `failure` has the code 0, and the errno as its subcode.
     node_fault,
   };
@@ -108,10 +110,16 @@ struct WorkerReport {
   Hold failure;                    // unless done
   bool connected = false;          // to the shadow: it needs a moment to notice the transfer's end
   std::string manifest;            // of the inputs: opaque, versioned, any bytes; keep it for the output task
-  classad::Ad update;              // for the shadow: SpooledOutputFiles, JobCoreDumped
+  classad::Ad update;              // for the shadow, whatever the outcome: SpooledOutputFiles and more
   std::vector<std::string> notes;  // for the log, such as a link that was left out
   std::int64_t files = 0;
   std::int64_t bytes = 0;
+  bool is_missing = false;  // the daemon made this one up, for a worker that ended without any
+};
+
+struct TransferFailure {
+  WorkerReport::Outcome outcome = WorkerReport::Outcome::hold;
+  Hold hold;
 };
 
 using WorkerMessage = std::variant<WorkerProgress, WorkerReport>;

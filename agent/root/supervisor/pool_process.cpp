@@ -52,6 +52,20 @@ std::optional<guard::StartFailure> open_streams(const guard::JobSpec& spec) {
   return std::nullopt;
 }
 
+// In the syntax of the attribute Environment. As in HTCondor, the job starts even if this fails.
+void record_environment(const std::string& path, const guard::Environment& environment) {
+  std::string text;
+  for (const std::string& variable : environment) {
+    const std::string_view quote = variable.find_first_of(" \t\r\n'") == std::string::npos ? "" : "'";
+    text.append(text.empty() ? "" : " ").append(quote);
+    for (const char c : variable) text.append(c == '\'' ? 2 : 1, c);
+    text.append(quote);
+  }
+  const Result<Fd> file =
+      open_at(AT_FDCWD, path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_NONBLOCK, 0644);
+  if (file) (void)write_all(file->get(), text + "\n");
+}
+
 }  // namespace
 
 Result<> leave_supervisor(const PoolUser& user, int oom_score) {
@@ -78,6 +92,7 @@ guard::StartFailure exec_pool_job(const guard::JobSpec& spec, const guard::Envir
   if (std::optional<guard::StartFailure> failure = open_streams(spec)) return *std::move(failure);
 
   const guard::Environment environment = guard::with_variables(spec.environment, more_variables);
+  if (!spec.environment_file.empty()) record_environment(spec.environment_file, environment);
   const std::vector<std::string> arguments =
       spec.arguments.empty() ? std::vector{spec.executable} : spec.arguments;
   auto argv = guard::exec_array(arguments);

@@ -88,7 +88,9 @@ void WorkerProcess::serve(Channel supervisor, Fd socket, const PoolUser& user, s
   const Limits limits = resource_limits();
   const auto first_scheduling = scheduling();
   if (!leave_supervisor(user, 0)) _exit(EXIT_FAILURE);
-  while (chdir(sandbox.c_str()) == 0) {
+  while (true) {
+    // The job may have locked it. Only the worker can mend that, or tell the daemon.
+    [[maybe_unused]] const int entered = chdir(sandbox.c_str());
     const int status = worker_(std::move(socket));
     const bool is_as_new = status == 0 && !has_run_a_program() && scheduling() == first_scheduling;
     if (!may_stand_by_ || cleanup_ || !is_as_new || chdir("/") != 0) _exit(status);
@@ -98,7 +100,6 @@ void WorkerProcess::serve(Channel supervisor, Fd socket, const PoolUser& user, s
     sandbox = task->fields.text("sandbox");
     socket = std::move(task->fds[0]);
   }
-  _exit(EXIT_FAILURE);
 }
 
 bool WorkerProcess::is_idle() {

@@ -46,13 +46,14 @@ TEST_CASE_METHOD(FinishedJob, "without a list, new and changed files of the top 
   CHECK(names(R"(TransferIntermediate = "earlier")") == Names{"_condor_stdout", "earlier", "new"});
   CHECK(names(R"(TransferIntermediate = "earlier")", kEvicted) == Names{"_condor_stdout", "new"});
 
-  link_in(folder, "outward", "/etc/passwd");
+  link_in(folder, "outward", "/bin/sh");
+  link_in(folder, "own", "/proc/self/maps");
   link_in(folder, "dangling", "nothing");
-  CHECK(names("") == Names{"_condor_stdout", "new"});
+  CHECK(names("") == Names{"_condor_stdout", "new", "outward"});
   CHECK(find("").notes.size() == 2);
 
   manifest = "damaged";
-  CHECK(names("") == Names{"_condor_stdout", "earlier", "input", "new"});
+  CHECK(names("") == Names{"_condor_stdout", "earlier", "input", "new", "outward"});
 }
 
 TEST_CASE_METHOD(FinishedJob, "listed files and folders") {
@@ -72,14 +73,24 @@ TEST_CASE_METHOD(FinishedJob, "listed files and folders") {
 
 TEST_CASE_METHOD(FinishedJob, "the first listed file that cannot go is the problem, and the rest still go") {
   link_in(folder, "folder", "d");
-  link_in(folder, "d/e/outward", "/etc/passwd");
-  const OutputFiles found = find(R"(TransferOutput = "absent, folder, new")");
+  link_in(folder, "d/e/own", "/proc/self/maps");
+  const OutputFiles found = find(R"(TransferOutput = "absent, d/e/own, new")");
   CHECK(found.problem->code == ENOENT);
   CHECK(found.files.size() == 1);
-  CHECK(find(R"(TransferOutput = "folder")").problem->code == EISDIR);
   CHECK(find(R"(TransferOutput = "new/")").problem->code == ENOTDIR);
-  CHECK(find(R"(TransferOutput = "folder/")").problem->message ==
-        "d/e/outward: leads out of the job's sandbox");
+  CHECK(find(R"(TransferOutput = "folder/")").problem->message == "d/e/own: Permission denied");
+}
+
+TEST_CASE_METHOD(FinishedJob, "a link to a folder goes as a copy, unless that would have no end") {
+  folder.write("other/three", "");
+  link_in(folder, "d/also", "e");
+  link_in(folder, "d/e/up", "..");
+  link_in(folder, "d/top", "..");
+  link_in(folder, "d/root", "/");
+  link_in(folder, "d/there", "../other");
+  link_in(folder, "other/back", "../d");
+  CHECK(names(R"(TransferOutput = "d")") ==
+        Names{"d/", "d/also/", "d/also/two", "d/e/", "d/e/two", "d/one", "d/there/", "d/there/three"});
 }
 
 TEST_CASE_METHOD(FinishedJob, "only a final transfer goes to URLs") {

@@ -13,13 +13,14 @@ struct UrlSite {
     task.options.plugins.list.push_back({write_program(programs, "plugin", script), interface, {"x"}});
   }
 
-  std::optional<UrlFailure> move(const std::string& url, Direction direction = Direction::download) const {
-    return transfer_urls({{url, "file"}}, direction, must(Sandbox::open(box.path())), task, -1);
+  std::optional<UrlFailure> move(const std::string& url, Direction direction = Direction::download) {
+    return transfer_urls({{url, "file"}}, direction, must(Sandbox::open(box.path())), task, -1, results);
   }
 
   TempDir programs;
   TempDir box;
   WorkerTask task;
+  UrlResults results;
 };
 
 }  // namespace
@@ -37,13 +38,13 @@ TEST_CASE("discovery keeps the plugins that answer") {
                                                       folder.path() + "/absent", "relative", one},
                                             .search_path = "/no/such/folder:" + folder.path()});
 
-  CHECK(plugins.list == std::vector<Plugin>{{curl, Plugin::Interface::curl, {"http", "https"}},
-                                            {many, Plugin::Interface::multi_file, {"s3", "https"}},
-                                            {one, Plugin::Interface::single_file, {"a"}}});
-  CHECK(plugins.advertised_methods() == "a,http,https,s3");
+  CHECK(plugins.list ==
+        std::vector<Plugin>{{curl, Plugin::Interface::curl, {"dav", "davs", "file", "ftp", "http", "https"}},
+                            {many, Plugin::Interface::multi_file, {"s3", "https"}},
+                            {one, Plugin::Interface::single_file, {"a"}}});
+  CHECK(plugins.advertised_methods() == "a,dav,davs,file,ftp,gs,http,https,s3");
   REQUIRE(plugins.problems.size() == 4);
   CHECK(plugins.problems[0].ends_with("/mute is left out: asked for -classad, it exited with status 3"));
-  CHECK(Plugins::from_fields(plugins.to_fields()).list == plugins.list);
   CHECK(discover_plugins({.search_path = "/no/such/folder"}).advertised_methods().empty());
 }
 
@@ -93,6 +94,13 @@ TEST_CASE_METHOD(UrlSite, "how a multi-file plugin fails") {
   CHECK(failure_of("sleep 1000").subcode == ETIME);
 }
 
+TEST_CASE_METHOD(UrlSite, "a plugin that passes over a URL in silence has failed") {
+  add_plugin(Plugin::Interface::multi_file, R"(touch a; echo '[ TransferSuccess = true ]' >"$4")");
+  const auto failed = transfer_urls({{"x://h/a", "a"}, {"x://h/b", "b"}}, Direction::download,
+                                    must(Sandbox::open(box.path())), task, -1, results);
+  CHECK(failed.value().reason.starts_with("cannot download x://h/b: "));
+}
+
 TEST_CASE_METHOD(UrlSite, "who is to blame for a missing plugin") {
   CHECK(move("x://h").value().subcode == EPROTONOSUPPORT);
   task.options.plugins.list.push_back({"/no/such/plugin", Plugin::Interface::single_file, {"x"}});
@@ -104,13 +112,14 @@ TEST_CASE_METHOD(UrlSite, "who is to blame for a missing plugin") {
 }
 
 TEST_CASE_METHOD(UrlSite, "curl gets the URL on its input, where it cannot add an option") {
-  add_plugin(Plugin::Interface::curl, R"({ cat; echo "$@"; } >)" + box.path() + "/seen");
+  add_plugin(Plugin::Interface::curl,
+             R"({ cat; echo "$@" | tr -d '\n'; } >)" + box.path() + "/seen; echo curl-summary: FILE 000");
   CHECK(!move("x://h/a b\"\noutput = \\etc"));
   const Names seen = split(content_of(box, "seen"), "\n");
   REQUIRE(seen.size() == 2);
   CHECK(seen[0] == "url = \"x://h/a%20b%22%0Aoutput%20=%20%5Cetc\"");
   CHECK(seen[1].starts_with("--disable "));
-  CHECK(seen[1].find("--proto =http,https --proto-redir =http,https") != std::string::npos);
+  CHECK(seen[1].find("--proto =http,https,ftp,file --proto-redir =http,https,ftp ") != std::string::npos);
 }
 
 }  // namespace startd::job

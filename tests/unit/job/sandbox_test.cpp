@@ -1,5 +1,6 @@
 #include "agent/job/transfer/sandbox.h"
 
+#include <filesystem>
 #include <random>
 
 #include "agent/job/transfer/manifest.h"
@@ -7,7 +8,7 @@
 
 namespace startd::job {
 
-TEST_CASE("links are followed only while they stay in the sandbox") {
+TEST_CASE("a name is resolved to a path in the sandbox, or to an absolute one") {
   const TempDir top;
   top.write("private", "");
   top.write("box/d/file", "");
@@ -30,15 +31,20 @@ TEST_CASE("links are followed only while they stay in the sandbox") {
   }
   CHECK(must(sandbox.resolve("folder")).is_link);
   CHECK(!must(sandbox.resolve("folder/file")).is_link);
-  for (const char* name : {"out", "sibling", "through", "root/etc", "..", "d/../../private", "/etc"}) {
-    CHECK(error_of(sandbox.resolve(name)) == std::string(name) + ": leads out of the job's sandbox");
+  const std::string real_top = std::filesystem::canonical(top.path());
+  for (const char* name : {"out", "through", "d/../../private"}) {
+    CHECK(must(sandbox.resolve(name)).path == real_top + "/private");
   }
+  CHECK(must(sandbox.resolve("sibling")).path == real_top + "/box2/file");
+  CHECK(must(sandbox.resolve("d/..")).path.empty());
+  CHECK(sandbox.resolve("root/proc/self/environ").error().code == EACCES);
+  CHECK(!sandbox.open_resolved(real_top + "/box/out"));
   CHECK(sandbox.resolve("loop").error().code == ELOOP);
   CHECK(sandbox.resolve("near/x").error().code == ENOTDIR);
   CHECK(sandbox.resolve(std::string(5000, 'x')).error().code == ENAMETOOLONG);
 }
 
-TEST_CASE("no name reads or writes outside the sandbox") {
+TEST_CASE("no name that was not resolved reads or writes outside the sandbox") {
   const TempDir top;
   top.write("outside/file", "private");
   top.write("box/d/file", "");
@@ -54,7 +60,7 @@ TEST_CASE("no name reads or writes outside the sandbox") {
       for (auto more = random() % 4; more > 0; --more) name += "/" + parts[random() % parts.size()];
       if (const Result<Fd> file = sandbox.open_file(name)) CHECK(must(read_all(file->get())).empty());
       if (const auto entry = sandbox.resolve(name); entry && S_ISREG(entry->status.st_mode)) {
-        CHECK(entry->status.st_size == 0);
+        CHECK((entry->status.st_size != 0) == entry->path.starts_with('/'));
       }
       if (writes) (void)sandbox.create_file(name);
       if (writes) (void)sandbox.make_folder(name, 0700);

@@ -1,6 +1,6 @@
 #include <fcntl.h>
 
-#include "agent/job/transfer/receive_input.h"
+#include "agent/job/transfer/input_failure.h"
 #include "probes/base/text.h"
 #include "tests/unit/job/fake_shadow.h"
 
@@ -121,7 +121,7 @@ TEST_CASE_METHOD(SendingShadow, "a write that fails leaves no half file") {
   CHECK(report().outcome == WorkerReport::Outcome::hold);
   CHECK(must(list_folder(site.sandbox)) == Names{".job.ad", ".machine.ad"});
 
-  const TransferFailure full = write_failure(system_error(ENOSPC, "big"));
+  const TransferFailure full = write_failure(system_error(ENOSPC, "big"), {});
   CHECK(full.outcome == WorkerReport::Outcome::node_fault);
   CHECK(full.hold ==
         Hold{0, ENOSPC, "this node cannot write to its EXECUTE folder: big: No space left on device"});

@@ -1,0 +1,63 @@
+// Judges each run of curl on one URL: the file is whole, another run should follow, or it is hopeless. Pure.
+//
+// curl's own --retry neither resumes nor covers a cut connection, and curl counts any answer below 400 as a
+// success, even one without the file.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace startd::job {
+
+// For --write-out. With `--dump-header -`, the output is then what CurlAnswer reads.
+inline constexpr std::string_view kCurlSummary = "curl-summary: %{scheme} %{response_code}\\n";
+
+struct CurlAnswer {
+  static CurlAnswer parse(int exit_code, std::string_view output);
+
+  int exit_code = 0;
+  std::string complaint;  // curl's
+  bool is_http = true;    // after any redirects
+  // The rest is of the last HTTP response.
+  int status = 0;
+  bool has_whole_header = false;
+  std::optional<std::int64_t> first_byte;  // of a range
+  std::optional<std::int64_t> file_bytes;  // of the whole file
+  std::string version;                     // ETag and Last-Modified
+};
+
+class CurlAttempts {
+ public:
+  // As in HTCondor's curl_plugin, which pauses for 1, 2, 3... seconds too.
+  static constexpr int kRetries = 20;
+
+  struct Verdict {
+    enum class Kind { done, again, failed };
+    Kind kind = Kind::done;
+    std::chrono::seconds pause{};
+    std::string problem;
+  };
+
+  explicit CurlAttempts(int retries = kRetries) : retries_(retries) {}
+
+  // How much of the local file the next download is to keep.
+  std::int64_t offset() const { return offset_; }
+  // `size` is that of the local file now.
+  Verdict after_download(const CurlAnswer& answer, std::int64_t size);
+  Verdict after_upload(const CurlAnswer& answer);
+
+ private:
+  bool brings_the_file(const CurlAnswer& answer) const;
+  Verdict after_failure(int retries, std::string problem);
+
+  int retries_;
+  int failures_ = 0;  // since the file last grew
+  bool may_resume_ = true;
+  std::int64_t offset_ = 0;
+  CurlAnswer first_;  // the one that the local file begins with
+};
+
+}  // namespace startd::job

@@ -1,0 +1,146 @@
+#include "agent/job/transfer/curl_transfer.h"
+
+#include <poll.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "agent/job/names.h"
+#include "probes/base/files.h"
+#include "probes/base/text.h"
+#include "slots/classad/ad_text.h"
+
+namespace startd::job {
+namespace {
+
+constexpr int kMaxRedirects = 30;
+constexpr std::int64_t kLowSpeedBytes = 1;
+constexpr std::int64_t kLowSpeedSeconds = 300;
+
+std::string percent_decoded(std::string_view text) {
+  std::string plain;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const char* digits = text.data() + i + 1;
+    unsigned char code = 0;
+    const bool is_escape = text[i] == '%' && i + 2 < text.size() &&
+                           std::from_chars(digits, digits + 2, code, 16).ptr == digits + 2;
+    plain += is_escape ? static_cast<char>(code) : text[i];
+    if (is_escape) i += 2;
+  }
+  return plain;
+}
+
+// The variables are those of HTCondor's curl_plugin.
+std::optional<int> positive_variable(const Environment& environment, std::string_view name) {
+  const auto found = environment.find(name);
+  const std::int64_t number = found == environment.end() ? 0 : parse_integer(found->second).value_or(0);
+  return number > 0 ? std::optional(static_cast<int>(std::min<std::int64_t>(number, 1000))) : std::nullopt;
+}
+
+classad::Ad machine_ad_in(const Sandbox& sandbox) {
+  const Result<Fd> file = sandbox.open_file(kMachineAdFile);
+  return file ? classad::parse_ad(read_all(file->get(), kMiB).value_or("")).value_or({}) : classad::Ad();
+}
+
+}  // namespace
+
+std::string url_for_curl(const UrlFile& file) {
+  const std::string scheme = url_scheme(file.url);
+  const bool is_dav = scheme == "dav" || scheme == "davs";
+  std::string url = is_dav ? "http" : "";
+  for (std::size_t i = is_dav ? 3 : 0; i < file.url.size(); ++i) {
+    const auto c = static_cast<unsigned char>(file.url[i]);
+    const bool is_in_name = file.url.size() - i <= file.name_bytes;
+    const bool is_special = c <= ' ' || c == '"' || c == '\\' ||
+                            (is_in_name && (c == '#' || c == '?' || c == '%' || c == ';' || c >= 0x7f));
+    url += is_special ? fmt::format("%{:02X}", c) : std::string(1, file.url[i]);
+  }
+  return is_dav ? to_lower(url.substr(0, 5)) + url.substr(5) : url;
+}
+
+CurlTransfer::CurlTransfer(Program curl, Direction direction, const Sandbox& sandbox, const classad::Ad& job)
+    : curl_(std::move(curl)),
+      is_upload_(direction == Direction::upload),
+      sandbox_(sandbox),
+      deadline_(std::chrono::steady_clock::now() + curl_.time_limit) {
+  Environment& environment = curl_.environment;
+  for (const char* name : {"CURL_MAX_RETRY_ATTEMPTS", "CONDOR_CURL_MAX_RETRY_ATTEMPTS"})
+    retries_ = positive_variable(environment, name).value_or(retries_);
+  if (positive_variable(environment, "CURL_IGNORE_HTTP_PROXY")) environment.erase("http_proxy");
+
+  const classad::Ad machine = machine_ad_in(sandbox);
+  const auto setting = [&](std::string_view name, std::int64_t fallback) {
+    return std::clamp<std::int64_t>(job.integer(name).value_or(machine.integer(name).value_or(fallback)), 0,
+                                    INT32_MAX);
+  };
+  // --disable works only in first place. It keeps curl from reading a .curlrc.
+  const std::vector<std::string> options =
+      split(fmt::format("--disable --silent --show-error --fail --globoff --location --max-redirs {} "
+                        "--proto =http,https,ftp,file --proto-redir =http,https,ftp --connect-timeout 60 "
+                        "--speed-limit {} --speed-time {} --config - --dump-header - --write-out",
+                        positive_variable(environment, "CURL_MAX_REDIRS").value_or(kMaxRedirects),
+                        setting("LowSpeedLimit", kLowSpeedBytes), setting("LowSpeedTime", kLowSpeedSeconds)),
+            " ");
+  curl_.arguments.insert(curl_.arguments.end(), options.begin(), options.end());
+  curl_.arguments.emplace_back(kCurlSummary);
+  if (const auto folder = environment.find("X509_CERT_DIR");
+      folder != environment.end() && !folder->second.empty())
+    curl_.arguments.insert(curl_.arguments.end(), {"--capath", folder->second});
+  curl_.output_limit = 4 * kMiB;
+  curl_.stop_past_output_limit = true;
+}
+
+Program CurlTransfer::command(const UrlFile& file, std::int64_t offset) const {
+  Program curl = curl_;
+  std::vector<std::string>& arguments = curl.arguments;
+  arguments.insert(arguments.end(),
+                   {is_upload_ ? "--upload-file" : "--output", sandbox_.absolute(file.path)});
+  if (is_upload_) arguments.insert(arguments.end(), {"--output", std::string(kNullFile)});
+  if (offset > 0) arguments.insert(arguments.end(), {"--continue-at", std::to_string(offset)});
+  // The URL may hold a secret, so curl reads it from its input rather than from its visible arguments.
+  curl.input = fmt::format("url = \"{}\"\n", url_for_curl(file));
+  curl.time_limit =
+      std::chrono::ceil<std::chrono::milliseconds>(deadline_ - std::chrono::steady_clock::now());
+  return curl;
+}
+
+// curl would make an empty file of a folder.
+Result<> CurlTransfer::check_local_source(const std::string& url) const {
+  const std::size_t start = std::min(url.find('/', url.find("://") + 3), url.size());
+  const std::string path = percent_decoded(url.substr(start, url.find_first_of("?#", start) - start));
+  if (S_ISDIR(TRY(sandbox_.resolve(path)).status.st_mode)) return system_error(EISDIR, printable(path));
+  return {};
+}
+
+Result<std::optional<UrlFailure>> CurlTransfer::move(const UrlFile& file) const {
+  if (!is_upload_ && url_scheme(file.url) == "file") {
+    if (const Result<> checked = check_local_source(file.url); !checked)
+      return UrlFailure{checked.error().message, kPluginFailed};
+  }
+  std::string last_problem;
+  for (CurlAttempts attempts(retries_);;) {
+    if (!is_upload_ && attempts.offset() == 0) (void)sandbox_.remove_file(file.path);
+    const ProgramEnd end = TRY(run_program(command(file, attempts.offset())));
+    if (end.timed_out) return UrlFailure{"curl " + end.describe() + last_problem, ETIME};
+    if (!WIFEXITED(end.wait_status)) return UrlFailure{"curl " + end.describe(), kPluginFailed};
+
+    const CurlAnswer answer = CurlAnswer::parse(WEXITSTATUS(end.wait_status), end.output);
+    const CurlAttempts::Verdict verdict = is_upload_
+                                              ? attempts.after_upload(answer)
+                                              : attempts.after_download(answer, sandbox_.size_of(file.path));
+    if (verdict.kind == CurlAttempts::Verdict::Kind::done) return std::nullopt;
+    // HTCondor's curl_plugin exits with 1 whatever went wrong, and users' policies test for that.
+    if (verdict.kind == CurlAttempts::Verdict::Kind::failed)
+      return UrlFailure{verdict.problem, kPluginFailed};
+
+    if (!verdict.problem.empty()) last_problem = ", after " + verdict.problem;
+    pollfd cancelled{curl_.cancel_fd, POLLIN, 0};
+    if (std::chrono::steady_clock::now() + verdict.pause >= deadline_ ||
+        poll(&cancelled, 1, static_cast<int>(std::chrono::milliseconds(verdict.pause).count())) > 0) {
+      return UrlFailure{"curl ran out of time" + last_problem, ETIME};
+    }
+  }
+}
+
+}  // namespace startd::job

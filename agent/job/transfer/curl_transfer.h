@@ -1,0 +1,38 @@
+// Moves URLs by running curl, as often as curl_attempts.h says.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "agent/job/transfer/curl_attempts.h"
+#include "agent/job/transfer/url_transfer.h"
+#include "probes/base/program.h"
+
+namespace startd::job {
+
+// The URL as curl is to read it: `dav` is HTTP, and each character of a file's name stands for itself.
+std::string url_for_curl(const UrlFile& file);
+
+class CurlTransfer {
+ public:
+  // `curl` has the program, its environment, and the time for all files together.
+  CurlTransfer(Program curl, Direction direction, const Sandbox& sandbox, const classad::Ad& job);
+
+  // Fails if curl cannot be started. A failure's reason does not name the URL.
+  Result<std::optional<UrlFailure>> move(const UrlFile& file) const;
+
+ private:
+  Program command(const UrlFile& file, std::int64_t offset) const;
+  Result<> check_local_source(const std::string& url) const;
+
+  Program curl_;
+  bool is_upload_;
+  const Sandbox& sandbox_;
+  std::chrono::steady_clock::time_point deadline_;
+  int retries_ = CurlAttempts::kRetries;
+};
+
+}  // namespace startd::job
