@@ -272,7 +272,8 @@ class Daemon {
     slots::Layout layout = slots::restricted_to(*node.layout, machine.topology.cpus);
     // CPUs that come in exchange must be there already, or the jobs would find none to move to.
     if (!node.machine.topology.cpus.includes(machine.topology.cpus)) {
-      const slots::Hardware hardware = node::survey(machine, node.settings, layout.inventory, disks_.volumes);
+      const slots::Hardware hardware =
+          node::survey(machine, node.settings, layout.inventory, setup_.disks().volumes);
       layout = slots::size_slots(hardware, node.settings).value_or(layout);
     }
     node.layout = std::make_shared<const slots::Layout>(std::move(layout));

@@ -38,6 +38,7 @@ class LiveSetup {
   void put_in_force(std::string config, Setup setup);
   // Call now and then, the first time once the jobs that were taken over have been measured.
   void follow_disks();
+  const DiskSizes& disks() const { return disks_; }
 
  private:
   void set_fault(const std::string& fault);

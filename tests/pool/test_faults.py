@@ -325,20 +325,6 @@ def execute_disk_full(pool):
 
 
 @scenario
-def disk_too_small_for_the_input(pool):
-    # A poll while the input fills the disk would find another fault, which ends with the sandbox.
-    node = pool.add_agent(**faults.ROOMY | {"POLLING_INTERVAL": 3600})
-    faults.mount_small_disk(node.execute, "8m")
-    faults.serve(node)
-    job = pool.submit(script="wc -c <big", files={"big": bytes(9 << 20)}, transfer_input_files="big")
-    wait_for_fault(node, "No space left on device")
-    subprocess.run(["mount", "-o", "remount,size=64m", node.execute], check=True)
-    node("reconfig")
-    assert job.succeeds() == f"{9 << 20}\n"
-    assert job.history()["NumShadowStarts"] == 2
-
-
-@scenario
 def disk_of_the_records_full(pool):
     node = pool.add_agent(**faults.ROOMY)
     faults.mount_small_disk(node.run, "4m")

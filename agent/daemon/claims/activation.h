@@ -16,6 +16,7 @@
 #include "agent/daemon/claims/host_names.h"
 #include "agent/daemon/claims/node_health.h"
 #include "agent/daemon/claims/shadow_session.h"
+#include "agent/job/account.h"
 
 namespace startd::daemon {
 
