@@ -357,10 +357,15 @@ void SlotTable::share_outside_load(double load) {
 }
 
 void SlotTable::on_disks_changed() {
-  readings_.free_disk_kib = disks_.free_kib();
+  const auto before = std::exchange(readings_.free_disk_kib, disks_.free_kib());
   builder_.set_readings(readings_);
   for (const slots::SlotSpec& spec : manager_.layout().slots) {
-    if (Slot& slot = slots_.at(spec.name); !slot.tenant) touch(slot, Change::unadvertised);
+    const auto free = readings_.free_disk_kib.find(spec.settings.execute);
+    // Jobs may be waiting for the room that a large sandbox has left.
+    const bool has_much_more = free != readings_.free_disk_kib.end() && before.contains(free->first) &&
+                               free->second - free->second / 8 > before.at(free->first);
+    if (Slot& slot = slots_.at(spec.name); !slot.tenant)
+      touch(slot, has_much_more ? Change::urgent : Change::unadvertised);
   }
   set_fault(FaultSource::folders, disks_.fault());
 }

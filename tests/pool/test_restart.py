@@ -39,6 +39,16 @@ def test_the_files_of_running_jobs_do_not_shrink_the_disk(pool):
     job.assert_completes()
 
 
+def test_the_room_that_a_sandbox_leaves_is_advertised_at_once(pool):
+    node = pool.add_agent(**faults.ROOMY | {"UPDATE_INTERVAL": 3600})
+    faults.mount_small_disk(node.execute, "50m")
+    node.serve()
+    job = StagedJob(pool, prologue=BALLAST, request_disk="31M").reach_stage()
+    node("reconfig")
+    job.assert_completes()
+    assert pool.submit(script="echo fits", request_disk="40M").succeeds() == "fits\n"
+
+
 @pytest.mark.parametrize(
     ("knobs", "reason"),
     [
