@@ -68,6 +68,10 @@ getent passwd condor >/dev/null ||
 
 %post
 %systemd_post %{name}.service
+# The restart is done by the old package's %%postun, and that of 0.1.0 prepares nothing.
+if [ $1 -ge 2 ] && [ -d /run/systemd/system ]; then
+  %{_datadir}/%{name}/prepare-upgrade %{_bindir}/agent >/dev/null 2>&1 || :
+fi
 
 %preun
 %systemd_preun %{name}.service
