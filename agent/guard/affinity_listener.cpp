@@ -5,7 +5,6 @@
 #include <poll.h>
 #include <sched.h>
 #include <sys/ioctl.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,9 +12,10 @@
 #include <cerrno>
 #include <climits>
 #include <cstdint>
-#include <vector>
+#include <string>
 
 #include "agent/guard/affinity_filter.h"
+#include "agent/guard/job_memory.h"
 #include "agent/guard/process.h"
 #include "agent/guard/process_tree.h"
 #include "probes/base/files.h"
@@ -39,17 +39,14 @@ CpuSet cpus_of_machine() {
 Result<CpuSet> read_mask(const seccomp_notif& call, const CpuSet& machine) {
   const std::size_t word = (call.data.arch & __AUDIT_ARCH_64BIT) != 0 ? 8 : 4;
   const std::size_t needed = (machine.last() / (word * CHAR_BIT) + 1) * word;
-  std::vector<unsigned char> mask(needed);
   const std::size_t size = std::min<std::size_t>(static_cast<std::uint32_t>(call.data.args[1]), needed);
-  const iovec ours{mask.data(), size};
-  const iovec theirs{reinterpret_cast<void*>(call.data.args[2]), size};
-  const ssize_t got = process_vm_readv(static_cast<pid_t>(call.pid), &ours, 1, &theirs, 1, 0);
-  if (got != static_cast<ssize_t>(size))
-    return system_error(got < 0 ? errno : EFAULT, "cannot read the mask");
+  std::string mask = TRY(read_job_memory(static_cast<pid_t>(call.pid), call.data.args[2], size));
+  mask.resize(needed);
   const std::size_t byte_order = std::endian::native == std::endian::big ? word - 1 : 0;
   CpuSet named;
   for (const int cpu : machine) {
-    if ((mask[(cpu / CHAR_BIT) ^ byte_order] >> (cpu % CHAR_BIT) & 1) != 0) named.insert(cpu);
+    const auto byte = static_cast<unsigned char>(mask[(cpu / CHAR_BIT) ^ byte_order]);
+    if ((byte >> (cpu % CHAR_BIT) & 1) != 0) named.insert(cpu);
   }
   return named;
 }
@@ -80,7 +77,10 @@ std::optional<int> AffinityListener::bind(const seccomp_notif& call, const std::
       descendant_known_as(static_cast<pid_t>(call.data.args[0]), static_cast<pid_t>(call.pid));
   if (thread == 0) return std::nullopt;  // not the job's: the caller's own rights decide
   if (machine_cpus_.empty()) machine_cpus_ = cpus_of_machine();
+  if (memory_hangs_) return 0;
   const Result<CpuSet> named = read_mask(call, machine_cpus_);
+  memory_hangs_ = !named && named.error().code == ETIMEDOUT;
+  if (memory_hangs_) return 0;
   if (!named && named.error().code == EFAULT) return EFAULT;
   if (named && named->empty()) return EINVAL;
   // If the caller has ended, its id may be another process's by now.

@@ -40,7 +40,8 @@ class AffinityListener {
   void step_aside(const seccomp_notif& call);
 
   Fd listener_;
-  CpuSet machine_cpus_;  // read at the first call
+  CpuSet machine_cpus_;        // read at the first call
+  bool memory_hangs_ = false;  // calls then succeed and change nothing
 };
 
 }  // namespace startd::guard

@@ -13,9 +13,23 @@ CpuSet CpuAliases::translate(const CpuSet& named, const CpuSet& slot) {
     slot_ = slot;
   }
   CpuSet cpus = named & slot;
+  const CpuSet newly_named = cpus - named_directly_;
   named_directly_ |= cpus;
+  for (const int cpu : newly_named) make_room_on(cpu);
   for (const int cpu : named - slot) cpus.insert(alias_of(cpu));
   return cpus;
+}
+
+void CpuAliases::make_room_on(int cpu) {
+  if (alias_counts_[cpu] == 0) return;
+  const auto free = std::ranges::find_if(
+      slot_, [&](int other) { return alias_counts_[other] == 0 && !named_directly_.contains(other); });
+  if (free == slot_.end()) return;
+  for (auto& [named, alias] : aliases_) {
+    if (alias == cpu) alias = *free;
+  }
+  alias_counts_[*free] = std::exchange(alias_counts_[cpu], 0);
+  displaced_.push_back({cpu, *free});
 }
 
 int CpuAliases::alias_of(int cpu) {

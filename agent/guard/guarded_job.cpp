@@ -198,7 +198,14 @@ void GuardedJob::read_start_reports() {
 
 // Borrowed CPUs come and go, so the threads of a job that has any are left free to spread.
 CpuSet GuardedJob::translate(const CpuSet& named, const CpuSet& slot) {
-  return status_.movable && !guard_.cpus.borrowed.empty() ? slot : aliases_.translate(named, slot);
+  if (status_.movable && !guard_.cpus.borrowed.empty()) return slot;
+  CpuSet cpus = aliases_.translate(named, slot);
+  for (const auto [from, to] : aliases_.take_displacements()) {
+    for (const pid_t thread : threads_of(processes())) {
+      if (affinity_of(thread).value_or({}) == CpuSet{from}) (void)set_affinity(thread, {to});
+    }
+  }
+  return cpus;
 }
 
 void GuardedJob::answer_affinity_call() {

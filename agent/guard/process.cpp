@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -18,6 +19,7 @@
 #include "agent/guard/process_stat.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
+#include "probes/host/privileges.h"
 
 namespace startd::guard {
 namespace {
@@ -187,8 +189,22 @@ Result<> set_affinity(pid_t thread, const CpuSet& cpus) {
   std::vector<MaskWord> mask(std::max(kMaskWords, cpus.last() / kMaskWordBits + 1),
                              cpus.empty() ? ULONG_MAX : 0);
   for (const int cpu : cpus) mask[cpu / kMaskWordBits] |= MaskWord{1} << (cpu % kMaskWordBits);
-  if (syscall(SYS_sched_setaffinity, thread, mask.size() * sizeof(MaskWord), mask.data()) == 0) return {};
-  return fail_errno("cannot pin the job to CPUs {}", cpus.to_string());
+  const auto bind = [&] {
+    const long outcome = syscall(SYS_sched_setaffinity, thread, mask.size() * sizeof(MaskWord), mask.data());
+    return outcome == 0 ? 0 : errno;
+  };
+  int error = bind();
+  // Root in a container has no CAP_SYS_NICE, but may act as the thread's owner. libc would change all
+  // threads.
+  struct stat owner {};
+  if (error == EPERM && privileges().switches_users &&
+      stat(fmt::format("/proc/{}", thread).c_str(), &owner) == 0 &&
+      syscall(SYS_setresuid, -1, owner.st_uid, -1) == 0) {
+    error = bind();
+    syscall(SYS_setresuid, -1, 0, -1);
+  }
+  if (error == 0) return {};
+  return system_error(error, fmt::format("cannot pin the job to CPUs {}", cpus.to_string()));
 }
 
 double monotonic_seconds() { return seconds_on(CLOCK_MONOTONIC); }

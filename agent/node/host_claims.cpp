@@ -24,7 +24,9 @@ constexpr std::int64_t kBytesPerOwner = CpuSet::kMaxCpus;
 constexpr std::int64_t kOwnersPerNetwork = std::int64_t{1} << 29;
 constexpr std::int64_t kNetworks = std::int64_t{1} << 16;
 constexpr std::int64_t kOwners = kNetworks * kOwnersPerNetwork;
+// Any process can take such locks, so the work that they cause is limited.
 constexpr int kMaxLocksRead = 1024;
+constexpr std::int64_t kMaxClaimsRead = 32768;
 constexpr int kMaxClaimableCpus = 8192;  // the most that a kernel can be built for
 constexpr int kTurnAttempts = 100;
 constexpr useconds_t kTurnPauseMicroseconds = 1000;
@@ -73,7 +75,8 @@ std::vector<slots::Neighbour> HostClaims::of_others() const {
       {first_owner_ * kBytesPerOwner, owner_ * kBytesPerOwner},
       {(owner_ + 1) * kBytesPerOwner, (first_owner_ + kOwners) * kBytesPerOwner}};
   // The kernel names any one lock of a range, which leaves the parts before and after it.
-  for (int locks = 0; !unread.empty() && locks < kMaxLocksRead;) {
+  std::int64_t claims = 0;
+  for (int locks = 0; !unread.empty() && locks < kMaxLocksRead && claims < kMaxClaimsRead;) {
     const auto [from, to] = unread.back();
     unread.pop_back();
     struct flock lock = byte_range(F_WRLCK, from, to);
@@ -84,7 +87,7 @@ std::vector<slots::Neighbour> HostClaims::of_others() const {
     unread.insert(unread.end(), {{from, start}, {end, to}});
     const std::int64_t owner = start / kBytesPerOwner;
     const std::int64_t cpus_end = std::min<std::int64_t>(end - owner * kBytesPerOwner, kMaxClaimableCpus);
-    for (std::int64_t cpu = start % kBytesPerOwner; cpu < cpus_end; ++cpu)
+    for (std::int64_t cpu = start % kBytesPerOwner; cpu < cpus_end; ++cpu, ++claims)
       by_owner[owner].insert(static_cast<int>(cpu));
   }
   std::vector<slots::Neighbour> others;

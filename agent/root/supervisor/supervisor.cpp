@@ -47,6 +47,7 @@ class Supervisor {
         assignment_.request.adoption ? prepare_adoption() : context_.prepare(assignment_, status_);
     status_.phase = prepared ? guard::Phase::ready : guard::Phase::failed;
     if (!prepared) status_.failure = prepared.error();
+    lease_.connected(guard::monotonic_seconds());  // a slow directory service is not the daemon's silence
     while (!finishing_ || job_is_alive()) {
       report();
       remove_cgroup();

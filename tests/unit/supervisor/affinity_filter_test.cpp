@@ -1,11 +1,18 @@
 #include "agent/guard/affinity_filter.h"
 
+#include <linux/capability.h>
+#include <linux/userfaultfd.h>
 #include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 
 #include <random>
 
 #include "agent/guard/affinity_listener.h"
 #include "agent/guard/cpu_aliases.h"
+#include "probes/host/privileges.h"
 #include "tests/unit/supervisor/keeper_fixture.h"
 
 namespace startd::root {
@@ -54,6 +61,41 @@ TEST_CASE("under the filter, a CPU that exists lands in the slot and any other i
   CHECK(holds_under_filter(slot, [] { return sched_setaffinity(0, 8, nullptr) != 0 && errno == EFAULT; }));
 }
 
+TEST_CASE("a mask whose page never comes does not hang whoever answers", "[kernel]") {
+  const bool has_userfaultfd = static_cast<bool>(Fd(static_cast<int>(syscall(SYS_userfaultfd, 0))));
+  if (!runs_if(guard::can_filter_affinity_calls() && has_userfaultfd, "seccomp and userfaultfd")) return;
+  CHECK(holds_under_filter({must(guard::affinity_of(0)).last()}, [] {
+    const int faults = static_cast<int>(syscall(SYS_userfaultfd, 0));
+    const auto size = static_cast<std::size_t>(getpagesize());
+    void* page = mmap(nullptr, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    uffdio_api api{.api = UFFD_API};
+    uffdio_register range{{reinterpret_cast<std::uintptr_t>(page), size}, UFFDIO_REGISTER_MODE_MISSING};
+    return ioctl(faults, UFFDIO_API, &api) == 0 && ioctl(faults, UFFDIO_REGISTER, &range) == 0 &&
+           syscall(SYS_sched_setaffinity, 0, 8, page) == 0;
+  }));
+}
+
+TEST_CASE("root with a container's capabilities still answers for another user", "[kernel]") {
+  const CpuSet allowed = must(guard::affinity_of(0));
+  if (!runs_if(privileges().switches_users && allowed.size() >= 2, "root and two CPUs")) return;
+  const pid_t pid = fork();
+  if (pid == 0) {
+    __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+    constexpr std::uint32_t kKept = 1U << CAP_SETUID | 1U << CAP_SETGID;
+    std::array<__user_cap_data_struct, 2> capabilities{{{kKept, kKept, 0}}};
+    const bool holds =
+        syscall(SYS_capset, &header, capabilities.data()) == 0 && holds_under_filter({allowed.last()}, [&] {
+          return setgid(65534) == 0 && setuid(65534) == 0 && prctl(PR_SET_DUMPABLE, 1) == 0 &&
+                 binding_error(0, {8191}) == EINVAL && binding_error(0, {allowed.first()}) == 0 &&
+                 must(guard::affinity_of(0)) == CpuSet{allowed.last()};
+        });
+    _exit(holds && geteuid() == 0 ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(pid, &status, 0);
+  CHECK(status == 0);
+}
+
 TEST_CASE("a pool job that needs no setuid binds within its slot, with or without root and cgroups") {
   const CpuSet allowed = must(guard::affinity_of(0));
   if (!runs_if(allowed.size() >= 2 && guard::can_filter_affinity_calls(), "two CPUs and seccomp")) return;
@@ -92,6 +134,19 @@ TEST_CASE("a job's own CPUs keep their numbers, and a mask as wide as the slot i
   CHECK(aliases.translate({6}, slot) == CpuSet{6});
   CHECK(aliases.translate({1, 6}, slot) == CpuSet{5, 6});
   CHECK(aliases.translate({1}, {2, 3}) == CpuSet{3});
+}
+
+TEST_CASE("a stand-in gives way when the program names that CPU itself") {
+  guard::CpuAliases aliases;
+  const CpuSet slot{4, 5, 6, 7};
+  std::vector<int> threads;
+  for (const int cpu : {0, 2, 4, 6}) {
+    const int given = aliases.translate({cpu}, slot).first();
+    for (const auto [from, to] : aliases.take_displacements()) std::ranges::replace(threads, from, to);
+    threads.push_back(given);
+  }
+  CHECK(threads == std::vector{5, 7, 4, 6});
+  CHECK(aliases.translate({0}, slot) == CpuSet{5});
 }
 
 TEST_CASE("threads that are bound to different CPUs stay apart") {
