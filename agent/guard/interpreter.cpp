@@ -19,8 +19,9 @@ std::string interpreter_advice(const std::string& program) {
   const std::vector<std::string> words = split(line, " \t");
   if (words.empty()) return "";
   return fmt::format("{}the interpreter '{}'{}", kInterpreterAdvice, printable(trim(words[0])),
-                     words.size() == 1 && line.ends_with('\r') ? " with a Windows line end; save it with Unix line ends"
-                                              : ", which is missing here");
+                     words.size() == 1 && line.ends_with('\r')
+                         ? " with a Windows line end; save it with Unix line ends"
+                         : ", which is missing here");
 }
 
 }  // namespace startd::guard
