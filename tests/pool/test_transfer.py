@@ -102,7 +102,6 @@ def test_nothing_goes_back_that_the_job_cannot_read(module_pool, node):
         "file",
         "folder/private",
         "folder/",
-        "d",
         f"{outside}/private",
         "/proc/self/maps",
         "/proc/self/fd/",
@@ -110,9 +109,13 @@ def test_nothing_goes_back_that_the_job_cannot_read(module_pool, node):
     lists.append((gate / "at").read_text().strip() + "/private")
     listed = [module_pool.submit(script=links, transfer_output_files=names) for names in lists]
 
-    assert [hold_of(job) for job in listed] == [(12, errno.EACCES)] * 7 + [(12, errno.ENOENT)]
-    assert listed[3].read("d/fine") == "1\n"
-    for job in listed:
+    assert [hold_of(job) for job in listed] == [(12, errno.EACCES)] * 6 + [(12, errno.ENOENT)]
+    folder = module_pool.submit(
+        script=f"{links}; ln -s loop d/loop; ln -s fine/x d/below", transfer_output_files="d"
+    )
+    folder.succeeds()
+    assert folder.read("d/fine") == "1\n"
+    for job in [*listed, folder]:
         assert {path.name for path in job.folder.rglob("*")} <= {"err", "job.sh", "out", "d", "fine"}
     (gate / "go").touch()
     neighbour.succeeds()

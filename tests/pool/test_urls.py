@@ -129,6 +129,24 @@ def test_an_answer_without_the_file_holds_the_job(module_pool, node, web):
     assert hold_of(upload) == (12, 256)
 
 
+def test_an_upload_loses_nothing(module_pool, node):
+    shelf = module_pool.new_folder({"big": "precious\n"})
+    onto_itself = module_pool.submit(script=f"ln -s {shelf}/big big", output_destination=f"file://{shelf}")
+    remaps = f'"a = file://{shelf}/no/such/a; b = file://{shelf}/b"'
+    one_fails = module_pool.submit(script="echo 1 >a; echo 2 >b", transfer_output_remaps=remaps)
+    into_own_tmp = module_pool.submit(script="touch a", transfer_output_remaps='"a = file:///tmp/a"')
+    assert onto_itself.wait()["ReturnValue"] == 0
+    assert (shelf / "big").read_text() == "precious\n"
+    assert hold_of(one_fails) == hold_of(into_own_tmp) == (12, 256)
+    assert (shelf / "b").read_text() == "2\n"
+    assert "/tmp is the job's own" in into_own_tmp.wait()["HoldReason"]
+
+
+def test_a_bundle_of_the_access_point_is_not_missed(module_pool, node, secure_web):
+    job = fetch(module_pool, f"https://{secure_web.host}/fine", environment="CURL_CA_BUNDLE=/no/such.pem")
+    assert job.succeeds() == BODY.decode()
+
+
 def test_each_scheme_works_both_ways_without_set_up(module_pool, node, web, secure_web, ftp):
     shelf = module_pool.new_folder({"f": BODY})
     places = [

@@ -33,6 +33,7 @@ int retries_after(const CurlAnswer& answer) {
 }
 
 void read_header_line(std::string_view line, CurlAnswer& answer) {
+  if (line.starts_with("213 ")) answer.version.append(line).append("\n");  // FTP's answer to SIZE
   const std::size_t colon = line.find(':');
   if (colon == std::string_view::npos) return;
   const std::string name = to_lower(line.substr(0, colon));
@@ -74,7 +75,8 @@ CurlAnswer CurlAnswer::parse(int exit_code, std::string_view output) {
 }
 
 bool CurlAttempts::brings_the_file(const CurlAnswer& answer) const {
-  if (!answer.is_http) return offset_ == 0 || !is_one_of(answer.exit_code, {31, 36});
+  if (!answer.is_http)
+    return offset_ == 0 || (!is_one_of(answer.exit_code, {31, 36}) && answer.version == first_.version);
   if (!answer.has_whole_header) return false;
   if (offset_ == 0) return answer.status == 200 || answer.status == 203;
   return answer.status == 206 && answer.first_byte == offset_ && answer.version == first_.version &&

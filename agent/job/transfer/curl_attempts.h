@@ -26,7 +26,7 @@ struct CurlAnswer {
   bool has_whole_header = false;
   std::optional<std::int64_t> first_byte;  // of a range
   std::optional<std::int64_t> file_bytes;  // of the whole file
-  std::string version;                     // ETag and Last-Modified
+  std::string version;                     // ETag and Last-Modified, or FTP's size
 };
 
 class CurlAttempts {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
 
 #include "agent/job/names.h"
 #include "probes/base/files.h"
@@ -43,6 +44,34 @@ classad::Ad machine_ad_in(const Sandbox& sandbox) {
   return file ? classad::parse_ad(read_all(file->get(), kMiB).value_or("")).value_or({}) : classad::Ad();
 }
 
+std::string local_path(const std::string& url) {
+  const std::size_t start = std::min(url.find('/', url.find("://") + 3), url.size());
+  return percent_decoded(url.substr(start, url.find_first_of("?#", start) - start));
+}
+
+bool is_same_file(const std::string& one, const std::string& other) {
+  std::error_code unknown;
+  return std::filesystem::equivalent(one, other, unknown);
+}
+
+// curl would make an empty file of a folder.
+Result<> check_source(const std::string& path, const Sandbox& sandbox) {
+  if (S_ISDIR(TRY(sandbox.resolve(path)).status.st_mode)) return system_error(EISDIR, printable(path));
+  return {};
+}
+
+// A folder of MOUNT_UNDER_SCRATCH has the same path below the sandbox.
+Result<> check_target(const std::string& path, const Sandbox& sandbox) {
+  for (std::size_t end = path.rfind('/'); end > 0 && end != std::string::npos;
+       end = path.rfind('/', end - 1)) {
+    const std::string folder = path.substr(0, end);
+    const Result<Sandbox::Entry> inside = sandbox.resolve(folder.substr(1));
+    if (inside && !inside->path.starts_with('/') && is_same_file(folder, sandbox.absolute(inside->path)))
+      return fail("{} is the job's own here, and is removed with it", printable(folder));
+  }
+  return {};
+}
+
 }  // namespace
 
 std::string url_for_curl(const UrlFile& file) {
@@ -68,6 +97,10 @@ CurlTransfer::CurlTransfer(Program curl, Direction direction, const Sandbox& san
   for (const char* name : {"CURL_MAX_RETRY_ATTEMPTS", "CONDOR_CURL_MAX_RETRY_ATTEMPTS"})
     retries_ = positive_variable(environment, name).value_or(retries_);
   if (positive_variable(environment, "CURL_IGNORE_HTTP_PROXY")) environment.erase("http_proxy");
+  // `getenv = true` brings paths that exist only on the access point.
+  if (const auto bundle = environment.find("CURL_CA_BUNDLE");
+      bundle != environment.end() && !sandbox.resolve(bundle->second))
+    environment.erase(bundle);
 
   const classad::Ad machine = machine_ad_in(sandbox);
   const auto setting = [&](std::string_view name, std::int64_t fallback) {
@@ -105,17 +138,13 @@ Program CurlTransfer::command(const UrlFile& file, std::int64_t offset) const {
   return curl;
 }
 
-// curl would make an empty file of a folder.
-Result<> CurlTransfer::check_local_source(const std::string& url) const {
-  const std::size_t start = std::min(url.find('/', url.find("://") + 3), url.size());
-  const std::string path = percent_decoded(url.substr(start, url.find_first_of("?#", start) - start));
-  if (S_ISDIR(TRY(sandbox_.resolve(path)).status.st_mode)) return system_error(EISDIR, printable(path));
-  return {};
-}
-
 Result<std::optional<UrlFailure>> CurlTransfer::move(const UrlFile& file) const {
-  if (!is_upload_ && url_scheme(file.url) == "file") {
-    if (const Result<> checked = check_local_source(file.url); !checked)
+  if (url_scheme(file.url) == "file") {
+    const std::string path = local_path(url_for_curl(file));
+    // curl would empty the file before it reads it.
+    if (is_upload_ && is_same_file(path, sandbox_.absolute(file.path))) return std::nullopt;
+    if (const Result<> checked = is_upload_ ? check_target(path, sandbox_) : check_source(path, sandbox_);
+        !checked)
       return UrlFailure{checked.error().message, kPluginFailed};
   }
   std::string last_problem;

@@ -23,10 +23,10 @@ class CurlTransfer {
 
   // Fails if curl cannot be started. A failure's reason does not name the URL.
   Result<std::optional<UrlFailure>> move(const UrlFile& file) const;
+  void stop_retrying() { retries_ = 0; }
 
  private:
   Program command(const UrlFile& file, std::int64_t offset) const;
-  Result<> check_local_source(const std::string& url) const;
 
   Program curl_;
   bool is_upload_;

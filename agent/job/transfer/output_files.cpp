@@ -1,5 +1,6 @@
 #include "agent/job/transfer/output_files.h"
 
+#include <fcntl.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -154,6 +155,11 @@ class OutputFinder {
     }
   }
 
+  bool is_link(const std::string& path) const {
+    struct stat status {};
+    return fstatat(sandbox_.fd(), path.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(status.st_mode);
+  }
+
   void add_contents(const std::string& source, const std::string& name, const Sandbox::Entry& folder) {
     const Result<std::vector<std::string>> children = sandbox_.list(folder.path);
     if (!children) return cannot_send(children.error());
@@ -168,8 +174,8 @@ class OutputFinder {
       const Result<Sandbox::Entry> entry = sandbox_.resolve(join_path(folder.path, child));
       if (entry) {
         add(join_path(source, child), join_path(name, child), *entry);
-      } else if (entry.error().code == ENOENT) {
-        left_out(entry.error());  // a link to nothing
+      } else if (entry.error().code == ENOENT || is_link(join_path(folder.path, child))) {
+        left_out(entry.error());  // a link to nothing that the job can see
       } else {
         cannot_send(entry.error());
       }

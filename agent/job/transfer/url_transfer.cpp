@@ -82,14 +82,21 @@ class UrlMover {
         return failure(file.url, "this node has no plugin for its scheme", EPROTONOSUPPORT);
       batches[plugin->second].push_back(file);
     }
+    Outcome first;
     for (const auto& [index, batch] : batches) {
       is_own_plugin_ = index >= options_.plugins.list.size();
-      if (Outcome failed = move_batch(plugins_[index], batch)) return failed;
+      if (!goes_on_after(move_batch(plugins_[index], batch), first)) break;
     }
-    return std::nullopt;
+    return first;
   }
 
  private:
+  // Keeps the first failure. What is not uploaded now is lost with the sandbox, so the rest is still tried.
+  bool goes_on_after(const Outcome& outcome, Outcome& first) const {
+    if (!first) first = outcome;
+    return !outcome || (is_upload_ && outcome->subcode != ETIME && !is_readable(cancel_fd_));
+  }
+
   Outcome move_batch(const Plugin& plugin, const std::vector<UrlFile>& files) {
     const Program program = program_of(plugin);
     if (plugin.interface == Plugin::Interface::multi_file) {
@@ -100,6 +107,7 @@ class UrlMover {
     }
     std::optional<CurlTransfer> curl;
     if (plugin.interface == Plugin::Interface::curl) curl.emplace(program, direction_, sandbox_, job_);
+    Outcome first;
     for (const UrlFile& file : files) {
       classad::Ad result;
       result.set("TransferStartTime", std::time(nullptr));
@@ -108,9 +116,10 @@ class UrlMover {
       result.set("TransferSuccess", !failed);
       if (failed && !result.contains("TransferError")) result.set("TransferError", failed->reason);
       record(std::move(result), &file);
-      if (failed) return failed;
+      if (!goes_on_after(failed, first)) break;
+      if (failed && curl) curl->stop_retrying();
     }
-    return std::nullopt;
+    return first;
   }
 
   Outcome run_curl(const CurlTransfer& curl, const UrlFile& file) const {

@@ -41,7 +41,7 @@ bool needs_signing(std::string_view url, const WorkerTask& task);
 // The `Name = value` lines among whatever else a plugin has printed.
 classad::Ad ad_of_readable_lines(std::string_view output);
 
-// Stops at the first program that fails. `cancel_fd` is as for run_program().
+// Gives the first failure, at which a download stops. `cancel_fd` is as for run_program().
 std::optional<UrlFailure> transfer_urls(const std::vector<UrlFile>& files, Direction direction,
                                         const Sandbox& sandbox, const WorkerTask& task, int cancel_fd,
                                         UrlResults& results);

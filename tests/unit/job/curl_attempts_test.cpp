@@ -47,6 +47,17 @@ TEST_CASE("pauses grow until the tries are used up") {
   CHECK(pauses_after(web_answer(60, 0)) == 0);
 }
 
+TEST_CASE("an FTP download starts afresh if the size has changed") {
+  const auto answer = [](int exit_code, int size) {
+    return CurlAnswer::parse(exit_code, fmt::format("213 {}\r\n150 go\r\ncurl-summary: FTP 226\n", size));
+  };
+  CurlAttempts attempts;
+  REQUIRE(attempts.after_download(answer(18, 20), 10).kind == VerdictKind::again);
+  CHECK(CurlAttempts(attempts).after_download(answer(0, 20), 20).kind == VerdictKind::done);
+  CHECK(attempts.after_download(answer(0, 30), 30).kind == VerdictKind::again);
+  CHECK(attempts.offset() == 0);
+}
+
 TEST_CASE("a cut download goes on only with the rest of the same file") {
   CurlAttempts attempts(1);
   REQUIRE(attempts.after_download(web_answer(18, 200, "ETag: a\r\nContent-Length: 90\r\n"), 40).kind ==
