@@ -78,7 +78,8 @@ TEST_CASE_METHOD(FinishedJob, "the first listed file that cannot go is the probl
   CHECK(found.problem->code == ENOENT);
   CHECK(found.files.size() == 1);
   CHECK(find(R"(TransferOutput = "new/")").problem->code == ENOTDIR);
-  CHECK(find(R"(TransferOutput = "folder/")").problem->message == "d/e/own: Permission denied");
+  CHECK(find(R"(TransferOutput = "d/e/own")").problem->message == "d/e/own: Permission denied");
+  CHECK(names(R"(TransferOutput = "folder/")") == Names{"e/", "e/two", "one"});
 }
 
 TEST_CASE_METHOD(FinishedJob, "a link to a folder goes as a copy, unless that would have no end") {
