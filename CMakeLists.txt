@@ -24,9 +24,11 @@ find_package(Threads REQUIRED)
 find_package(fmt 8 REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
 find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
+find_path(SCITOKENS_INCLUDE_DIR scitokens/scitokens.h REQUIRED)
 find_path(CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.4)
 pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
+pkg_check_modules(krb5 REQUIRED mit-krb5)
 pkg_check_modules(systemd REQUIRED libsystemd)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers
@@ -92,8 +94,8 @@ add_layer(daemon agent/daemon agent/daemon/claims agent/daemon/control agent/dae
           USES keeper policy pool job)
 add_layer(cli agent/cli USES daemon LINKS nlohmann_json::nlohmann_json)
 
-# Only their headers: loading these two takes longer than all of --dump-ad, so it waits until they are needed.
-target_include_directories(wire SYSTEM PRIVATE ${OPENSSL_INCLUDE_DIR})
+# Only their headers: loading these takes longer than all of --dump-ad, so it waits until they are needed.
+target_include_directories(wire SYSTEM PRIVATE ${OPENSSL_INCLUDE_DIR} ${krb5_INCLUDE_DIRS} ${SCITOKENS_INCLUDE_DIR})
 target_include_directories(guard SYSTEM PRIVATE ${systemd_INCLUDE_DIRS})
 target_include_directories(loop SYSTEM PRIVATE ${systemd_INCLUDE_DIRS})
 target_include_directories(cli SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})

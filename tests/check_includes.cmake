@@ -6,7 +6,7 @@ cmake_minimum_required(VERSION 3.20)
 # else gets in through a third either.
 set(root_code "^(probes|slots|agent/(root|guard|node|local))/")
 # sys/socket.h is not among them: our processes talk over Unix sockets.
-set(network_headers "^(netdb\\.h|resolv\\.h|(arpa|netinet|curl|openssl)/)")
+set(network_headers "^(netdb\\.h|resolv\\.h|krb5\\.h|(arpa|netinet|curl|openssl|scitokens)/)")
 set(hardware_headers "^(hwloc[./]|libcpuid/|probes/cpu/hwloc_session\\.h)")
 set(pure_headers "^([a-z_]+|pcre2\\.h|(fmt|nlohmann)/.*)$")
 set(standard_system_headers "^(csignal|cstdio|filesystem|fstream|future|iostream|thread)$")

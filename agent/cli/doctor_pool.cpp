@@ -1,14 +1,18 @@
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <ctime>
 
 #include "agent/cli/doctor_checks.h"
 #include "agent/cli/text_table.h"
 #include "agent/daemon/pool_options.h"
+#include "agent/pool/auth/handshake_ad.h"
 #include "agent/pool/auth/token.h"
 #include "agent/pool/daemon_core.h"
 #include "agent/pool/server/listener.h"
 #include "agent/root/keeper/secrets.h"
+#include "agent/root/keeper/service_account.h"
 #include "probes/base/log.h"
 #include "probes/host/privileges.h"
 
@@ -16,6 +20,7 @@ namespace startd::cli {
 namespace {
 
 constexpr std::chrono::seconds kCollectorPatience{10};
+constexpr uid_t kNobodyId = 65534;
 constexpr int kHtcondorPort = 9618;
 constexpr const char* kHtcondorStartsAtBoot = "/etc/systemd/system/multi-user.target.wants/condor.service";
 constexpr std::int64_t kTokenNoticeSeconds = std::int64_t{7} * 24 * 3600;
@@ -71,8 +76,14 @@ void examine_tokens(const config::SecuritySettings& settings, const pool::Creden
         has_one = true;
     }
   }
-  if (has_one || !credentials.tls_files.empty() ||
-      (settings.use_password && !credentials.password_files.empty()))
+  const auto serves_to_join = [](const pool::SecretFile& file) {
+    return file.name == "AUTH_SSL_CLIENT_CERTFILE" || file.name == "SCITOKENS_FILE" ||
+           file.name == "KERBEROS_SERVER_KEYTAB";
+  };
+  const bool uses_tokens =
+      std::ranges::count(wire::parse_methods(settings.client.methods), wire::kTokenMethod) > 0;
+  if (has_one || !uses_tokens || std::ranges::any_of(credentials.tls_files, serves_to_join) ||
+      !credentials.password_files.empty())
     return;
   if (credentials.signing_keys.empty()) {
     out.push_back({Diagnosis::Verdict::fault, "token", "there is no usable token in " + settings.token_folder,
@@ -101,6 +112,54 @@ Diagnosis link_diagnosis(const daemon::LinkReport& link) {
           fmt::format("{}: {}", link.peer, link.message)};
 }
 
+Fields ask_collector(const pool::PoolOptions& options, const std::string& collector,
+                     const pool::Credentials& credentials) {
+  Fields report;
+  log::set_sink([&](log::Level, std::string_view line) { report.add("warning", std::string(line)); });
+  const pool::LinkStatus link = pool::probe_collector(options, collector, credentials, kCollectorPatience);
+  log::set_sink({});
+  report.add_flag("connected", link.state == pool::LinkStatus::State::connected).add("message", link.message);
+  return report;
+}
+
+// In a process of the daemon's account: root reads nothing from the network, and can read files that the
+// daemon cannot.
+Result<Fields> ask_collector_as(const root::ServiceAccount& account, const pool::PoolOptions& options,
+                                const std::string& collector, const pool::Credentials& credentials) {
+  auto [own_end, childs_end] = TRY(make_socket_pair());
+  const pid_t child = fork();
+  if (child < 0) return fail_errno("cannot start a process to ask it");
+  if (child == 0) {
+    const Result<> dropped = root::become(account);
+    Fields report;
+    if (dropped) {
+      report = ask_collector(options, collector, credentials);
+    } else {
+      report.add("message", dropped.error().message);
+    }
+    _exit(Channel(std::move(childs_end)).send_blocking(report) ? 0 : 1);
+  }
+  childs_end.reset();
+  Result<ChannelMessage> answer = Channel(std::move(own_end)).receive_blocking();
+  waitpid(child, nullptr, 0);
+  return TRY(std::move(answer)).fields;
+}
+
+void examine_collector(const root::ServiceAccount& account, const pool::PoolOptions& options,
+                       const std::string& collector, const pool::Credentials& credentials, Diagnoses& out) {
+  if (isatty(STDERR_FILENO) != 0)
+    log::info("asking {}, for up to {} seconds", collector, kCollectorPatience.count());
+  const Result<Fields> report = ask_collector_as(account, options, collector, credentials);
+  if (!report) return out.push_back(link_diagnosis({"collector", collector, false, report.error().message}));
+  for (const std::string& warning : report->list("warning")) {
+    // examine_tokens() has named those.
+    if (warning.find(": not a token: ") != std::string::npos) continue;
+    if (std::ranges::find(out, warning, &Diagnosis::finding) == out.end())
+      out.push_back({Diagnosis::Verdict::warning, "credential", warning});
+  }
+  out.push_back(link_diagnosis({"collector", collector, report->flag("connected"), report->text("message")}));
+}
+
 }  // namespace
 
 void examine_pool(const config::Settings& settings, const RunningDaemon& running, Diagnoses& out) {
@@ -126,14 +185,11 @@ void examine_pool(const config::Settings& settings, const RunningDaemon& running
   if (can_probe) {
     const pool::Credentials credentials = read_credentials(settings.security, out);
     examine_tokens(settings.security, credentials, out);
-    for (const std::string& collector : options.collectors) {
-      if (isatty(STDERR_FILENO) != 0)
-        log::info("asking {}, for up to {} seconds", collector, kCollectorPatience.count());
-      const pool::LinkStatus link =
-          pool::probe_collector(options, collector, credentials, kCollectorPatience);
-      out.push_back(link_diagnosis(
-          {"collector", collector, link.state == pool::LinkStatus::State::connected, link.message}));
-    }
+    // examine_host() reports a missing account.
+    const root::ServiceAccount account =
+        root::find_service_account(settings).value_or({kNobodyId, kNobodyId});
+    for (const std::string& collector : options.collectors)
+      examine_collector(account, options, collector, credentials, out);
   }
   if (!running) return;
   for (const daemon::LinkReport& link : running->links) {

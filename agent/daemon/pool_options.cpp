@@ -12,11 +12,17 @@ namespace {
 constexpr std::size_t kMaxSecretBytes = std::size_t{1} << 20;
 
 pool::AccessLists access_lists(const config::AccessList& list) {
-  return {list.allow.empty() ? std::nullopt : std::optional(join(list.allow, ", ")), join(list.deny, ", ")};
+  return {list.allow.empty() ? std::nullopt : std::optional(join(list.allow, ", ")), join(list.deny, ", "),
+          list.methods};
 }
 
 pool::Authorities authorities_of(const config::TlsSide& side) {
   return {side.ca_files, side.ca_folder, side.use_default_cas};
+}
+
+std::string scitokens_cache(const config::Settings& settings) {
+  const std::string& folder = settings.security.scitokens.cache_folder;
+  return folder == "auto" ? settings.daemon.run.path + "/cache" : folder;
 }
 
 std::vector<pool::SecretFile>& files_marked(std::string_view name, pool::Credentials& credentials) {
@@ -53,22 +59,25 @@ pool::PoolOptions pool_options(const config::Settings& settings, uid_t daemon_ui
                               .administrator = access_lists(security.administrator),
                               .negotiator = access_lists(security.negotiator),
                               .daemon = access_lists(security.daemon),
-                              .config = access_lists(security.config)},
+                              .config = access_lists(security.config),
+                              .client = access_lists(security.client)},
                    .trust_domain = security.trust_domain,
                    .uid_domain = settings.jobs.uid_domain,
                    .condor_uid = daemon_uid,
-                   .accept_fs = security.allow_fs,
-                   .accept_tokens = security.allow_idtokens,
-                   .accept_password = security.allow_password,
-                   .use_tokens = security.use_idtokens,
-                   .use_password = security.use_password,
                    .signing_key_is_password = security.signing_key_is_password,
                    .fs_folder = security.fs_folder,
                    .read_needs_authentication = security.read_needs_authentication,
                    .remote_administration = security.remote_administration,
                    .revocation = security.token_revocation,
                    .tls = {authorities_of(security.tls_client), authorities_of(security.tls_server),
-                           security.skip_host_check, security.map_has_plain_keys}},
+                           security.skip_host_check, security.tls_ciphers, security.takes_proxies},
+                   .map = {security.map_file, security.map_has_plain_keys},
+                   .scitokens = {security.scitokens.audiences,
+                                 security.scitokens.takes_foreign ? security.scitokens.foreign_issuers
+                                                                  : config::StringList(),
+                                 scitokens_cache(settings)},
+                   .kerberos = {security.kerberos.principal, security.kerberos.service,
+                                security.kerberos.user, !security.kerberos.map_file.empty()}},
       .collectors = pool.collectors,
       .collector_port = static_cast<std::uint16_t>(pool.collector_port),
       .update_interval = std::chrono::seconds(settings.timing.update_interval),

@@ -38,6 +38,7 @@ struct NetworkOptions {
 struct AccessLists {
   std::optional<std::string> allow;
   std::string deny;
+  std::string methods = "FS,IDTOKENS,KERBEROS,SCITOKENS,SSL";  // SEC_<level>_AUTHENTICATION_METHODS
 };
 
 struct AccessOptions {
@@ -57,12 +58,31 @@ struct Authorities {
   bool defaults_too = true;
 };
 
-// Which methods are in use follows from the files in Credentials.
 struct TlsOptions {
   Authorities of_servers;
   Authorities of_clients;
-  bool skips_host_check = false;    // SSL_SKIP_HOST_CHECK
-  bool map_has_plain_keys = false;  // CERTIFICATE_MAPFILE_ASSUME_HASH_KEYS
+  bool skips_host_check = false;  // SSL_SKIP_HOST_CHECK
+  std::string ciphers;            // AUTH_SSL_CIPHERLIST
+  bool takes_proxies = false;     // AUTH_SSL_ALLOW_CLIENT_PROXY
+};
+
+struct MapOptions {
+  std::string file;             // CERTIFICATE_MAPFILE, for what it includes
+  bool has_plain_keys = false;  // CERTIFICATE_MAPFILE_ASSUME_HASH_KEYS
+};
+
+struct ScitokensOptions {
+  std::vector<std::string> audiences;        // SCITOKENS_SERVER_AUDIENCE
+  std::vector<std::string> foreign_issuers;  // SEC_SCITOKENS_FOREIGN_TOKEN_ISSUERS, if they are allowed
+  std::string cache_folder;                  // SEC_SCITOKENS_CACHE
+};
+
+// KERBEROS_SERVER_*
+struct KerberosOptions {
+  std::string principal;
+  std::string service = "host";
+  std::string user;
+  bool has_realm_map = false;  // KERBEROS_MAP_FILE is set
 };
 
 struct SecurityOptions {
@@ -70,17 +90,15 @@ struct SecurityOptions {
   std::string trust_domain;                 // TRUST_DOMAIN: the issuer of the tokens that we accept
   std::string uid_domain;                   // UID_DOMAIN: the domain of users whom FS identifies
   std::optional<uid_t> condor_uid;          // this account is "condor" to FS, whatever its name
-  bool accept_fs = true;                    // SEC_DEFAULT_AUTHENTICATION_METHODS has FS
-  bool accept_tokens = true;                // ... has IDTOKENS
-  bool accept_password = false;             // ... has PASSWORD
-  bool use_tokens = true;                   // SEC_CLIENT_AUTHENTICATION_METHODS has IDTOKENS
-  bool use_password = false;                // ... has PASSWORD
   bool signing_key_is_password = false;     // SEC_TOKEN_POOL_SIGNING_KEY_IS_PASSWORD
   std::string fs_folder = "/tmp";           // FS_LOCAL_DIR
   bool read_needs_authentication = false;   // SEC_READ_AUTHENTICATION is REQUIRED
   bool remote_administration = true;        // SEC_ENABLE_REMOTE_ADMINISTRATION
   std::optional<classad::Expr> revocation;  // SEC_TOKEN_REVOCATION_EXPR
   TlsOptions tls;
+  MapOptions map;
+  ScitokensOptions scitokens;
+  KerberosOptions kerberos;
 };
 
 // No knob sets these. They take effect at the start.
@@ -122,7 +140,7 @@ struct Credentials {
   std::vector<SecretFile> token_files;
   std::vector<SecretFile> signing_keys;
   std::vector<SecretFile> password_files;  // at most one
-  std::vector<SecretFile> tls_files;       // each named by its knob
+  std::vector<SecretFile> tls_files;       // certificates, maps and the keytab, each named by its knob
   // Open for appending, if the node has no other credential and may ask for a token.
   std::shared_ptr<const Fd> token_file;
 };

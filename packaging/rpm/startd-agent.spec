@@ -20,16 +20,20 @@ BuildRequires:  pkgconfig(hwloc) >= 2.4
 BuildRequires:  pkgconfig(libcrypto) >= 3
 BuildRequires:  pkgconfig(libpcre2-8)
 BuildRequires:  pkgconfig(libsystemd)
+BuildRequires:  pkgconfig(mit-krb5)
+BuildRequires:  scitokens-cpp-devel
 BuildRequires:  systemd-rpm-macros
 %ifarch x86_64
 %if 0%{?fedora}
 BuildRequires:  pkgconfig(libcpuid)
 %endif
 %endif
-# These two are loaded at run time, so rpm does not find them by itself.
+# These are loaded at run time, so rpm does not find them by itself.
 Requires:       libcrypto.so.3()(64bit)
 Requires:       libssl.so.3()(64bit)
 Requires:       libsystemd.so.0()(64bit)
+Recommends:     libkrb5.so.3()(64bit)
+Recommends:     libSciTokens.so.0()(64bit)
 Recommends:     /usr/bin/curl
 Requires(pre):  shadow-utils
 %{?systemd_ordering}

@@ -23,7 +23,7 @@ Result<std::string> take_enclosed(std::string_view& line) {
       line.remove_prefix(i + 1);
       return text;
     }
-    if (line[i] == '\\' && i + 1 < line.size() && line[++i] != mark) text += '\\';
+    if (line[i] == '\\' && i + 1 < line.size() && line[++i] != mark && line[i] != '\\') text += '\\';
     text += line[i];
   }
   return fail("a {} is not closed", mark);

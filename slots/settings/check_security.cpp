@@ -22,17 +22,21 @@ void check_level(KnobReader& reader, std::string_view level, std::vector<Finding
   }
 
   const std::optional<Setting> methods = security_setting(reader, level, "AUTHENTICATION_METHODS");
-  std::string usable = fmt::format("{} PASSWORD{}", kIdtokensSpellings, level == "CLIENT" ? "" : " FS");
-  const Config& config = reader.config();
-  if (config.is_set("AUTH_SSL_CLIENT_CERTFILE") ||
-      (level != "CLIENT" && config.is_set("AUTH_SSL_SERVER_CERTFILE")))
-    usable += " SSL";
-  if (config.is_set("SCITOKENS_FILE")) usable += " SCITOKENS SCITOKEN";
+  const std::string usable = fmt::format("{} PASSWORD KERBEROS SSL SCITOKENS SCITOKEN{}", kIdtokensSpellings,
+                                         level == "CLIENT" ? "" : " FS");
   if (methods && !lists_method(methods->text, usable)) {
-    findings.push_back(unsafe_value(*methods,
-                                    "to join a pool the agent needs IDTOKENS, PASSWORD, SSL with "
-                                    "AUTH_SSL_CLIENT_CERTFILE, or SCITOKENS with SCITOKENS_FILE"));
+    findings.push_back(unsafe_value(
+        *methods, "the agent has only IDTOKENS, PASSWORD, KERBEROS, SSL and SCITOKENS, and FS as a server"));
   }
+
+  const bool needs_certificate =
+      level == "CLIENT" && methods && lists_method(methods->text, "SSL") &&
+      !lists_method(methods->text,
+                    fmt::format("{} PASSWORD KERBEROS SCITOKENS SCITOKEN", kIdtokensSpellings));
+  if (needs_certificate && !reader.config().is_set("AUTH_SSL_CLIENT_CERTFILE") &&
+      !reader.flag("AUTH_SSL_USE_CLIENT_PROXY_ENV_VAR", false))
+    findings.push_back(
+        unsafe_value(*methods, "to join a pool by SSL the agent needs AUTH_SSL_CLIENT_CERTFILE"));
 
   for (const std::string_view feature : {"AUTHENTICATION", "ENCRYPTION", "INTEGRITY", "NEGOTIATION"}) {
     const std::optional<Setting> need = security_setting(reader, level, feature);
@@ -51,11 +55,12 @@ std::vector<Finding> check_security(const Config& config, const Settings& settin
   std::vector<Finding> findings;
   KnobReader reader(config);
   for (const std::string& level : split(kAccessLevels)) check_level(reader, level, findings);
-  if (findings.empty() && !settings.security.allow_idtokens && !settings.security.allow_password &&
-      settings.security.tls_server.certificates.empty()) {
-    findings.push_back({Finding::Severity::warning, Finding::Kind::other,
-                        config.origin_of("SEC_DEFAULT_AUTHENTICATION_METHODS"),
-                        "not every level allows IDTOKENS, so the agent accepts no one's token"});
+  if (settings.security.map_file.empty()) {
+    for (const char* knob : {"AUTH_SSL_SERVER_CERTFILE", "SCITOKENS_SERVER_AUDIENCE"}) {
+      if (!config.is_set(knob)) continue;
+      findings.push_back({Finding::Severity::note, Finding::Kind::other, config.origin_of(knob),
+                          fmt::format("{} lets no one in without CERTIFICATE_MAPFILE", knob)});
+    }
   }
 
   const std::optional<Setting> match = reader.first_of({"SEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION"});

@@ -58,6 +58,40 @@ void limit_token_age(KnobReader& reader, SecuritySettings& security) {
                              security.token_revocation.value_or(classad::Expr(false))});
 }
 
+// What no level allows is taken out, so that its secret is not read.
+void read_methods(KnobReader& reader, SecuritySettings& security) {
+  KerberosSettings& kerberos = security.kerberos;
+  kerberos.is_named = !(kerberos.keytab + kerberos.principal + kerberos.user + kerberos.map_file).empty() ||
+                      reader.config().is_set("KERBEROS_SERVER_SERVICE");
+  std::string as_server;
+  for (const auto& [level, access] : {std::pair("READ", &security.read),
+                                      {"WRITE", &security.write},
+                                      {"ADMINISTRATOR", &security.administrator},
+                                      {"DAEMON", &security.daemon},
+                                      {"NEGOTIATOR", &security.negotiator},
+                                      {"CONFIG", &security.config},
+                                      {"CLIENT", &security.client}}) {
+    const std::optional<Setting> methods = security_setting(reader, level, "AUTHENTICATION_METHODS");
+    access->methods = methods ? methods->text : find_knob("SEC_DEFAULT_AUTHENTICATION_METHODS")->initial.text;
+    if (access != &security.client) as_server += access->methods + ",";
+    if (methods && methods->origin.is_set() && methods->origin.used_template.empty() &&
+        lists_method(methods->text, "KERBEROS"))
+      kerberos.is_named = true;
+  }
+  const std::string& as_client = security.client.methods;
+  const bool has_pool = !reader.text("COLLECTOR_HOST").empty();
+  security.uses_password = lists_method(as_server + as_client, "PASSWORD");
+  kerberos.is_used = has_pool && lists_method(as_server + as_client, "KERBEROS");
+  security.scitokens.is_used = lists_method(as_client, "SCITOKENS SCITOKEN");
+  if (!lists_method(as_server, "SSL SCITOKENS SCITOKEN")) security.tls_server.certificates.clear();
+  if (lists_method(as_client, "SSL")) {
+    security.may_request_token = has_pool && lists_method(as_client, kIdtokensSpellings);
+  } else {
+    security.tls_client.certificates.clear();
+    security.uses_proxy = false;
+  }
+}
+
 }  // namespace
 
 std::optional<Setting> security_setting(KnobReader& reader, std::string_view level,
@@ -80,30 +114,9 @@ void read_access(KnobReader& reader, SecuritySettings& security) {
   security.config = read_access_list(reader, "CONFIG");
   security.client = read_access_list(reader, "CLIENT");
   limit_token_age(reader, security);
-  if (const std::optional<Setting> own = security_setting(reader, "CLIENT", "AUTHENTICATION_METHODS")) {
-    security.use_idtokens = lists_method(own->text, kIdtokensSpellings);
-    security.use_password = lists_method(own->text, "PASSWORD");
-    // SSL is in the default list, so something else has to show that the site means to use it.
-    const TlsSide& tls = security.tls_client;
-    security.may_request_token = security.use_idtokens && lists_method(own->text, "SSL") &&
-                                 ((own->origin.is_set() && own->origin.used_template.empty()) ||
-                                  !tls.ca_files.empty() || !tls.ca_folder.empty());
-    if (!lists_method(own->text, "SSL")) security.tls_client.certificates.clear();
-    if (!lists_method(own->text, "SCITOKENS SCITOKEN")) security.scitokens_file.clear();
-  }
-  security.allow_password = true;
+  read_methods(reader, security);
   const std::optional<Setting> readers = security_setting(reader, "READ", "AUTHENTICATION");
   security.read_needs_authentication = readers && matches_any("REQUIRED YES TRUE", readers->text);
-
-  // One session serves every level, so a method must be good enough for all that can change something.
-  for (const std::string_view level : {"WRITE", "ADMINISTRATOR", "DAEMON", "NEGOTIATOR"}) {
-    const std::optional<Setting> methods = security_setting(reader, level, "AUTHENTICATION_METHODS");
-    security.allow_password = security.allow_password && methods && lists_method(methods->text, "PASSWORD");
-    if (!methods) continue;
-    if (!lists_method(methods->text, "SSL")) security.tls_server.certificates.clear();
-    security.allow_idtokens = security.allow_idtokens && lists_method(methods->text, kIdtokensSpellings);
-    security.allow_fs = security.allow_fs && lists_method(methods->text, "FS");
-  }
 }
 
 }  // namespace startd::config

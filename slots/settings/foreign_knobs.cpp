@@ -53,15 +53,12 @@ constexpr IgnoredKnobs kIgnoredKnobs[] = {
      "the startd's own ad goes to every collector that knows that kind", "true"},
     {Weight::warning, "HOSTALLOW_* HOSTDENY_*", "HTCondor has dropped it too; write ALLOW_ or DENY_"},
     {Weight::note, "GLEXEC_JOB GLEXEC_STARTER PRIVSEP_ENABLED", "HTCondor has dropped it too"},
-    {Weight::warning, "AUTH_SSL_ALLOW_CLIENT_PROXY AUTH_SSL_USE_CLIENT_PROXY_ENV_VAR USE_VOMS_ATTRIBUTES",
-     "proxy certificates are not used"},
-    {Weight::warning, "AUTH_SSL_CIPHERLIST", "the system's policy for OpenSSL chooses the ciphers"},
+    {Weight::warning, "USE_VOMS_ATTRIBUTES", "a proxy is known by its subject alone"},
     {Weight::warning, "AUTH_SSL_REQUIRE_CLIENT_CERTIFICATE AUTH_SSL_REQUIRE_CLIENT_MAPPING",
      "a client needs a certificate that is mapped", "true"},
     {Weight::warning, "BOOTSTRAP_SSL_SERVER_TRUST SEC_KNOWN_HOSTS SEC_SYSTEM_KNOWN_HOSTS",
      "a server is trusted only through an authority"},
-    {Weight::warning, "SCITOKENS_SERVER_AUDIENCE SEC_SCITOKENS_PLUGIN_NAMES",
-     "the agent accepts no one's SciToken"},
+    {Weight::warning, "SEC_SCITOKENS_PLUGIN_NAMES", "only CERTIFICATE_MAPFILE makes a user of a SciToken"},
     {Weight::warning, "USE_POOL_USERNAME_EQUIVALENT FS_ROOT_TO_CONDOR",
      "condor_pool and this host's root also count as condor", "true"},
     {Weight::warning, "SEC_CREDENTIAL_DIRECTORY_KRB", "jobs get no Kerberos tickets"},
@@ -196,7 +193,8 @@ constexpr KnobsWithoutBearing kKnobsWithoutBearing[] = {
      "TREAT_REMOVE_EXEC_DIR_FAIL_AS_LV_FAIL COALESCE_FAILURE_MODE GUIDANCE_MUMS_THE_WORD VMU_TESTING "
      "ADVERTISE_CMR_UPTIME_SECONDS",
      "They test or debug HTCondor itself."},
-    {"AUTH_SSL_USE_VOMS_IDENTITY BOOTSTRAP_SSL_SERVER_TRUST_PROMPT_USER KERBEROS_* SEC_SCITOKENS_* "
+    {"AUTH_SSL_USE_VOMS_IDENTITY BOOTSTRAP_SSL_SERVER_TRUST_PROMPT_USER KERBEROS_CLIENT_KEYTAB "
+     "SEC_SCITOKENS_PLUGIN_* "
      "SEC_CLAIMTOBE_* FS_REMOTE_DIR SEC_ACCEPT_CAPABILITY_TOKENS FS_ALLOW_UNSAFE "
      "SEC_FS_ENFORCE_CHANNEL_BINDING "
      "DISABLE_AUTHENTICATION_IP_CHECK",

@@ -290,15 +290,35 @@ struct PoolSettings {
 struct AccessList {
   StringList allow;
   StringList deny;
+  std::string methods;  // SEC_<level>_AUTHENTICATION_METHODS
 };
 
-// AUTH_SSL_CLIENT_* or AUTH_SSL_SERVER_*. Of each list of files, the first that exists counts.
+// AUTH_SSL_CLIENT_* or AUTH_SSL_SERVER_*. Of each list of files, the last that exists counts.
 struct TlsSide {
   StringList certificates;  // empty too if the methods rule SSL out
   StringList keys;
   std::string ca_files;
   std::string ca_folder;
   bool use_default_cas = true;
+};
+
+struct ScitokensSettings {
+  bool is_used = false;  // to join
+  std::string file;
+  StringList audiences;
+  bool takes_foreign = true;
+  StringList foreign_issuers;
+  std::string cache_folder;
+};
+
+struct KerberosSettings {
+  bool is_used = false;   // at some level
+  bool is_named = false;  // by the site, not just by a default
+  std::string keytab;
+  std::string principal;
+  std::string service;
+  std::string user;
+  std::string map_file;
 };
 
 struct SecuritySettings {
@@ -311,20 +331,19 @@ struct SecuritySettings {
   std::string pool_signing_key_file;
   OptionalExpr token_revocation;
   bool remote_administration = true;
-  bool allow_idtokens = true;
-  bool allow_fs = true;
-  bool allow_password = false;
-  // How we prove who we are.
-  bool use_idtokens = true;
-  bool use_password = false;
+  bool uses_password = false;  // at some level
   std::string fs_folder;
   bool read_needs_authentication = false;
   TlsSide tls_client;
   TlsSide tls_server;
   bool skip_host_check = false;
+  std::string tls_ciphers;
+  bool takes_proxies = false;
+  bool uses_proxy = false;
   std::string map_file;
   bool map_has_plain_keys = false;
-  std::string scitokens_file;  // empty too if the methods rule SCITOKENS out
+  ScitokensSettings scitokens;
+  KerberosSettings kerberos;
   bool may_request_token = false;
   AccessList read;
   AccessList write;

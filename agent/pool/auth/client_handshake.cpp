@@ -50,9 +50,7 @@ classad::Ad ClientHandshake::hello() {
   ad.set("NewSession", "YES");
   ad.set("Enact", "NO");
   ad.set("NegotiatedSession", true);
-  std::vector<std::string> names;
-  for (const std::int64_t method : own_methods()) names.emplace_back(name_of_method(method));
-  ad.set("AuthMethods", join(names, ","));
+  ad.set("AuthMethods", list_of_methods(own_methods()));
   for (const char* feature : {"Authentication", "Encryption", "Integrity", "OutgoingNegotiation"}) {
     ad.set(feature, "REQUIRED");
   }
@@ -64,7 +62,7 @@ classad::Ad ClientHandshake::hello() {
 }
 
 Result<> ClientHandshake::start(Framer& framer) {
-  if (methods_.only_ssl && !keyring_->certificates().client) return fail("TLS is not set up");
+  if (methods_.only_ssl && !keyring_->certificates.client) return fail("TLS is not set up");
   if (awaiting_ == Awaiting::resumption && session_.secret.empty()) {
     return fail("the security session has no secret");
   }
@@ -78,6 +76,10 @@ Result<bool> ClientHandshake::receive(Framer& framer, MessageReader message) {
     case Awaiting::method: TRY(on_method(framer, TRY(message.integer()))); break;
     case Awaiting::challenge: TRY(on_challenge(framer, message)); break;
     case Awaiting::tls: TRY(on_tls(framer, message)); break;
+    case Awaiting::errand: return fail("the peer spoke out of turn");
+    case Awaiting::kerberos_answer:
+    case Awaiting::kerberos_proof:
+    case Awaiting::kerberos_verdict: TRY(on_kerberos(framer, message)); break;
     case Awaiting::key_notice:
       if (TRY(message.integer()) != 0) return fail("the peer does not accept our proof of the secret");
       framer.start_encryption(key_);
@@ -99,79 +101,166 @@ Result<> ClientHandshake::on_resumption(Framer& framer, const classad::Ad& answe
 
 Result<> ClientHandshake::on_policy(Framer& framer, const classad::Ad& policy) {
   peer_version_ = policy.string("RemoteVersion").value_or("");
-  std::vector<std::int64_t> shared = own_methods();
-  std::erase_if(shared, [&](std::int64_t method) {
-    return !list_has(policy, "AuthMethodsList", name_of_method(method)) &&
-           !list_has(policy, "AuthMethods", name_of_method(method));
+  TRY(plan_attempts(policy));
+  if (policy.string("Encryption") != "YES" || !list_has(policy, "CryptoMethods", "AES")) {
+    return Error{"it does not offer AES, the one cipher that we have", EPROTONOSUPPORT};
+  }
+  key_ = TRY(exchange_->finish(policy.string("ECDHPublicKey").value_or("")));
+  return offer_next(framer);
+}
+
+// IDTOKENS is always among them where it is allowed, since only the server's policy tells which token fits.
+std::vector<std::int64_t> ClientHandshake::own_methods() const {
+  if (methods_.only_ssl) return {kSslMethod};
+  const Certificates& certificates = keyring_->certificates;
+  std::vector<std::int64_t> methods = methods_.allowed;
+  std::erase_if(methods, [&](std::int64_t method) {
+    switch (method) {
+      case kTokenMethod:
+      case kPasswordMethod: return false;
+      case kKerberosMethod: return keyring_->kerberos.keytab.empty();
+      case kScitokensMethod:
+        return !certificates.client || certificates.scitoken.empty();
+        // A collector takes only one ad on a connection that proves no one.
+      case kSslMethod: return !certificates.certified_client;
+      default: return true;
+    }
   });
+  return methods;
+}
+
+// In the server's order, as in HTCondor. A stale token may lie beside a good one, so each gets its turn.
+Result<> ClientHandshake::plan_attempts(const classad::Ad& policy) {
+  const std::vector<std::int64_t> own = own_methods();
+  std::vector<std::int64_t> shared = parse_methods(policy.string("AuthMethodsList").value_or("") + "," +
+                                                   policy.string("AuthMethods").value_or(""));
+  std::erase_if(shared, [&](std::int64_t method) { return std::ranges::count(own, method) == 0; });
   if (shared.empty() || policy.string("Authentication") != "YES") {
-    return Error{own_methods() == std::vector{kTokenMethod}
+    return Error{own == std::vector{kTokenMethod}
                      ? "it does not offer IDTOKENS, the one method that we may use"
                      : "it offers none of the methods in SEC_CLIENT_AUTHENTICATION_METHODS that we have a "
                        "credential for",
                  EPROTONOSUPPORT};
   }
-  if (policy.string("Encryption") != "YES" || !list_has(policy, "CryptoMethods", "AES")) {
-    return Error{"it does not offer AES, the one cipher that we have", EPROTONOSUPPORT};
+  for (const std::int64_t method : shared) {
+    if (method == kPasswordMethod && keyring_->password().empty()) {
+      if (std::ranges::count(shared, kTokenMethod) == 0)
+        what_we_lack_ = "this node has no password in SEC_PASSWORD_FILE";
+    } else if (method != kTokenMethod) {
+      attempts_.push_back({method});
+    } else if (auto tokens = keyring_->tokens_for(policy.string("TrustDomain").value_or(""),
+                                                  split(policy.string("IssuerKeys").value_or("")), now_)) {
+      tokens->resize(std::min(tokens->size(), kMaxAuthenticationRounds + 1 - shared.size()));
+      for (Token& token : *tokens) attempts_.push_back({method, std::move(token)});
+    } else {
+      what_we_lack_ = tokens.error().message;
+    }
   }
-  key_ = TRY(exchange_->finish(policy.string("ECDHPublicKey").value_or("")));
-  Result<std::vector<Token>> tokens = Error{"this node has no password in SEC_PASSWORD_FILE", ENOKEY};
-  if (std::erase(shared, kTokenMethod) > 0) {
-    tokens = keyring_->tokens_for(policy.string("TrustDomain").value_or(""),
-                                  split(policy.string("IssuerKeys").value_or("")), now_);
-  }
-  if (keyring_->password().empty()) std::erase(shared, kPasswordMethod);
-  if (!tokens && shared.empty()) return tokens.error();
-  tokens_ = std::move(tokens).value_or({});
-  tokens_.resize(std::min(tokens_.size(), kMaxAuthenticationRounds - shared.size()));
-  attempts_.assign(tokens_.size(), kTokenMethod);
-  attempts_.insert(attempts_.end(), shared.begin(), shared.end());
-  return offer_next(framer);
-}
-
-std::vector<std::int64_t> ClientHandshake::own_methods() const {
-  if (methods_.only_ssl) return {kSslMethod};
-  const Certificates& certificates = keyring_->certificates();
-  std::vector<std::int64_t> methods;
-  if (methods_.tokens) methods.push_back(kTokenMethod);
-  if (methods_.password) methods.push_back(kPasswordMethod);
-  if (certificates.client && !certificates.scitoken.empty()) methods.push_back(kScitokensMethod);
-  if (certificates.client && certificates.client_has_own) methods.push_back(kSslMethod);
-  return methods;
+  return {};
 }
 
 const Token* ClientHandshake::token_in_turn() const {
-  return rejected_.size() < tokens_.size() ? &tokens_[rejected_.size()] : nullptr;
+  const std::optional<Token>& token = attempts_[turn_].token;
+  return token ? &*token : nullptr;
 }
 
-// A stale token may lie beside a good one, so each gets its turn.
 Result<> ClientHandshake::offer_next(Framer& framer) {
-  if (rejected_.size() < attempts_.size()) {
-    awaiting_ = Awaiting::method;
-    return framer.send(framer.writer().integer(attempts_[rejected_.size()]));
+  if (turn_ == attempts_.size()) return failure_of_attempts();
+  awaiting_ = Awaiting::method;
+  return framer.send(framer.writer().integer(attempts_[turn_].method));
+}
+
+Result<> ClientHandshake::give_up_attempt(Framer& framer, std::string why) {
+  attempts_[turn_++].failure = std::move(why);
+  return offer_next(framer);
+}
+
+// The credentials that were tried come first, since the advice goes by the start.
+Error ClientHandshake::failure_of_attempts() const {
+  std::vector<std::string> tokens;
+  std::vector<std::string> reasons;
+  for (const Attempt& attempt : attempts_) {
+    if (!attempt.failure.empty()) (attempt.token ? tokens : reasons).push_back(attempt.failure);
   }
-  const auto others = rejected_.begin() + std::ssize(tokens_);
-  std::vector<std::string> reasons(others, rejected_.end());
-  if (!tokens_.empty()) {
-    reasons.insert(reasons.begin(), fmt::format("it rejects {}: signed with another key, or revoked",
-                                                join({rejected_.begin(), others}, " and ")));
+  if (!tokens.empty()) {
+    reasons.insert(reasons.begin(),
+                   fmt::format("it rejects {}: signed with another key, or revoked", join(tokens, " and ")));
   }
-  return Error{join(reasons, "; "), EKEYREJECTED};
+  const int code = reasons.empty() ? ENOKEY : EKEYREJECTED;
+  if (!what_we_lack_.empty()) reasons.push_back(what_we_lack_);
+  return Error{join(reasons, "; "), code};
+}
+
+Result<> ClientHandshake::start_tls(std::int64_t method) {
+  if (methods_.checks_host && names_.dialled.empty())
+    return fail("its address has no name to check its certificate against");
+  const Certificates& certificates = keyring_->certificates;
+  const bool shows_own = method == kSslMethod && !methods_.only_ssl;
+  tls_.emplace(shows_own ? certificates.certified_client : certificates.client,
+               methods_.checks_host ? names_.dialled : std::vector<std::string>(),
+               method == kSslMethod ? "" : certificates.scitoken);
+  awaiting_ = Awaiting::tls;
+  return {};
+}
+
+// As in HTCondor, the service is that of the address's own name, which need not be the alias that we dialled.
+void ClientHandshake::ask_for_ticket() {
+  ticket_ = std::make_shared<Result<KerberosTicket>>(Error{});
+  errand_ = [ticket = ticket_, keyring = keyring_, names = names_] {
+    std::string host = names.look_up ? names.look_up() : "";
+    if (host.empty() && !names.dialled.empty()) host = names.dialled.back();
+    *ticket = KerberosTicket::get(keyring->kerberos, host);
+  };
+  awaiting_ = Awaiting::errand;
+}
+
+Result<> ClientHandshake::after_errand(Framer& framer) {
+  const Result<KerberosTicket>& ticket = *ticket_;
+  const Result<std::string> server =
+      ticket ? keyring_->user_of_principal(ticket->server(), methods_.uid_domain) : ticket.error();
+  TRY(framer.send(framer.writer().integer(server ? kKerberosProceed : kKerberosAbort)));
+  if (!server) return give_up_attempt(framer, "KERBEROS: " + server.error().message);
+  server_name_ = *server;
+  MessageWriter request = framer.writer().integer(kKerberosProceed);
+  write_counted_bytes(request, ticket->request());
+  awaiting_ = Awaiting::kerberos_answer;
+  return framer.send(request);
+}
+
+Result<> ClientHandshake::on_kerberos(Framer& framer, MessageReader& message) {
+  const KerberosTicket& ticket = **ticket_;
+  const std::int64_t status = TRY(message.integer());
+  if (awaiting_ == Awaiting::kerberos_answer) {
+    awaiting_ = Awaiting::kerberos_proof;
+    if (status == kKerberosMutual) return {};
+    return give_up_attempt(framer, fmt::format("KERBEROS: it rejects the ticket for {}: its keytab lacks the "
+                                               "present key of that, or the clocks differ",
+                                               printable(ticket.server())));
+  }
+  if (awaiting_ == Awaiting::kerberos_proof) {
+    // The protocol has no way to go on to another method from here.
+    if (const Result<> proved = ticket.check_reply(TRY(read_counted_bytes(message))); !proved)
+      return Error{"KERBEROS: " + proved.error().message, EKEYREJECTED};
+    awaiting_ = Awaiting::kerberos_verdict;
+    return framer.send(framer.writer().integer(kKerberosGrant));
+  }
+  awaiting_ = Awaiting::key_notice;
+  if (status == kKerberosGrant) return {};
+  return give_up_attempt(framer, fmt::format("KERBEROS: its KERBEROS_MAP_FILE lacks the realm of {}",
+                                             printable(ticket.client())));
 }
 
 Result<> ClientHandshake::on_method(Framer& framer, std::int64_t method) {
-  const std::int64_t offered = attempts_[rejected_.size()];
-  if (method != offered)
+  const std::int64_t offered = attempts_[turn_].method;
+  if (method != offered && turn_ > 0) return failure_of_attempts();
+  if (method != offered) {
     return Error{
         fmt::format("it does not accept {}", offered == kTokenMethod ? "IDTOKENS" : name_of_method(offered)),
         EPROTONOSUPPORT};
-  if (method == kSslMethod || method == kScitokensMethod) {
-    if (methods_.checks_host && host_.empty())
-      return fail("its address has no name to check its certificate against");
-    const Certificates& certificates = keyring_->certificates();
-    tls_.emplace(certificates.client, methods_.checks_host ? host_ : "",
-                 method == kSslMethod ? "" : certificates.scitoken);
-    awaiting_ = Awaiting::tls;
+  }
+  if (method == kSslMethod || method == kScitokensMethod) return start_tls(method);
+  if (method == kKerberosMethod) {
+    ask_for_ticket();
     return {};
   }
   const Token* token = token_in_turn();
@@ -188,12 +277,13 @@ Result<> ClientHandshake::on_method(Framer& framer, std::int64_t method) {
 Result<> ClientHandshake::on_tls(Framer& framer, MessageReader& message) {
   const TlsExchange::Step step = TRY(tls_->receive(framer, message));
   if (step == TlsExchange::Step::failed) {
-    rejected_.push_back(fmt::format("{}: {}", name_of_method(attempts_[rejected_.size()]), tls_->failure()));
-    return offer_next(framer);
+    std::string why = fmt::format("{}: {}", name_of_method(attempts_[turn_].method), tls_->failure());
+    if (tls_->token_was_refused()) why += ": " + explain_refused_scitoken(tls_->bearer_token(), now_);
+    return give_up_attempt(framer, std::move(why));
   }
   if (step == TlsExchange::Step::proved) {
     server_name_ =
-        keyring_->certificates().user_for(tls_->peer_subject(), methods_.uid_domain).value_or("ssl@unmapped");
+        keyring_->map.user_for("SSL", tls_->peer_subject(), methods_.uid_domain).value_or("ssl@unmapped");
     awaiting_ = Awaiting::key_notice;
   }
   return {};
@@ -225,10 +315,8 @@ Result<> ClientHandshake::on_challenge(Framer& framer, MessageReader& message) {
   write_counted_bytes(answer, server_nonce.value_or(""));
   write_counted_bytes(answer, server_nonce ? proof.of_client(*server_nonce) : "");
   TRY(framer.send(answer));
-  if (!server_nonce) {
-    rejected_.push_back(token ? token->origin : "it rejects the password in SEC_PASSWORD_FILE");
-    return offer_next(framer);
-  }
+  if (!server_nonce)
+    return give_up_attempt(framer, token ? token->origin : "it rejects the password in SEC_PASSWORD_FILE");
   awaiting_ = Awaiting::key_notice;
   return {};
 }

@@ -4,17 +4,40 @@
 
 #include "agent/pool/wire/crypto.h"
 #include "probes/base/text.h"
+#include "slots/classad/ad_text.h"
 
 namespace startd::wire {
 
 std::string_view name_of_method(std::int64_t method) {
   switch (method) {
     case kFsMethod: return "FS";
+    case kKerberosMethod: return "KERBEROS";
     case kSslMethod: return "SSL";
     case kPasswordMethod: return "PASSWORD";
     case kScitokensMethod: return "SCITOKENS";
     default: return "TOKEN";
   }
+}
+
+std::vector<std::int64_t> parse_methods(std::string_view list) {
+  std::vector<std::int64_t> methods;
+  for (std::string name : split(to_upper(list))) {
+    if (name == "TOKENS" || name == "IDTOKEN" || name == "IDTOKENS") name = "TOKEN";
+    if (name == "SCITOKEN") name = "SCITOKENS";
+    for (const std::int64_t method :
+         {kFsMethod, kKerberosMethod, kSslMethod, kPasswordMethod, kTokenMethod, kScitokensMethod}) {
+      if (name == name_of_method(method) && std::ranges::count(methods, method) == 0)
+        methods.push_back(method);
+    }
+  }
+  return methods;
+}
+
+std::string list_of_methods(const std::vector<std::int64_t>& methods) {
+  std::string list;
+  for (const std::int64_t method : methods)
+    list += fmt::format("{}{}", list.empty() ? "" : ",", name_of_method(method));
+  return list;
 }
 
 classad::Ad literals_of(const classad::Ad& ad) {
@@ -50,6 +73,23 @@ Result<std::string> read_counted_string(MessageReader& message) {
 Result<std::string> read_counted_bytes(MessageReader& message) {
   const std::int64_t size = TRY(message.integer());
   return std::string(TRY(message.bytes(size)));
+}
+
+Result<classad::Ad> parse_token_part(std::string_view encoded) {
+  const auto json = from_base64(encoded);
+  if (!json || !trim(*json).starts_with('{')) return fail("it is not a JSON web token");
+  const auto parsed = classad::parse_ad(*json);
+  if (!parsed) return fail("its JSON does not parse");
+  return literals_of(*parsed);
+}
+
+std::vector<std::string> levels_of_scopes(const std::vector<std::string>& scopes) {
+  constexpr std::string_view kPrefix = "condor:/";
+  std::vector<std::string> levels;
+  for (const std::string& scope : scopes) {
+    if (scope.starts_with(kPrefix)) levels.push_back(to_upper(scope.substr(kPrefix.size())));
+  }
+  return levels;
 }
 
 std::string password_user(std::string_view peer_version, std::string_view uid_domain) {

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "agent/pool/wire/message.h"
 
@@ -14,6 +16,7 @@ inline constexpr int kMaxAuthenticationRounds = 8;
 
 inline constexpr std::int64_t kNoMethod = 0;
 inline constexpr std::int64_t kFsMethod = 4;
+inline constexpr std::int64_t kKerberosMethod = 64;
 inline constexpr std::int64_t kSslMethod = 256;
 inline constexpr std::int64_t kPasswordMethod = 512;
 inline constexpr std::int64_t kTokenMethod = 2048;
@@ -21,6 +24,12 @@ inline constexpr std::int64_t kScitokensMethod = 4096;
 
 // As in the lists of a handshake.
 std::string_view name_of_method(std::int64_t method);
+// Those of a list such as "FS, IDTOKENS" that we have, in its order.
+std::vector<std::int64_t> parse_methods(std::string_view list);
+std::string list_of_methods(const std::vector<std::int64_t>& methods);
+
+// Work that may block, such as asking a KDC. It owns all that it touches, so any thread may run it.
+using Errand = std::function<void()>;
 
 inline constexpr std::int64_t kStepSucceeded = 0;
 inline constexpr std::int64_t kStepFailed = -1;
@@ -38,6 +47,11 @@ void write_counted_string(MessageWriter& message, std::string_view text);
 void write_counted_bytes(MessageWriter& message, std::string_view bytes);
 Result<std::string> read_counted_string(MessageReader& message);
 Result<std::string> read_counted_bytes(MessageReader& message);
+
+// The header or the claims of a JSON web token, as literals.
+Result<classad::Ad> parse_token_part(std::string_view encoded);
+// "READ" for "condor:/READ". Other scopes are left out.
+std::vector<std::string> levels_of_scopes(const std::vector<std::string>& scopes);
 
 // Who both sides of PASSWORD are, which depends on the peer's release.
 std::string password_user(std::string_view peer_version, std::string_view uid_domain);

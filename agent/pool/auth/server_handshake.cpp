@@ -34,7 +34,10 @@ Result<ServerHandshake::Step> ServerHandshake::receive(Framer& framer, MessageRe
     case Awaiting::methods: return on_methods(framer, TRY(message.integer()));
     case Awaiting::token: TRY(on_token(framer, message)); return Step::unfinished;
     case Awaiting::token_proof: return end_round(framer, check_token_proof(message));
-    case Awaiting::tls: return on_tls(framer, message);
+    case Awaiting::tls: return on_tls(framer, TRY(tls_->receive(framer, message)));
+    case Awaiting::kerberos_start:
+    case Awaiting::kerberos_request:
+    case Awaiting::kerberos_assent: return on_kerberos(framer, message);
     case Awaiting::folder: {
       const Result<> outcome = in_context("FS", check_folder(message));
       TRY(framer.send(framer.writer().integer(outcome ? kStepSucceeded : kStepFailed)));
@@ -88,18 +91,24 @@ Result<> ServerHandshake::refuse_session(Framer& framer, bool is_known) {
   return framer.send(framer.writer().ad(answer));
 }
 
-// FS comes first, as in HTCondor.
-std::vector<std::int64_t> ServerHandshake::common_methods() const {
-  std::vector<std::int64_t> methods;
-  if (offer_.owner_of_folder && list_has(request_, "AuthMethods", "FS")) methods.push_back(kFsMethod);
-  const auto peer_has = [&](std::string_view name) { return list_has(request_, "AuthMethods", name); };
-  if (offer_.keyring && !offer_.keyring->key_ids().empty() &&
-      (peer_has("TOKEN") || peer_has("TOKENS") || peer_has("IDTOKEN") || peer_has("IDTOKENS"))) {
-    methods.push_back(kTokenMethod);
+bool ServerHandshake::can_check(std::int64_t method) const {
+  if (method == kFsMethod) return offer_.owner_of_folder != nullptr;
+  if (!offer_.keyring) return false;
+  const Keyring& keyring = *offer_.keyring;
+  switch (method) {
+    case kTokenMethod: return !keyring.key_ids().empty();
+    case kPasswordMethod: return !keyring.password().empty();
+    case kKerberosMethod: return !keyring.kerberos.keytab.empty();
+    // Any public authority vouches for some name, and anyone can issue tokens: only the map makes a user.
+    default: return keyring.certificates.server && keyring.map.has_lines_for(name_of_method(method));
   }
-  if (!offer_.password.empty() && peer_has("PASSWORD")) methods.push_back(kPasswordMethod);
-  if (offer_.certified && offer_.certified->certificates().server && peer_has("SSL"))
-    methods.push_back(kSslMethod);
+}
+
+std::vector<std::int64_t> ServerHandshake::common_methods() const {
+  const std::vector<std::int64_t> theirs = parse_methods(request_.string("AuthMethods").value_or(""));
+  std::vector<std::int64_t> methods = offer_.methods;
+  std::erase_if(methods,
+                [&](auto method) { return std::ranges::count(theirs, method) == 0 || !can_check(method); });
   return methods;
 }
 
@@ -108,10 +117,8 @@ classad::Ad ServerHandshake::policy(bool authenticate) const {
   for (const char* feature : {"Enact", "Encryption", "Integrity"}) ad.set(feature, "YES");
   ad.set("Authentication", authenticate ? "YES" : "NO");
   if (may_stay_anonymous_) ad.set("AuthRequired", false);
-  std::vector<std::string> names;
-  for (const std::int64_t method : methods_) names.emplace_back(name_of_method(method));
-  ad.set("AuthMethodsList", join(names, ","));
-  ad.set("AuthMethods", names.empty() ? "" : names.front());
+  ad.set("AuthMethodsList", list_of_methods(methods_));
+  ad.set("AuthMethods", std::string(methods_.empty() ? "" : name_of_method(methods_.front())));
   ad.set("CryptoMethods", "AES");
   ad.set("CryptoMethodsList", "AES");
   ad.set("SessionDuration", std::to_string(kSessionSeconds));
@@ -138,9 +145,12 @@ Result<ServerHandshake::Step> ServerHandshake::negotiate(Framer& framer, Offer o
   may_stay_anonymous_ = !offer_.authentication_required;
   if (methods_.empty() && !may_stay_anonymous_) {
     return fail(
-        "no method of authentication in common: the peer has '{}'; FS serves only on this host, and IDTOKENS "
-        "only with a signing key here, and PASSWORD and SSL only where they are configured",
-        request_.string("AuthMethods").value_or("").substr(0, 100));
+        "no method of authentication in common: the peer has '{}', and this level allows '{}'. FS serves "
+        "only on "
+        "this host; IDTOKENS needs a signing key here, PASSWORD the password, KERBEROS a keytab, and SSL and "
+        "SCITOKENS a server's certificate and lines in CERTIFICATE_MAPFILE",
+        printable(request_.string("AuthMethods").value_or("").substr(0, 100)),
+        list_of_methods(offer_.methods));
   }
   const bool authenticate =
       !methods_.empty() && (!may_stay_anonymous_ || offer_.authentication_preferred || wish != "OPTIONAL");
@@ -163,13 +173,14 @@ Result<ServerHandshake::Step> ServerHandshake::on_methods(Framer& framer, std::i
     return fail("authentication failed{}{}", failures_.empty() ? "" : ": ", join(failures_, "; "));
   }
   method_ = *found;
-  if (method_ == kSslMethod) {
-    TRY(tls_.emplace(offer_.certified->certificates().server).greet(framer));
+  claimed_ = {.method = method_};
+  if (method_ == kSslMethod || method_ == kScitokensMethod) {
+    TRY(tls_.emplace(offer_.keyring->certificates.server, method_ == kScitokensMethod).greet(framer));
     awaiting_ = Awaiting::tls;
     return Step::unfinished;
   }
   if (method_ != kFsMethod) {
-    awaiting_ = Awaiting::token;
+    awaiting_ = method_ == kKerberosMethod ? Awaiting::kerberos_start : Awaiting::token;
     return Step::unfinished;
   }
   // From 24.0.23 on, clients refuse a name of any other form.
@@ -195,7 +206,9 @@ Result<> ServerHandshake::check_token(MessageReader& message, std::string& clien
   if (offer_.is_revoked && offer_.is_revoked(token)) return fail("it is revoked");
   proof_.emplace(token, signature);
   claimed_user_ = name;
-  claimed_token_ = std::move(token);
+  claimed_.scopes = token.scopes;
+  claimed_.expires = token.expires;
+  claimed_.token = std::move(token);
   return {};
 }
 
@@ -206,7 +219,7 @@ Result<> ServerHandshake::check_password_user(MessageReader& message, std::strin
   if (client_nonce.size() != TokenProof::kNonceBytes) return fail("the nonce has the wrong size");
   if (claimed_user_ != kServerName && !claimed_user_.starts_with("condor_pool@"))
     return fail("it proves no user but the pool's");
-  proof_.emplace(claimed_user_, offer_.password);
+  proof_.emplace(claimed_user_, offer_.keyring->password());
   return {};
 }
 
@@ -238,24 +251,9 @@ Result<> ServerHandshake::check_token_proof(MessageReader& message) {
   TRY(read_counted_string(message));  // the name and our nonce are echoed; the proof covers both
   TRY(read_counted_bytes(message));
   if (!same_secret(TRY(read_counted_bytes(message)), proof_->of_client(challenge_))) return forged;
-  if (method_ == kTokenMethod) {
-    identity_.token = std::move(claimed_token_);
-  } else {
-    identity_.user = password_user(request_.string("RemoteVersion").value_or(""), offer_.uid_domain);
-  }
+  if (method_ == kPasswordMethod)
+    claimed_.user = password_user(request_.string("RemoteVersion").value_or(""), offer_.uid_domain);
   return {};
-}
-
-Result<ServerHandshake::Step> ServerHandshake::on_tls(Framer& framer, MessageReader& message) {
-  const TlsExchange::Step step = TRY(tls_->receive(framer, message));
-  if (step == TlsExchange::Step::unfinished) return Step::unfinished;
-  if (step == TlsExchange::Step::failed) return end_round(framer, fail("SSL: {}", tls_->failure()));
-  // Any public authority vouches for some name, so only the map makes a user of one.
-  identity_.user = offer_.certified->certificates().user_for(tls_->peer_subject(), offer_.uid_domain);
-  if (!identity_.user && !may_stay_anonymous_)
-    return fail("SSL: CERTIFICATE_MAPFILE has no line for {}",
-                printable(tls_->peer_subject().substr(0, 300)));
-  return end_round(framer, {});
 }
 
 Result<> ServerHandshake::check_folder(MessageReader& message) {
@@ -265,7 +263,7 @@ Result<> ServerHandshake::check_folder(MessageReader& message) {
   if (!suffix.empty() && !is_own_address(suffix, offer_.own_endpoint)) {
     return fail("the peer meant to reach another address");
   }
-  identity_.uid = TRY(offer_.owner_of_folder(challenge_ + suffix));
+  claimed_.uid = TRY(offer_.owner_of_folder(challenge_ + suffix));
   return {};
 }
 
@@ -275,6 +273,7 @@ Result<ServerHandshake::Step> ServerHandshake::end_round(Framer& framer, const R
     awaiting_ = Awaiting::methods;
     return Step::unfinished;
   }
+  identity_ = std::move(claimed_);
   constexpr int kNoWrappedKey = 0;
   TRY(framer.send(framer.writer().integer(kNoWrappedKey)));
   awaiting_ = Awaiting::owner;

@@ -1,7 +1,8 @@
 // Our side of the security handshake when a peer opens a connection. Does no I/O: it writes to a Framer.
 //
 // The owner passes messages to receive() and decides at two points. After `greeted` it calls resume(),
-// refuse_session() or negotiate(). After `identified` it calls conclude(). Every session is encrypted.
+// refuse_session() or negotiate(). After `identified` it calls conclude(). After `errand` it has
+// take_errand() run where it may block, and then calls after_errand(). Every session is encrypted.
 #pragma once
 
 #include <sys/types.h>
@@ -11,8 +12,10 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "agent/pool/auth/handshake_ad.h"
 #include "agent/pool/auth/token.h"
 #include "agent/pool/wire/address.h"
 #include "agent/pool/wire/framer.h"
@@ -32,13 +35,12 @@ struct Offer {
   bool authentication_required = true;
   bool authentication_preferred = false;  // also where the peer leaves it to us
 
-  std::shared_ptr<const Keyring> keyring;  // null, or without signing keys: no IDTOKENS
+  // Those that the site allows, best first. Of these, we offer the ones that we have the means for.
+  std::vector<std::int64_t> methods{kFsMethod, kTokenMethod};
+  std::shared_ptr<const Keyring> keyring;  // may be null
   std::string trust_domain;
   std::int64_t now = 0;  // seconds since the epoch
   std::function<bool(const TokenBody&)> is_revoked;
-
-  std::string password;                      // empty: no PASSWORD
-  std::shared_ptr<const Keyring> certified;  // null, or without a server's certificate: no SSL
   std::string uid_domain;
 
   // Empty: no FS. Gives the owner of a path, if that is a folder as FS demands.
@@ -51,7 +53,10 @@ struct Offer {
 struct Identity {
   std::optional<TokenBody> token;
   std::optional<uid_t> uid;
-  std::optional<std::string> user;  // by the password or a certificate
+  std::optional<std::string> user;  // by any other method
+  std::int64_t method = kNoMethod;
+  std::optional<std::vector<std::string>> scopes;  // the levels to which it is limited
+  std::optional<std::int64_t> expires;
 };
 
 struct Verdict {
@@ -63,7 +68,7 @@ struct Verdict {
 
 class ServerHandshake {
  public:
-  enum class Step { unfinished, greeted, identified };
+  enum class Step { unfinished, greeted, errand, identified };
 
   // How long a peer may keep a negotiated session.
   static constexpr std::int64_t kSessionSeconds = 60;
@@ -75,15 +80,29 @@ class ServerHandshake {
   Result<> resume(Framer& framer, std::string key);
   Result<> refuse_session(Framer& framer, bool is_known);
   Result<Step> negotiate(Framer& framer, Offer offer);
+  Errand take_errand() { return std::exchange(errand_, {}); }
+  Result<Step> after_errand(Framer& framer);
 
   const Identity& identity() const { return identity_; }
   const std::string& key() const { return key_; }
   Result<> conclude(Framer& framer, const Verdict& verdict);
 
  private:
-  enum class Awaiting { hello, methods, token, token_proof, tls, folder, owner };
+  enum class Awaiting {
+    hello,
+    methods,
+    token,
+    token_proof,
+    tls,
+    kerberos_start,
+    kerberos_request,
+    kerberos_assent,
+    folder,
+    owner
+  };
 
   Result<Step> on_hello(Framer& framer, MessageReader& message);
+  bool can_check(std::int64_t method) const;
   std::vector<std::int64_t> common_methods() const;
   classad::Ad policy(bool authenticate) const;
   Result<Step> on_methods(Framer& framer, std::int64_t mask);
@@ -91,7 +110,11 @@ class ServerHandshake {
   Result<> check_token(MessageReader& message, std::string& client_nonce);
   Result<> check_password_user(MessageReader& message, std::string& client_nonce);
   Result<> check_token_proof(MessageReader& message);
-  Result<Step> on_tls(Framer& framer, MessageReader& message);
+  Result<Step> on_tls(Framer& framer, TlsExchange::Step step);
+  Result<> name_certified_peer();
+  Result<> prepare_scitoken_check();
+  Result<Step> on_kerberos(Framer& framer, MessageReader& message);
+  Result<Step> answer_ticket(Framer& framer);
   Result<> check_folder(MessageReader& message);
   Result<Step> end_round(Framer& framer, const Result<>& outcome);
 
@@ -106,7 +129,10 @@ class ServerHandshake {
   std::string claimed_user_;
   std::optional<TlsExchange> tls_;
   std::vector<std::string> failures_;
-  std::optional<TokenBody> claimed_token_;
+  Identity claimed_;  // in this round, until it has succeeded
+  Errand errand_;
+  std::shared_ptr<Result<std::vector<std::string>>> scitoken_levels_;
+  std::shared_ptr<Result<KerberosCaller>> kerberos_caller_;
   std::optional<TokenProof> proof_;
   std::string challenge_;  // our nonce, or the folder's name
   Identity identity_;

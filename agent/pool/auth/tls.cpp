@@ -2,11 +2,13 @@
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <openssl/x509v3.h>
 
 #include <algorithm>
 #include <new>
 
 #include "agent/pool/auth/handshake_ad.h"
+#include "agent/pool/auth/scitoken.h"
 #include "probes/base/shared_library.h"
 #include "probes/base/text.h"
 
@@ -20,6 +22,7 @@ constexpr std::int64_t kTlsQuitting = 3;
 constexpr std::int64_t kTlsDone = 4;
 
 constexpr std::size_t kUnusedKeyBytes = 256;
+constexpr std::size_t kTokenLengthBytes = 4;
 constexpr int kMaxTlsMessages = 32;
 
 struct Libssl : SharedLibrary {
@@ -35,35 +38,47 @@ struct Libssl : SharedLibrary {
   LIBRARY_FUNCTION(CRYPTO_free);
   LIBRARY_FUNCTION(ERR_clear_error);
   LIBRARY_FUNCTION(EVP_PKEY_free);
+  LIBRARY_FUNCTION(OPENSSL_sk_num);
+  LIBRARY_FUNCTION(OPENSSL_sk_value);
   LIBRARY_FUNCTION(PEM_read_bio_PrivateKey);
   LIBRARY_FUNCTION(PEM_read_bio_X509);
   LIBRARY_FUNCTION(SSL_CTX_ctrl);
   LIBRARY_FUNCTION(SSL_CTX_free);
   LIBRARY_FUNCTION(SSL_CTX_check_private_key);
+  LIBRARY_FUNCTION(SSL_CTX_get0_param);
   LIBRARY_FUNCTION(SSL_CTX_load_verify_dir);
   LIBRARY_FUNCTION(SSL_CTX_load_verify_file);
   LIBRARY_FUNCTION(SSL_CTX_new);
+  LIBRARY_FUNCTION(SSL_CTX_set_cipher_list);
   LIBRARY_FUNCTION(SSL_CTX_set_default_verify_paths);
   LIBRARY_FUNCTION(SSL_CTX_set_num_tickets);
   LIBRARY_FUNCTION(SSL_CTX_set_verify);
   LIBRARY_FUNCTION(SSL_CTX_use_PrivateKey);
   LIBRARY_FUNCTION(SSL_CTX_use_certificate);
   LIBRARY_FUNCTION(SSL_accept);
+  LIBRARY_FUNCTION(SSL_add1_host);
   LIBRARY_FUNCTION(SSL_connect);
   LIBRARY_FUNCTION(SSL_free);
-  LIBRARY_FUNCTION(SSL_get0_peer_certificate);
+  LIBRARY_FUNCTION(SSL_get0_verified_chain);
+  LIBRARY_FUNCTION(SSL_get_certificate);
   LIBRARY_FUNCTION(SSL_get_error);
   LIBRARY_FUNCTION(SSL_get_rbio);
   LIBRARY_FUNCTION(SSL_get_verify_result);
   LIBRARY_FUNCTION(SSL_get_wbio);
   LIBRARY_FUNCTION(SSL_new);
   LIBRARY_FUNCTION(SSL_read);
-  LIBRARY_FUNCTION(SSL_set1_host);
+  LIBRARY_FUNCTION(SSL_set_hostflags);
+  LIBRARY_FUNCTION(SSL_set_verify);
   LIBRARY_FUNCTION(SSL_set_bio);
   LIBRARY_FUNCTION(SSL_write);
   LIBRARY_FUNCTION(TLS_method);
   LIBRARY_FUNCTION(X509_NAME_oneline);
+  LIBRARY_FUNCTION(X509_VERIFY_PARAM_set_flags);
+  LIBRARY_FUNCTION(X509_cmp_current_time);
   LIBRARY_FUNCTION(X509_free);
+  LIBRARY_FUNCTION(X509_get0_notAfter);
+  LIBRARY_FUNCTION(X509_get_extension_flags);
+  LIBRARY_FUNCTION(X509_get_issuer_name);
   LIBRARY_FUNCTION(X509_get_subject_name);
   LIBRARY_FUNCTION(X509_verify_cert_error_string);
 };
@@ -75,6 +90,14 @@ const Libssl& libssl() {
 
 std::shared_ptr<BIO> reader_of(const std::string& text) {
   return {libssl().BIO_new_mem_buf(text.data(), static_cast<int>(text.size())), libssl().BIO_free};
+}
+
+std::string distinguished_name(const X509_NAME* name) {
+  // Into a buffer of ours, a long name would be cut short, perhaps to someone else's.
+  char* const text = libssl().X509_NAME_oneline(name, nullptr, 0);
+  std::string copy = text != nullptr ? text : "";
+  libssl().CRYPTO_free(text, "", 0);
+  return copy;
 }
 
 Result<> use_own_certificate(SSL_CTX* context, const TlsSettings& settings, std::string_view knob) {
@@ -111,6 +134,16 @@ std::shared_ptr<SSL> new_tls_connection(const TlsContext& context) {
 
 }  // namespace
 
+Result<std::optional<std::string>> unwrap_bearer_token(std::string_view received) {
+  if (received.size() < kTokenLengthBytes) return std::nullopt;
+  std::size_t length = 0;
+  for (const char byte : received.substr(0, kTokenLengthBytes))
+    length = length << 8 | static_cast<unsigned char>(byte);
+  if (length > kMaxScitokenBytes) return fail("the token is longer than {} bytes", kMaxScitokenBytes);
+  if (received.size() < kTokenLengthBytes + length) return std::nullopt;
+  return std::string(received.substr(kTokenLengthBytes, length));
+}
+
 Result<TlsContext> make_tls_context(const TlsSettings& settings) {
   const Libssl& lib = libssl();
   TRY(lib.loaded());
@@ -121,11 +154,18 @@ Result<TlsContext> make_tls_context(const TlsSettings& settings) {
   lib.SSL_CTX_ctrl(context.get(), SSL_CTRL_SET_SESS_CACHE_MODE, SSL_SESS_CACHE_OFF, nullptr);
   lib.SSL_CTX_set_num_tickets(context.get(), 0);
   lib.SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
+  if (settings.takes_proxies)
+    lib.X509_VERIFY_PARAM_set_flags(lib.SSL_CTX_get0_param(context.get()), X509_V_FLAG_ALLOW_PROXY_CERTS);
+  // With a cipher that has no authentication, OpenSSL would ask for no certificate.
+  if (!settings.ciphers.empty() &&
+      lib.SSL_CTX_set_cipher_list(context.get(), (settings.ciphers + ":!aNULL:!eNULL").c_str()) != 1)
+    return fail("AUTH_SSL_CIPHERLIST names no cipher that OpenSSL has");
 
   const auto loads = [&](const std::string& path) {
     return lib.SSL_CTX_load_verify_file(context.get(), path.c_str()) == 1;
   };
-  if (!settings.ca_files.empty() && std::ranges::none_of(split(settings.ca_files), loads))
+  const std::vector<std::string> ca_files = split(settings.ca_files);
+  if (!ca_files.empty() && std::none_of(ca_files.rbegin(), ca_files.rend(), loads))
     return fail("{}_CAFILE: the daemon can read no certificate in {}", knob, settings.ca_files);
   if (!settings.ca_folder.empty()) lib.SSL_CTX_load_verify_dir(context.get(), settings.ca_folder.c_str());
   if (settings.use_default_cas) lib.SSL_CTX_set_default_verify_paths(context.get());
@@ -134,13 +174,25 @@ Result<TlsContext> make_tls_context(const TlsSettings& settings) {
   return context;
 }
 
-TlsExchange::TlsExchange(const TlsContext& context, const std::string& host, std::string bearer_token)
-    : ssl_(new_tls_connection(context)), is_server_(false), bearer_token_(std::move(bearer_token)) {
-  if (!host.empty() && libssl().SSL_set1_host(ssl_.get(), host.c_str()) != 1)
-    failure_ = "its name cannot be checked";
+TlsExchange::TlsExchange(const TlsContext& context, const std::vector<std::string>& hosts,
+                         std::string bearer_token)
+    : ssl_(new_tls_connection(context)),
+      is_server_(false),
+      has_token_phase_(!bearer_token.empty()),
+      bearer_token_(std::move(bearer_token)) {
+  // HTCondor takes the common name even of a certificate that has other names.
+  libssl().SSL_set_hostflags(ssl_.get(), X509_CHECK_FLAG_ALWAYS_CHECK_SUBJECT);
+  for (const std::string& host : hosts) {
+    // To OpenSSL, no name means no check, and a leading dot any name of a domain.
+    if (host.empty() || host.starts_with('.') || libssl().SSL_add1_host(ssl_.get(), host.c_str()) != 1)
+      failure_ = "its address has no name to check its certificate against";
+  }
 }
 
-TlsExchange::TlsExchange(const TlsContext& context) : ssl_(new_tls_connection(context)), is_server_(true) {}
+TlsExchange::TlsExchange(const TlsContext& context, bool wants_token)
+    : ssl_(new_tls_connection(context)), is_server_(true), has_token_phase_(wants_token) {
+  if (wants_token) libssl().SSL_set_verify(ssl_.get(), SSL_VERIFY_NONE, nullptr);
+}
 
 Result<> TlsExchange::greet(Framer& framer) const {
   return framer.send(framer.writer().integer(failure_.empty() ? kTlsReady : kStepFailed));
@@ -148,13 +200,26 @@ Result<> TlsExchange::greet(Framer& framer) const {
 
 std::string TlsExchange::peer_subject() const {
   const Libssl& lib = libssl();
-  const X509* peer = lib.SSL_get0_peer_certificate(ssl_.get());
-  // Into a buffer of ours, a long name would be cut short, perhaps to someone else's.
-  char* const text =
-      peer != nullptr ? lib.X509_NAME_oneline(lib.X509_get_subject_name(peer), nullptr, 0) : nullptr;
-  std::string subject = text != nullptr ? text : "";
-  lib.CRYPTO_free(text, "", 0);
-  return subject;
+  const auto* chain = reinterpret_cast<const OPENSSL_STACK*>(lib.SSL_get0_verified_chain(ssl_.get()));
+  for (int i = 0; i < lib.OPENSSL_sk_num(chain); ++i) {
+    auto* const certificate = static_cast<X509*>(lib.OPENSSL_sk_value(chain, i));
+    if ((lib.X509_get_extension_flags(certificate) & EXFLAG_PROXY) == 0)
+      return distinguished_name(lib.X509_get_subject_name(certificate));
+  }
+  return "";
+}
+
+// It does not say, so we tell what we know.
+std::string TlsExchange::why_peer_quits() const {
+  if (phase_ == Phase::token)
+    return is_server_ ? "the peer sends no token" : "the peer does not accept the token";
+  const Libssl& lib = libssl();
+  const X509* const own = lib.SSL_get_certificate(ssl_.get());
+  if (own == nullptr) return "the peer demands a certificate, or another version of TLS";
+  const bool has_expired = lib.X509_cmp_current_time(lib.X509_get0_notAfter(own)) < 0;
+  return fmt::format(
+      "the peer does not accept our certificate {}, {}", distinguished_name(lib.X509_get_subject_name(own)),
+      has_expired ? "which has expired" : "issued by " + distinguished_name(lib.X509_get_issuer_name(own)));
 }
 
 // The two sides take turns. A phase ends with the message after which both have said that they are done.
@@ -170,13 +235,36 @@ Result<TlsExchange::Step> TlsExchange::receive(Framer& framer, MessageReader& me
   }
   const std::string bytes = TRY(read_counted_bytes(message));
   if (status == kTlsQuitting || status < 0) {
-    failure_ = phase_ == Phase::token ? "the peer does not accept the token"
-                                      : "the peer does not accept our certificate";
+    failure_ = why_peer_quits();
     return Step::failed;
   }
   libssl().BIO_write(libssl().SSL_get_rbio(ssl_.get()), bytes.data(), static_cast<int>(bytes.size()));
   peer_is_done_ = status == kTlsDone;
-  return we_are_done_ && peer_is_done_ ? end_phase(framer) : speak(framer);
+  if (we_are_done_ && peer_is_done_) return end_phase(framer);
+  return is_server_ && phase_ == Phase::token && !we_are_done_ ? read_token(framer) : speak(framer);
+}
+
+// It may take several messages.
+Result<TlsExchange::Step> TlsExchange::read_token(Framer& framer) {
+  libssl().ERR_clear_error();
+  std::string piece(kTokenLengthBytes + kMaxScitokenBytes, '\0');
+  int size = 0;
+  while (bearer_token_.size() <= piece.size() &&
+         (size = libssl().SSL_read(ssl_.get(), piece.data(), static_cast<int>(piece.size()))) > 0) {
+    bearer_token_.append(piece, 0, size);
+  }
+  if (size <= 0 && status_after(size) == kTlsQuitting) return say(framer, kTlsQuitting);
+  const Result<std::optional<std::string>> token = unwrap_bearer_token(bearer_token_);
+  if (!token) return judge(framer, token.error());
+  if (!*token) return say(framer, kTlsWaiting);
+  bearer_token_ = **token;
+  return Step::presented;
+}
+
+Result<TlsExchange::Step> TlsExchange::judge(Framer& framer, const Result<>& verdict) {
+  if (verdict) return phase_ == Phase::token ? say(framer, kTlsDone) : speak(framer);
+  failure_ = verdict.error().message;
+  return say(framer, kTlsQuitting);
 }
 
 std::int64_t TlsExchange::advance() {
@@ -197,6 +285,11 @@ std::int64_t TlsExchange::advance() {
   } else {
     result = lib.SSL_write(ssl_.get(), bytes.data(), size);
   }
+  return status_after(result);
+}
+
+std::int64_t TlsExchange::status_after(int result) {
+  const Libssl& lib = libssl();
   if (result > 0) return kTlsDone;
   if (lib.SSL_get_error(ssl_.get(), result) == SSL_ERROR_WANT_READ) return kTlsWaiting;
   const long verdict = lib.SSL_get_verify_result(ssl_.get());
@@ -207,7 +300,10 @@ std::int64_t TlsExchange::advance() {
 }
 
 Result<TlsExchange::Step> TlsExchange::speak(Framer& framer) {
-  const std::int64_t status = we_are_done_ ? kTlsDone : advance();
+  return say(framer, we_are_done_ ? kTlsDone : advance());
+}
+
+Result<TlsExchange::Step> TlsExchange::say(Framer& framer, std::int64_t status) {
   we_are_done_ = status == kTlsDone;
   BIO* const output = libssl().SSL_get_wbio(ssl_.get());
   std::string bytes(libssl().BIO_ctrl_pending(output), '\0');
@@ -223,11 +319,12 @@ Result<TlsExchange::Step> TlsExchange::end_phase(Framer& framer) {
   we_are_done_ = peer_is_done_ = false;
   if (phase_ == Phase::handshake) {
     phase_ = Phase::key;
-    return is_server_ ? speak(framer) : Step::unfinished;
+    if (!is_server_) return Step::unfinished;
+    return has_token_phase_ ? speak(framer) : Step::presented;
   }
-  if (phase_ == Phase::token || bearer_token_.empty()) return Step::proved;
+  if (phase_ == Phase::token || !has_token_phase_) return Step::proved;
   phase_ = Phase::token;
-  return speak(framer);
+  return is_server_ ? Step::unfinished : speak(framer);
 }
 
 }  // namespace startd::wire

@@ -6,7 +6,6 @@
 #include "agent/pool/wire/crypto.h"
 #include "probes/base/text.h"
 #include "slots/classad/ad_text.h"
-#include "slots/classad/evaluator.h"
 
 namespace startd::wire {
 namespace {
@@ -26,24 +25,7 @@ constexpr std::string_view kProofSeed{
     "\x45\xff\x8c\x14\x1f\xd7\x0b\x46\x5b\xa8\xaf\x5d\x1b\x98\xb4\xb1",
     256};
 constexpr std::string_view kScrambleMask = "\xde\xad\xbe\xef";
-constexpr std::string_view kScopePrefix = "condor:/";
 constexpr std::int64_t kOwnTokenSeconds = 300;
-
-Result<classad::Ad> parse_token_part(std::string_view encoded) {
-  const auto json = from_base64(encoded);
-  if (!json || !trim(*json).starts_with('{')) return fail("it is not a JSON web token");
-  const auto parsed = classad::parse_ad(*json);
-  if (!parsed) return fail("its JSON does not parse");
-  return literals_of(*parsed);
-}
-
-std::vector<std::string> parse_scopes(std::string_view text) {
-  std::vector<std::string> levels;
-  for (const std::string& scope : split(text, " ")) {
-    if (scope.starts_with(kScopePrefix)) levels.push_back(to_upper(scope.substr(kScopePrefix.size())));
-  }
-  return levels;
-}
 
 std::string unscrambled(std::string_view content, bool is_password) {
   std::string secret(content);
@@ -82,7 +64,8 @@ Result<TokenBody> TokenBody::parse(std::string_view text) {
                  .subject = claims.string("sub").value_or("")};
   if (body.key_id.empty() || body.subject.empty()) return fail("it names no key or no subject");
   if (claims.contains("exp")) body.expires = claims.integer("exp").value_or(0);
-  if (claims.contains("scope")) body.scopes = parse_scopes(claims.string("scope").value_or(""));
+  if (claims.contains("scope"))
+    body.scopes = levels_of_scopes(split(claims.string("scope").value_or(""), " "));
   body.claims = std::move(claims);
   return body;
 }
@@ -115,12 +98,10 @@ std::vector<std::string> Keyring::add_tokens(std::string_view file_name, std::st
   return problems;
 }
 
-std::optional<std::string> Certificates::user_for(const std::string& subject,
-                                                  std::string_view uid_domain) const {
-  classad::Evaluator evaluator(nullptr, nullptr, {});
-  std::optional<std::string> user = map.find(".SSL", subject, evaluator);
-  if (user && user->find('@') == std::string::npos) *user += fmt::format("@{}", uid_domain);
-  return user;
+Result<std::string> Keyring::user_of_principal(std::string_view principal,
+                                               std::string_view uid_domain) const {
+  std::string user = TRY(kerberos.names.user_for(principal));
+  return map.user_for("KERBEROS", principal, uid_domain).value_or(std::move(user));
 }
 
 Result<> Keyring::set_password(std::string_view content) {

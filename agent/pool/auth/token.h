@@ -1,5 +1,4 @@
-// IDTOKENS and PASSWORD: the tokens that we hold, the signing keys with which we check those of others, and
-// the pool's password.
+// IDTOKENS and PASSWORD, and the keyring: all that we prove ourselves with, and check others by.
 #pragma once
 
 #include <cstddef>
@@ -10,10 +9,11 @@
 #include <string_view>
 #include <vector>
 
+#include "agent/pool/auth/kerberos.h"
+#include "agent/pool/auth/scitoken.h"
 #include "agent/pool/auth/tls.h"
 #include "probes/base/result.h"
 #include "slots/classad/ad.h"
-#include "slots/classad/user_maps.h"
 
 namespace startd::wire {
 
@@ -45,20 +45,20 @@ Result<Token> parse_token_line(std::string_view line, std::string origin);
 
 // What SSL and SCITOKENS take. A null context means that we do not play that part.
 struct Certificates {
-  // By CERTIFICATE_MAPFILE. Nothing if no line fits.
-  std::optional<std::string> user_for(const std::string& subject, std::string_view uid_domain) const;
-
-  TlsContext client;
-  bool client_has_own = false;
+  TlsContext client;            // shows no certificate
+  TlsContext certified_client;  // shows ours
   std::string scitoken;
   TlsContext server;
-  classad::UserMaps map;  // one, without a name
+  ScitokenPolicy scitoken_policy;
 };
 
 class Keyring {
  public:
-  Certificates& certificates() { return certificates_; }
-  const Certificates& certificates() const { return certificates_; }
+  Certificates certificates;
+  KerberosSettings kerberos;
+  IdentityMap map;
+
+  Result<std::string> user_of_principal(std::string_view principal, std::string_view uid_domain) const;
 
   // One token a line, or a comment. Gives a message for each line that is neither.
   std::vector<std::string> add_tokens(std::string_view file_name, std::string_view content);
@@ -84,7 +84,6 @@ class Keyring {
   std::vector<Token> tokens_;
   std::map<std::string, std::string> jwt_keys_;
   std::string password_;
-  Certificates certificates_;
 };
 
 // The proofs by which each side shows that it knows a token's signature, or the password.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "agent/pool/host_name.h"
 #include "agent/pool/interfaces.h"
 #include "probes/base/text.h"
 
@@ -19,6 +20,13 @@ std::optional<wire::Ip> source_for(const NetworkOptions& network, const wire::Ip
   return std::nullopt;
 }
 
+// Certificates have full names. HTCondor asks DNS for the rest of a short one, whose answer proves nothing.
+std::vector<std::string> with_own_domain(const std::string& host, const NetworkOptions& network) {
+  const std::size_t dot = network.host_name.find('.');
+  if (host.find_first_of(".:") != std::string::npos || dot == std::string::npos) return {host};
+  return {host, host + network.host_name.substr(dot)};
+}
+
 }  // namespace
 
 Dial::Dial(loop::EventLoop& loop, const NetworkOptions& network, const wire::Address& peer,
@@ -29,8 +37,8 @@ Dial::Dial(loop::EventLoop& loop, const NetworkOptions& network, const wire::Add
       handshake_(std::move(handshake)),
       done_(std::move(done)) {
   const std::vector<wire::Endpoint> routes = peer.routes(network.private_network);
-  if (handshake_ && !routes.empty())
-    handshake_->expect_host(peer.alias.empty() ? routes.front().host : peer.alias);
+  if (!routes.empty())
+    names_ = with_own_domain(peer.alias.empty() ? routes.front().host : peer.alias, network);
   const auto is_numeric = [](const wire::Endpoint& route) { return wire::Ip::parse(route.host).has_value(); };
   if (std::all_of(routes.begin(), routes.end(), is_numeric)) {
     timer_ = loop::Timer(loop, {}, [this, routes] { on_resolved(wire::resolve(routes)); });
@@ -89,7 +97,10 @@ void Dial::on_connected() {
 
 Result<> Dial::greet() {
   TRY(wire::send_shared_port_preamble(connection_->framer(), shared_port_id_));
-  if (handshake_) TRY(handshake_->start(connection_->framer()));
+  if (handshake_) {
+    handshake_->expect({names_, [ip = addresses_.front().ip] { return host_name_of(ip); }});
+    TRY(handshake_->start(connection_->framer()));
+  }
   connection_->flush();
   return {};
 }
@@ -98,7 +109,16 @@ void Dial::on_message(wire::MessageReader message) {
   const Result<bool> complete = handshake_->receive(connection_->framer(), std::move(message));
   connection_->flush();
   if (!complete) return finish(complete.error());
-  if (*complete) judge_server({.user = handshake_->server_name(), .ip = addresses_.front().ip});
+  if (*complete) return judge_server({.user = handshake_->server_name(), .ip = addresses_.front().ip});
+  if (wire::Errand errand = handshake_->take_errand())
+    lookup_ = loop::Background(loop_, std::move(errand), [this] { after_errand(); });
+}
+
+void Dial::after_errand() {
+  if (!connection_) return;
+  const Result<> step = handshake_->after_errand(connection_->framer());
+  connection_->flush();
+  if (!step) finish(step);
 }
 
 void Dial::judge_server(Principal server) {

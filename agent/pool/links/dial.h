@@ -40,6 +40,7 @@ class Dial {
   void on_connected();
   Result<> greet();
   void on_message(wire::MessageReader message);
+  void after_errand();
   // Goes on to finish() if ALLOW_CLIENT and DENY_CLIENT let us talk to this server.
   void judge_server(Principal server);
   void finish(const Result<>& outcome);
@@ -47,6 +48,7 @@ class Dial {
   loop::EventLoop& loop_;
   NetworkOptions network_;
   std::string shared_port_id_;
+  std::vector<std::string> names_;  // by which we know the peer
   std::optional<wire::ClientHandshake> handshake_;
   Done done_;
   std::vector<wire::IpPort> addresses_;  // those still to try

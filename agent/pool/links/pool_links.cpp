@@ -89,7 +89,7 @@ void PoolLinks::retry_now() {
 void PoolLinks::ask_for_token_if_refused() {
   for (const auto& [peer, client] : collectors(Daemon::startd)) {
     if (client->link().status().state != LinkStatus::State::unauthenticated) continue;
-    if (!token_request_ && context_.token_file && context_.keyring->certificates().client)
+    if (!token_request_ && context_.token_file && context_.keyring->certificates.client)
       token_request_.emplace(context_, peer);
     return;
   }

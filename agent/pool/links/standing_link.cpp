@@ -43,6 +43,10 @@ LinkStatus describe_link(const PoolOptions& options, const std::string& peer, in
         return status(State::unauthenticated,
                       fmt::format("cannot authenticate: {}. See AUTH_SSL_CLIENT_* and SCITOKENS_FILE", why));
       }
+      if (why.starts_with("KERBEROS: ")) {
+        return status(State::unauthenticated,
+                      fmt::format("cannot authenticate: {}. See KERBEROS_SERVER_* and krb5.conf", why));
+      }
       if (why.find("SEC_PASSWORD_FILE") != std::string::npos) {
         return status(State::unauthenticated,
                       fmt::format("cannot authenticate: {}. Copy that file from the central manager", why));

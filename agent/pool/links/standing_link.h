@@ -23,7 +23,8 @@ struct LinkContext {
 };
 
 inline wire::ClientMethods client_methods(const SecurityOptions& security) {
-  return {security.use_tokens, security.use_password, security.uid_domain, !security.tls.skips_host_check};
+  return {wire::parse_methods(security.access.client.methods), security.uid_domain,
+          !security.tls.skips_host_check};
 }
 
 // The status, with advice, after an attempt to connect for this command has ended in this way.

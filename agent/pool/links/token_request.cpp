@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "agent/pool/auth/handshake_ad.h"
@@ -15,6 +16,7 @@ namespace {
 
 constexpr std::chrono::seconds kApprovalPause{5};
 constexpr std::chrono::seconds kPauseAfterRequest{60};
+constexpr std::size_t kMaxRequestIdDigits = 20;
 
 }  // namespace
 
@@ -60,21 +62,25 @@ Result<> TokenRequest::take_answer(Result<wire::MessageReader> message) {
   const std::string token = answer.string("Token").value_or("");
   if (token.empty()) {
     if (request_id_.empty()) {
-      request_id_ = answer.string("RequestId").value_or("");
-      if (request_id_.empty()) return fail("its answer has neither a token nor a request's id");
+      // An administrator will paste it into a shell.
+      const std::string id = answer.string("RequestId").value_or("");
+      if (id.empty() || id.size() > kMaxRequestIdDigits || !std::ranges::all_of(id, is_digit))
+        return fail("its answer has neither a token nor a request's number");
+      request_id_ = id;
       log::info(
           "asked the collector {} for a token. To grant it, run `condor_token_request_approve -reqid {}` "
           "there",
-          collector_, printable(request_id_));
+          collector_, request_id_);
     }
     timer_.restart(kApprovalPause);
     return {};
   }
   request_id_.clear();
-  TRY(wire::parse_token_line(token, ""));
+  const wire::Token granted = TRY(in_context("what it sent is no token", wire::parse_token_line(token, "")));
   const std::shared_ptr<const Fd> file = context_.token_file;
   if (!file || ftruncate(file->get(), 0) != 0) return fail("there is no file to keep it in");
-  TRY(write_all(file->get(), token + "\n"));
+  TRY(write_all(file->get(),
+                fmt::format("{}.{}\n", granted.body.text, wire::to_base64_url(granted.signature))));
   log::info("the collector {} has granted a token", collector_);
   // Should that one be refused too.
   timer_.restart(kPauseAfterRequest);

@@ -53,6 +53,16 @@ std::string without_pool_name(const std::string& user) {
   return starts_with_nocase(user, kOldName) ? "condor@" + user.substr(kOldName.size()) : user;
 }
 
+// A map may put a name of the peer's choice before its domain, and "condor@x@users" is not one of "condor@*".
+bool matches_by_halves(std::string_view pattern, std::string_view user) {
+  const std::size_t in_pattern = pattern.rfind('@');
+  const std::size_t in_user = user.rfind('@');
+  if (in_pattern == std::string_view::npos || in_user == std::string_view::npos)
+    return matches_wildcard(pattern, user);
+  return matches_wildcard(pattern.substr(0, in_pattern), user.substr(0, in_user)) &&
+         matches_wildcard(pattern.substr(in_pattern), user.substr(in_user));
+}
+
 bool is_in_netgroup(const std::string& group, const std::string& host, const std::string& user) {
   static std::mutex one_at_a_time;  // innetgr() is not safe in threads
   const std::lock_guard lock(one_at_a_time);
@@ -155,10 +165,10 @@ Result<AccessPolicy> AccessPolicy::parse(const AccessOptions& options) {
 }
 
 bool AccessPolicy::lists(const std::vector<Entry>& entries, const Principal& principal,
-                         bool unknown_hosts_match) {
+                         bool unknown_hosts_match, bool is_allow_list) {
   const std::string user = without_pool_name(principal.user);
   return std::any_of(entries.begin(), entries.end(), [&](const Entry& entry) {
-    if (!matches_wildcard(entry.user, user) &&
+    if (!(is_allow_list ? matches_by_halves(entry.user, user) : matches_wildcard(entry.user, user)) &&
         (principal.alias.empty() || !matches_wildcard(entry.user, principal.alias))) {
       return false;
     }
@@ -169,8 +179,8 @@ bool AccessPolicy::lists(const std::vector<Entry>& entries, const Principal& pri
 
 bool AccessPolicy::grants(Level level, const Principal& principal, bool optimistic) const {
   const Lists& rules = levels_[static_cast<std::size_t>(level)];
-  if (lists(rules.deny, principal, !optimistic)) return false;
-  if (principal.is_invited || lists(rules.allow, principal, optimistic)) return true;
+  if (lists(rules.deny, principal, !optimistic, false)) return false;
+  if (principal.is_invited || lists(rules.allow, principal, optimistic, true)) return true;
   return std::any_of(kImplications.begin(), kImplications.end(), [&](auto rule) {
     return rule.second == level && grants(rule.first, principal, optimistic);
   });

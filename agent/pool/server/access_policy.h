@@ -34,6 +34,8 @@ struct Principal {
   std::string alias;
   // The levels to which its token is limited.
   std::optional<std::vector<std::string>> scopes;
+  // How it has authenticated, if by one of the methods that a level may rule out.
+  std::int64_t method = 0;
   // It holds a claim or a capability, which stands in for an ALLOW entry.
   bool is_invited = false;
   // What it is told or may change depends on every level that it has.
@@ -73,7 +75,8 @@ class AccessPolicy {
   static std::optional<Network> parse_network(std::string_view text);
   static Result<Entry> parse_entry(const std::string& text);
   static Result<std::vector<Entry>> parse_list(std::string_view knob, std::string_view text);
-  static bool lists(const std::vector<Entry>& entries, const Principal& principal, bool unknown_hosts_match);
+  static bool lists(const std::vector<Entry>& entries, const Principal& principal, bool unknown_hosts_match,
+                    bool is_allow_list);
   bool grants(Level level, const Principal& principal, bool optimistic) const;
 
   std::array<Lists, static_cast<std::size_t>(Level::client) + 1> levels_;

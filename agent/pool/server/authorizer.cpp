@@ -15,6 +15,7 @@ namespace {
 
 constexpr long kMaxStrangerLookups = 32;
 constexpr long kMaxInvitedLookups = 512;
+constexpr long kMaxErrands = 64;
 constexpr std::size_t kMaxKnownHosts = 1024;
 constexpr std::chrono::seconds kHostNameLifetime{60};
 
@@ -31,6 +32,16 @@ Result<uid_t> owner_of_proof_folder(const std::string& path) {
   return status.st_uid;
 }
 
+void apply_fs_lines(const wire::IdentityMap& map, const std::string& domain, Principal& principal) {
+  const std::string& known_as = principal.alias.empty() ? principal.user : principal.alias;
+  if (known_as == kAnonymousUser) return;
+  const std::optional<std::string> mapped =
+      map.user_for("FS", known_as.substr(0, known_as.rfind('@')), domain);
+  if (!mapped || *mapped == known_as) return;
+  principal.user = *mapped;
+  principal.alias.clear();
+}
+
 }  // namespace
 
 Result<> Authorizer::configure(const SecurityOptions& options) {
@@ -44,13 +55,12 @@ Result<> Authorizer::configure(const SecurityOptions& options) {
 wire::Offer Authorizer::offer(Level level, const wire::IpPort& own_end, const wire::Ip& peer) const {
   wire::Offer offer{.authentication_required =
                         level == Level::read ? options_.read_needs_authentication : level != Level::anyone,
-                    .keyring = options_.accept_tokens ? keyring_ : nullptr,
+                    .methods = methods_for(level),
+                    .keyring = keyring_,
                     .trust_domain = options_.trust_domain,
                     .now = std::time(nullptr),
                     .fs_folder = options_.fs_folder,
                     .own_endpoint = own_end.endpoint()};
-  if (options_.accept_password && keyring_) offer.password = keyring_->password();
-  offer.certified = keyring_;
   offer.uid_domain = options_.uid_domain;
   if (options_.revocation) {
     // As in HTCondor, anything but false revokes.
@@ -59,10 +69,28 @@ wire::Offer Authorizer::offer(Level level, const wire::IpPort& own_end, const wi
     };
   }
   // A remote peer could only have had someone else on this host make the folder.
-  if (options_.accept_fs && is_same_host(own_end.ip, peer)) {
-    offer.owner_of_folder = owner_of_proof_folder;
-  }
+  if (is_same_host(own_end.ip, peer)) offer.owner_of_folder = owner_of_proof_folder;
   return offer;
+}
+
+std::vector<std::int64_t> Authorizer::methods_for(Level level) const {
+  const AccessOptions& access = options_.access;
+  switch (level) {
+    case Level::write: return wire::parse_methods(access.write.methods);
+    case Level::negotiator: return wire::parse_methods(access.negotiator.methods);
+    case Level::administrator: return wire::parse_methods(access.administrator.methods);
+    case Level::daemon: return wire::parse_methods(access.daemon.methods);
+    case Level::config: return wire::parse_methods(access.config.methods);
+    default: return wire::parse_methods(access.read.methods);
+  }
+}
+
+Result<> Authorizer::run_errand(wire::Errand errand, loop::Background& lookup, loop::Callback done) {
+  if (errands_.use_count() > kMaxErrands)
+    return fail("{} tickets and tokens are being checked already", kMaxErrands);
+  lookup = loop::Background(
+      loop_, [run = std::move(errand), running = errands_] { run(); }, std::move(done));
+  return {};
 }
 
 void Authorizer::rule(Level level, Principal principal, std::optional<uid_t> uid, loop::Background& lookup,
@@ -89,6 +117,8 @@ std::vector<Level> Authorizer::levels_of(const Principal& principal) const {
   for (const Level level : kLevelsAboveRead) {
     // Of the invited, only the holder of a capability gets here, and that stands for no more.
     if (principal.is_invited && level != Level::administrator && level != Level::write) continue;
+    if (principal.method != wire::kNoMethod && std::ranges::count(methods_for(level), principal.method) == 0)
+      continue;
     if (policy_.decide(level, principal) == AccessPolicy::Decision::granted) levels.push_back(level);
   }
   return levels;
@@ -105,7 +135,7 @@ void Authorizer::look_up(Level level, Principal principal, std::optional<uid_t> 
   // HTCondor's tools, run by root, authenticate as the condor account.
   if (uid && (uid == 0U || uid == options_.condor_uid)) principal.alias = "condor@" + options_.uid_domain;
 
-  auto find_names = [principal, uid, running, domain = options_.uid_domain,
+  auto find_names = [principal, uid, running, keyring = keyring_, domain = options_.uid_domain,
                      patterns = policy_.host_patterns()]() mutable {
     if (!uid) {
       principal.hosts = AccessPolicy::match_hosts(patterns, principal);
@@ -114,6 +144,7 @@ void Authorizer::look_up(Level level, Principal principal, std::optional<uid_t> 
     } else if (!principal.alias.empty()) {
       principal.user = principal.alias;
     }
+    if (uid && keyring) apply_fs_lines(keyring->map, domain, principal);
     return principal;
   };
   auto rule_again = [this, level, &lookup, report = std::move(done),

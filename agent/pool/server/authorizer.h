@@ -36,6 +36,9 @@ class Authorizer {
   // How a peer may authenticate for a command of this level.
   wire::Offer offer(Level level, const wire::IpPort& own_end, const wire::Ip& peer) const;
 
+  // Runs a handshake's errand on a thread, for as long as `lookup` is kept. Fails if too many are running.
+  Result<> run_errand(wire::Errand errand, loop::Background& lookup, loop::Callback done);
+
   // `done` is called at once, or later for as long as `lookup` is kept. With `uid`, that account is the user.
   void rule(Level level, Principal principal, std::optional<uid_t> uid, loop::Background& lookup, Done done);
   // Those above READ, of a principal that a ruling has been asked about all levels of.
@@ -47,6 +50,7 @@ class Authorizer {
     loop::Clock::time_point expires;
   };
 
+  std::vector<std::int64_t> methods_for(Level level) const;
   void look_up(Level level, Principal principal, std::optional<uid_t> uid, loop::Background& lookup,
                Done done);
 
@@ -59,6 +63,7 @@ class Authorizer {
   // Each running look-up holds one of these, even after its connection has gone.
   std::shared_ptr<char> stranger_lookups_ = std::make_shared<char>();
   std::shared_ptr<char> invited_lookups_ = std::make_shared<char>();
+  std::shared_ptr<char> errands_ = std::make_shared<char>();
 };
 
 }  // namespace startd::pool

@@ -56,14 +56,29 @@ Result<> Exchange::shake_hands(wire::MessageReader message) {
     offer.authentication_preferred = (command_->traits & CommandSpec::kAsksWho) != 0;
     step = TRY(handshake_.negotiate(connection_->framer(), std::move(offer)));
   }
-  if (step == Step::identified) {
-    const auto& [token, uid, named_user] = handshake_.identity();
-    Principal principal{.user = token ? token->subject : std::string(kAnonymousUser), .ip = principal_.ip};
-    if (named_user) principal.user = *named_user;
-    if (token) principal.scopes = token->scopes;
-    authorize(command_->level, std::move(principal), uid);
-  }
+  return follow(step);
+}
+
+Result<> Exchange::follow(wire::ServerHandshake::Step step) {
+  using Step = wire::ServerHandshake::Step;
+  if (step == Step::errand)
+    return server_.authorizer().run_errand(handshake_.take_errand(), lookup_, [this] { after_errand(); });
+  if (step != Step::identified) return {};
+  const wire::Identity& identity = handshake_.identity();
+  authorize(
+      command_->level,
+      {.user = identity.token ? identity.token->subject : identity.user.value_or(std::string(kAnonymousUser)),
+       .ip = principal_.ip,
+       .scopes = identity.scopes,
+       .method = identity.method},
+      identity.uid);
   return {};
+}
+
+void Exchange::after_errand() {
+  const auto held = shared_from_this();
+  const Result<wire::ServerHandshake::Step> step = handshake_.after_errand(connection_->framer());
+  settle(step ? follow(*step) : step.error());
 }
 
 bool Exchange::only_asks() const { return handshake_.hello().command != handshake_.hello().authorized_as; }
@@ -136,8 +151,8 @@ Result<> Exchange::conclude_negotiation(bool granted) {
       .valid_command = is_resumable ? command_->number : wire::command::kDcAuthenticate};
   if (is_resumable) {
     std::int64_t seconds = wire::ServerHandshake::kSessionSeconds + kSessionSlackSeconds;
-    const auto& token = handshake_.identity().token;
-    if (token && token->expires) seconds = std::min(seconds, *token->expires - std::time(nullptr));
+    if (const auto& expires = handshake_.identity().expires)
+      seconds = std::min(seconds, *expires - std::time(nullptr));
     server_.services().sessions.add_negotiated(verdict.session_id,
                                                {.kind = Session::Kind::negotiated,
                                                 .key = handshake_.key(),

@@ -31,6 +31,8 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   void on_message(wire::MessageReader message);
   void on_closed(const Error& why);
   Result<> shake_hands(wire::MessageReader message);
+  Result<> follow(wire::ServerHandshake::Step step);
+  void after_errand();
   Result<> resume(const std::string& session_id);
   Result<> refuse_session(bool is_known, Error why);
   void authorize(Level level, Principal principal, std::optional<uid_t> uid);

@@ -11,7 +11,7 @@ namespace startd::root {
 inline constexpr std::string_view kTokenMark = "token:";
 inline constexpr std::string_view kKeyMark = "key:";
 inline constexpr std::string_view kPasswordMark = "password:";
-inline constexpr std::string_view kTlsMark = "tls:";  // followed by the knob
+inline constexpr std::string_view kTlsMark = "tls:";  // followed by the knob; also for maps and the keytab
 inline constexpr std::string_view kTokenFileMark = "requested:";
 
 // Adds their names and descriptors to the message. A file that cannot be opened is named in the log.

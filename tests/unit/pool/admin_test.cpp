@@ -123,6 +123,7 @@ TEST_CASE("an administrative command needs an identity, a token and a host that 
   rig.start();
   const auto refusal = [&](const std::string& token) { return rig.call_with_token(454, token).error().code; };
   CHECK(refusal(token_for("user@pool")) == EACCES);
+  CHECK(refusal(token_for("condor@pool@users")) == EACCES);
   CHECK(refusal(token_for("condor@pool", R"(,"scope":"condor:/READ")")) == EACCES);
   CHECK(refusal(token_for("condor@pool", R"(,"jti":"lost")")) == EKEYREJECTED);
   CHECK(refusal(token_for("condor@pool", R"(,"exp":1)")) == EKEYREJECTED);

@@ -116,9 +116,10 @@ TEST_CASE_METHOD(CheckedSite, "what has no effect is explained") {
 
 TEST_CASE_METHOD(CheckedSite, "a security setting that we lack stops the daemon") {
   for (const std::string_view line : {
-           "SEC_DEFAULT_AUTHENTICATION_METHODS = SSL, KERBEROS",
+           "SEC_DEFAULT_AUTHENTICATION_METHODS = MUNGE, CLAIMTOBE",
            "SEC_CLIENT_AUTHENTICATION_METHODS = FS",
-           "SEC_DAEMON_AUTHENTICATION_METHODS_STARTD = SSL",
+           "SEC_CLIENT_AUTHENTICATION_METHODS = FS, SSL",
+           "SEC_DAEMON_AUTHENTICATION_METHODS_STARTD = FS_REMOTE",
            "SEC_DEFAULT_CRYPTO_METHODS = BLOWFISH",
            "SEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION = false",
        }) {
@@ -127,6 +128,7 @@ TEST_CASE_METHOD(CheckedSite, "a security setting that we lack stops the daemon"
   }
   CHECK(require_safe_to_serve(config("use SECURITY : get_htcondor_idtokens FIPS\nHIBERNATE = 3")));
   CHECK(require_safe_to_serve(config("SEC_DEFAULT_AUTHENTICATION_METHODS = SSL, idtokens")));
+  CHECK(require_safe_to_serve(config("SEC_DEFAULT_AUTHENTICATION_METHODS = KERBEROS")));
 }
 
 TEST_CASE_METHOD(CheckedSite, "start-up mentions typos, old names and what was left out, and nothing else") {

@@ -194,8 +194,8 @@ TEST_CASE_METHOD(Site, "access lists are never wider than the site wrote them") 
   CHECK(settings("DENY_DEFAULT = a").security.read.deny == StringList{"a"});
   CHECK(settings("DENY_WRITE = a\nLEGACY_ALLOW_SEMANTICS = true").security.daemon.deny == StringList{"a"});
   const Settings local_admin = settings("SEC_ADMINISTRATOR_AUTHENTICATION_METHODS = FS");
-  CHECK(!local_admin.security.allow_idtokens);
-  CHECK(local_admin.security.allow_fs);
+  CHECK(local_admin.security.administrator.methods == "FS");
+  CHECK(local_admin.security.daemon.methods == "FS,IDTOKENS,KERBEROS,SCITOKENS,SSL");
 }
 
 }  // namespace startd::config
