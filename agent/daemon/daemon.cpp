@@ -84,7 +84,9 @@ class Daemon {
         cron_(services_, table_),
         setup_(services_, table_, first,
                {.resized = [this] { table_.rebuild(abilities()); },
-                .replaced = [this] { on_setup_replaced(); }}) {}
+                .replaced = [this] { on_setup_replaced(); }}) {
+    setup_.set_fault(first.setup.fault);
+  }
 
   Result<int> run(const pool::Credentials& credentials, const root::DaemonStart& start,
                   const std::vector<Record>& stored) {

@@ -50,7 +50,6 @@ LiveSetup::LiveSetup(Services& services, SlotTable& table, const FirstSetup& fir
       disks_(first.setup.disks),
       disks_count_sandboxes_(first.disks_count_sandboxes) {
   store_disks();
-  set_fault(first.setup.fault);
 }
 
 loop::Background LiveSetup::prepare(const std::string& config, std::function<void(Result<Setup>)> done) {

@@ -36,12 +36,13 @@ class LiveSetup {
 
   loop::Background prepare(const std::string& config, std::function<void(Result<Setup>)> done);
   void put_in_force(std::string config, Setup setup);
+  // Empty: none. Whoever hears of the slots' changes must exist by now.
+  void set_fault(const std::string& fault);
   // Call now and then, the first time once the jobs that were taken over have been measured.
   void follow_disks();
   const DiskSizes& disks() const { return disks_; }
 
  private:
-  void set_fault(const std::string& fault);
   void retry();
   void store_disks();
 

@@ -123,7 +123,8 @@ def test_hostile_names_are_only_names(module_pool, node):
 
 
 def test_links_in_the_place_of_our_own_files_lead_nowhere(module_pool, node):
-    outside = module_pool.new_folder({"file": "untouched", "folder/file": "untouched"}, user="nobody")
+    outside = module_pool.new_folder({"file": "untouched", "folder/file": "untouched"}, user="colleague")
+    (outside / "file").chmod(0o600)  # what the job can read does go back
     ours = "_condor_stdout _condor_stderr .job.ad .machine.ad .update.ad.tmp core"
     links = f"""for name in {ours}; do ln -sf {outside}/file $name; done
         ln -s {outside}/folder link; mkdir -p closed/in; ln -s {outside}/folder closed/in; chmod 0 closed"""

@@ -150,7 +150,7 @@ def test_an_encrypted_message_past_a_limit_is_refused_before_its_end(module_pool
     dense = {f"A{n}": "{" + "a," * 100_000 + "a}" for n in range(10)}
 
     for message, last, complaint in (
-        (bytes(17 << 20), False, "limit of 16"),
+        (bytes(81 << 20), False, "limit of 80"),
         (sealed.ad(**dense, More=f'"{"x" * (1 << 20)}"'), True, "an ad is larger than the limit of 2"),
         (cedar.integer(100_001), True, "the limit is 100000"),
         (cedar.integer(1) + cedar.integer(1 << 60), True, "ends too early"),

@@ -43,7 +43,7 @@ def test_a_disk_that_others_have_filled_sends_the_job_to_another_node(pool):
     # It is matched for the space that is free, and fetches its input once that has gone.
     plugin = '#!/bin/sh\nhead -c 3M /dev/zero >big && echo "[ TransferSuccess = true ]" >"$4"\n'
     gate = pool.new_folder()
-    waiting = plugin.replace("\n", f"\nuntil [ -e {gate}/go ]; do sleep 0.1; done\n", 1)
+    waiting = plugin.replace("\n", f"\ntouch {gate}/up; until [ -e {gate}/go ]; do sleep 0.1; done\n", 1)
     job = pool.submit(
         script="wc -c <big",
         files={"plugin": waiting},
@@ -81,7 +81,7 @@ def test_a_job_that_locks_its_sandbox_gets_its_output_or_a_reason(pool):
         job.succeeds()
         assert job.read("r") == "1\n"
     assert [hold_of(job) for job in held] == [(12, errno.EACCES)] * 2
-    assert "d/r: Permission denied" in held[1].wait()["HoldReason"]
+    assert "/d: Permission denied" in held[1].wait()["HoldReason"]
 
 
 def test_long_lists_of_files_work_and_outlast_a_restart(pool):

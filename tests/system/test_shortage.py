@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from tests.support import wait_until
-from tests.system.local_daemon import serving
 from tests.system.local_jobs import is_alive
 
 ROOMY = ["-D", "MEMORY=4000", "-D", "NUM_CPUS=4"]
@@ -43,18 +42,3 @@ def test_the_victim_is_not_completed_and_its_neighbour_goes_on(enter_box, runner
     assert "short of memory" in report["stderr"]
     assert is_alive(neighbour.pid)
     assert neighbour.end() == 0
-
-
-def test_the_sites_scripts_do_not_share_the_agents_shelter(runner):
-    if os.system("choom -n -900 true 2>/dev/null") != 0:
-        pytest.skip("may not lower the score here")
-    script = runner.folder / "score"
-    script.write_text(f"#!/bin/sh\nsleep 0.2; cat /proc/$$/oom_score_adj >{runner.folder}/seen\n")
-    script.chmod(0o755)
-    cron = f"STARTD_CRON_JOBLIST = A\nSTARTD_CRON_A_EXECUTABLE = {script}\nSTARTD_CRON_A_PERIOD = 600\n"
-    with serving(runner, cron) as keeper:
-        seen = runner.folder / "seen"
-        assert wait_until(lambda: seen.exists() and seen.read_text(), "the script") == "0\n"
-        children = Path(f"/proc/{keeper.pid}/task/{keeper.pid}/children").read_text().split()
-        for pid in [keeper.pid, *children]:
-            assert Path(f"/proc/{pid}/oom_score_adj").read_text() == "-900\n"

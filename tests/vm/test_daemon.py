@@ -35,6 +35,21 @@ END
     assert "startd-" in group
 
 
+def test_the_sites_scripts_do_not_share_the_agents_shelter(guest):
+    cron = "export _CONDOR_STARTD_CRON_{JOBLIST=A,A_EXECUTABLE=$PWD/score,A_PERIOD=600}"
+    scores = guest.sh(f"""
+        printf '#!/bin/sh\\nsleep 1; cat /proc/$$/oom_score_adj >%s/seen\\n' $PWD >score; chmod +x score
+        {cron}
+        {SERVE}
+        keeper=$!
+        eventually test -s seen
+        cat seen /proc/$keeper/oom_score_adj
+        for child in $(</proc/$keeper/task/$keeper/children); do cat /proc/$child/oom_score_adj; done
+        agent stop
+    """).split()
+    assert scores == ["0", "-900", "-900"]
+
+
 def test_jobs_follow_cpus_that_go_offline_and_come_back(guest):
     before, bystander, after, still, evicted = guest.sh(f"""{SERVE}
         switch() {{ for cpu in "${{@:2}}"; do echo $1 >/sys/devices/system/cpu/cpu$cpu/online; done; }}

@@ -65,7 +65,8 @@ Result<> Trial::begin(SlotTable& table, const Place& place) {
                                      .cpus = slot.cpus};
   const job::AccountOptions options = account_options(services_.node.settings, allocation);
   const job::Account account = job::choose_account({}, {}, options);
-  // Where all jobs run as their owners, nobody need exist nor be able to run the wrapper.
+  // Where all jobs run as their owners, `nobody` may be missing, be the daemon's account, or lack the
+  // wrapper.
   may_lack_account_ = !job::needs_shared_account(options);
 
   root::LaunchRequest request{.id = Supervision::fresh_id("trial"),
@@ -113,7 +114,7 @@ void Trial::on_status() {
   const bool is_excused =
       (at_exec && spec_.executable == kTrialProgram && status.failure.code == ENOENT) ||
       (may_lack_account_ && status.failed_step == guard::StartStep::account &&
-       status.failure.code == ENOENT) ||
+       (status.failure.code == ENOENT || status.failure.code == EPERM)) ||
       (may_lack_account_ && at_exec && status.failure.code == EACCES && is_for_some_users(spec_.executable));
   conclude(status.phase != guard::Phase::failed || is_excused ? Result<>() : status.failure);
   if (!supervision_->job_is_alive()) supervision_->finish();
