@@ -277,6 +277,7 @@ class Daemon {
       const slots::Hardware hardware =
           node::survey(machine, node.settings, layout.inventory, setup_.disks().volumes);
       layout = slots::size_slots(hardware, node.settings).value_or(layout);
+      layout.shares_cpus = node.layout->shares_cpus;  // NUM_CPUS still counts the old ones
     }
     node.layout = std::make_shared<const slots::Layout>(std::move(layout));
     node.machine = std::move(machine);
