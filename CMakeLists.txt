@@ -87,7 +87,7 @@ add_layer(loop agent/loop USES base LINKS Threads::Threads)
 add_layer(wire agent/pool/wire agent/pool/auth USES classad)
 add_layer(pool agent/pool agent/pool/server agent/pool/links USES wire loop)
 add_layer(node agent/node USES slots guard)
-add_layer(job agent/job agent/job/features agent/job/transfer USES wire node policy)
+add_layer(job agent/job agent/job/features agent/job/running agent/job/transfer USES wire node policy)
 add_layer(local agent/local USES node)
 add_layer(keeper agent/root/keeper USES supervisor local)
 add_layer(daemon agent/daemon agent/daemon/claims agent/daemon/control agent/daemon/store

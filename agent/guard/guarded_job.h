@@ -63,6 +63,9 @@ class GuardedJob {
   void kill();
   void sample();
   void spare(pid_t helper) { spared_ = helper; }
+  // A further process, which counts as the job's and ends with it.
+  Result<pid_t> fork_guest() const { return cgroup_ ? cgroup_->fork_inside({}) : fork_into(0); }
+  pid_t main_pid() const { return pid_; }
 
   std::vector<pollfd> watched() const;
   double deadline() const { return deadline_; }

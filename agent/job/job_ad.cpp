@@ -9,6 +9,13 @@
 namespace startd::job {
 namespace {
 
+std::string stream_file(const classad::Ad& job, std::string_view attribute) {
+  std::string name = job.string(attribute).value_or("");
+  return name == kNullFile ? "" : name;
+}
+
+}  // namespace
+
 bool is_secret_attribute(std::string_view name) {
   constexpr std::array<std::string_view, 8> kSecrets = {"Capability",   "ChildClaimIds", "ClaimId",
                                                         "ClaimIdList",  "ClaimIds",      "PairedClaimId",
@@ -17,8 +24,6 @@ bool is_secret_attribute(std::string_view name) {
          std::any_of(kSecrets.begin(), kSecrets.end(),
                      [&](auto secret) { return equals_nocase(name, secret); });
 }
-
-}  // namespace
 
 bool transfers_files(const classad::Ad& job, std::string_view filesystem_domain) {
   const std::string wish = job.string("ShouldTransferFiles").value_or("IF_NEEDED");
@@ -43,12 +48,18 @@ classad::Ad without_secrets(const classad::Ad& ad) {
   return classad::Ad(std::move(kept));
 }
 
-StreamNames stream_names(const classad::Ad& job, const JobSite& site) {
-  const auto name_of = [&](std::string_view attribute) {
-    std::string name = job.string(attribute).value_or("");
-    return name == kNullFile ? "" : name;
+StreamNames streamed_names(const classad::Ad& job, const JobSite& site) {
+  const auto name_of = [&](std::string_view attribute, std::string_view flag) {
+    return site.transfers_files && job.boolean(flag).value_or(false) ? stream_file(job, attribute) : "";
   };
-  StreamNames names{name_of("In"), name_of("Out"), name_of("Err")};
+  return {name_of("In", "StreamIn"), name_of("Out", "StreamOut"), name_of("Err", "StreamErr")};
+}
+
+StreamNames stream_names(const classad::Ad& job, const JobSite& site) {
+  const auto name_of = [&](std::string_view attribute, std::string_view flag) {
+    return site.transfers_files && job.boolean(flag).value_or(false) ? "" : stream_file(job, attribute);
+  };
+  StreamNames names{name_of("In", "StreamIn"), name_of("Out", "StreamOut"), name_of("Err", "StreamErr")};
   if (!site.transfers_files) return names;
 
   // condor_submit leaves StreamOut out for `transfer_output = false`; the file then keeps its name.

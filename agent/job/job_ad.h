@@ -14,6 +14,7 @@ namespace startd::job {
 // Names in the sandbox.
 inline constexpr std::string_view kJobAdFile = ".job.ad";
 inline constexpr std::string_view kMachineAdFile = ".machine.ad";
+inline constexpr std::string_view kChirpFile = ".chirp.config";
 inline constexpr std::string_view kWrapperFailureFile = ".job_wrapper_failure";
 inline constexpr std::string_view kStdoutFile = "_condor_stdout";
 inline constexpr std::string_view kStderrFile = "_condor_stderr";
@@ -34,12 +35,16 @@ struct StreamNames {
   std::string error;
 };
 
+// Without those that are streamed.
 StreamNames stream_names(const classad::Ad& job, const JobSite& site);
+// The files on the access point of those that are. A job that runs in place opens these itself.
+StreamNames streamed_names(const classad::Ad& job, const JobSite& site);
 
 // What it was submitted with.
 Result<Environment> job_environment(const classad::Ad& job);
 
-// Without claim ids, transfer keys and other private attributes.
+// Claim ids, transfer keys and other private attributes.
+bool is_secret_attribute(std::string_view name);
 classad::Ad without_secrets(const classad::Ad& ad);
 // The content of .job.ad: no secrets, and Iwd, Out and Err as they are on this node.
 classad::Ad visible_job_ad(const classad::Ad& job, const JobSite& site);

@@ -31,6 +31,12 @@ class Transition {
       case seen_suspended: return see_running(event.kind == seen_suspended);
       case exited: return see_exit(event.failure);
       case not_started: return see_no_process(event.failure);
+      case program_ended: return see_program_end();
+      case rested: return step(Stage::resting, Stage::starting, Effect::start);
+      case closed: return step(Stage::closing, Stage::ended);
+      case flushed:
+        if (life_.stage == Stage::flushing) life_.owes_streams = false;
+        return step(Stage::flushing, Stage::ended);
       case output_done:
         if (life_.stage == Stage::sending) life_.output_is_sent = true;
         return step(Stage::sending, Stage::ended);
@@ -75,6 +81,15 @@ class Transition {
     see_no_process(failure);
   }
 
+  void see_program_end() {
+    if (!life_.may_have_processes()) return;
+    see_running(life_.is_suspended);
+    if (life_.shadow == Life::Shadow::gone || fate_.stop == Stop::kill || fate_.failure)
+      return see_no_process({});
+    life_.stage = Stage::resting;
+    effects_.insert(effects_.end(), {Effect::cancel_task, Effect::rest});
+  }
+
   void see_no_process(const std::optional<Hold>& failure) {
     if (life_.may_have_processes()) life_.stage = Stage::ended;
     fail(failure);
@@ -112,15 +127,16 @@ class Transition {
       return abandon();
     life_.shadow = Life::Shadow::awaited;
     effects_.insert(effects_.end(), {Effect::drop_shadow, Effect::await_shadow});
-    leave_task();
+    begin_task_anew();
   }
 
   void regain_shadow() {
     if (life_.shadow == Life::Shadow::gone || !life_.was_started) return;
     life_.shadow = Life::Shadow::present;
     life_.output_is_sent = false;  // the new shadow may not know where the files went
-    if (life_.stage == Stage::running || life_.has_exited) effects_.push_back(Effect::announce_start);
-    leave_task();
+    if (life_.stage == Stage::running || life_.stage == Stage::resting || life_.has_exited)
+      effects_.push_back(Effect::announce_start);
+    begin_task_anew();
   }
 
   void lose_supervisor(const std::optional<Hold>& failure) {
@@ -138,16 +154,25 @@ class Transition {
     leave_task();
   }
 
+  // For another shadow, or for none.
+  void begin_task_anew() {
+    if (life_.stage != Stage::resting) return leave_task();
+    effects_.insert(effects_.end(), {Effect::cancel_task, Effect::rest});
+  }
+
   void leave_task() {
-    if (life_.may_have_processes() || life_.stage == Stage::ended) return;
+    if (life_.may_have_processes() || life_.stage == Stage::ended || life_.stage == Stage::closing) return;
     life_.stage = Stage::ended;
     effects_.push_back(Effect::cancel_task);
   }
 
   // Does the next thing that is left once no process is.
   void wrap_up() {
+    if (std::exchange(life_.owes_exit_hook, false) && life_.has_supervisor)
+      return step(Stage::ended, Stage::closing, Effect::run_exit_hook);
     if (life_.shadow == Life::Shadow::gone) return step(Stage::ended, Stage::over, Effect::finish);
     if (life_.shadow == Life::Shadow::awaited) return;
+    if (life_.owes_streams) return step(Stage::ended, Stage::flushing, Effect::flush_streams);
     // A schedd never starts a job again whose shadow exits while it is Suspended (check_zombie, 23.9.6).
     if (std::exchange(life_.is_suspended, false)) effects_.push_back(Effect::announce_resumption);
     if (fate_.failure) return step(Stage::ended, Stage::reporting, Effect::report_failure);

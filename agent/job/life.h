@@ -4,6 +4,8 @@
 //   preparing > fetching > placing > starting > running > ended > sending > reporting > over
 //                                    restored >             ^-- pausing <-'
 //
+// A job of several programs (running/course.h) goes from `running` through `resting` to `starting` again. One
+// with an exit hook goes from `ended` through `closing` and back, and one with streams through `flushing`.
 // Whatever cuts a job short leads to `ended`, once none of its processes is left.
 #pragma once
 
@@ -35,9 +37,12 @@ struct Life {
     starting,
     restored,  // by a new daemon, which awaits the supervisor's first status
     running,
-    ended,    // awaits its shadow, without which nothing is left to do
-    sending,  // its output
-    pausing,  // before it sends that again
+    resting,   // between two of its programs
+    closing,   // in its exit hook
+    flushing,  // its streams
+    ended,     // awaits its shadow, without which nothing is left to do
+    sending,   // its output
+    pausing,   // before it sends that again
     reporting,
     over,
   };
@@ -55,6 +60,8 @@ struct Life {
   bool was_started = false;   // its supervisor was told to start it
   bool is_suspended = false;  // as far as the shadow knows
   bool has_exited = false;    // and so has a wait status
+  bool owes_exit_hook = false;
+  bool owes_streams = false;  // some of their bytes may not have reached the shadow
   bool output_is_sent = false;
   bool was_reported = false;
   bool has_supervisor = true;
@@ -67,8 +74,12 @@ struct Event {
     placed,
     seen_running,
     seen_suspended,
-    exited,       // perhaps with a failure
-    not_started,  // with a failure
+    exited,         // perhaps with a failure
+    not_started,    // with a failure
+    program_ended,  // and another is to follow
+    rested,
+    closed,
+    flushed,
     output_done,
     output_cut,
     pause_over,
@@ -93,9 +104,12 @@ struct Event {
 };
 
 enum class Effect {
-  fetch_input,  // answered by input_done or failed
-  await_cpus,   // placed
-  start,        // stores the record first; seen_running, exited or not_started
+  fetch_input,    // answered by input_done or failed
+  await_cpus,     // placed
+  start,          // stores the record first; seen_running, exited or not_started
+  rest,           // rested or failed
+  run_exit_hook,  // closed
+  flush_streams,  // flushed or failed
   announce_start,
   announce_resumption,
   announce_exit,

@@ -10,10 +10,6 @@ namespace {
 
 using Reach = Restriction::Reach;
 
-constexpr std::string_view kStarterHooks =
-    "<keyword>_HOOK_PREPARE_JOB <keyword>_HOOK_PREPARE_JOB_BEFORE_TRANSFER <keyword>_HOOK_UPDATE_JOB_INFO "
-    "<keyword>_HOOK_JOB_EXIT";
-
 constexpr Restriction kRestrictions[] = {
     {"SINGULARITY_JOB USE_DEFAULT_CONTAINER", Reach::by_expression, "the agent starts no containers"},
     {"ENCRYPT_EXECUTE_DIRECTORY STARTD_ENCRYPT_EXECUTE_DISK", Reach::by_expression,
@@ -22,9 +18,6 @@ constexpr Restriction kRestrictions[] = {
     {"NO_JOB_NETWORKING", Reach::by_expression, "jobs can reach the network"},
     {"STARTER_HIDE_GPU_DEVICES", Reach::gpu_nodes, "a job is told its GPUs, but can open the others"},
     {"NAMED_CHROOT", Reach::chroot, "the agent enters no chroot"},
-    {"STARTER_JOB_HOOK_KEYWORD STARTER_DEFAULT_JOB_HOOK_KEYWORD", Reach::hook_keyword,
-     "job hooks do not run"},
-    {kStarterHooks, Reach::hook, "job hooks do not run"},
     {"CGROUP_MEMORY_LIMIT_POLICY", Reach::custom_policy, "a job's memory is limited to its slot's"},
 };
 
@@ -35,8 +28,7 @@ constexpr std::string_view kNodeWideIsolation =
 constexpr std::string_view kNoJob = "false";
 
 // An expression that is true of the jobs that the setting leaves alone. Nothing if that is all of them.
-std::optional<std::string> exemption(const Config& config, Reach reach, std::string_view knob,
-                                     const std::string& text) {
+std::optional<std::string> exemption(Reach reach, const std::string& text) {
   // Undefined stops HTCondor's starter, so only false lets a job through.
   const Result<classad::Expr> condition = classad::parse_expr(text);
   const bool is_constant = !condition || condition->references().empty() || matches_any("yes no", text);
@@ -45,19 +37,10 @@ std::optional<std::string> exemption(const Config& config, Reach reach, std::str
                                  : fmt::format("ifThenElse({}, false, true) =?= true", text);
   if (is_constant && to_boolean(text) == false && text.find('(') == std::string::npos) return std::nullopt;
 
-  const auto is_defined_for_it = [&](const std::string& hook) {
-    return config.is_set(starter_name(config, fill_pattern(hook, text)));
-  };
   switch (reach) {
     case Reach::by_expression: return unless;
     case Reach::gpu_nodes: return fmt::format("(MY.TotalGPUs ?: 0) == 0 || {}", unless);
     case Reach::chroot: return "TARGET.RequestedChroot =?= undefined";
-    case Reach::hook:
-      return fmt::format(R"((TARGET.HookKeyword == "{}") =!= true)",
-                         knob.substr(0, to_upper(knob).rfind("_HOOK_")));
-    case Reach::hook_keyword:
-      if (std::ranges::none_of(split(kStarterHooks), is_defined_for_it)) return std::nullopt;
-      break;
     case Reach::custom_policy:
       if (!equals_nocase(text, "custom")) return std::nullopt;
       break;
@@ -94,7 +77,7 @@ std::vector<UnmetRestriction> find_unmet_restrictions(KnobReader& reader, std::o
     const std::optional<Setting> setting =
         restriction ? reader.first_of({starter_name(config, knob), knob}) : std::nullopt;
     std::optional<std::string> exempts =
-        setting ? exemption(config, restriction->reach, knob, setting->text) : std::nullopt;
+        setting ? exemption(restriction->reach, setting->text) : std::nullopt;
     if (!exempts) continue;
     const bool stops_all = *exempts == kNoJob && !type_id;
     if (type_id) exempts = fmt::format("MY.SlotTypeID =!= {} || ({})", *type_id, *exempts);

@@ -17,8 +17,6 @@ struct Restriction {
     by_expression,  // the knob says to which jobs it applies
     gpu_nodes,      // the same, on a node that has GPUs
     chroot,         // jobs that ask for one
-    hook_keyword,   // all jobs, if the keyword has a hook
-    hook,           // jobs that name its keyword
     custom_policy,  // all jobs, if the knob says "custom"
   };
 

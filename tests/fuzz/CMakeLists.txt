@@ -6,7 +6,7 @@ set(record_store ${PROJECT_SOURCE_DIR}/agent/daemon/store/record_store.cpp
 
 # Keeps the targets compiled, linted and true to their seeds. `ctest -C seeds` adds it to the unit tests.
 add_executable(fuzz-replay EXCLUDE_FROM_ALL replay.cpp classad.cpp config.cpp framing.cpp handshake.cpp
-                                            records.cpp transfer.cpp ${record_store})
+                                            records.cpp running.cpp transfer.cpp ${record_store})
 target_link_libraries(fuzz-replay PRIVATE policy job)
 add_test(NAME fuzz-seeds CONFIGURATIONS seeds COMMAND fuzz-replay ${CMAKE_CURRENT_SOURCE_DIR}/seeds)
 
@@ -22,6 +22,7 @@ if(STARTD_FUZZ)
   add_fuzzer(config settings)
   add_fuzzer(framing wire)
   add_fuzzer(handshake wire)
+  add_fuzzer(running job)
   add_fuzzer(transfer job)
   add_fuzzer(records policy job)
   target_sources(fuzz-records PRIVATE ${record_store})

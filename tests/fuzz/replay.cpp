@@ -14,6 +14,7 @@ int main(int argc, char** argv) {
                                      {"framing", &fuzz_framing},
                                      {"handshake", &fuzz_handshake},
                                      {"records", &fuzz_records},
+                                     {"running", &fuzz_running},
                                      {"transfer", &fuzz_transfer}}) {
     const std::string folder = fmt::format("{}/{}/", argv[1], name);
     for (const std::string& file : must(list_folder(folder))) {

@@ -18,6 +18,7 @@ void fuzz_config(std::string_view input);
 void fuzz_framing(std::string_view input);
 void fuzz_handshake(std::string_view input);
 void fuzz_records(std::string_view input);
+void fuzz_running(std::string_view input);
 void fuzz_transfer(std::string_view input);
 
 inline void require(bool holds, std::string_view promise) {

@@ -180,15 +180,15 @@ def test_jobs_that_need_what_we_lack_do_not_match(pool):
     lacking = [
         pool.submit(script="true", **commands)
         for commands in (
-            {"stream_output": True},
-            {"want_io_proxy": True},
+            {"encrypt_execute_directory": True},
             {"container_image": "docker://example/none"},
             {"universe": "java", "executable": "job.sh", "arguments": "Main"},
-            {"checkpoint_exit_code": 85},
         )
     ]
     assert pool.submit(script="echo plain").succeeds() == "plain\n"
-    assert [(job.ad()["JobStatus"], job.ad().get("NumJobMatches", 0)) for job in lacking] == [(1, 0)] * 5
+    assert [(job.ad()["JobStatus"], job.ad().get("NumJobMatches", 0)) for job in lacking] == [(1, 0)] * len(
+        lacking
+    )
 
 
 def test_the_user_follows_the_uid_domain(pool):

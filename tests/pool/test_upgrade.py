@@ -97,3 +97,18 @@ def test_an_upgrade_keeps_the_disk_and_waits_for_the_health_check(pool, release)
     gate.touch()
     wait_until(lambda: live_slots(node)[0]["Requirements"] is not False, "the node to open", interval=0.2)
     job.assert_completes()
+
+
+def test_a_job_of_the_release_turns_visitors_away(pool, release):
+    """Its supervisor can start no helper."""
+    node = pool.add_agent()
+    install(node, release)
+    node.serve()
+    job = StagedJob(pool).reach_stage()
+    with faults.agent_stopped(node, signal.SIGTERM):
+        install(node, BINARY)
+    node.wait_for_log("taken over")
+    refusal = pool.tool("condor_tail", job.job.id, user="submitter", check=False)
+    assert "started by a release that cannot do this" in refusal.stderr
+    job.assert_completes()
+    assert "too old" not in node.log_text()

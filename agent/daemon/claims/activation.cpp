@@ -32,6 +32,9 @@ Result<std::unique_ptr<Activation>> Activation::restore(Owner owner, ActivationR
   self->supervisor_id_ = std::move(record.supervisor);
   self->site_ = std::move(record.site);
   self->manifest_ = std::move(record.manifest);
+  self->course_ = record.course;
+  self->hook_keyword_ = std::move(record.hook_keyword);
+  self->life_.owes_exit_hook = !self->hook_keyword_.empty();
   Result<std::unique_ptr<Supervision>> found =
       Supervision::reconnect(self->owner_.services, self->supervisor_id_, self->supervisor_events());
   if (!found && !self->life_.is_suspended) return found.error();
@@ -51,7 +54,7 @@ Result<std::unique_ptr<Activation>> Activation::restore(Owner owner, ActivationR
 
 std::optional<ActivationRecord> Activation::record() const {
   if (!life_.is_worth_storing()) return std::nullopt;
-  return ActivationRecord{supervisor_id_, site_, manifest_, life_.fate};
+  return ActivationRecord{supervisor_id_, site_, manifest_, life_.fate, course_, hook_keyword_};
 }
 
 // An effect may raise the next event at once. That one waits until all effects of this one are carried out.
@@ -102,6 +105,7 @@ void Activation::attach(std::unique_ptr<pool::ShadowLink> link) {
                 handle({EventKind::shadow_lost}, fmt::format("lost its shadow ({})", why.message));
               }});
   reconnect_limit_ = {};
+  connect_services(&shadow_->link());
   if (life_.was_started && site_.transfers_files) shadow_->note_transfer(pool::LastTransfer::unknown);
 }
 
@@ -134,6 +138,8 @@ void Activation::resume_shadow() {
 
 void Activation::reconnect(std::unique_ptr<pool::ShadowLink> link, const classad::Ad& shadow) {
   log::info("{}: its shadow has reconnected", label());
+  if (chirp_) chirp_->forget_files();
+  if (course_.attempt > 1) spec_.reset();  // or this shadow would not hear that the job runs
   attach(std::move(link));
   shadow_has_dropped_key_ = shadow.string("TransferKey") == owner_.job.string("TransferKey");  // see above
   for (const char* name : {"ShadowIpAddr", "ShadowVersion", "TransferSocket", "TransferKey"}) {
@@ -171,14 +177,22 @@ void Activation::on_status() {
     log::warning("{}: {}", label(), seen_.notes.emplace_back(current.notes[seen_.notes.size()]));
   owner_.table.check_settled();
   const bool was_restored = life_.stage == job::Life::Stage::restored;
-  if (was_restored && before == guard::Phase::preparing) resume_shadow();
+  if (was_restored && before == guard::Phase::preparing) {
+    resume_services();
+    resume_shadow();
+  }
   if (is_over()) return;
+  if (course_.attempt > 1 && current.attempt < course_.attempt) {
+    seen_.phase = guard::Phase::ready;
+    if (life_.stage == job::Life::Stage::restored) resume_course(current);
+    return;
+  }
 
   switch (current.phase) {
     case guard::Phase::preparing: return;
     case guard::Phase::ready:
       if (life_.stage == job::Life::Stage::placing) await_cpus();
-      if (!was_restored) return;
+      if (!was_restored || course_.attempt > 1) return;
       abandon("the daemon stopped before the job could start");
       return handle({EventKind::not_started});
     case guard::Phase::failed:
@@ -197,18 +211,16 @@ void Activation::on_status() {
       if (std::exchange(update_is_due_, false)) send_update();
       return;
     }
-    case guard::Phase::exited: {
-      on_usage(current);
-      if (before == current.phase) return;
-      const std::optional<job::Verdict> verdict =
-          job::blame_for_exit(current, allocation().resources, circumstances(current.usage.disk_files > 0));
-      return handle({EventKind::exited, verdict ? std::optional(enforce(*verdict)) : std::nullopt});
-    }
+    case guard::Phase::exited:
+      if (before != current.phase) return on_program_end(current);
+      if (life_.has_exited) on_usage(current);
+      return;
   }
 }
 
 void Activation::on_usage(const guard::JobStatus& current) {
-  owner_.job.update(shadow_update(current));
+  status_ = course_.whole(current);
+  owner_.job.update(shadow_update(*status_));
   const bool warns = current.oversubscribed && !std::exchange(seen_.oversubscribed, true);
   // An eviction may have waited for the first status of a restored job.
   const bool matters = warns || life_.stage == job::Life::Stage::restored;
@@ -273,10 +285,6 @@ void Activation::sample() {
   if (life_.may_have_processes() && supervision_->job_is_alive()) supervision_->command().sample();
 }
 
-const guard::JobStatus* Activation::status() const {
-  const bool ran = seen_.phase == guard::Phase::running || seen_.phase == guard::Phase::suspended ||
-                   seen_.phase == guard::Phase::exited;
-  return ran ? &supervision_->status() : nullptr;
-}
+const guard::JobStatus* Activation::status() const { return status_ ? &*status_ : nullptr; }
 
 }  // namespace startd::daemon

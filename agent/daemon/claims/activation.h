@@ -12,11 +12,15 @@
 #include <optional>
 #include <string>
 
+#include "agent/daemon/claims/chirp_proxy.h"
 #include "agent/daemon/claims/claim_record.h"
 #include "agent/daemon/claims/host_names.h"
 #include "agent/daemon/claims/node_health.h"
 #include "agent/daemon/claims/shadow_session.h"
+#include "agent/daemon/claims/streams.h"
+#include "agent/daemon/claims/visits.h"
 #include "agent/job/account.h"
+#include "agent/job/running/hooks.h"
 
 namespace startd::daemon {
 
@@ -46,7 +50,7 @@ class Activation {
   Activation(Owner owner, Shadow shadow);
   // Fails if the job is gone.
   static Result<std::unique_ptr<Activation>> restore(Owner owner, ActivationRecord record);
-  explicit Activation(Owner owner) : owner_(std::move(owner)) {}
+  explicit Activation(Owner owner) : owner_(std::move(owner)), visits_(owner_.services.loop) {}
   // Nothing while a restarted daemon would have nothing to take over.
   std::optional<ActivationRecord> record() const;
 
@@ -68,6 +72,7 @@ class Activation {
   void set_frozen(bool frozen);
   void assign_cpus(const guard::CpuAssignment& cpus);
   void sample();
+  void visit(const pool::VisitRequest& request, pool::VisitReply reply);
 
  private:
   using EventKind = job::Event::Kind;
@@ -89,6 +94,7 @@ class Activation {
   // activation_effects.cpp
   void carry_out(job::Effect effect);
   void fetch_input();
+  void transfer_input();
   void on_input(job::WorkerReport report);
   void await_cpus();
   void start();
@@ -112,10 +118,42 @@ class Activation {
   const slots::Allocation& allocation() const;
   classad::Ad assignments() const;
 
+  // activation_course.cpp
+  const config::Settings& job_settings() const;
+  Result<std::optional<job::Hook>> hook_of(job::Hook::Kind kind) const;
+  std::unique_ptr<ErrandCall> run_hook(const job::Hook& hook, const classad::Ad& job, bool reads_output,
+                                       std::function<void(Result<ProgramEnd>)> done);
+  // Calls back, perhaps at once, unless the hook has failed the job.
+  void prepare_by_hook(job::Hook::Kind kind, const std::function<void()>& then);
+  // For a hook whose answer does not count. Null, without a call, if the job has none.
+  std::unique_ptr<ErrandCall> notify_hook(job::Hook::Kind kind, const std::vector<std::string>& arguments,
+                                          const std::function<void()>& then);
+  void run_update_hook();
+  void run_exit_hook();
+  void await_start_time();
+  void sleep_until(std::chrono::sys_seconds time);
+  Result<job::JobPlan> plan_program();
+  void on_program_end(const guard::JobStatus& ended);
+  void resume_course(guard::JobStatus ended);
+  void rest();
+  void on_checkpoint(int number, const job::WorkerReport& report);
+
+  // activation_services.cpp
+  void make_streams();
+  void make_chirp(job::chirp::Rights rights);
+  // Gives the content of .chirp.config, if there is one.
+  std::string open_chirp();
+  void open_streams();
+  void connect_services(pool::ShadowLink* shadow);
+  void park_services();
+  void resume_services();
+  Result<> may_be_visited(pool::VisitRequest::Purpose purpose);
+
   // What a step of the job's life waits for. Dropping it cancels all of that.
   struct Task {
     loop::Lifetime lifetime;
     std::unique_ptr<WorkerCall> worker;
+    std::unique_ptr<ErrandCall> errand;
     loop::Timer timer;
   };
 
@@ -125,12 +163,19 @@ class Activation {
   std::unique_ptr<ShadowSession> shadow_;
   std::unique_ptr<Supervision> supervision_;
   std::unique_ptr<Task> task_ = std::make_unique<Task>();
+  std::unique_ptr<Streams> streams_;
+  std::unique_ptr<ChirpProxy> chirp_;
+  std::unique_ptr<ErrandCall> update_hook_;
+  Visits visits_;
 
   std::string supervisor_id_;
   job::Account account_;
   job::JobSite site_;
   std::string manifest_;
-  std::optional<guard::JobSpec> spec_;  // until the job runs, to explain a failure
+  job::Course course_;
+  std::string hook_keyword_;
+  std::optional<guard::JobStatus> status_;  // of all its programs as one
+  std::optional<guard::JobSpec> spec_;      // until the job runs, to explain a failure
   guard::CpuAssignment cpus_;
   std::optional<bool> frozen_;
   guard::JobStatus seen_;  // only its phase, its warning and its notes
@@ -141,6 +186,7 @@ class Activation {
 
   loop::Timer contact_timer_;
   loop::Timer move_timer_;
+  loop::Timer park_timer_;
   loop::Timer reconnect_limit_;
 };
 

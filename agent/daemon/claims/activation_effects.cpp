@@ -31,6 +31,9 @@ void Activation::carry_out(job::Effect effect) {
     case job::Effect::fetch_input: return fetch_input();
     case job::Effect::await_cpus: return await_cpus();
     case job::Effect::start: return start();
+    case job::Effect::rest: return rest();
+    case job::Effect::run_exit_hook: return run_exit_hook();
+    case job::Effect::flush_streams: return streams_->flush([this] { handle({EventKind::flushed}); });
     case job::Effect::announce_start: return announce_start();
     case job::Effect::announce_resumption: return shadow_->update(resumption_update());
     case job::Effect::announce_exit:
@@ -54,6 +57,7 @@ void Activation::carry_out(job::Effect effect) {
     case job::Effect::report_exit: return report_exit();
     case job::Effect::report_failure: return report_failure();
     case job::Effect::drop_shadow:
+      connect_services(nullptr);
       shadow_.reset();
       if (life_.was_started && supervision_) supervision_->clear_parked();
       return;
@@ -62,6 +66,9 @@ void Activation::carry_out(job::Effect effect) {
                                      [this] { abandon("its shadow did not return within the lease"); });
       return owner_.shadow_lost();
     case job::Effect::finish:
+      connect_services(nullptr);
+      chirp_.reset();
+      update_hook_.reset();
       shadow_.reset();
       task_ = std::make_unique<Task>();
       contact_timer_ = {};
@@ -94,10 +101,20 @@ void Activation::fetch_input() {
   supervisor_id_ = request.id;
 
   shadow_->link().register_starter_info(starter_ad());
+  hook_keyword_ = job::hook_keyword(job_settings(), owner_.job);
+  life_.owes_exit_hook = !hook_keyword_.empty();
+  prepare_by_hook(job::Hook::Kind::prepare_before_transfer, [this] { transfer_input(); });
+}
+
+void Activation::transfer_input() {
+  std::string chirp_config = open_chirp();
+  if (life_.stage != job::Life::Stage::fetching) return;
   run_transfer(
-      [this](const job::TransferPeer& peer) {
-        return job::input_task(owner_.job, owner_.table.ad(owner_.slot), site_, peer,
-                               transfer_options(owner_.services, allocation()));
+      [this, chirp = std::move(chirp_config)](const job::TransferPeer& peer) {
+        job::WorkerTask task = job::input_task(owner_.job, owner_.table.ad(owner_.slot), site_, peer,
+                                               transfer_options(owner_.services, allocation()));
+        task.chirp_config = chirp;
+        return task;
       },
       [this](job::WorkerReport report) { on_input(std::move(report)); });
 }
@@ -107,7 +124,7 @@ void Activation::on_input(job::WorkerReport report) {
   if (report.outcome == job::WorkerReport::Outcome::done) {
     if (report.connected) shadow_->note_transfer(pool::LastTransfer::input);
     manifest_ = std::move(report.manifest);
-    return handle({EventKind::input_done});
+    return prepare_by_hook(job::Hook::Kind::prepare, [this] { await_start_time(); });
   }
   const bool may_be_explained =
       report.outcome == job::WorkerReport::Outcome::try_again && !supervision_->caught_up();
@@ -126,22 +143,35 @@ void Activation::await_cpus() {
 }
 
 void Activation::start() {
-  const Result<job::JobPlan> plan = make_plan();
+  const bool is_first = course_.attempt == 1;
+  if (is_first) course_ = job::Course::of(owner_.job);
+  const Result<job::JobPlan> plan = plan_program();
   if (!plan) return handle({EventKind::not_started, enforce(job::blame_for_plan(plan.error()))});
   // A job that a restarted daemon did not know of would run twice.
   if (const Result<> saved = owner_.save(); !saved)
     return handle({EventKind::not_started, enforce(job::blame_node(saved.error()))});
-  share_shadow();
+  if (is_first) share_shadow();
   assign_cpus(owner_.table.cpus_of(owner_.slot));
   spec_ = plan->final_spec(site_);
   spec_->guard.cpus = cpus_;
+  spec_->attempt = course_.attempt;
+  if (streams_ && course_.program == job::Course::Program::main) {
+    if (const Result<> lent = streams_->lend(supervision_->command(), *spec_); !lent)
+      return handle({EventKind::not_started, enforce(job::blame_node(lent.error()))});
+    life_.owes_streams = true;
+  }
+  if (is_first || streams_) park_services();
+  seen_.phase = guard::Phase::ready;
   supervision_->command().start_job(*spec_);
   if (frozen_ == true) supervision_->command().suspend();
 }
 
 void Activation::announce_start() {
   const guard::JobStatus& current = supervision_->status();
-  if (std::exchange(spec_, std::nullopt)) {
+  const bool is_news = std::exchange(spec_, std::nullopt).has_value();
+  if (is_news && course_.attempt > 1) return;  // the shadow knows of one start
+  if (is_news) {
+    run_update_hook();
     log::info("{}: started as {} {}", label(), current.account,
               current.cpus.empty() ? "without pinning" : "on CPUs " + allocation().cpus.to_string());
     ++owner_.table.status().counters.job_starts;
@@ -206,6 +236,8 @@ void Activation::report_exit() {
   const int wait_status = life_.has_exited ? status()->wait_status : 0;
   classad::Ad update = latest_update();
   update.update(output_result_);
+  if (!life_.has_exited) update.erase("JobState");
+  connect_services(nullptr);
   pool::ExitReason reason = pool::ExitReason::exited;
   if (life_.fate.stop != job::Stop::none) {
     reason = pool::ExitReason::evicted;
@@ -220,6 +252,7 @@ void Activation::report_exit() {
 
 void Activation::report_failure() {
   if (life_.has_exited) shadow_->update(latest_update());
+  connect_services(nullptr);
   const job::Hold& failure = *life_.fate.failure;
   shadow_->report_failure(
       {failure.reason, failure.code, failure.subcode, owner_.table.builder().full_name(owner_.slot.name)},
@@ -227,7 +260,9 @@ void Activation::report_failure() {
 }
 
 void Activation::send_update() {
-  if (shadow_ && life_.stage == job::Life::Stage::running) shadow_->update(latest_update());
+  if (life_.stage != job::Life::Stage::running) return;
+  run_update_hook();
+  if (shadow_) shadow_->update(latest_update());
 }
 
 void Activation::run_transfer(std::function<job::WorkerTask(const job::TransferPeer&)> make_task,
@@ -284,7 +319,12 @@ Result<job::JobPlan> Activation::make_plan() {
 }
 
 classad::Ad Activation::latest_update() const {
-  classad::Ad update = status() != nullptr ? shadow_update(*status()) : classad::Ad();
+  classad::Ad update = chirp_ ? chirp_->delayed_attributes() : classad::Ad();
+  if (status() != nullptr) update.update(shadow_update(*status()));
+  for (const char* name : {"PreExitBySignal", "PreExitCode", "PreExitSignal", "PostExitBySignal",
+                           "PostExitCode", "PostExitSignal"}) {
+    if (const classad::Expr* value = owner_.job.find(name)) update.set(name, *value);
+  }
   update.update(assignments());
   return update;
 }

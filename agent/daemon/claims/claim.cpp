@@ -263,6 +263,19 @@ void Claim::reconnect(const pool::ReconnectRequest& request, pool::ReconnectRepl
   }
 }
 
+void Claim::visit(const pool::VisitRequest& request, pool::VisitReply reply) {
+  if (request.run != supervisor_id()) return reply.refuse(fail("the job has ended"));
+  activation_->visit(request, std::move(reply));
+}
+
+pool::ClaimRequest Claim::successor(const wire::ClaimId& id, const pool::CoalesceRequest& request) const {
+  return {.claim = id,
+          .job = request.job,
+          .schedd_address = schedd_address_,
+          .alive_interval = std::chrono::seconds(alive_interval_),
+          .peer = request.peer};
+}
+
 policy::Seconds Claim::lease() const {
   const policy::Seconds asked = job_.integer("JobLeaseDuration").value_or(0);
   const policy::Seconds interval =

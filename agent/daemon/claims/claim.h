@@ -45,6 +45,10 @@ class Claim final : public Tenant {
   void renew_lease();
   Result<> locate(const pool::LocateRequest& request);
   void reconnect(const pool::ReconnectRequest& request, pool::ReconnectReply reply);
+  void visit(const pool::VisitRequest& request, pool::VisitReply reply);
+  // For a new claim of the same schedd.
+  pool::ClaimRequest successor(const wire::ClaimId& id, const pool::CoalesceRequest& request) const;
+  bool is_idle() const { return !activation_; }
 
   bool is_local() const override { return false; }
   std::string supervisor_id() const override { return activation_ ? activation_->supervisor_id() : ""; }

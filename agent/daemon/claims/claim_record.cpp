@@ -23,6 +23,17 @@ constexpr auto kActivationFields = [](auto& record, auto& field) {
     part("failure_code", failure.code);
     part("failure_subcode", failure.subcode);
   });
+  field("hook_keyword", record.hook_keyword);
+  field("program", record.course.program);
+  field("attempt", record.course.attempt);
+  field("has_post", record.course.has_post);
+  field("owes_checkpoint", record.course.owes_checkpoint);
+  field("main_wait_status", record.course.main_wait_status);
+  field("start_time", record.course.start_time);
+  field("wall_seconds", record.course.wall_seconds);
+  field("user_seconds", record.course.user_seconds);
+  field("system_seconds", record.course.system_seconds);
+  field("peak_memory", record.course.peak_memory_bytes);
 };
 
 constexpr auto kClaimFields = [](auto& record, auto& field) {

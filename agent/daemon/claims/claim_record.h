@@ -6,6 +6,7 @@
 
 #include "agent/job/job_ad.h"
 #include "agent/job/life.h"
+#include "agent/job/running/course.h"
 #include "probes/base/fields.h"
 #include "slots/policy/moment.h"
 
@@ -16,6 +17,8 @@ struct ActivationRecord {
   job::JobSite site = {.transfers_files = false};
   std::string manifest;
   job::Fate fate;
+  job::Course course;
+  std::string hook_keyword;
 };
 
 struct ClaimRecord {

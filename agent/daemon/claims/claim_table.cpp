@@ -217,14 +217,67 @@ void ClaimTable::serve_waiting() {
     return true;
   });
   displacing_.remove_if([this](Applicant& applicant) {
-    const bool waits = std::ranges::any_of(applicant.displaced, [this](const std::string& name) {
-      const Slot* slot = table_.find(name);
-      return slot != nullptr && slot->state.state() == policy::State::preempting;
-    });
-    if (waits) return false;
+    if (any_is_leaving(applicant.displaced)) return false;
     if (const Result<> outcome = consider(applicant); !outcome) refuse(applicant, outcome.error());
     return true;
   });
+  merging_.remove_if([this](Merger& merger) {
+    if (any_is_leaving(merger.displaced)) return false;
+    Slot* parent = table_.find(merger.parent);
+    const Result<pool::ClaimedSlot> part =
+        parent != nullptr && table_.status().is_open() && merger.reply.is_awaited()
+            ? grant_part(*parent, merger.request, merger.request.claim)
+            : fail("the node takes no jobs now");
+    if (part) {
+      merger.reply.accept(*part);
+      return true;
+    }
+    log::info("{}: refused a claim for condor_now: {}", merger.parent, part.error().message);
+    merger.reply.refuse({part.error().message});
+    daemon_core_->retire_claim(merger.request.claim);
+    return true;
+  });
+}
+
+bool ClaimTable::any_is_leaving(const std::vector<std::string>& slots) {
+  return std::ranges::any_of(slots, [this](const std::string& name) {
+    const Slot* slot = table_.find(name);
+    return slot != nullptr && slot->state.state() == policy::State::preempting;
+  });
+}
+
+void ClaimTable::coalesce(pool::CoalesceRequest request, pool::CoalesceReply reply) {
+  std::vector<Claim*> claims;
+  std::string parent;
+  for (const wire::ClaimId& id : request.claims) {
+    Claim* claim = find_claim(id);
+    if (claim == nullptr) return reply.refuse(fail("one of the slots is not claimed"));
+    const std::string& name = claim->slot().name;
+    const slots::SlotSpec* spec = table_.manager().spec_of(name);
+    if (spec == nullptr || !spec->partitionable || (!parent.empty() && spec->name != parent))
+      return reply.refuse(fail("the slots are not dynamic ones of one partitionable slot"));
+    if (!claim->is_idle()) return reply.refuse({name + " still has a job", EAGAIN});
+    parent = spec->name;
+    claims.push_back(claim);
+  }
+  Merger merger{claims.front()->successor(daemon_core_->new_claim(), request), std::move(reply), parent};
+  for (Claim* claim : claims) {
+    merger.displaced.push_back(claim->slot().name);
+    claim->release();
+  }
+  merging_.push_back(std::move(merger));
+}
+
+Result<std::string> ClaimTable::current_run(const wire::ClaimId& id) {
+  const Claim* claim = find_claim(id);
+  if (claim == nullptr || claim->supervisor_id().empty()) return fail("no job runs on the claim");
+  return claim->supervisor_id();
+}
+
+void ClaimTable::visit_job(pool::VisitRequest request, pool::VisitReply reply) {
+  Claim* claim = find_claim(request.claim);
+  if (claim == nullptr) return reply.refuse(fail("the job has ended"));
+  claim->visit(request, std::move(reply));
 }
 
 void ClaimTable::on_claim_ended(const wire::ClaimId& id, const std::string& schedd) {

@@ -38,6 +38,9 @@ class ClaimTable : public pool::CommandHandler {
   void continue_claim(const wire::ClaimId& id) override;
   Result<> locate_job(const pool::LocateRequest& request) override;
   void reconnect_job(pool::ReconnectRequest request, pool::ReconnectReply reply) override;
+  void coalesce(pool::CoalesceRequest request, pool::CoalesceReply reply) override;
+  Result<std::string> current_run(const wire::ClaimId& id) override;
+  void visit_job(pool::VisitRequest request, pool::VisitReply reply) override;
 
  protected:
   // The ids with which the slot can be claimed, or its claim preempted. There is at least one.
@@ -58,6 +61,14 @@ class ClaimTable : public pool::CommandHandler {
     std::vector<std::string> displaced;  // dynamic slots that must go first
   };
 
+  struct Merger {
+    pool::ClaimRequest request;
+    pool::CoalesceReply reply;
+    std::string parent;
+    std::vector<std::string> displaced;
+  };
+
+  bool any_is_leaving(const std::vector<std::string>& slots);
   Claim* find_claim(const wire::ClaimId& id);
   Slot* slot_offered_as(const wire::ClaimId& id);
   void withdraw_offers(const std::string& slot);
@@ -77,6 +88,7 @@ class ClaimTable : public pool::CommandHandler {
   std::map<std::string, std::vector<wire::ClaimId>> offers_;  // by slot
   std::map<std::string, Applicant> challengers_;              // by slot
   std::list<Applicant> displacing_;
+  std::list<Merger> merging_;
   std::list<pool::ScheddCall> releases_;
   std::function<void()> when_released_;
   loop::Timer leaving_;

@@ -45,6 +45,12 @@ void ShadowSession::announce_exit() {
   in_turn({false, [this] { link_->notify(event_of_type("ActivationExecutionExit")); }});
 }
 
+void ShadowSession::announce_checkpoint(int number, bool is_saved) {
+  classad::Ad event = event_of_type(is_saved ? "SuccessfulCheckpoint" : "FailedCheckpoint");
+  event.set("CheckpointNumber", number);
+  in_turn({true, [this, event] { link_->notify(event); }});
+}
+
 void ShadowSession::update(classad::Ad usage) {
   in_turn({false, [this, ad = std::move(usage)] { link_->update_job(ad, counts_as_contact()); }});
 }

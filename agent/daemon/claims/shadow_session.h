@@ -32,6 +32,7 @@ class ShadowSession {
 
   void announce_start(loop::Duration delay);
   void announce_exit();
+  void announce_checkpoint(int number, bool is_saved);
   void update(classad::Ad usage);
   void ping();
   void report_exit(int wait_status, pool::ExitReason reason, classad::Ad update, std::function<void()> done);

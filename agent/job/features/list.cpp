@@ -18,6 +18,11 @@ namespace startd::job {
   FEATURE(limits)                \
   FEATURE(address_space)         \
   FEATURE(primary_group)         \
+  FEATURE(chirp)                 \
+  FEATURE(checkpoints)           \
+  FEATURE(deferral)              \
+  FEATURE(job_hooks)             \
+  FEATURE(visits)                \
   FEATURE(manifest)              \
   FEATURE(wrapper)
 

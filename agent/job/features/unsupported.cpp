@@ -15,24 +15,10 @@ std::vector<Feature> unsupported() {
        .not_needed = R"ad(TARGET.WantDocker =!= true && TARGET.WantContainer =!= true && )ad"
                      R"ad((eval("TARGET.DockerImage") ?: "") =?= "" && )ad"
                      R"ad((eval("TARGET.ContainerImage") ?: "") =?= "")ad"},
-      // A job that runs in place writes to the very files that a stream would go to.
-      {.name = "streaming of input or output",
-       .not_needed =
-           R"ad((TARGET.StreamIn =!= true && TARGET.StreamOut =!= true && TARGET.StreamErr =!= true || )ad"
-           R"ad((TARGET.ShouldTransferFiles == "NO") =?= true || )ad"
-           R"ad((TARGET.ShouldTransferFiles == "YES") =!= true && )ad"
-           R"ad((TARGET.FileSystemDomain == MY.FileSystemDomain) =?= true))ad"},
-      {.name = "chirp", .not_needed = "TARGET.WantIOProxy =!= true"},
       {.name = "credentials",
        .not_needed = R"ad(TARGET.SendCredential =!= true && (TARGET.OAuthServicesNeeded ?: "") =?= "" && )ad"
                      R"ad(TARGET.x509userproxysubject =?= undefined && )ad"
                      R"ad((eval("TARGET.x509userproxy") ?: "") =?= "")ad"},
-      {.name = "self-checkpointing",
-       .not_needed =
-           R"ad(TARGET.WantFTOnCheckpoint =!= true && TARGET.SuccessCheckpointExitBySignal =!= true && )ad"
-           R"ad(eval("TARGET.SuccessCheckpointExitCode") =?= undefined)ad"},
-      {.name = "deferred starts", .not_needed = R"ad(eval("TARGET.DeferralTime") =?= undefined)ad"},
-      {.name = "interactive jobs", .not_needed = "TARGET.InteractiveJob =!= true"},
       {.name = "encrypted execute folders", .not_needed = "TARGET.EncryptExecuteDirectory =!= true"},
   };
 }

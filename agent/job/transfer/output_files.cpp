@@ -8,6 +8,7 @@
 #include <set>
 
 #include "agent/job/names.h"
+#include "agent/job/transfer/checkpoint_manifest.h"
 #include "agent/job/transfer/manifest.h"
 #include "agent/job/transfer/manifest_folder.h"
 #include "agent/job/transfer/remaps.h"
@@ -20,7 +21,8 @@ namespace {
 constexpr std::size_t kMaxNotes = 10;
 
 bool is_our_file(std::string_view name) {
-  return name == kJobAdFile || name == kMachineAdFile || name == kReplacementFile ||
+  return name == kJobAdFile || name == kMachineAdFile || name == kChirpFile ||
+         name.starts_with(kCheckpointManifestPrefix) || name == kReplacementFile ||
          name == kPluginInputFile || name == kPluginOutputFile;
 }
 
@@ -196,6 +198,8 @@ class OutputFinder {
 
   // The shadow applies every remap that is not to a URL.
   std::string url_for(const std::string& source) const {
+    if (task_.end.cause == JobEnd::Cause::checkpointed)
+      return checkpoint_url(task_.job, task_.end.checkpoint_number, source);
     if (!is_final_) return "";
     std::string target;
     if (destination_.empty()) {
@@ -234,19 +238,24 @@ class OutputFinder {
 
 bool transfers_output(const classad::Ad& job, const JobSite& site, const JobEnd& end) {
   return site.transfers_files &&
-         (end.cause == JobEnd::Cause::exited ||
+         (end.cause != JobEnd::Cause::evicted ||
           equals_nocase(job.string("WhenToTransferOutput").value_or(""), "ON_EXIT_OR_EVICT"));
 }
 
 bool is_final_transfer(const classad::Ad& job, const JobEnd& end) {
+  if (end.cause == JobEnd::Cause::checkpointed) return false;
   return end.cause == JobEnd::Cause::exited || !job.boolean("SpoolOnEvict").value_or(true);
 }
 
 std::optional<std::vector<std::string>> listed_outputs(const classad::Ad& job, const JobSite& site,
                                                        const JobEnd& end) {
   const bool has_failed = missed_success(job, end);
-  if (!has_failed && !job.string("TransferOutput")) return std::nullopt;
-  std::vector<std::string> names = file_list(job, has_failed ? "FailureFiles" : "TransferOutput");
+  const bool lists_checkpoint = end.cause == JobEnd::Cause::checkpointed && job.string("TransferCheckpoint");
+  const char* const list = has_failed         ? "FailureFiles"
+                           : lists_checkpoint ? "TransferCheckpoint"
+                                              : "TransferOutput";
+  if (!has_failed && !job.string(list)) return std::nullopt;
+  std::vector<std::string> names = file_list(job, list);
   const StreamNames streams = stream_names(job, site);
   for (const std::string& stream : {streams.output, streams.error}) {
     if (!stream.empty()) names.push_back(stream);

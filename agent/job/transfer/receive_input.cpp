@@ -77,7 +77,8 @@ class InputReceiver {
     if (!write_error_ && size > kMiB && size > sandbox_.disk().free_bytes)
       write_error_ = system_error(ENOSPC, printable(name));
     Fd file;
-    if (!write_error_ && mode != transfer::kUnreadableMode && name != kJobAdFile && name != kMachineAdFile) {
+    if (!write_error_ && mode != transfer::kUnreadableMode && name != kJobAdFile && name != kMachineAdFile &&
+        name != kChirpFile) {
       Result<Fd> created = sandbox_.create_file(name);
       if (check(created)) file = *std::move(created);
     }

@@ -8,6 +8,8 @@
 #include <csignal>
 
 #include "agent/job/names.h"
+#include "agent/job/running/errand.h"
+#include "agent/job/transfer/checkpoint_manifest.h"
 #include "agent/job/transfer/manifest.h"
 #include "agent/job/transfer/manifest_folder.h"
 #include "agent/job/transfer/receive_input.h"
@@ -33,6 +35,8 @@ Result<wire::BlockingStream> connect_to_shadow(const WorkerTask& task, int comma
 
 Result<> write_ads(const TransferContext& context) {
   TRY(context.sandbox.replace_file(kJobAdFile, context.task.job_ad_text));
+  if (!context.task.chirp_config.empty())
+    TRY(write_all(TRY(context.sandbox.create_file(kChirpFile)).get(), context.task.chirp_config));
   return context.sandbox.replace_file(kMachineAdFile, context.task.machine_ad_text);
 }
 
@@ -57,6 +61,10 @@ Result<MaybeFailure> prepare_sandbox(const TransferContext& context, WorkerRepor
   if (!stream) return std::nullopt;
 
   if (MaybeFailure failure = TRY(receive_input(*stream, context))) return failure;
+  if (task.job.contains("CheckpointDestination")) {
+    if (const Result<> whole = verify_checkpoint(context.sandbox); !whole)
+      return TransferFailure{.hold = {0, 0, "its checkpoint is damaged: " + whole.error().message}};
+  }
   add_to_manifest_folder(context, "in", report);
   if (task.job.string("TransferOutput")) return std::nullopt;
   const Result<Manifest> manifest = Manifest::take(context.sandbox);
@@ -106,8 +114,33 @@ std::string spooled_names(const std::vector<OutputFile>& files) {
   return join(names, ",");
 }
 
+// The shadow replaces the last checkpoint in the spool only once it has all of this one.
+Result<MaybeFailure> send_checkpoint(const TransferContext& context, WorkerReport& report) {
+  const WorkerTask& task = context.task;
+  OutputFiles output = find_output_files(context.sandbox, task, "");
+  report.notes = output.notes;
+  const auto cannot_read = [](const Error& why) {
+    return TransferFailure{.hold = {hold_code::kSenderFailed, why.code, "cannot read " + why.message}};
+  };
+  if (output.problem) return cannot_read(*output.problem);
+  std::string manifest;
+  if (task.job.contains("CheckpointDestination")) {
+    Result<OutputFile> file =
+        write_checkpoint_manifest(context.sandbox, output.files, task.end.checkpoint_number);
+    if (!file) return cannot_read(file.error());
+    manifest = file->name;
+    output.files.push_back(*std::move(file));
+  }
+  Result<wire::BlockingStream> stream = connect_to_shadow(task, transfer::kDownloadCommand);
+  report.connected = static_cast<bool>(stream);
+  Result<MaybeFailure> sent = stream ? send_output(*stream, output, context) : stream.error();
+  if (!manifest.empty()) (void)context.sandbox.remove_file(manifest);
+  return sent;
+}
+
 Result<MaybeFailure> return_output(const TransferContext& context, WorkerReport& report) {
   const WorkerTask& task = context.task;
+  if (task.end.cause == JobEnd::Cause::checkpointed) return send_checkpoint(context, report);
   if (task.options.has_wrapper) {
     if (MaybeFailure failure = wrapper_failure(context.sandbox)) return failure;
   }
@@ -194,6 +227,7 @@ int run_worker(Fd socket) {
   Channel channel(std::move(socket));
   const Result<ChannelMessage> request = channel.receive_blocking();
   if (!request) return 1;
+  if (is_errand(request->fields)) return run_errand(channel, request->fields);
   end_with_channel(channel.fd(), true);
   if (is_readable(channel.fd())) return 1;
 

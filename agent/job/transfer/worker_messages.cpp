@@ -141,6 +141,7 @@ constexpr auto kTaskFields = [](auto& task, auto& field) {
   field("transfers_files", task.site.transfers_files);
   field("job_ad", task.job_ad_text);
   field("machine_ad", task.machine_ad_text);
+  field("chirp_config", task.chirp_config);
   converted_field(field, "job", task.job, classad::to_new_syntax, read_transfer_attributes);
   field("requested_disk", task.requested_disk_bytes);
   field("address", task.peer.address);
@@ -148,6 +149,8 @@ constexpr auto kTaskFields = [](auto& task, auto& field) {
   field("session", task.peer.session.id);
   field("secret", task.peer.session.secret);
   flag_field(field, "evicted", task.end.cause, JobEnd::Cause::evicted);
+  flag_field(field, "checkpointed", task.end.cause, JobEnd::Cause::checkpointed);
+  field("checkpoint_number", task.end.checkpoint_number);
   field("wait_status", task.end.wait_status);
   field("pid", task.end.pid);
   field("manifest", task.manifest);

@@ -14,6 +14,7 @@ namespace startd::job {
 namespace {
 
 constexpr std::string_view kTransferAttributes =
+    "CheckpointDestination GlobalJobId TransferCheckpoint "
     "ClusterId Cmd Env EnvDelim Environment Err FailureFiles Iwd JobSuccessExitBySignal JobSuccessExitCode "
     "JobSuccessExitSignal LowSpeedLimit LowSpeedTime ManifestDesired ManifestDir Out OutputDestination "
     "PreserveRelativePaths ProcId SpoolOnEvict StreamErr StreamOut TransferInputRemaps TransferIntermediate "
@@ -71,7 +72,8 @@ bool needs_output_task(const classad::Ad& job, const JobSite& site, const JobEnd
   if (end.cause == JobEnd::Cause::exited && (options.has_wrapper || end.dumped_core())) return true;
   if (!transfers_output(job, site, end)) return false;
   const std::optional<std::vector<std::string>> names = listed_outputs(job, site, end);
-  return !names || !names->empty() || !manifest_folder(job).empty();
+  return end.cause == JobEnd::Cause::checkpointed || !names || !names->empty() ||
+         !manifest_folder(job).empty();
 }
 
 bool JobEnd::dumped_core() const { return WIFSIGNALED(wait_status) && WCOREDUMP(wait_status); }

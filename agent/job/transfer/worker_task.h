@@ -42,8 +42,9 @@ struct TransferOptions {
 
 struct JobEnd {
   enum class Cause {
-    exited,   // by itself, also by a signal that we did not send
-    evicted,  // asked to stop gracefully; for a job that was killed at once, transfer nothing
+    exited,        // by itself, also by a signal that we did not send
+    evicted,       // asked to stop gracefully; for a job that was killed at once, transfer nothing
+    checkpointed,  // it will be started again
   };
 
   bool dumped_core() const;
@@ -51,6 +52,7 @@ struct JobEnd {
   Cause cause = Cause::exited;
   int wait_status = 0;
   pid_t pid = 0;  // as the job saw it, to find core.<pid>; 0 if unknown
+  int checkpoint_number = 0;
 };
 
 // Make one with the functions below.
@@ -65,6 +67,7 @@ struct WorkerTask {
   JobSite site;
   std::string job_ad_text;      // for .job.ad
   std::string machine_ad_text;  // for .machine.ad
+  std::string chirp_config;     // for .chirp.config; empty for none
   classad::Ad job;              // only the attributes that govern transfers
   TransferPeer peer;
   TransferOptions options;

@@ -19,7 +19,14 @@ constexpr int kRegisterJobInfo = -81;
 constexpr int kUserLog = 284;
 constexpr int kGetSessionInfo = 288;
 constexpr int kEventNotification = 304;
+// These two stand for other numbers, in the bookmark.
+constexpr int kAnyCall = 10000;
+constexpr int kUserLogText = 10001;
+
+constexpr int kGenericEvent = 8;
 constexpr int kRemoteErrorEvent = 21;
+
+bool may_have_long_answer(int call) { return call == kGetJobInfo || call == kAnyCall; }
 
 constexpr std::chrono::microseconds kFirstTransferPause{500};
 constexpr std::string_view kTransferringInput = "TransferringInput";
@@ -93,15 +100,15 @@ Result<std::unique_ptr<ShadowLink>> ShadowLink::resume(loop::EventLoop& loop, st
   if (shared.size() != 2) return fail("no connection was kept");
   const Resumption at = TRY(read_bookmark(shared[1], shared[0]));
   if (at.last_call == kJobExit || at.last_call == kUserLog) return Error{"the job is reported", EALREADY};
-  if (at.last_call == kGetJobInfo && at.assumes_short_answer)
+  if (may_have_long_answer(at.last_call) && at.assumes_short_answer)
     return fail("the connection was left in the middle of a long answer");
   auto link = std::make_unique<ShadowLink>(std::make_unique<Connection>(loop, std::move(shared[0])));
   link->connection_->resume(at.cipher);
   link->bookmark_ = std::move(shared[1]);
-  if (at.awaits_answer) {
+  if (at.awaits_answer && at.last_call != kUserLogText) {
     link->calls_.push_back({at.last_call, MessageWriter(), Answer::bare_result});
     link->connection_->set_deadline(link->patience_);
-    if (at.last_call == kGetJobInfo) link->expect_long_answer();
+    if (may_have_long_answer(at.last_call)) link->expect_long_answer();
   }
   return link;
 }
@@ -160,6 +167,23 @@ void ShadowLink::ask_about_transfer(LastTransfer last, std::function<void()> don
   enqueue({.number = kGetJobInfo, .request = call_of(kGetJobInfo), .done = on_answer});
 }
 
+void ShadowLink::call(MessageWriter request, Done<RemoteAnswer> done) {
+  enqueue({.number = kAnyCall,
+           .request = std::move(request),
+           .done = [this, report = std::move(done)](Result<MessageReader> rest) {
+             if (!report) return;
+             rest ? report(RemoteAnswer{last_result_, *std::move(rest)}) : report(rest.error());
+           }});
+}
+
+void ShadowLink::log_text(std::string_view text, Done<> done) {
+  classad::Ad event;
+  event.set("MyType", "GenericEvent");
+  event.set("EventTypeNumber", kGenericEvent);
+  event.set("Info", text);
+  enqueue(kUserLogText, call_of(kUserLog).ad(event), Answer::none, std::move(done));
+}
+
 void ShadowLink::job_exit(int wait_status, ExitReason reason, const classad::Ad& update, Done<> done) {
   enqueue(kJobExit, call_of(kJobExit).integer(wait_status).integer(static_cast<int>(reason)).ad(update),
           Answer::result_or_errno, std::move(done));
@@ -199,7 +223,7 @@ void ShadowLink::start_next() {
   connection_->set_deadline(patience_);
   if (bookmark_)
     place_bookmark(bookmark_, *connection_, calls_.front().number, calls_.front().request.data().size());
-  if (bookmark_ && calls_.front().number == kGetJobInfo) expect_long_answer();
+  if (bookmark_ && may_have_long_answer(calls_.front().number)) expect_long_answer();
   connection_->send(std::exchange(calls_.front().request, MessageWriter()));
   if (calls_.front().answer == Answer::none) connection_->when_sent([this] { complete(MessageReader("")); });
 }
@@ -216,6 +240,7 @@ void ShadowLink::on_answer(MessageReader answer) {
   if (calls_.empty() || calls_.front().answer == Answer::none || !result) {
     return close(fail("the shadow spoke out of turn"));
   }
+  last_result_ = *result;
   if (*result >= 0 || calls_.front().answer == Answer::bare_result) return complete(std::move(answer));
   const auto code = static_cast<int>(answer.integer().value_or(0));
   complete(system_error(code, fmt::format("the shadow refused call {}", calls_.front().number)));
@@ -223,7 +248,8 @@ void ShadowLink::on_answer(MessageReader answer) {
 
 void ShadowLink::complete(Result<MessageReader> answer) {
   const auto done = std::move(calls_.front().done);
-  const bool was_too_long = calls_.front().number == kGetJobInfo && !std::exchange(answer_is_noted_, false);
+  const bool was_too_long =
+      may_have_long_answer(calls_.front().number) && !std::exchange(answer_is_noted_, false);
   calls_.pop_front();
   if (bookmark_ && was_too_long) place_bookmark(bookmark_, *connection_, 0, 0);
   start_next();

@@ -34,6 +34,12 @@ struct JobFailure {
 // The file transfer that a shadow made last.
 enum class LastTransfer { unknown, input, output };
 
+// To a call that the shadow has carried out. `rest` is what follows the result.
+struct RemoteAnswer {
+  std::int64_t result = 0;
+  wire::MessageReader rest;
+};
+
 class ShadowLink {
  public:
   template <typename T = void>
@@ -69,6 +75,11 @@ class ShadowLink {
   // abort, so that the job runs again, and job_exit() makes it sleep for a second. This waits until it has,
   // and gives up quietly after half a minute.
   void await_transfer_end(LastTransfer last, std::function<void()> done);
+  // Any call that is answered by a result or an errno; `request` begins with its number. With up to 60 KiB
+  // each way, it does not keep the link from being resumed.
+  void call(wire::MessageWriter request, Done<RemoteAnswer> done);
+  // Writes a line to the job's user log. `done` only says that it was sent.
+  void log_text(std::string_view text, Done<> done);
   void job_exit(int wait_status, ExitReason reason, const classad::Ad& update, Done<> done = {});
   // Instead of job_exit(). The shadow does not answer, so `done` only says that all was written.
   void report_failure(const JobFailure& failure, Done<> done = {});
@@ -97,6 +108,7 @@ class ShadowLink {
   std::chrono::seconds patience_{1200};
   Fd bookmark_;  // once shared
   bool answer_is_noted_ = false;
+  std::int64_t last_result_ = 0;
   std::list<Call> calls_;  // the first has been sent
   std::function<void(const Error&)> on_closed_;
   loop::Timer ask_again_;

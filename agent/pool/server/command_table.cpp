@@ -32,6 +32,10 @@ std::span<const CommandSpec> all_commands() {
       {kContinueClaim, "CONTINUE_CLAIM", Level::daemon, kClaim, serve_claim_notice},
       {kMatchInfo, "MATCH_INFO", Level::negotiator, kClaim, serve_claim_notice},
       {kClassAdCommand, "CA_CMD", Level::write, kClaim, serve_reconnect},
+      {kCoalesceSlots, "COALESCE_SLOTS", Level::daemon, kClaim, serve_coalesce},
+      {kCreateJobOwnerSecSession, "CREATE_JOB_OWNER_SEC_SESSION", Level::daemon, kClaim, serve_owner_session},
+      {kStartSshd, "START_SSHD", Level::read, kPayload | kFromOwner, serve_visit},
+      {kStarterPeek, "STARTER_PEEK", Level::read, kPayload | kFromOwner, serve_visit},
 
       {kQueryStartdAds, "QUERY_STARTD_ADS", Level::read, kPayload | kToStartd, serve_query},
       {kQueryMultipleAds, "QUERY_MULTIPLE_ADS", Level::read, kPayload | kToStartd, serve_query},
@@ -89,6 +93,7 @@ std::span<const CommandSpec> all_commands() {
 bool CommandSpec::is_admitted_by(const Session& session) const {
   switch (session.kind) {
     case Session::Kind::claim: return (traits & kOnClaim) != 0;
+    case Session::Kind::owner: return (traits & kFromOwner) != 0;
     case Session::Kind::capability: return is_for(session.daemon);
     case Session::Kind::negotiated: return number == session.command;
   }

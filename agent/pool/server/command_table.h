@@ -31,6 +31,7 @@ struct CommandCall {
   bool peer_is_local;
   std::vector<Level> levels;  // with kAsksWho, those above READ that the peer has
   std::optional<wire::ClaimId> session_claim;
+  std::string session_run;  // as in Session
   Daemon addressee;
   Services& services;
   QueryQueue& queries;
@@ -43,10 +44,11 @@ struct CommandCall {
 struct CommandSpec {
   enum Traits : unsigned {
     kPayload = 1,
-    kOnClaim = 2,   // a claim's session admits it
-    kToStartd = 4,  // the startd's capability admits it
-    kToMaster = 8,  // the master's does
-    kAsksWho = 16,  // what it does depends on the peer's levels
+    kOnClaim = 2,     // a claim's session admits it
+    kToStartd = 4,    // the startd's capability admits it
+    kToMaster = 8,    // the master's does
+    kAsksWho = 16,    // what it does depends on the peer's levels
+    kFromOwner = 32,  // the session of a job's owner admits it
   };
 
   bool has_payload() const { return (traits & kPayload) != 0; }
@@ -73,6 +75,11 @@ Result<> serve_activate_claim(CommandCall& call);
 Result<> serve_deactivate_claim(CommandCall& call);
 Result<> serve_claim_notice(CommandCall& call);
 Result<> serve_reconnect(CommandCall& call);
+
+// job_commands.cpp
+Result<> serve_owner_session(CommandCall& call);
+Result<> serve_visit(CommandCall& call);
+Result<> serve_coalesce(CommandCall& call);
 
 // admin_commands.cpp
 Result<> serve_drain(CommandCall& call);

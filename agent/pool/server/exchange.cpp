@@ -95,7 +95,8 @@ Result<> Exchange::resume(const std::string& session_id) {
   Principal principal = session_->principal;
   principal.ip = principal_.ip;
   principal.hosts.reset();
-  authorize(session_->claim ? Level::daemon : command_->level, std::move(principal), std::nullopt);
+  authorize(session_->kind == Session::Kind::claim ? Level::daemon : command_->level, std::move(principal),
+            std::nullopt);
   return {};
 }
 
@@ -178,6 +179,7 @@ Result<> Exchange::run(wire::MessageReader payload) {
                    .peer_is_local = is_same_host(own_end().ip, principal_.ip),
                    .levels = server_.authorizer().levels_of(principal_),
                    .session_claim = session_ ? session_->claim : std::nullopt,
+                   .session_run = session_ ? session_->run : "",
                    .addressee = to_master ? Daemon::master : Daemon::startd,
                    .services = server_.services(),
                    .queries = server_.queries(),

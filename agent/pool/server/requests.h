@@ -39,6 +39,7 @@ class PendingReply {
   void finish(const wire::MessageWriter& answer);
   // Null if the peer has gone.
   std::unique_ptr<ShadowLink> continue_as_link(const wire::MessageWriter& answer);
+  std::unique_ptr<Connection> continue_as_connection(const wire::MessageWriter& answer);
 
  private:
   std::weak_ptr<Exchange> exchange_;
@@ -138,6 +139,40 @@ class ReconnectReply : public PendingReply {
   void refuse(std::string_view reason);
 };
 
+// condor_now: the claims end, and one new claim gets what the job asks of their resources.
+struct CoalesceRequest {
+  std::vector<wire::ClaimId> claims;  // at least one
+  classad::Ad job;
+  wire::Ip peer;
+};
+
+class CoalesceReply : public PendingReply {
+ public:
+  using PendingReply::PendingReply;
+  void accept(const ClaimedSlot& slot);
+  // With the code EAGAIN, the schedd asks again.
+  void refuse(const Error& why);
+};
+
+// From a tool that the schedd has let in as the owner of a job.
+struct VisitRequest {
+  enum class Purpose { tail, ssh };
+
+  Purpose purpose = Purpose::tail;
+  wire::ClaimId claim;
+  std::string run;  // as CommandHandler::current_run() gave it
+  classad::Ad details;
+};
+
+class VisitReply : public PendingReply {
+ public:
+  using PendingReply::PendingReply;
+  // Sends the answer, and gives the connection away for what follows. Null if the tool has gone.
+  [[nodiscard]] std::unique_ptr<Connection> accept(classad::Ad answer);
+  // With the code EAGAIN, the tool may ask again.
+  void refuse(const Error& why);
+};
+
 struct DrainRequest {
   enum class Speed { graceful, quick, fast };
   enum class Then { stay_drained, resume, exit, restart, reconfigure, startd_off };
@@ -203,6 +238,10 @@ class CommandHandler {
   // Succeeds if that job is here. A failure makes the shadow give the job up.
   virtual Result<> locate_job(const LocateRequest& request) = 0;
   virtual void reconnect_job(ReconnectRequest request, ReconnectReply reply) = 0;
+  virtual void coalesce(CoalesceRequest request, CoalesceReply reply) = 0;
+  // A name that no other run of a job has, of up to 64 letters, digits and signs other than # and ].
+  virtual Result<std::string> current_run(const wire::ClaimId& claim) = 0;
+  virtual void visit_job(VisitRequest request, VisitReply reply) = 0;
 
   // Gives the id by which the drain can be cancelled.
   virtual Result<std::string> drain(const DrainRequest& request) = 0;

@@ -5,6 +5,31 @@
 #include "agent/pool/wire/crypto.h"
 
 namespace startd::pool {
+namespace {
+
+constexpr std::string_view kOwnerMark = "#owner-";
+
+}  // namespace
+
+wire::ClaimId owner_ticket(const wire::ClaimId& claim, std::string_view run) {
+  const std::string id = fmt::format("{}{}{}", claim.session_id(), kOwnerMark, run);
+  return *wire::ClaimId::parse(fmt::format("{}#{}{}", id, claim.session_info(),
+                                           wire::to_hex(wire::hmac_sha256(claim.session().secret, id))));
+}
+
+std::optional<Session> SessionTable::resume_owner(std::string_view id) const {
+  constexpr std::size_t kLongestRun = 64;
+  const std::size_t mark = id.rfind(kOwnerMark);
+  const auto claim = mark == std::string_view::npos ? claims_.end() : claims_.find(id.substr(0, mark));
+  if (claim == claims_.end() || claim->second.expires) return std::nullopt;
+  const std::string_view run = id.substr(mark + kOwnerMark.size());
+  if (run.empty() || run.size() > kLongestRun) return std::nullopt;
+  return Session{.kind = Session::Kind::owner,
+                 .key = wire::session_key(owner_ticket(claim->second.id, run).session().secret),
+                 .principal = {.user = "job-owner@matchsession", .is_invited = true},
+                 .claim = claim->second.id,
+                 .run = std::string(run)};
+}
 
 SessionTable::Timed* SessionTable::find_timed(std::deque<Timed>& sessions, std::string_view id) {
   std::erase_if(sessions, [now = loop::Clock::now()](const Timed& each) { return each.expires <= now; });
@@ -31,7 +56,7 @@ std::optional<Session> SessionTable::resume(const std::string& id) {
     return session;
   }
   if (const Timed* const negotiated = find_timed(negotiated_, id)) return negotiated->session;
-  return std::nullopt;
+  return resume_owner(id);
 }
 
 void SessionTable::admit_claim(const wire::ClaimId& claim) {

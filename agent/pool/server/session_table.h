@@ -22,16 +22,21 @@ namespace startd::pool {
 enum class Daemon { startd, master };
 
 struct Session {
-  enum class Kind { claim, capability, negotiated };
+  enum class Kind { claim, capability, negotiated, owner };
 
   Kind kind = Kind::claim;
   std::string key;
   Principal principal;                 // without its address
-  std::optional<wire::ClaimId> claim;  // of a claim
+  std::optional<wire::ClaimId> claim;  // of a claim, or of a job's owner
+  std::string run;                     // the run of a job that its owner may visit
   Daemon daemon = Daemon::startd;      // of a capability
   bool was_seen_before = false;        // of a capability
   std::int64_t command = 0;            // the only one of a negotiated session
 };
+
+// What the owner of a job gets from the schedd, for condor_tail and condor_ssh_to_job. `run` names one run of
+// one job. The key follows from the claim's, so it needs no storing and tells nothing about that.
+wire::ClaimId owner_ticket(const wire::ClaimId& claim, std::string_view run);
 
 class SessionTable {
  public:
@@ -72,6 +77,7 @@ class SessionTable {
   };
 
   static Timed* find_timed(std::deque<Timed>& sessions, std::string_view id);
+  std::optional<Session> resume_owner(std::string_view id) const;
   void forget_old_claims();
 
   std::function<void(Daemon)> on_spent_;

@@ -46,10 +46,14 @@ inline constexpr int kDaemonsOffPeaceful = 484;
 inline constexpr int kRestartPeaceful = 485;
 inline constexpr int kDrainJobs = 512;
 inline constexpr int kCancelDrainJobs = 513;
+inline constexpr int kCoalesceSlots = 522;
 inline constexpr int kDirectAttach = 531;
 inline constexpr int kDeactivateClaimFinalTransfer = 561;
 inline constexpr int kAuthenticatedClassAdCommand = 1000;
 inline constexpr int kClassAdCommand = 1200;
+inline constexpr int kCreateJobOwnerSecSession = 1501;
+inline constexpr int kStartSshd = 1502;
+inline constexpr int kStarterPeek = 1503;
 
 inline constexpr int kDcConfigPersist = 60002;
 inline constexpr int kDcConfigRuntime = 60003;

@@ -29,6 +29,7 @@ class ExecutionContext {
   const Sandbox* sandbox() const { return ready_ ? &*sandbox_ : nullptr; }
   const PoolUser& user() const { return user_; }
   WorkerProcess& worker() { return worker_; }
+  bool has_mounts() const { return static_cast<bool>(mount_table_); }
 
   // Hides other CPUs from the job if it wants that, and else shows them again.
   void set_cpu_view(guard::GuardedJob& job);
@@ -39,7 +40,6 @@ class ExecutionContext {
   Result<> find_user(const LaunchRequest& request);
   Result<> enter_namespaces();
   pid_t outer_pid(pid_t pid) const;
-  bool has_mounts() const { return static_cast<bool>(mount_table_); }
   // Since the last call of either.
   bool mounts_have_changed();
   void accept_mounts_as_ours() { mounts_have_changed(); }

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <csignal>
 
@@ -16,6 +17,7 @@
 #include "agent/guard/tree_walk.h"
 #include "agent/root/supervisor/adoption.h"
 #include "agent/root/supervisor/execution_context.h"
+#include "agent/root/supervisor/helper_process.h"
 #include "agent/root/supervisor/job_record.h"
 #include "agent/root/supervisor/pacing.h"
 #include "agent/root/supervisor/protocol.h"
@@ -160,6 +162,12 @@ class Supervisor {
       return static_cast<int>(std::clamp<std::int64_t>(fields.integer(name).value_or(0), 0, INT32_MAX));
     };
     if (command == "start_worker" && message.fds.size() == 1) start_worker(std::move(message.fds[0]), fields);
+    if (message.fds.size() == 1) {
+      if (command == "start_helper") start_helper(std::move(message.fds[0]), fields.flag("guest"));
+      if (command == "lend_stream" && number("number") <= STDERR_FILENO)
+        lent_streams_[number("number")] = std::move(message.fds[0]);
+      if (command == "keep_more") more_kept_ = std::move(message.fds[0]);
+    }
     if (command == "start_job") start_job(fields);
     if (command == "sample" && !disk_walk_ && guard::monotonic_seconds() >= next_walk_) measure_disk();
     if (command == "keep") kept_ = std::move(message.fds);
@@ -197,6 +205,24 @@ class Supervisor {
     return context_.worker().start(std::move(socket), context_.user(), sandbox.path(), confinement);
   }
 
+  // If none can start, its socket closes.
+  void start_helper(Fd socket, bool is_guest) {
+    const Sandbox* sandbox = context_.sandbox();
+    if (sandbox == nullptr || (is_guest && status_.phase != guard::Phase::running)) return;
+    had_helpers_ = true;
+    if (is_guest && context_.has_mounts()) {
+      const Result<> given = give_login_shell(context_.user().account, *sandbox, setup_.policy.jobs_folder);
+      if (!given) guard::add_note(status_, given.error().message);
+    }
+    // A mask would narrow a cpuset after a move.
+    const bool has_cpuset = status_.enforcement != guard::Enforcement::affinity && !status_.cpus.empty();
+    const CpuSet cpus =
+        !is_guest || has_cpuset ? CpuSet() : guard::affinity_of(job_->main_pid()).value_or(status_.cpus);
+    const Result<> started =
+        fork_helper(setup_.worker, std::move(socket), context_.user(), is_guest ? &*job_ : nullptr, cpus);
+    if (!started) guard::add_note(status_, "cannot start a helper: " + started.error().message);
+  }
+
   void stop_worker() {
     context_.worker().stop();
     spare_worker();
@@ -229,6 +255,7 @@ class Supervisor {
     if (assignment_.request.adoption)
       return job_->adopt(assignment_.request.adoption->pid, std::move(adoptee_.process));
     context_.set_cpu_view(*job_);
+    const LentStreams streams(std::exchange(lent_streams_, {}));
     status_.pid = TRY(context_.fork_job(*job_, spec));
     TRY(job_->pin());
     job_->let_go();
@@ -268,12 +295,14 @@ class Supervisor {
         !std::exchange(changed_, false))
       return;
     std::vector<Fd> copies;
+    Fields fields = encode(status_);
     if (std::exchange(owes_kept_, false)) {
       for (const Fd& fd : kept_) copies.push_back(Fd::copy_of(fd.get()));
+      if (more_kept_) copies.push_back(Fd::copy_of(more_kept_.get()));
+      fields.add_flag("kept_more", static_cast<bool>(more_kept_));
     }
-    (void)link_->send(
-        encode(status_).add_integer("acknowledged", acknowledged_).add_list("obeys", kLaterCommands),
-        std::move(copies));
+    (void)link_->send(fields.add_integer("acknowledged", acknowledged_).add_list("obeys", kLaterCommands),
+                      std::move(copies));
   }
 
   // The link stays open but silent. Its end then tells the daemon that all is clean.
@@ -293,7 +322,7 @@ class Supervisor {
     remove_cgroup();
     disk_walk_.reset();
     // One that has done no task since may have been stopped or harmed by the job.
-    TRY(context_.clear(may_take_another() && worker_has_outlived_job_));
+    TRY(context_.clear(may_take_another() && worker_has_outlived_job_ && !had_helpers_));
     if (has_cgroup_) return fail("cannot remove the job's cgroup");
     remove_job_record(setup_.jobs_folder, assignment_.request.id);
     return {};
@@ -315,7 +344,10 @@ class Supervisor {
   bool finishing_ = false;
   bool released_ = false;  // by the daemon's command
   std::vector<Fd> kept_;
+  Fd more_kept_;
   bool owes_kept_ = false;
+  std::array<Fd, 3> lent_streams_;
+  bool had_helpers_ = false;
 
   Adoptee adoptee_;
   bool has_cgroup_ = false;

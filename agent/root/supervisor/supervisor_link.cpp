@@ -21,7 +21,9 @@ Result<std::pair<SupervisorLink, ChannelMessage>> SupervisorLink::create(const L
   auto [ours, theirs] = TRY(make_socket_pair());
   ChannelMessage message{encode(request).add("launch", "supervise"), {}};
   message.fds.push_back(std::move(theirs));
-  return std::pair{SupervisorLink(std::move(ours)), std::move(message)};
+  SupervisorLink link(std::move(ours));
+  link.later_commands_ = kLaterCommands;  // it is a fork of our own keeper
+  return std::pair{std::move(link), std::move(message)};
 }
 
 Result<SupervisorLink> SupervisorLink::reconnect(const std::string& jobs_folder, const std::string& id) {
@@ -38,7 +40,12 @@ Result<bool> SupervisorLink::pump() {
     if (!message && !arrived) return message.error();
     if (!message || !*message) return arrived;
     status_ = TRY(guard::decode_status((*message)->fields));
-    if (!(*message)->fds.empty()) kept_ = std::move((*message)->fds);
+    std::vector<Fd>& fds = (*message)->fds;
+    if (!fds.empty() && (*message)->fields.flag("kept_more")) {
+      more_kept_ = std::move(fds.back());
+      fds.pop_back();
+    }
+    if (!fds.empty()) kept_ = std::move(fds);
     later_commands_ = (*message)->fields.list("obeys");
     acknowledged_ = (*message)->fields.integer("acknowledged").value_or(0);
   }
@@ -62,6 +69,24 @@ void SupervisorLink::start_worker(Fd socket, const std::optional<guard::Guard>& 
   // Without a sequence number it needs no answer. The worker's own socket tells how it went.
   (void)channel_.send(fields, std::move(fds));
 }
+
+// Without a sequence number it needs no answer.
+void SupervisorLink::hand(std::string_view command, Fields fields, Fd fd) {
+  if (!obeys(command)) return log::error("a job's supervisor is too old for the command {}", command);
+  std::vector<Fd> fds;
+  fds.push_back(std::move(fd));
+  (void)channel_.send(fields.add("command", std::string(command)), std::move(fds));
+}
+
+void SupervisorLink::start_helper(Fd socket, bool guest) {
+  hand("start_helper", Fields().add_flag("guest", guest), std::move(socket));
+}
+
+void SupervisorLink::lend_stream(int number, Fd stream) {
+  hand("lend_stream", Fields().add_integer("number", number), std::move(stream));
+}
+
+void SupervisorLink::keep_more(Fd fd) { hand("keep_more", {}, std::move(fd)); }
 
 void SupervisorLink::start_job(const guard::JobSpec& spec) { send("start_job", encode(spec)); }
 

@@ -59,15 +59,21 @@ class SupervisorLink {
   // cleaned up. Its last status is delivered by an earlier call.
   Result<bool> pump();
   const guard::JobStatus& status() const { return status_; }
-  // status() reflects every command but start_worker(): after set_cpus(), the job has left its old CPUs.
+  // status() reflects every command that carries no socket: after set_cpus(), the job has left its old CPUs.
   bool caught_up() const { return status_.phase != guard::Phase::preparing && acknowledged_ == sent_; }
 
-  // A command that it does not obey is never sent. Until its first status, only those of 0.1.0 count.
+  // A command that it does not obey is never sent. After reconnect(), only those of 0.1.0 count
+  // until its first status.
   bool obeys(std::string_view command) const;
 
   // Ends any earlier worker first. While the job is not running, a guard holds the worker to its CPUs and
   // limits.
   void start_worker(Fd socket, const std::optional<guard::Guard>& guard = std::nullopt);
+  // One more worker, which ends after one task or with the job's processes. A `guest` is started only while
+  // the job runs, in its cgroup and namespaces, and its account has a login shell.
+  void start_helper(Fd socket, bool guest);
+  // For the next start_job(), whose spec must name no file for it. `number` is 0, 1 or 2.
+  void lend_stream(int number, Fd stream);
   void start_job(const guard::JobSpec& spec);
   // To the job's main process.
   void signal(int number);
@@ -81,6 +87,9 @@ class SupervisorLink {
   void keep(std::vector<Fd> fds);
   // What it kept for an earlier daemon. That comes with the first status after reconnect().
   std::vector<Fd> take_kept() { return std::exchange(kept_, {}); }
+  // The same for one descriptor that is replaced apart from those.
+  void keep_more(Fd fd);
+  Fd take_more_kept() { return std::move(more_kept_); }
   // Asks for fresh usage. Unasked, a status comes only when something else in it changes.
   void sample();
   // Ends job and worker, removes the sandbox and closes the link. Keep the link until !wants_write().
@@ -89,10 +98,12 @@ class SupervisorLink {
  private:
   explicit SupervisorLink(Fd socket) : channel_(std::move(socket)) {}
   void send(std::string_view command, Fields fields = {}, std::vector<Fd> fds = {});
+  void hand(std::string_view command, Fields fields, Fd fd);
 
   Channel channel_;
   guard::JobStatus status_;
   std::vector<Fd> kept_;
+  Fd more_kept_;
   std::vector<std::string> later_commands_;
   std::int64_t sent_ = 0;
   std::int64_t acknowledged_ = 0;

@@ -13,7 +13,7 @@ TEST_CASE("a job that needs what the node lacks is refused by name, and gets no 
   };
   for (const char* job :
        {"", R"(JobUniverse = 5; StreamOut = false; WantIOProxy = false; OAuthServicesNeeded = "")",
-        R"(StreamOut = true; ShouldTransferFiles = "NO")",
+        R"(StreamOut = true; WantIOProxy = true; DeferralTime = 5; SuccessCheckpointExitCode = 85)",
         R"(StreamOut = true; ShouldTransferFiles = "IF_NEEDED"; FileSystemDomain = "NFS")"}) {
     INFO(job);
     CHECK(obstacles_to(job).empty());
@@ -23,16 +23,9 @@ TEST_CASE("a job that needs what the node lacks is refused by name, and gets no 
       {"JobUniverse = 10", "universes"},
       {"WantDocker = true", "containers"},
       {"ContainerImage = \"a\"", "containers"},
-      {"StreamErr = true", "streaming"},
-      {R"(StreamErr = true; ShouldTransferFiles = "YES"; FileSystemDomain = "nfs")", "streaming"},
-      {R"(StreamIn = true; ShouldTransferFiles = "IF_NEEDED"; FileSystemDomain = "other")", "streaming"},
-      {"WantIOProxy = true", "chirp"},
       {"x509userproxy = \"/p\"", "credentials"},
       {"SendCredential = true", "credentials"},
       {"OAuthServicesNeeded = \"box\"", "credentials"},
-      {"SuccessCheckpointExitCode = 85", "self-checkpointing"},
-      {"DeferralTime = 5", "deferred"},
-      {"InteractiveJob = true", "interactive"},
       {"EncryptExecuteDirectory = true", "encrypted"}};
   for (const auto& [job, feature] : cases) {
     INFO(job);

@@ -32,7 +32,8 @@ Life life_at(LifeStage stage) {
   if (stage == LifeStage::restored) return restored_life({.may_reconnect = true});
   if (stage == LifeStage::ended) return life_after({described, input_done, placed, shadow_lost, exited});
   if (stage == LifeStage::pausing) return life_after({described, input_done, placed, exited, output_cut});
-  Life life;
+  if (stage == LifeStage::resting) return life_after({described, input_done, placed, program_ended});
+  Life life{.owes_exit_hook = stage == LifeStage::closing, .owes_streams = stage == LifeStage::flushing};
   for (const Kind kind : {described, input_done, placed, seen_running, exited, output_done, reported}) {
     if (life.stage != stage) advance(life, event_of(kind));
   }
@@ -42,7 +43,10 @@ Life life_at(LifeStage stage) {
 // A world that answers each effect only as the real one can, and checks what must never happen.
 class World {
  public:
-  explicit World(std::mt19937& random) : random_(random) {}
+  explicit World(std::mt19937& random) : random_(random) {
+    life_.owes_exit_hook = chance(2);
+    life_.owes_streams = chance(2);
+  }
 
   void run() {
     for (int step = 0; step < 200 && life_.stage != LifeStage::over; ++step)
@@ -65,6 +69,11 @@ class World {
       return feed(event_of(chance(5) ? Kind::abandoned : Kind::shadow_back));
     }
     if (alive_ && chance(2)) return feed(event_of(chance(3) ? Kind::seen_suspended : Kind::seen_running));
+    if (alive_ && life_.fate.stop == Stop::none && chance(4)) {
+      alive_ = false;
+      --starts_;
+      return feed(event_of(Kind::program_ended));
+    }
     if (std::exchange(alive_, false))
       return feed(
           event_of(life_.stage == LifeStage::starting && chance(4) ? Kind::not_started : Kind::exited));
@@ -104,7 +113,7 @@ class World {
       case Effect::fetch_input: awaited_ = Kind::input_done; break;
       case Effect::await_cpus: awaited_ = Kind::placed; break;
       case Effect::start:
-        CHECK(++starts_ == 1);
+        CHECK((++starts_ == 1 && !was_harmed_));
         alive_ = true;
         [[fallthrough]];
       case Effect::store: stored_ = life_.fate; break;
@@ -115,6 +124,15 @@ class World {
         was_harmed_ = true;
         break;
       case Effect::cancel_task: awaited_.reset(); break;
+      case Effect::rest: awaited_ = Kind::rested; break;
+      case Effect::run_exit_hook:
+        CHECK_FALSE(alive_);
+        awaited_ = Kind::closed;
+        break;
+      case Effect::flush_streams:
+        CHECK((!alive_ && life_.shadow == Life::Shadow::present));
+        awaited_ = Kind::flushed;
+        break;
       case Effect::pause: awaited_ = Kind::pause_over; break;
       case Effect::send_output:
         CHECK((life_.has_exited && life_.shadow == Life::Shadow::present));
@@ -125,7 +143,8 @@ class World {
         [[fallthrough]];
       case Effect::report_failure:
         CHECK_FALSE(std::exchange(last_report_, effect));  // once for each connection
-        CHECK((!alive_ && !life_.is_suspended && life_.shadow == Life::Shadow::present));
+        CHECK(
+            (!alive_ && !life_.is_suspended && !life_.owes_streams && life_.shadow == Life::Shadow::present));
         awaited_ = Kind::reported;
         break;
       case Effect::finish:
@@ -150,22 +169,40 @@ class World {
 }  // namespace
 
 TEST_CASE("every stage against every event") {
-  const std::vector<std::string> stages = split("prep fetch place start rest run end send pause rep over");
+  const std::vector<std::string> stages =
+      split("prep fetch place start rest run next close flush end send pause rep over");
   // A dot: it stays. The columns: described, input_done, placed, seen_running, seen_suspended, exited,
-  // not_started, output_done, output_cut, pause_over, reported, failed, stop_ordered, deactivated, abandoned,
-  // shadow_lost, shadow_back, supervisor_lost.
+  // not_started, program_ended, rested, closed, flushed, output_done, output_cut, pause_over, reported,
+  // failed, stop_ordered, deactivated, abandoned, shadow_lost, shadow_back, supervisor_lost.
   const std::vector<std::string> table = {
-      "fetch .     .     .   .   .    rep .   .     .    .    rep rep .    over over .    rep",
-      ".     place .     .   .   .    rep .   .     .    .    rep rep .    over over .    rep",
-      ".     .     start .   .   .    rep .   .     .    .    rep rep .    over over .    rep",
-      ".     .     .     run run send rep .   .     .    .    .   .   .    .    .    .    rep",
-      ".     .     .     run run end  end .   .     .    .    .   .   .    .    .    .    over",
-      ".     .     .     .   .   send rep .   .     .    .    .   .   .    .    .    .    rep",
-      ".     .     .     .   .   .    .   .   .     .    .    .   .   over over .    send over",
-      ".     .     .     .   .   .    rep rep pause .    .    rep .   .    over end  .    rep",
-      ".     .     .     .   .   .    rep .   .     send .    rep .   .    over end  send rep",
-      ".     .     .     .   .   .    .   .   .     .    over .   .   .    over end  send .",
-      ".     .     .     .   .   .    .   .   .     .    .    .   .   .    .    .    .    ."};
+      "fetch .     .     .   .   .    rep .    .     .    .    .   .     .    .    rep rep .    over over .  "
+      "  rep",
+      ".     place .     .   .   .    rep .    .     .    .    .   .     .    .    rep rep .    over over .  "
+      "  rep",
+      ".     .     start .   .   .    rep .    .     .    .    .   .     .    .    rep rep .    over over .  "
+      "  rep",
+      ".     .     .     run run send rep next .     .    .    .   .     .    .    .   .   .    .    .    .  "
+      "  rep",
+      ".     .     .     run run end  end next .     .    .    .   .     .    .    .   .   .    .    .    .  "
+      "  over",
+      ".     .     .     .   .   send rep next .     .    .    .   .     .    .    .   .   .    .    .    .  "
+      "  rep",
+      ".     .     .     .   .   .    rep .    start .    .    .   .     .    .    rep rep .    over .    .  "
+      "  rep",
+      ".     .     .     .   .   .    .   .    .     send .    .   .     .    .    .   .   .    .    .    .  "
+      "  .",
+      ".     .     .     .   .   .    .   .    .     .    send .   .     .    .    .   .   .    over end  .  "
+      "  .",
+      ".     .     .     .   .   .    .   .    .     .    .    .   .     .    .    .   .   over over .    "
+      "send over",
+      ".     .     .     .   .   .    rep .    .     .    .    rep pause .    .    rep .   .    over end  .  "
+      "  rep",
+      ".     .     .     .   .   .    rep .    .     .    .    .   .     send .    rep .   .    over end  "
+      "send rep",
+      ".     .     .     .   .   .    .   .    .     .    .    .   .     .    over .   .   .    over end  "
+      "send .",
+      ".     .     .     .   .   .    .   .    .     .    .    .   .     .    .    .   .   .    .    .    .  "
+      "  ."};
   for (std::size_t stage = 0; stage < stages.size(); ++stage) {
     const std::vector<std::string> row = split(table.at(stage));
     REQUIRE(row.size() == kKinds);

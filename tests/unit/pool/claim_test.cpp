@@ -59,6 +59,36 @@ TEST_CASE("a claim is answered later, with the parts that the schedd asked for")
   }
 }
 
+TEST_CASE("the owner of a job gets a key that serves only for visits to that run") {
+  ClaimRig rig;
+  const auto ask_for_key = [&](const std::string& id) {
+    classad::Ad request;
+    request.set("ClaimId", id);
+    const auto line = must(rig.call(1501, rig.claim));
+    line->send(MessageWriter().ad(request));
+    return must(line->receive().ad()).string("ClaimId");
+  };
+  CHECK_FALSE(ask_for_key("another"));
+  const wire::ClaimId key = must(wire::ClaimId::parse(ask_for_key(rig.claim.secret_text()).value_or("")));
+  CHECK(key.session().secret != rig.claim.session().secret);
+
+  const auto visit = must(rig.call(1503, key));
+  visit->send(MessageWriter().ad({}));
+  CHECK(must(visit->receive().ad()).string("ErrorString") == "visited run1");
+  CHECK_FALSE(rig.call(443, key));
+  CHECK_FALSE(rig.call(1501, key));
+  CHECK_FALSE(rig.call(1502, rig.claim));
+  CHECK_FALSE(rig.call(1500, rig.claim));  // which we do not serve
+
+  std::string forged = key.secret_text();
+  const auto other_run =
+      must(rig.call(1503, must(wire::ClaimId::parse(forged.replace(forged.find("run1"), 4, "run2")))));
+  other_run->send(MessageWriter().ad({}));
+  CHECK(other_run->closes());
+  rig.node->retire_claim(rig.claim);
+  CHECK_FALSE(rig.call(1503, key));
+}
+
 TEST_CASE("each claim command reaches its handler") {
   ClaimRig rig;
   for (const auto& [command, event] :

@@ -109,6 +109,11 @@ class Rig : public CommandHandler, public AdSource {
   void continue_claim(const wire::ClaimId&) override { events.emplace_back("continue"); }
   Result<> locate_job(const LocateRequest& request) override;
   void reconnect_job(ReconnectRequest request, ReconnectReply reply) override;
+  void coalesce(CoalesceRequest, CoalesceReply reply) override { reply.refuse(fail("no slots")); }
+  Result<std::string> current_run(const wire::ClaimId&) override { return "run1"; }
+  void visit_job(VisitRequest request, VisitReply reply) override {
+    reply.refuse(fail("visited {}", request.run));
+  }
   Result<std::string> drain(const DrainRequest& request) override;
   Result<> cancel_drain(const std::string& id, const std::string&) override {
     return fail("no drain {}", id);

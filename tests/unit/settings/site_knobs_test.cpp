@@ -62,8 +62,6 @@ TEST_CASE_METHOD(Site, "a restriction that we cannot apply turns away the jobs t
       {"STARTD_ENFORCE_DISK_LIMITS = 1", "[A = 1]"},
       {"CGROUP_MEMORY_LIMIT_POLICY = custom", "[A = 1]"},
       {"NAMED_CHROOT = A=/a", "[RequestedChroot = \"A\"]", "[A = 1]"},
-      {"Site_HOOK_PREPARE_JOB = /bin/x", "[HookKeyword = \"SITE\"]", "[HookKeyword = \"other\"]"},
-      {"STARTER_JOB_HOOK_KEYWORD = SITE\nSITE_HOOK_JOB_EXIT = /bin/x", "[A = 1]"},
       {"JOB_EXECUTION_TRANSFORM_a = COPY /x/ y\nJOB_EXECUTION_TRANSFORM_NAMES = a", "[A = 1]"},
   };
   for (const auto& [text, refused, taken] : cases) {
@@ -79,8 +77,7 @@ TEST_CASE_METHOD(Site, "a restriction that we cannot apply turns away the jobs t
     }
   }
   for (const std::string_view off :
-       {"SINGULARITY_JOB = false", "NO_JOB_NETWORKING = no",
-        "NAMED_CHROOT = A=/a\nSTARTD.NAMED_CHROOT =", "STARTER_JOB_HOOK_KEYWORD = SITE",
+       {"SINGULARITY_JOB = false", "NO_JOB_NETWORKING = no", "NAMED_CHROOT = A=/a\nSTARTD.NAMED_CHROOT =",
         "SCHEDD.SINGULARITY_JOB = true", "CGROUP_MEMORY_LIMIT_POLICY = soft"}) {
     INFO(off);
     CHECK(settings(off).jobs.unmet.empty());

@@ -1,0 +1,74 @@
+// condor_tail, condor_ssh_to_job and interactive jobs: running/errand.h.
+#include <unistd.h>
+
+#include "agent/job/features/feature.h"
+#include "agent/job/running/errand.h"
+
+namespace startd::job::features {
+namespace {
+
+constexpr config::Knob kVisitKnobs[] = {
+    {"ENABLE_PEEK_JOB",
+     {config::KnobType::Syntax::expression},
+     "true",
+     config::added_field<VisitSettings, &VisitSettings::allows_tail>,
+     "Whether `condor_tail` may read a job's files. `TARGET` is the job."},
+    {"ENABLE_SSH_TO_JOB",
+     {config::KnobType::Syntax::expression},
+     "true",
+     config::added_field<VisitSettings, &VisitSettings::allows_ssh>,
+     "The same for `condor_ssh_to_job` and interactive jobs."},
+    {"SSH_TO_JOB_SSHD",
+     {config::KnobType::Syntax::text},
+     "/usr/sbin/sshd",
+     config::added_field<VisitSettings, &VisitSettings::sshd>,
+     "OpenSSH's server."},
+    {"SSH_TO_JOB_SSHD_ARGS",
+     {config::KnobType::Syntax::arguments},
+     R"("-i -e -f %f")",
+     config::added_field<VisitSettings, &VisitSettings::sshd_arguments>,
+     "`%f` is its configuration file."},
+    {"SSH_TO_JOB_SSHD_CONFIG_TEMPLATE",
+     {config::KnobType::Syntax::text},
+     "",
+     config::added_field<VisitSettings, &VisitSettings::config_template>,
+     "A file with the site's options for it."},
+    {"SSH_TO_JOB_SSH_KEYGEN",
+     {config::KnobType::Syntax::text},
+     "/usr/bin/ssh-keygen",
+     config::added_field<VisitSettings, &VisitSettings::keygen>,
+     "Makes the two keys of each session."},
+    {"SSH_TO_JOB_SSH_KEYGEN_ARGS",
+     {config::KnobType::Syntax::arguments},
+     R"("-N '' -C '' -q -f %f -t ecdsa")",
+     config::added_field<VisitSettings, &VisitSettings::keygen_arguments>,
+     "`%f` is the key's file."},
+};
+
+// An interactive job's program only waits for its user, who may stay for longer.
+Result<> outlast_sessions(const JobFacts& facts, JobPlan& plan) {
+  if (!facts.job.boolean("InteractiveJob").value_or(false)) return {};
+  const std::string script = fmt::format(
+      R"("$@"; status=$?; while ls -d "$_CONDOR_SCRATCH_DIR"/{}* >/dev/null 2>&1; do sleep 2; done; exit $status)",
+      kSshFolderPrefix);
+  plan.spec.executable = "/bin/sh";
+  plan.spec.arguments.insert(plan.spec.arguments.begin(), {"/bin/sh", "-c", script, "sh"});
+  return {};
+}
+
+Support probe_visits(const FeatureHost& host) {
+  const VisitSettings& site = host.node.settings.added.get<VisitSettings>();
+  const bool is_off =
+      site.allows_ssh && site.allows_ssh->is_literal() && !site.allows_ssh->literal()->is_true();
+  if (is_off || access(site.sshd.c_str(), X_OK) != 0 || access(site.keygen.c_str(), X_OK) != 0)
+    return {.is_missing = true};
+  Support support{outlast_sessions};
+  support.attributes.set("HasSshd", true);
+  return support;
+}
+
+}  // namespace
+
+Feature visits() { return {"interactive jobs", probe_visits, kVisitKnobs, "TARGET.InteractiveJob =!= true"}; }
+
+}  // namespace startd::job::features

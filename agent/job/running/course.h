@@ -1,0 +1,52 @@
+// The programs that make up one run of a job, and when the first may start. Pure.
+//
+//   PreCmd > the job, again after each checkpoint > PostCmd
+//
+// Each is one attempt of the job's supervisor, so it is confined like the job and outlives the daemon.
+#pragma once
+
+#include <optional>
+
+#include "agent/guard/job_status.h"
+#include "agent/job/hold.h"
+#include "agent/job/life.h"
+#include "slots/classad/ad.h"
+
+namespace startd::job {
+
+// Claim records store this.
+struct Course {
+  enum class Program { main, pre, post };
+  enum class Next { end, checkpoint, main, post };
+
+  static Course of(const classad::Ad& job);
+  // After the present program has ended with this status.
+  Next next(const classad::Ad& job, int wait_status, const Fate& fate) const;
+  // If the present program is a script that did not end as the job demands.
+  std::optional<Hold> script_failure(const classad::Ad& job, int wait_status) const;
+  // PreExitCode and the like, if the present program is a script.
+  classad::Ad script_attributes(int wait_status) const;
+  void go_on(Next next, const guard::JobStatus& ended);
+  // The status of the present program as that of the whole run.
+  guard::JobStatus whole(guard::JobStatus status) const;
+
+  // The ad from which a script's plan is made.
+  classad::Ad script_ad(classad::Ad job, const std::string& sandbox) const;
+
+  Program program = Program::main;
+  int attempt = 1;
+  bool has_post = false;
+  bool owes_checkpoint = false;  // before the present program starts
+  int main_wait_status = 0;      // once PostCmd runs
+  // Of the programs that have ended.
+  double start_time = 0;
+  double wall_seconds = 0;
+  double user_seconds = 0;
+  double system_seconds = 0;
+  std::int64_t peak_memory_bytes = 0;
+};
+
+// By DeferralTime: the seconds from `now` until the job is to start. Fails if that time is bad or missed.
+Result<std::int64_t> seconds_until_start(const classad::Ad& job, std::int64_t now);
+
+}  // namespace startd::job

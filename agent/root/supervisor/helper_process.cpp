@@ -1,0 +1,82 @@
+#include "agent/root/supervisor/helper_process.h"
+
+#include <pwd.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "agent/guard/guest.h"
+#include "agent/guard/process.h"
+#include "probes/base/files.h"
+#include "probes/base/text.h"
+
+namespace startd::root {
+namespace {
+
+constexpr int kGuestOomScore = 800;  // the job's own
+
+Result<> join_job(const guard::GuardedJob& job, PoolUser& user, const CpuSet& cpus) {
+  TRY(guard::set_affinity(0, cpus));
+  setenv(guard::kJobPidVariable, std::to_string(job.main_pid()).c_str(), 1);
+  if (!std::exchange(user.own_ipc, false)) return {};
+  const Fd ipc = TRY(open_at(AT_FDCWD, fmt::format("/proc/{}/ns/ipc", job.main_pid()), O_RDONLY));
+  if (setns(ipc.get(), CLONE_NEWIPC) != 0) return fail_errno("cannot join the job's IPC namespace");
+  return {};
+}
+
+}  // namespace
+
+Result<> fork_helper(const Worker& worker, Fd socket, const PoolUser& user, const guard::GuardedJob* host,
+                     const CpuSet& cpus) {
+  if (host != nullptr && host->main_pid() == 0) return {};
+  if (TRY(host != nullptr ? host->fork_guest() : guard::fork_into(0)) != 0) return {};
+  guard::leave_descriptors_behind({socket.get()});
+  guard::set_process_title("startd-helper", "");
+  PoolUser identity = user;
+  if (host != nullptr && !join_job(*host, identity, cpus)) _exit(EXIT_FAILURE);
+  if (!leave_supervisor(identity, host != nullptr ? kGuestOomScore : 0)) _exit(EXIT_FAILURE);
+  _exit(worker(std::move(socket)));
+}
+
+Result<> give_login_shell(const Account& account, const Sandbox& sandbox, const std::string& draft_folder) {
+  const std::string alias(guard::kLoginAlias);
+  if (getpwnam(alias.c_str()) != nullptr) return {};
+  const passwd* entry = getpwnam(account.name.c_str());
+  const std::string shell = entry != nullptr ? entry->pw_shell : "";
+  if (!shell.ends_with("/nologin") && !shell.ends_with("/false") && access(shell.c_str(), X_OK) == 0)
+    return {};
+
+  const std::string path = sandbox.path();
+  const bool has_home =
+      access(account.home.c_str(), F_OK) == 0 || path.find_first_of(":\n") != std::string::npos;
+  const std::string text = fmt::format("{}\n{}:*:{}:{}::{}:/bin/sh\n", trim(TRY(read_file("/etc/passwd"))),
+                                       alias, account.uid, account.gid, has_home ? account.home : path);
+  std::string draft = draft_folder + "/.passwd-XXXXXX";
+  const Fd file(mkostemp(draft.data(), O_CLOEXEC));
+  if (!file) return fail_errno("cannot create {}", draft);
+  Result<> done = write_all(file.get(), text);
+  if (done &&
+      (fchmod(file.get(), 0444) != 0 || mount(draft.c_str(), "/etc/passwd", nullptr, MS_BIND, nullptr) != 0))
+    done = fail_errno("cannot give the account {} a login shell", account.name);
+  unlink(draft.c_str());
+  return done;
+}
+
+LentStreams::LentStreams(const std::array<Fd, 3>& streams) {
+  for (int number = 0; number <= STDERR_FILENO; ++number) {
+    if (!streams[number]) continue;
+    former_[number] = Fd::copy_of(number);
+    dup2(streams[number].get(), number);
+  }
+}
+
+LentStreams::~LentStreams() {
+  for (int number = 0; number <= STDERR_FILENO; ++number) {
+    if (former_[number]) dup2(former_[number].get(), number);
+  }
+}
+
+}  // namespace startd::root

@@ -1,0 +1,163 @@
+"""Streams, Chirp, checkpoints, scripts and ssh go on whatever becomes of the daemon or of the shadow."""
+
+import os
+import random
+import signal
+import subprocess
+
+from tests.pool import condor, faults, running
+from tests.pool.running import CHECKPOINTING, Gates, chirp_files, wait_for_text
+from tests.pool.staged_jobs import Obstacle
+from tests.support import wait_until
+
+STREAMING = {"stream_input": True, "stream_output": True, "stream_error": True, "input": "in"}
+TEXT = random.Random(3).randbytes(1_500_000).hex()
+
+# Copies its input in small pieces, slowly until it is told to hurry.
+COPIER = """exec python3 -c '
+import os, time
+while piece := os.read(0, 1000):
+    os.write(1, piece)
+    os.path.exists("{folder}/hurry") or time.sleep(0.02)
+'"""
+
+# One connection for the whole run.
+CHIRPER = """./chirp set_job_attr_delayed ChirpEarly 1
+python3 - <<END
+import htchirp, os, time
+with htchirp.HTChirp(timeout=120) as c:
+    c.ulog("begun")
+    count = 0
+    while not os.path.exists("{folder}/hurry"):
+        count += 1
+        c.set_job_attr("Count", str(count))
+        assert c.get_job_attr("Count") == str(count)
+        time.sleep(0.05)
+END
+./chirp set_job_attr_delayed ChirpLate 2"""
+
+STEPPER = """n=$(($(cat state 2>/dev/null || echo 0) + 1)); echo $n >state; echo $n
+[ ! -e {folder}/hurry ] || exit 0; sleep 0.1; exit 85"""
+
+
+def size_of(job):
+    return (job.folder / "out").stat().st_size if (job.folder / "out").exists() else 0
+
+
+def start_busy_jobs(pool, gates, **options):
+    def submit(script, **more):
+        return pool.submit(script=script.format(folder=gates.folder), **more, **options)
+
+    jobs = [
+        submit(COPIER, files={"in": TEXT}, **STREAMING),
+        submit(CHIRPER, files=chirp_files(), transfer_input_files="chirp, htchirp.py", want_io_proxy=True),
+        submit(STEPPER, transfer_checkpoint_files="state", **CHECKPOINTING),
+    ]
+    jobs[1].wait_for("Generic")
+    wait_for_progress(jobs)
+    return jobs
+
+
+def wait_for_progress(jobs):
+    def progress():
+        return size_of(jobs[0]), jobs[1].ad().get("Count", 0), jobs[2].ad().get("CheckpointNumber", -1)
+
+    before = progress()
+    wait_until(lambda: all(a > b for a, b in zip(progress(), before, strict=True)), "progress", interval=0.3)
+
+
+def test_all_goes_on_across_crashes_and_a_restart(pool):
+    node = faults.start(pool, **running.ssh_knobs())
+    gates = Gates(pool)
+    scripts = {
+        name: f"#!/bin/sh\n{gates.prologue}echo {name} >>log; gate {name}\n" for name in ("pre", "post")
+    }
+    scripted = pool.submit(
+        'My.PreCmd = "pre"\nMy.PostCmd = "post"',
+        script="echo job >>log; exit 3", files=scripts, transfer_input_files="pre, post",
+    )  # fmt: skip
+    copier, chirper, stepper = jobs = start_busy_jobs(pool, gates)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(["as-submitter", "condor_ssh_to_job", copier.id, "echo in; cat"], **pipes) as shell:
+        assert shell.stdout.readline() == "in\n"
+        for script in "pre", "post":
+            gates.reached(script)
+            with faults.daemon_killed(node):
+                gates.open(script)
+            wait_for_progress(jobs)
+        with faults.agent_stopped(node, signal.SIGTERM):
+            pass
+        wait_for_progress(jobs)
+        assert shell.communicate("still here", timeout=60)[0] == "still here"
+    gates.open("hurry")
+
+    assert copier.succeeds() == TEXT
+    chirper.succeeds()
+    assert (chirper.history()["ChirpEarly"], chirper.history()["ChirpLate"]) == (1, 2)
+    steps = stepper.succeeds().split()
+    assert steps == [str(n + 1) for n in range(len(steps))]
+    assert (scripted.wait()["ReturnValue"], scripted.read("log")) == (3, "pre\njob\npost\n")
+    for job in [*jobs, scripted]:
+        assert (len(job.events("Execute")), job.events("JobDisconnected")) == (1, [])
+    faults.assert_nothing_leaks(node)
+
+
+def test_all_goes_on_with_new_shadows(pool):
+    faults.start(pool)
+    gates = Gates(pool)
+    schedd = pool.second_schedd()
+    copier, chirper, stepper = jobs = start_busy_jobs(pool, gates, schedd=schedd)
+    shadows = [job.shadow_pid() for job in jobs]
+    os.kill(pool.daemon_pid(schedd.daemon), signal.SIGSTOP)
+    for shadow in shadows:
+        faults.kill(shadow)
+    pool.restart(schedd.daemon)
+    for job in jobs:
+        job.wait_for("JobReconnected")
+    wait_for_progress(jobs)
+    gates.open("hurry")
+    assert copier.succeeds() == TEXT
+    chirper.succeeds()
+    steps = stepper.succeeds().split()
+    assert steps == [str(n + 1) for n in range(len(steps))]
+
+
+def test_a_stalled_shadow_holds_up_only_its_own_job(pool):
+    node = faults.start(pool)
+    gates = Gates(pool)
+    stalled = pool.submit(
+        script=f"{gates.prologue}echo up; gate 1; head -c 30M /dev/zero", stream_output=True
+    )
+    wait_for_text(stalled, "out", "up\n")
+    with faults.process_stopped(stalled.shadow_pid()):
+        gates.open("1")
+        assert pool.submit(script="echo other", stream_output=True).succeeds() == "other\n"
+        assert faults.job_processes(node, "head"), "the job has to wait, or its output would fill our memory"
+    assert stalled.succeeds() == "up\n" + "\0" * (30 << 20)
+
+
+def test_an_eviction_during_a_checkpoint_leaves_the_last_whole_one(pool):
+    """The shadow stalls in the second checkpoint, between the files a and b."""
+    node = faults.start(pool)
+    gates = Gates(pool)
+    script = f"""{gates.prologue}[ ! -e {gates.folder}/evicted ] || exec cat a b
+[ -e a ] || {{ echo 1 | tee a b >c; exit 85; }}
+echo 2 | tee a >b; truncate -s 100M c; gate 1; exit 85"""
+    job = pool.submit(script=script, transfer_checkpoint_files="a, b, c", **CHECKPOINTING)
+    gates.reached("1")
+    spool = next((condor.pool_folder() / "spool").glob(f"*/0/cluster{job.id.split('.')[0]}.proc0.subproc0"))
+    arriving = spool.with_name(spool.name + ".tmp")
+    arriving.mkdir(exist_ok=True)
+    (arriving / "b").touch()
+    for path in arriving, arriving / "b":
+        os.chown(path, spool.stat().st_uid, spool.stat().st_gid)
+    obstacle = Obstacle(arriving / "b")
+    gates.open("1")
+    obstacle.wait_until_hit()
+    assert (arriving / "a").read_text() == "2\n"
+    gates.open("evicted")
+    node("vacate", "slot1_1")
+    faults.wait_for_none(lambda: faults.workers(node), "workers")
+    obstacle.remove()
+    job.wait_for("JobEvicted")
+    assert job.succeeds() == "1\n1\n"

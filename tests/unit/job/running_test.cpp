@@ -1,0 +1,106 @@
+#include <sys/wait.h>
+
+#include "agent/job/running/chirp.h"
+#include "agent/job/running/course.h"
+#include "agent/job/running/hooks.h"
+#include "agent/job/transfer/checkpoint_manifest.h"
+#include "tests/unit/job/planner.h"
+
+namespace startd::job {
+
+TEST_CASE("a job's Chirp requests are limited by its rights and the site's") {
+  const auto may = [](std::string_view line, const std::string& job, const chirp::Settings& site = {}) {
+    return chirp::parse_request(line, chirp::Rights::of(ad_of(job), site)).has_value();
+  };
+  CHECK(may("set_job_attr_delayed A 1", ""));
+  CHECK_FALSE(may("set_job_attr_delayed A 1", "WantDelayedUpdates = false"));
+  CHECK_FALSE(may("ulog x", ""));
+  CHECK(may("ulog x", "WantRemoteUpdates = true"));
+  CHECK_FALSE(may("stat x", "WantRemoteUpdates = true"));
+  CHECK(may("stat x", "WantIOProxy = true"));
+  CHECK_FALSE(may("stat x", "WantIOProxy = true", {.files = false}));
+  for (const char* line :
+       {"", "stat", "read 3", "read x 1", "read 3 -1", "readlink a 99999999", "chmod a 9999999999"})
+    CHECK_FALSE(may(line, "WantIOProxy = true"));
+  CHECK(chirp::parse_request(R"(rename a\ b c\\d)", {.files = true})->words == Names{"a b", "c\\d"});
+}
+
+TEST_CASE("delayed attributes keep to the site's names and number") {
+  const chirp::Settings site{.delayed_patterns = {"Chirp*"}, .most_delayed = 1};
+  classad::Ad delayed;
+  CHECK_FALSE(chirp::set_delayed(delayed, "Owner", "1", site));
+  CHECK_FALSE(chirp::set_delayed(delayed, "ChirpA", "1 +", site));
+  CHECK(chirp::set_delayed(delayed, "chirpA", "1", site));
+  CHECK(chirp::set_delayed(delayed, "ChirpA", "2", site));
+  CHECK_FALSE(chirp::set_delayed(delayed, "ChirpB", "3", site));
+  CHECK(delayed == ad_of("ChirpA = 2"));
+}
+
+TEST_CASE("a job's programs follow each other, and count as one") {
+  using Next = Course::Next;
+  const classad::Ad job =
+      ad_of(R"(PreCmd = "a"; PostCmd = "b"; WantFTOnCheckpoint = true; SuccessCheckpointExitCode = 85)");
+  Course course = Course::of(job);
+  CHECK(course.next(job, 0, {.stop = Stop::graceful}) == Next::end);
+  for (const auto& [code, next] : {std::pair(85, Next::main), {85, Next::checkpoint}, {3, Next::post}}) {
+    REQUIRE(course.next(job, W_EXITCODE(code, 0), {}) == next);
+    CHECK(course.next(job, W_EXITCODE(code, 0), {.stop = Stop::kill}) == Next::end);
+    course.go_on(next, {.wait_status = W_EXITCODE(code, 0), .usage = {.wall_seconds = 2, .user_seconds = 1}});
+  }
+  CHECK(course.next(job, W_EXITCODE(85, 0), {}) == Next::end);
+  const guard::JobStatus whole = course.whole({.usage = {.wall_seconds = 1}});
+  CHECK((WEXITSTATUS(whole.wait_status) == 3 && whole.usage.wall_seconds == 7 &&
+         whole.usage.user_seconds == 3));
+}
+
+TEST_CASE("when a deferred job starts") {
+  const auto wait = [](const std::string& job) { return seconds_until_start(ad_of(job), 1000).value_or(-1); };
+  CHECK(wait("") == 0);
+  CHECK(wait("DeferralTime = 1010") == 10);
+  CHECK(wait("DeferralTime = 1010; DeferralOffset = 5") == 15);
+  CHECK(wait("DeferralTime = 990; DeferralWindow = 10") == 0);
+  CHECK(wait("DeferralTime = 990; DeferralWindow = 9") == -1);
+  CHECK(wait(R"(DeferralTime = "soon")") == -1);
+}
+
+TEST_CASE("which hooks a job gets") {
+  const auto keyword = [](slots::Knobs knobs, const std::string& job) {
+    knobs.emplace_back("OWN_HOOK_JOB_EXIT=/bin/true");
+    return hook_keyword(slots::TestNode(slots::kTwoNodes, knobs).settings, ad_of(job));
+  };
+  CHECK(keyword({}, "").empty());
+  CHECK(keyword({"STARTER_DEFAULT_JOB_HOOK_KEYWORD=USUAL"}, R"(HookKeyword = "own")") == "own");
+  CHECK(keyword({"STARTER_DEFAULT_JOB_HOOK_KEYWORD=USUAL"}, R"(HookKeyword = "none")") == "USUAL");
+  CHECK(keyword({"STARTER_JOB_HOOK_KEYWORD=ALL"}, R"(HookKeyword = "own")") == "ALL");
+}
+
+TEST_CASE("jobs stay away from an unusable hook, and interactive ones from a node without sshd") {
+  const Planner planner(slots::Knobs{"A_HOOK_JOB_EXIT=/no/such", "SSH_TO_JOB_SSHD=/no/such"});
+  CHECK(planner.try_plan(""));
+  CHECK_FALSE(planner.try_plan(R"(HookKeyword = "a")"));
+  CHECK_FALSE(planner.try_plan("InteractiveJob = true"));
+  CHECK_FALSE(planner.features.attributes().contains("HasSshd"));
+  CHECK_FALSE(
+      Planner(slots::Knobs{"A_HOOK_JOB_EXIT=/etc/passwd", "STARTER_JOB_HOOK_KEYWORD=A"}).try_plan(""));
+}
+
+TEST_CASE("a checkpoint from a destination is checked against its manifest") {
+  const TempDir folder;
+  folder.write("state", "1");
+  folder.write("empty", "");
+  const Sandbox sandbox = must(Sandbox::open(folder.path()));
+  const std::vector<OutputFile> files = {{.path = "state", .url = "x://0001/state", .url_name_bytes = 6},
+                                         {.path = "empty", .url = "x://0001/empty", .url_name_bytes = 6}};
+  const std::string name = must(write_checkpoint_manifest(sandbox, files, 1)).name;
+  const std::string text = content_of(folder, name);
+  CHECK(text.find("e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855 *empty\n") !=
+        std::string::npos);
+  CHECK_FALSE(parse_checkpoint_manifest(text.substr(text.find('\n') + 1)));
+  folder.write("state", "2");
+  CHECK(error_of(verify_checkpoint(sandbox)) == "state has changed");
+  folder.write("state", "1");
+  CHECK(verify_checkpoint(sandbox));
+  CHECK_FALSE(sandbox.resolve(name));
+}
+
+}  // namespace startd::job
