@@ -1,9 +1,10 @@
-"""Streams, Chirp, checkpoints, scripts and ssh go on whatever becomes of the daemon or of the shadow."""
+"""What a running job is offered goes on whatever becomes of the daemon or of the shadow."""
 
 import os
 import random
 import signal
 import subprocess
+import time
 
 from tests.pool import condor, faults, running
 from tests.pool.running import CHECKPOINTING, Gates, chirp_files, wait_for_text
@@ -100,6 +101,32 @@ def test_all_goes_on_across_crashes_and_a_restart(pool):
     for job in [*jobs, scripted]:
         assert (len(job.events("Execute")), job.events("JobDisconnected")) == (1, [])
     faults.assert_nothing_leaks(node)
+
+
+def test_hooks_deferral_tail_and_condor_now_outlast_a_crash(pool):
+    node = faults.start(pool, NUM_CPUS=4, **running.hook_knobs(pool))
+    gates = Gates(pool)
+    keyword = f'My.HookKeyword = "SITE"\nMy.Shared = "{gates.folder}"'
+    hooked = pool.submit(keyword, script=f'{gates.prologue}echo "$@"; gate 1')
+    small = [pool.submit(script="exec sleep 600") for _ in range(2)]
+    gates.reached("1")
+    for job in small:
+        job.wait_for("Execute")
+    start = int(time.time()) + 8
+    deferred = pool.submit(script="date +%s", deferral_time=start, deferral_window=600)
+    wait_until(lambda: "deferred by" in node.log_text() or deferred.events("Execute"), "the wait")
+    with faults.daemon_killed(node):
+        pass
+
+    tail = pool.tool("condor_tail", hooked.id, user="submitter")
+    assert tail.stdout == "early given submitter\n"
+    assert int(deferred.succeeds()) >= start
+    large = pool.submit(script="echo $AGENT_CPUS", request_cpus=2, priority=-10)
+    pool.tool("condor_now", large.id, *(job.id for job in small), user="submitter")
+    assert large.succeeds() == "2\n"
+    gates.open("1")
+    assert hooked.succeeds() == tail.stdout
+    wait_until(lambda: gates.read("exits") == "exit ExitCode = 0\n", "the exit hook")
 
 
 def test_all_goes_on_with_new_shadows(pool):

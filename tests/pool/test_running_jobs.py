@@ -1,5 +1,6 @@
 """Users watch, enter, steer and checkpoint their jobs, here as on HTCondor's own startd, all at once."""
 
+import concurrent.futures
 import functools
 import random
 import re
@@ -192,14 +193,11 @@ def a_missed_deferral_holds(side):
     assert hold_of(side.submit("true", deferral_time=late))[0] == 20
 
 
-@on_the_agent
+@on_both
 def cron(side):
-    job = side.submit("true", cron_minute="*", cron_prep_time=120, cron_window=120)
-    wait_until(
-        lambda: f"job {job.id}: deferred by" in side.on.log_text() or job.events("Execute"), "its wait", 120
-    )
-    job.command("condor_rm")
-    assert job.wait()["MyType"] == "JobAbortedEvent"
+    job = side.submit("date +%s", cron_minute="*", cron_prep_time=120, cron_window=120)
+    started = int(job.succeeds(timeout=240))
+    assert started >= job.history()["DeferralTime"] and job.history()["DeferralTime"] % 60 == 0
 
 
 SCRIPTS = {"pre": '#!/bin/sh\necho "$1|$A" >from-pre; exit 4\n', "post": "#!/bin/sh\nls >from-post; exit 5\n"}
@@ -328,19 +326,6 @@ def interactive_job(side):
     wait_until(lambda: not side.pool.schedd.queue(cluster), "the job to end with its shell", interval=0.5)
 
 
-@on_the_agent
-def condor_now(side):
-    node = side.pool.start_agent(NUM_CPUS=2, MEMORY=1024)
-    small = [side.pool.submit(script="exec sleep 600", on=node) for _ in range(2)]
-    for job in small:
-        job.wait_for("Execute", timeout=120)
-    large = side.pool.submit(script="echo $AGENT_CPUS", on=node, request_cpus=2, priority=-10)
-    side.pool.tool("condor_now", large.id, *(job.id for job in small), user="submitter")
-    assert large.succeeds() == "2\n"
-    for job in small:
-        assert job.events("JobEvicted")
-
-
 @pytest.fixture(scope="module")
 def runs(module_pool, request):
     pool = module_pool
@@ -357,3 +342,23 @@ def runs(module_pool, request):
 @pytest.mark.parametrize("case", CASES)
 def test_running_job(runs, case):
     runs[case].result()
+
+
+@pytest.mark.parametrize("peer", ["agent", "htcondor"])
+def test_condor_now(module_pool, runs, peer):
+    """It needs a full node, so it comes after the rest."""
+    concurrent.futures.wait(runs.values())
+    pool = module_pool
+    node = pool.start_agent(NUM_CPUS=2, MEMORY=1024) if peer == "agent" else HTCONDOR
+    name = getattr(node, "name", node)
+    (whole,) = pool.status("-constraint", f'TestNode == "{name}" && PartitionableSlot')
+    cpus = int(whole["TotalSlotCpus"])
+    small = [pool.submit(script="exec sleep 600", on=node, request_cpus=cpus // 2) for _ in range(2)]
+    for job in small:
+        job.wait_for("Execute", timeout=120)
+    large = pool.submit(script="echo $OMP_NUM_THREADS", on=node, request_cpus=cpus, priority=-10)
+    pool.tool("condor_now", large.id, *(job.id for job in small), user="submitter")
+    assert large.succeeds() == f"{cpus}\n"
+    for job in small:
+        assert job.events("JobEvicted")
+        job.command("condor_rm")
