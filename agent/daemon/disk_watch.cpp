@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "agent/daemon/clock.h"
+#include "agent/guard/file_store.h"
 #include "probes/host/readings.h"
 
 namespace startd::daemon {
@@ -20,7 +21,10 @@ Result<std::int64_t> ask_folder(const std::string& folder) {
     return Error{fail_errno("cannot use the EXECUTE folder {}", folder).message +
                  "; create it, or run 'agent reconfig'"};
   }
-  return TRY(probes::read_disk_space(folder)).free_bytes / kKiB;
+  // The cache gives way to jobs.
+  return (TRY(probes::read_disk_space(folder)).free_bytes +
+          guard::FileStore::bytes_in(folder + "/" + guard::kFileCacheFolder)) /
+         kKiB;
 }
 
 }  // namespace

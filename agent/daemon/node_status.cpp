@@ -50,6 +50,7 @@ void NodeStatus::publish(classad::Ad& ad) const {
     ad.set("UsersWithoutAccount", classad::Expr(std::vector<classad::Expr>(users_without_account.begin(),
                                                                            users_without_account.end())));
   }
+  ad.update(runtimes);
   if (job_gap_seconds) ad.set("JobGapSeconds", std::round(*job_gap_seconds * 1e4) / 1e4);
   jobs.publish(ad);
   own_usage.publish(ad);

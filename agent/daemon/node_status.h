@@ -50,6 +50,7 @@ struct NodeStatus {
   bool stopping = false;
   std::string fault;  // why the node cannot run jobs; empty if it can
   std::vector<std::string> users_without_account;
+  classad::Ad runtimes;  // HasDocker and the like
   NodeCounters counters;
   JobStatistics jobs;
   OwnUsage own_usage;

@@ -122,6 +122,11 @@ Result<Fd> filter_affinity_calls(bool may_disable_setuid) {
   return listener;
 }
 
+std::string affinity_filter_code() {
+  const std::vector<sock_filter> code = filter_program();
+  return {reinterpret_cast<const char*>(code.data()), code.size() * sizeof(sock_filter)};
+}
+
 bool affinity_calls_are_filtered() {
   return syscall(SYS_sched_setaffinity, kProbePid, 0, nullptr) != 0 && errno == kProbeError;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "probes/base/fd.h"
 #include "probes/base/result.h"
@@ -11,6 +12,9 @@ namespace startd::guard {
 // For this process and all that it starts. Returns the descriptor on which the calls arrive. Without
 // CAP_SYS_ADMIN the kernel demands no_new_privs, after which setuid programs gain no privileges.
 Result<Fd> filter_affinity_calls(bool may_disable_setuid);
+
+// The filter's instructions, for a container's first process to install.
+std::string affinity_filter_code();
 
 // Whether this process is itself under such a filter.
 bool affinity_calls_are_filtered();

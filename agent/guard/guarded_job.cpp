@@ -29,12 +29,6 @@ double to_seconds(const timeval& time) {
   return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_usec) / 1e6;
 }
 
-void report_failure(Channel& parent, const StartFailure& failure) {
-  Fields report;
-  report.add_integer("step", static_cast<int>(failure.step)).add("message", failure.error.message);
-  (void)parent.send_blocking(report.add_integer("errno", failure.error.code));
-}
-
 // In the child, on the parent's `order`. False if the parent has gone.
 bool hand_affinity_calls_to(Channel& parent, const Fields& order) {
   Result<Fd> listener = filter_affinity_calls(order.flag("may_disable_setuid"));
@@ -49,6 +43,12 @@ bool hand_affinity_calls_to(Channel& parent, const Fields& order) {
 }
 
 }  // namespace
+
+void report_failure(Channel& parent, const StartFailure& failure) {
+  Fields report;
+  report.add_integer("step", static_cast<int>(failure.step)).add("message", failure.error.message);
+  (void)parent.send_blocking(report.add_integer("errno", failure.error.code));
+}
 
 std::vector<char*> exec_array(const std::vector<std::string>& strings) {
   std::vector<char*> pointers;
@@ -72,6 +72,7 @@ GuardedJob::GuardedJob(Guard guard, JobStatus& status)
   status_.exit_time = 0;
   status_.overrun = Overrun::none;
   status_.oversubscribed = false;
+  status_.host_ports.clear();
   status_.enforcement = Enforcement::affinity;
   guard_.pin = guard_.pin && !guard_.cpus.own.empty();
   status_.movable = guard_.pin && guard_.movable;
@@ -117,10 +118,12 @@ void GuardedJob::run_child(Channel parent, const BecomeJob& become) const {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   const Result<ChannelMessage> order = parent.receive_blocking();
   if (!order || (guard_.pin && !hand_affinity_calls_to(parent, order->fields))) _exit(EXIT_FAILURE);
-  const Environment variables =
-      cgroup_ ? Environment() : Environment{fmt::format("{}={}", kTagVariable, tag_)};
-  report_failure(parent, become(variables, parent.fd()));
+  report_failure(parent, become(tag_variables(), parent.fd()));
   _exit(EXIT_FAILURE);
+}
+
+Environment GuardedJob::tag_variables() const {
+  return cgroup_ ? Environment() : Environment{fmt::format("{}={}", kTagVariable, tag_)};
 }
 
 void GuardedJob::begin(pid_t pid) {
@@ -173,26 +176,36 @@ void GuardedJob::fail(StartFailure failure) {
 }
 
 void GuardedJob::read_start_reports() {
-  while (starting_) {
-    Result<std::optional<ChannelMessage>> report = starting_->receive();
+  while (starting_ || (contained_ && contained_->driver)) {
+    Result<std::optional<ChannelMessage>> report = (starting_ ? starting_ : contained_->driver)->receive();
     if (!report) {
-      starting_.reset();  // by exec, or by its end
-      if (!failure_) status_.phase = Phase::running;
+      // By exec, or by its end.
+      if (starting_ && !failure_) status_.phase = Phase::running;
+      starting_.reset();
+      if (contained_) contained_->driver.reset();
       return;
     }
     if (!*report) return;
-    const Fields& fields = (*report)->fields;
-    if (fields.has("step")) {
-      fail({static_cast<StartStep>(fields.integer("step").value_or(0)),
-            {fields.text("message"), static_cast<int>(fields.integer("errno").value_or(0))}});
-    } else if (fields.has("listener") && (*report)->fds.size() == 1) {
-      listener_.emplace(std::move((*report)->fds.front()));
-    } else if (fields.has("unfiltered")) {
-      add_note(status_, "the job cannot be moved: " + fields.text("unfiltered"));
-      status_.movable = false;
-      set_cpus(guard_.cpus);
-      let_go();
-    }
+    take_report(**report);
+  }
+}
+
+void GuardedJob::take_report(ChannelMessage& report) {
+  const Fields& fields = report.fields;
+  if (fields.has("step")) {
+    // A driver is bound to miss a container that we are killing.
+    if (contained_ && ending_) return;
+    fail({static_cast<StartStep>(fields.integer("step").value_or(0)),
+          {fields.text("message"), static_cast<int>(fields.integer("errno").value_or(0))}});
+  } else if (fields.has("listener") && report.fds.size() == 1) {
+    listener_.emplace(std::move(report.fds.front()));
+  } else if (fields.has("unfiltered")) {
+    add_note(status_, "the job cannot be moved: " + fields.text("unfiltered"));
+    status_.movable = false;
+    set_cpus(guard_.cpus);
+    let_go();
+  } else if (contained_) {
+    take_driver_report(report);
   }
 }
 
@@ -259,9 +272,16 @@ void GuardedJob::set_cpus(const CpuAssignment& cpus) {
   if (!applied) add_note(status_, applied.error().message);
 }
 
-void GuardedJob::signal(int number) const {
+void GuardedJob::signal(int number) {
   if (pid_ == 0) return;
-  adopted_ ? syscall(SYS_pidfd_send_signal, adopted_.get(), number, nullptr, 0) : ::kill(pid_, number);
+  if (contained_ && starting_) return kill();  // there is no job yet to take it
+  const Fd& process = contained_ ? contained_->process : adopted_;
+  const pid_t pid = contained_ ? contained_->pid : pid_;
+  if (process) {
+    syscall(SYS_pidfd_send_signal, process.get(), number, nullptr, 0);
+  } else if (pid > 0) {
+    ::kill(pid, number);
+  }
 }
 
 void GuardedJob::set_suspended(bool suspended) {
@@ -304,6 +324,10 @@ void GuardedJob::sample() {
   if (ending_ || pid_ == 0) return;
   if (std::exchange(pins_again_, false)) (void)apply_cpus();
   const double now = monotonic_seconds();
+  if (contained_ && !contained_->is_launched) {
+    deadline_ = HUGE_VAL;  // a pull is not the job's doing
+    return;
+  }
   Sample sample = meter_.last();
   const CpuTime cpu = cpu_time();
   // A job that used no CPU time has not changed. Only a cgroup counts finely enough to tell.
@@ -362,7 +386,8 @@ void GuardedJob::end_for(Overrun overrun) {
 
 std::vector<pollfd> GuardedJob::watched() const {
   if (over()) return {};
-  return {{starting_ ? starting_->fd() : -1, POLLIN, 0},
+  const std::optional<Channel>& child = starting_ || !contained_ ? starting_ : contained_->driver;
+  return {{child ? child->fd() : -1, POLLIN, 0},
           {listener_ ? listener_->fd() : -1, POLLIN, 0},
           {cgroup_ && !ending_ ? cgroup_->alarm_fd() : -1, POLLIN, 0},
           {pid_ != 0 ? adopted_.get() : -1, POLLIN, 0}};
@@ -370,14 +395,17 @@ std::vector<pollfd> GuardedJob::watched() const {
 
 void GuardedJob::child_ended(const EndedChild& child) {
   if (over()) return;
-  const auto& [pid, wait_status, usage] = child;
+  const pid_t pid = child.pid;
+  const rusage& usage = child.usage;
   reaped_cpu_.user += to_seconds(usage.ru_utime);
   reaped_cpu_.system += to_seconds(usage.ru_stime);
-  largest_process_bytes_ = std::max(largest_process_bytes_, usage.ru_maxrss * kKiB);
+  // A driver's figure is that of the largest program that it has run, such as the one that converts images.
+  if (!contained_ || pid != pid_)
+    largest_process_bytes_ = std::max(largest_process_bytes_, usage.ru_maxrss * kKiB);
   if (ending_) deadline_ = 0;
   if (pid != pid_) return;
   pid_ = 0;
-  status_.wait_status = wait_status;
+  const int wait_status = status_.wait_status = contained_ ? contained_wait_status() : child.wait_status;
   if (witness_ && !ending_ &&
       witness_->ended_it(monotonic_seconds(), probes::count_oom_kills(), wait_status,
                          largest_process_bytes_)) {
@@ -439,6 +467,8 @@ std::int64_t GuardedJob::unsampled_peak() {
 
 void GuardedJob::conclude() {
   if (cgroup_) end_for(cgroup_->overrun());
+  // The kernel's kill for memory may take the runtime with it.
+  if (contained_ && status_.overrun != Overrun::none) failure_.reset();
   if (started_at_ > 0) meter_.finish(monotonic_seconds() - started_at_, cpu_time(), unsampled_peak());
   publish_usage();
   listener_.reset();

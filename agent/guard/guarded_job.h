@@ -32,6 +32,16 @@ struct StartFailure {
 // `report_socket` open.
 using BecomeJob = std::function<StartFailure(const Environment& variables, int report_socket)>;
 
+// Runs in a child outside the job's cgroup, which is null if there is none, and starts the job in a
+// container. On `parent` it reports "launched" once it has the image, "listener" or "unfiltered" as any job
+// does, "started" with the job's process, and "ended" with its wait status. It returns only after a failure,
+// which may come at any time.
+using DriveJob =
+    std::function<StartFailure(const Environment& variables, const Cgroup* cgroup, Channel& parent)>;
+
+// From the child.
+void report_failure(Channel& parent, const StartFailure& failure);
+
 // The null-terminated array that exec takes. It points into `strings`.
 std::vector<char*> exec_array(const std::vector<std::string>& strings);
 
@@ -46,6 +56,8 @@ class GuardedJob {
   void hide_other_cpus(std::optional<CpuView>& view, std::string_view cached_cpuinfo);
   bool wants_hidden_cpus() const { return guard_.pin && guard_.hide_other_cpus; }
   Result<pid_t> fork_paused(const BecomeJob& become);
+  // In place of fork_paused().
+  Result<pid_t> fork_driver(const DriveJob& drive);
   Result<> pin();
   // Before pin(): someone else's cgroup enforces the guard. We only measure, and answer affinity calls.
   void hand_over();
@@ -58,7 +70,7 @@ class GuardedJob {
   void fail(StartFailure failure);
 
   void set_cpus(const CpuAssignment& cpus);
-  void signal(int number) const;
+  void signal(int number);
   void set_suspended(bool suspended);
   void kill();
   void sample();
@@ -81,6 +93,10 @@ class GuardedJob {
   [[noreturn]] void run_child(Channel parent, const BecomeJob& become) const;
   void begin(pid_t pid);
   void read_start_reports();
+  void take_report(ChannelMessage& report);
+  void take_driver_report(ChannelMessage& report);
+  int contained_wait_status();
+  Environment tag_variables() const;
   bool has_cpuset() const { return cgroup_ || handed_over_; }
   CpuSet translate(const CpuSet& named, const CpuSet& slot);
   void answer_affinity_call();
@@ -109,6 +125,15 @@ class GuardedJob {
   bool may_disable_setuid_ = false;
   std::optional<Channel> starting_;  // to the child, until it execs
   std::optional<StartFailure> failure_;
+  // Of a job in a container. pid_ is then that of its driver.
+  struct Contained {
+    std::optional<Channel> driver;  // takes over from starting_
+    bool is_launched = false;
+    pid_t pid = 0;
+    Fd process;
+    std::optional<int> wait_status;
+  };
+  std::optional<Contained> contained_;
   Fd adopted_;
   pid_t pid_ = 0;  // until it has ended
   pid_t spared_ = 0;

@@ -25,6 +25,39 @@ constexpr auto kGuardFields = [](auto& guard, auto& field) {
   field("threads_end_job", guard.oversubscription.ends_job);
 };
 
+constexpr auto kPortFields = [](auto& port, auto& field) {
+  field("service", port.service);
+  field("port", port.port);
+};
+
+constexpr auto kContainerFields = [](auto& container, auto& field) {
+  field("runtime", container.runtime);
+  field("image", container.image);
+  field("trial", container.trial);
+  field("owner", container.owner);
+  field.nested("view", container.view, kViewFields);
+  field.nested("iwd", container.iwd, kBindFields);
+  field("working_folder", container.working_folder);
+  auto& apptainer = container.apptainer;
+  field("command", apptainer.command);
+  field("option", apptainer.options);
+  field("bind", apptainer.binds);
+  field("skips_missing_targets", apptainer.skips_missing_targets);
+  field("variable", apptainer.environment);
+  field("wrapper", apptainer.wrapper);
+  field("wrapper_failure_file", apptainer.wrapper_failure_file);
+  auto& docker = container.docker;
+  field("volume", docker.volumes);
+  field("network", docker.network);
+  field.nested("port", docker.ports, kPortFields);
+  field("gpu", docker.gpus);
+  field("hostname", docker.hostname);
+  field("shared_memory", docker.shared_memory_bytes);
+  field("always_pulls", docker.always_pulls);
+  field("overrides_entrypoint", docker.overrides_entrypoint);
+  field("keeps_capabilities", docker.keeps_capabilities);
+};
+
 constexpr auto kSpecFields = [](auto& spec, auto& field) {
   kGuardFields(spec.guard, field);
   field("attempt", spec.attempt);
@@ -41,6 +74,7 @@ constexpr auto kSpecFields = [](auto& spec, auto& field) {
   field("address_space", spec.address_space_bytes);
   field("argument", spec.arguments);
   field("variable", spec.environment);
+  field.nested("container", spec.container, kContainerFields);
 };
 
 constexpr auto kUsageFields = [](auto& usage, auto& field) {
@@ -79,6 +113,8 @@ constexpr auto kStatusFields = [](auto& status, auto& field) {
   field("cpus", status.cpus);
   kUsageFields(status.usage, field);
   field("note", status.notes);
+  field.nested("host_port", status.host_ports, kPortFields);
+  field("runtime_version", status.runtime_version);
 };
 
 }  // namespace

@@ -26,6 +26,17 @@ Result<Value> read_message(const Fields& fields, List list) {
               kLaunchProtocol);
 }
 
+inline constexpr auto kBindFields = [](auto& bind, auto& field) {
+  field("outside", bind.outside);
+  field("inside", bind.inside);
+};
+
+inline constexpr auto kViewFields = [](auto& view, auto& field) {
+  field.nested("sandbox", view.sandbox, kBindFields);
+  field("scratch_mount", view.scratch_mounts);
+  field.nested("bind", view.others, kBindFields);
+};
+
 Fields encode(const CpuAssignment& cpus);
 Result<CpuAssignment> decode_cpus(const Fields& fields);
 

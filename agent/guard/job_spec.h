@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/guard/container_spec.h"
 #include "probes/cpu/cpu_set.h"
 
 namespace startd::guard {
@@ -61,6 +62,7 @@ struct JobSpec {
   std::optional<std::int64_t> stack_limit_bytes;
   std::optional<std::int64_t> address_space_bytes;  // a hard limit
   Guard guard;
+  std::optional<ContainerSpec> container;
 };
 
 }  // namespace startd::guard

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "agent/guard/container_spec.h"
 #include "probes/base/result.h"
 #include "probes/cpu/cpu_set.h"
 
@@ -36,6 +37,11 @@ enum class StartStep {
   error_output,
   exec,
   group,
+  apptainer,  // the runtime is broken, or has lost the job
+  apptainer_image,
+  docker,
+  docker_image,
+  inside_container,
 };
 
 // Why the guard ended a job. `shortage`: the kernel killed it for memory that the node lacked.
@@ -78,6 +84,8 @@ struct JobStatus {
   bool movable = false;  // it cannot be harmed by losing a CPU
   CpuSet cpus;           // where it may run now, borrowed CPUs included; empty if it is not pinned
   Usage usage;
+  std::vector<ServicePort> host_ports;  // of its container
+  std::string runtime_version;          // only after a trial
 
   // What was asked for and could not be done here, for the log. The list only grows.
   std::vector<std::string> notes;

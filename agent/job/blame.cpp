@@ -10,6 +10,8 @@ using guard::StartStep;
 using TaskOutcome = WorkerReport::Outcome;
 
 constexpr int kOutOfMemorySubcode = 102;
+constexpr int kInvalidDockerImage = 35;
+constexpr int kSingularityTestFailed = 45;
 constexpr std::size_t kMaxQuotedArguments = 200;
 // A job that fits its request is mostly killed for what others use.
 constexpr int kShortageTolerance = 20;
@@ -76,6 +78,22 @@ Party party_for_start(const guard::JobStatus& status, const Circumstances& at) {
   }
 }
 
+// The container's driver has tried the runtime, and so knows whether that or the image has failed.
+std::optional<Verdict> blame_for_container(const guard::JobStatus& status) {
+  const auto& [words, number] = status.failure;
+  const Hold no_process{hold_code::kFailedToCreateProcess, number, words};
+  switch (status.failed_step) {
+    case StartStep::apptainer:
+      return Verdict{.party = Party::node, .hold = no_process, .broken_runtime = guard::Runtime::apptainer};
+    case StartStep::docker:
+      return Verdict{.party = Party::node, .hold = no_process, .broken_runtime = guard::Runtime::docker};
+    case StartStep::apptainer_image: return Verdict{Party::job, {kSingularityTestFailed, 0, words}};
+    case StartStep::docker_image: return Verdict{Party::job, {kInvalidDockerImage, 0, words}};
+    case StartStep::inside_container: return Verdict{Party::job, no_process};
+    default: return std::nullopt;
+  }
+}
+
 Verdict blame_for_lost_sandbox(const Circumstances& at) {
   return blame_node({fmt::format("the sandbox {} has disappeared", at.sandbox), ENOENT});
 }
@@ -102,6 +120,7 @@ Verdict blame_node(const Error& why) {
 
 Verdict blame_for_start(const guard::JobStatus& status, const guard::JobSpec* spec, const Circumstances& at) {
   if (spec != nullptr && at.sandbox_is_gone) return blame_for_lost_sandbox(at);
+  if (std::optional<Verdict> verdict = blame_for_container(status)) return *std::move(verdict);
   return {party_for_start(status, at), hold_for_start(status, spec)};
 }
 

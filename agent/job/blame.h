@@ -33,6 +33,7 @@ struct Verdict {
   Party party = Party::circumstance;
   Hold hold;          // its code counts only if the job is held
   int tolerance = 3;  // how often a job may meet this trouble of the node before it is suspect
+  std::optional<guard::Runtime> broken_runtime = std::nullopt;
 };
 
 struct Circumstances {

@@ -56,17 +56,20 @@ Environment condor_variables(const classad::Ad& slot, const JobSite& site,
   return variables;
 }
 
-std::string with_sandbox_path(std::string_view value, std::string_view sandbox) {
+std::string with_sandbox_path(std::string_view value, std::string_view old, std::string_view sandbox) {
   std::string result;
-  for (std::size_t at = 0; (at = value.find(kSandboxPlaceholder)) != std::string_view::npos;) {
+  for (std::size_t at = 0; (at = value.find(old)) != std::string_view::npos;) {
     result.append(value.substr(0, at)).append(sandbox);
-    value.remove_prefix(at + kSandboxPlaceholder.size());
+    value.remove_prefix(at + old.size());
   }
   return result.append(value);
 }
 
 Result<std::string> executable_path(const classad::Ad& job, const JobSite& site, const std::string& folder) {
   std::string command = job.string("Cmd").value_or("");
+  // The image's own program runs then.
+  if (command.empty() && (job.boolean("WantContainer") == true || job.boolean("WantDocker") == true))
+    return command;
   if (command.empty()) return fail("the job names no executable");
   if (job.boolean("TransferExecutable").value_or(true)) {
     if (site.transfers_files) return join_path(site.sandbox, base_name(command));
@@ -97,8 +100,13 @@ void JobPlan::suggest(const std::string& name, std::string value) {
 
 guard::JobSpec JobPlan::final_spec(const JobSite& site) const {
   guard::JobSpec result = spec;
-  for (const auto& [name, value] : environment)
-    result.environment.push_back(name + "=" + with_sandbox_path(value, site.sandbox));
+  for (const auto& [name, value] : environment) {
+    std::string text = with_sandbox_path(value, kSandboxPlaceholder, site.sandbox);
+    if (!sandbox_inside.empty()) text = with_sandbox_path(text, site.sandbox, sandbox_inside);
+    result.environment.push_back(fmt::format("{}={}", name, text));
+  }
+  if (!sandbox_inside.empty())
+    result.environment.push_back("_CONDOR_SCRATCH_DIR_OUTSIDE_CONTAINER=" + site.sandbox);
   return result;
 }
 

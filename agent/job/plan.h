@@ -16,6 +16,13 @@
 
 namespace startd::job {
 
+// A trial job is in the container that the daemon wants to try, or in none, whatever the site's rules say.
+struct TrialWish {
+  guard::Runtime runtime = guard::Runtime::apptainer;
+  guard::TrialImage image = guard::TrialImage::none;
+  bool has_pid_namespace = true;
+};
+
 // A job in its slot.
 struct JobFacts {
   const classad::Ad& job;
@@ -23,6 +30,7 @@ struct JobFacts {
   const slots::Allocation& allocation;
   const JobSite& site;
   std::string home;  // of its account; empty until the supervisor has looked that up
+  std::optional<TrialWish> trial = std::nullopt;
 };
 
 struct JobPlan {
@@ -33,6 +41,7 @@ struct JobPlan {
 
   guard::JobSpec spec;
   Environment environment;
+  std::string sandbox_inside;  // where its container has the sandbox, if that is elsewhere
   // These two shape the sandbox, so they must not depend on JobFacts::home.
   std::string primary_group;
   std::vector<std::string> scratch_mounts;

@@ -6,8 +6,17 @@ namespace {
 using Weight = IgnoredKnobs::Weight;
 
 constexpr IgnoredKnobs kIgnoredKnobs[] = {
-    {Weight::note, "SINGULARITY DOCKER JAVA JAVA_*", "jobs that need it will match other nodes"},
-    {Weight::note, "SINGULARITY_* DOCKER_* DEFAULT_CONTAINER_IMAGE", "container jobs will match other nodes"},
+    {Weight::note, "JAVA JAVA_*", "jobs that need it will match other nodes"},
+    {Weight::note,
+     "SINGULARITY_TEST_* SINGULARITY_RUN_TEST_BEFORE_JOB SINGULARITY_USE_LAUNCHER SINGULARITY_IS_SETUID "
+     "DOCKER_PERFORM_TEST DOCKER_TEST_* DOCKER_RUN_UNDER_INIT",
+     "the agent has a trial and a first process of its own for containers"},
+    {Weight::note, "SINGULARITY_MOUNT_HOME DOCKER_MAP_ALL_GPUS DOCKER_RUN_AS_ROOT DOCKER_NETWORK_NAME",
+     "a container has only its job's user, folders, GPUs and network"},
+    {Weight::note,
+     "DOCKER_CACHE_ADVERTISE_INTERVAL DOCKER_TRUST_LOCAL_IMAGES DOCKER_SKIP_IMAGE_ARCH_CHECK "
+     "DOCKER_LOG_DRIVER_NAME DOCKER_PAT_PRODUCER",
+     "any job may use any image that the engine has"},
     {Weight::warning, "VM_TYPE OPENMPI_* VALID_COD_USERS", "only vanilla jobs run here"},
     {Weight::warning, "VM_MEMORY VM_MAX_* VM_NETWORKING*", "only vanilla jobs run here", "false", "VM_TYPE"},
     {Weight::warning, "LVM_* THINPOOL_* VOLUME_MANAGER_TIMEOUT", "sandboxes are plain folders", "false",

@@ -11,7 +11,6 @@ namespace {
 using Reach = Restriction::Reach;
 
 constexpr Restriction kRestrictions[] = {
-    {"SINGULARITY_JOB USE_DEFAULT_CONTAINER", Reach::by_expression, "the agent starts no containers"},
     {"ENCRYPT_EXECUTE_DIRECTORY STARTD_ENCRYPT_EXECUTE_DISK", Reach::by_expression,
      "sandboxes are not encrypted"},
     {"STARTD_ENFORCE_DISK_LIMITS", Reach::by_expression, "a job's disk is not capped"},

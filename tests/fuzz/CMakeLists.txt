@@ -5,9 +5,9 @@ set(record_store ${PROJECT_SOURCE_DIR}/agent/daemon/store/record_store.cpp
                  ${PROJECT_SOURCE_DIR}/agent/daemon/claims/claim_record.cpp)
 
 # Keeps the targets compiled, linted and true to their seeds. `ctest -C seeds` adds it to the unit tests.
-add_executable(fuzz-replay EXCLUDE_FROM_ALL replay.cpp classad.cpp config.cpp framing.cpp handshake.cpp
-                                            records.cpp running.cpp transfer.cpp ${record_store})
-target_link_libraries(fuzz-replay PRIVATE policy job)
+add_executable(fuzz-replay EXCLUDE_FROM_ALL replay.cpp classad.cpp config.cpp containers.cpp framing.cpp
+                                            handshake.cpp records.cpp running.cpp transfer.cpp ${record_store})
+target_link_libraries(fuzz-replay PRIVATE policy job supervisor)
 add_test(NAME fuzz-seeds CONFIGURATIONS seeds COMMAND fuzz-replay ${CMAKE_CURRENT_SOURCE_DIR}/seeds)
 
 function(add_fuzzer name)
@@ -20,6 +20,7 @@ endfunction()
 if(STARTD_FUZZ)
   add_fuzzer(classad classad)
   add_fuzzer(config settings)
+  add_fuzzer(containers job supervisor)
   add_fuzzer(framing wire)
   add_fuzzer(handshake wire)
   add_fuzzer(running job)

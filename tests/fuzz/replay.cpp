@@ -11,6 +11,7 @@ int main(int argc, char** argv) {
   require(argc == 2, "one folder is named");
   for (const auto& [name, target] : {std::pair{"classad", &fuzz_classad},
                                      {"config", &fuzz_config},
+                                     {"containers", &fuzz_containers},
                                      {"framing", &fuzz_framing},
                                      {"handshake", &fuzz_handshake},
                                      {"records", &fuzz_records},

@@ -40,6 +40,8 @@ class Node(Agent):
             "RUN": self.run,
             "LOG": folder / "log",
             "MOUNT_UNDER_SCRATCH": "/tmp",  # not /var/tmp, where the pool lives
+            "SINGULARITY": "",  # not the machine's own runtimes
+            "DOCKER": "",
             "TestName": f'"{test}"',
             "TestNode": f'"{name}"',
         }

@@ -8,7 +8,7 @@ start_node() {
   printf '%s\n' CONDOR_HOST=127.0.0.1 CONDOR_IDS=64123.64123 RUNBENCHMARKS=false MOUNT_UNDER_SCRATCH=/tmp \
     "SEC_TOKEN_SYSTEM_DIRECTORY=$POOL_DIR/tokens.d" UID_DOMAIN=elsewhere.example \
     "EXECUTE=$POOL_DIR/node/execute" "LOG=$POOL_DIR/node/log" "SPOOL=$POOL_DIR/node/spool" "RUN=$POOL_DIR/node/run" \
-    SHARED_PORT_PORT=9700 "${@:2}" >"$POOL_DIR/node/agent.conf"
+    SINGULARITY= DOCKER= SHARED_PORT_PORT=9700 "${@:2}" >"$POOL_DIR/node/agent.conf"
   cd "$POOL_DIR/work" || return
   node serve >&2 &
 }

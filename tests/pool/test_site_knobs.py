@@ -35,7 +35,7 @@ def test_jobs_that_the_site_restricts_stay_idle_and_the_others_run(pool):
     pool.submit(script="true").succeeds()
     assert [job.ad()["JobStatus"] for job in (boxed, plugged)] == [1, 1]
     assert not boxed.events("Execute", "ShadowException") + plugged.events("Execute", "ShadowException")
-    assert "SINGULARITY_JOB is not honoured" in node.log_text()
+    assert "the jobs that SINGULARITY_JOB applies to will not start here" in node.log_text()
 
 
 def test_a_job_gets_the_knobs_of_its_slot_type_and_the_sites_transforms(pool):

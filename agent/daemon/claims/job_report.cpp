@@ -60,6 +60,7 @@ classad::Ad shadow_update(const guard::JobStatus& status) {
   classad::Ad ad = usage_attributes(status);
   node::add_cpu_times(ad, status.usage);
   ad.set("JobPid", status.pid);
+  for (const auto& [service, port] : status.host_ports) ad.set(service + "_HostPort", port);
   if (status.phase != guard::Phase::exited) {
     ad.set("JobState", status.phase == guard::Phase::suspended ? "Suspended" : "Running");
     return ad;

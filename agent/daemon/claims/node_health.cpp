@@ -16,7 +16,10 @@ constexpr std::chrono::minutes kTurnAwayTime{10};
 }  // namespace
 
 NodeHealth::NodeHealth(Services& services, SlotTable& table, std::function<void()> first_result)
-    : services_(services), table_(table), first_result_(std::move(first_result)) {}
+    : services_(services),
+      table_(table),
+      first_result_(std::move(first_result)),
+      runtimes_(services, table) {}
 
 void NodeHealth::prove() {
   unknown_users_.clear();
@@ -30,6 +33,7 @@ void NodeHealth::prove() {
   }
   pause_ = {};
   try_next();
+  runtimes_.prove();
 }
 
 void NodeHealth::suspect_node() {
@@ -45,6 +49,7 @@ job::Hold NodeHealth::enforce(const job::Verdict& verdict, const classad::Ad& jo
     turn_away(job.string("User").value_or("") + (as_owner ? "" : std::string(kNotAsOwner)));
   }
   if (verdict.party != job::Party::node) return verdict.sentence();
+  if (verdict.broken_runtime) runtimes_.suspect(*verdict.broken_runtime);
   const std::string id = job.string("GlobalJobId").value_or("");
   job::Hold hold = verdict.sentence(suspects_.includes(id, verdict.tolerance));
   suspects_.note_trouble(id);

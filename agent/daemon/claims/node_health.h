@@ -8,7 +8,7 @@
 #include <set>
 #include <string>
 
-#include "agent/daemon/claims/trial.h"
+#include "agent/daemon/claims/runtime_trials.h"
 #include "agent/job/blame.h"
 
 namespace startd::daemon {
@@ -37,6 +37,7 @@ class NodeHealth {
   SlotTable& table_;
   std::function<void()> first_result_;
   bool has_result_ = false;
+  RuntimeTrials runtimes_;
   job::Suspects suspects_;
   std::map<std::string, loop::Timer> unknown_users_;
 

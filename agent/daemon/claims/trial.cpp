@@ -3,13 +3,16 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
+#include "agent/daemon/claims/container_request.h"
 #include "agent/daemon/claims/job_setup.h"
+#include "agent/guard/process.h"
 
 namespace startd::daemon {
 namespace {
 
 constexpr std::string_view kTrialProgram = "/bin/true";
 constexpr std::chrono::seconds kTrialLimit{30};
+constexpr std::chrono::seconds kContainerTrialLimit{180};
 // After a worker that failed to start, the supervisor tells why.
 constexpr std::chrono::seconds kExplanationWait{1};
 constexpr std::int64_t kTrialMemoryMib = 512;
@@ -25,6 +28,10 @@ classad::Ad trial_job_ad() {
   return job;
 }
 
+std::chrono::seconds limit_for(const job::TrialWish& wish) {
+  return wish.image == guard::TrialImage::none ? kTrialLimit : kContainerTrialLimit;
+}
+
 // Its group may run it, and others may not.
 bool is_for_some_users(const std::string& program) {
   struct stat info {};
@@ -38,9 +45,12 @@ bool forbids_programs(const std::string& folder) {
   return statvfs(folder.c_str(), &info) == 0 && (info.f_flag & ST_NOEXEC) != 0;
 }
 
-Trial::Trial(Services& services, SlotTable& table, const Place& place, Done done)
-    : services_(services), done_(std::move(done)), limit_(services.loop, kTrialLimit, [this] {
-        conclude(fail("it did not start within {} s", kTrialLimit.count()));
+Trial::Trial(Services& services, SlotTable& table, const Place& place, Done done, const job::TrialWish& wish)
+    : services_(services),
+      done_(std::move(done)),
+      wish_(wish),
+      limit_(services.loop, limit_for(wish), [this] {
+        conclude(fail("it did not start within {} s", limit_for(wish_).count()));
         if (supervision_) supervision_->finish();
       }) {
   if (Result<> begun = begin(table, place); !begun) conclude(std::move(begun));
@@ -78,14 +88,18 @@ Result<> Trial::begin(SlotTable& table, const Place& place) {
                           false};
   classad::Ad job = trial_job_ad();
   job.set("Iwd", site.sandbox);
+  // A container's job has its sandbox to work in, and no second folder.
+  const job::JobSite planned{site.sandbox, wish_.image != guard::TrialImage::none};
   const classad::Ad& slot_ad = table.ad(*table.find(slot.name));
   Result<job::JobPlan> plan =
-      services_.features.plan_for_trial({job, slot_ad, allocation, site, site.sandbox});
+      services_.features.plan_for_trial({job, slot_ad, allocation, planned, site.sandbox, wish_});
   // An expression of the site's may make sense only for its users' jobs.
+  if (!plan && wish_.image != guard::TrialImage::none) return plan.error();
   if (!plan) {
     conclude({});
     return {};
   }
+  add_container_needs(request, *plan, table);
   request.scratch_mounts = plan->scratch_mounts;
   spec_ = plan->final_spec(site);
 
@@ -110,6 +124,7 @@ void Trial::on_input(const job::WorkerReport& report) {
 void Trial::on_status() {
   const guard::JobStatus& status = supervision_->status();
   if (status.phase == guard::Phase::preparing || status.phase == guard::Phase::ready) return;
+  if (spec_.container) return on_container_status(status);
   const bool at_exec = status.failed_step == guard::StartStep::exec;
   const bool is_excused =
       (at_exec && spec_.executable == kTrialProgram && status.failure.code == ENOENT) ||
@@ -118,6 +133,18 @@ void Trial::on_status() {
       (may_lack_account_ && at_exec && status.failure.code == EACCES && is_for_some_users(spec_.executable));
   conclude(status.phase != guard::Phase::failed || is_excused ? Result<>() : status.failure);
   if (!supervision_->job_is_alive()) supervision_->finish();
+}
+
+void Trial::on_container_status(const guard::JobStatus& status) {
+  if (supervision_->job_is_alive()) return;
+  runtime_version_ = status.runtime_version;
+  if (status.phase == guard::Phase::failed) {
+    conclude(status.failure);
+  } else {
+    conclude(status.wait_status == 0 ? Result<>()
+                                     : fail("it ended with {}", guard::describe_exit(status.wait_status)));
+  }
+  supervision_->finish();
 }
 
 void Trial::on_gone() {

@@ -1,6 +1,7 @@
 // A trivial job that takes a pool job's path: record, account, sandbox, worker, guard and wrapper.
 //
-// A site's wrapper may rightly reject it, so it passes once its process has started.
+// A site's wrapper may rightly reject it, so it passes once its process has started. One in a container has
+// to run to its end.
 #pragma once
 
 #include <functional>
@@ -27,18 +28,23 @@ class Trial {
   // Called once, from the loop. The job may still run then; destroying the trial ends it.
   using Done = std::function<void(const Result<>&)>;
 
-  Trial(Services& services, SlotTable& table, const Place& place, Done done);
+  Trial(Services& services, SlotTable& table, const Place& place, Done done, const job::TrialWish& wish = {});
   ~Trial();
+
+  const std::string& runtime_version() const { return runtime_version_; }
 
  private:
   Result<> begin(SlotTable& table, const Place& place);
   void on_input(const job::WorkerReport& report);
   void on_status();
+  void on_container_status(const guard::JobStatus& status);
   void on_gone();
   void conclude(Result<> outcome);
 
   Services& services_;
   Done done_;
+  job::TrialWish wish_;
+  std::string runtime_version_;
   bool may_lack_account_ = false;
   guard::JobSpec spec_;
   std::unique_ptr<Supervision> supervision_;

@@ -9,6 +9,8 @@ namespace startd::job {
 // In the order of their steps. Each is a function of that name, in the file of that name.
 #define STARTD_FEATURES(FEATURE) \
   FEATURE(site_restrictions)     \
+  FEATURE(container_runtimes)    \
+  FEATURE(site_containers)       \
   FEATURE(own_plugins)           \
   FEATURE(site_environment)      \
   FEATURE(thread_variables)      \
@@ -24,6 +26,7 @@ namespace startd::job {
   FEATURE(job_hooks)             \
   FEATURE(visits)                \
   FEATURE(manifest)              \
+  FEATURE(containers)            \
   FEATURE(wrapper)
 
 #define DECLARE(name) Feature name();

@@ -1,4 +1,4 @@
-// The site's restrictions that the agent cannot apply, such as SINGULARITY_JOB:
+// The site's restrictions that the agent cannot apply, such as NO_JOB_NETWORKING:
 // slots/settings/restrictions.h.
 #include "agent/job/features/feature.h"
 

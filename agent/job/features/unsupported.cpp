@@ -11,10 +11,6 @@ std::vector<Feature> unsupported() {
   return {
       {.name = "universes other than vanilla",
        .not_needed = "(TARGET.JobUniverse ?: 5) == 5 && TARGET.WantParallelScheduling =!= true"},
-      {.name = "containers",
-       .not_needed = R"ad(TARGET.WantDocker =!= true && TARGET.WantContainer =!= true && )ad"
-                     R"ad((eval("TARGET.DockerImage") ?: "") =?= "" && )ad"
-                     R"ad((eval("TARGET.ContainerImage") ?: "") =?= "")ad"},
       {.name = "credentials",
        .not_needed = R"ad(TARGET.SendCredential =!= true && (TARGET.OAuthServicesNeeded ?: "") =?= "" && )ad"
                      R"ad(TARGET.x509userproxysubject =?= undefined && )ad"

@@ -19,10 +19,21 @@ constexpr config::Knob kWrapperKnobs[] = {
      "A program that is given the job's command."},
 };
 
+// As in HTCondor, it gets Apptainer's command line, and no Docker job. It may refuse any trial.
+Result<> wrap_runtime(const std::string& program, const JobFacts& facts, guard::ContainerSpec& container) {
+  if (container.runtime != guard::Runtime::apptainer || facts.trial) return {};
+  guard::ApptainerSpec& apptainer = container.apptainer;
+  apptainer.wrapper = program;
+  apptainer.wrapper_failure_file = join_path(facts.site.sandbox, kWrapperFailureFile);
+  apptainer.environment.push_back("_CONDOR_WRAPPER_ERROR_FILE=" + apptainer.wrapper_failure_file);
+  return {};
+}
+
 Support probe_wrapper(const FeatureHost& host) {
   const std::string& program = host.node.settings.added.get<WrapperSettings>().program;
   if (program.empty()) return {};
   return {[program](const JobFacts& facts, JobPlan& plan) -> Result<> {
+    if (plan.spec.container) return wrap_runtime(program, facts, *plan.spec.container);
     plan.spec.executable = program;
     plan.spec.arguments.insert(plan.spec.arguments.begin(), program);
     plan.environment["_CONDOR_WRAPPER_ERROR_FILE"] = join_path(facts.site.sandbox, kWrapperFailureFile);

@@ -9,6 +9,7 @@
 #include <climits>
 #include <cstdlib>
 
+#include "agent/guard/container_view.h"
 #include "agent/job/names.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
@@ -75,12 +76,17 @@ std::string Sandbox::real(std::string_view path) const {
 Result<Sandbox::Entry> Sandbox::resolve(std::string_view name) const {
   TRY(check_path_text(name));
   Entry entry{name.empty() ? "." : std::string(name)};
-  if (fstatat(fd(), entry.path.c_str(), &entry.status, AT_SYMLINK_NOFOLLOW) != 0) return path_error(name);
+  // In a container, only a name without a folder is sure to mean what it means here.
+  const std::optional<guard::ContainerView>& view = guard::view_of_this_job();
+  if (fstatat(fd(), entry.path.c_str(), &entry.status, AT_SYMLINK_NOFOLLOW) != 0 &&
+      (!view || name.find('/') == std::string_view::npos))
+    return path_error(name);
   entry.is_link = S_ISLNK(entry.status.st_mode);
   if (!entry.is_link && !S_ISDIR(entry.status.st_mode) && name.find('/') == std::string_view::npos)
     return entry;
 
-  const Result<std::string> target = without_links(absolute(name));
+  const Result<std::string> target =
+      view ? TRY(guard::resolve_in_view(*view, name)) : without_links(absolute(name));
   if (!target) return path_error(name, target.error().code);
   if (is_in_a_process_folder(*target)) return path_error(name, EACCES);
   if (lstat(target->c_str(), &entry.status) != 0) return path_error(name);

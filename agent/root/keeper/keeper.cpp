@@ -13,6 +13,7 @@
 
 #include "agent/guard/process.h"
 #include "agent/guard/systemd_scope.h"
+#include "agent/node/container_settings.h"
 #include "agent/node/daemon_log.h"
 #include "agent/node/job_guard.h"
 #include "agent/root/keeper/earlier_run.h"
@@ -62,7 +63,8 @@ LaunchPolicy launch_policy(const config::Settings& settings, const ServiceAccoun
           .private_dev_shm = settings.jobs.private_dev_shm,
           .use_pid_namespaces = settings.jobs.use_pid_namespaces,
           .no_new_privileges = settings.jobs.disable_setuid,
-          .leaves_sigterm_to_daemon = !probes::enclosing_batch_system().empty()};
+          .leaves_sigterm_to_daemon = !probes::enclosing_batch_system().empty(),
+          .containers = node::container_policy(settings)};
 }
 
 // Held by keeper and daemon alike, so a successor waits for both.

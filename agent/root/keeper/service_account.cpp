@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "probes/base/user_name.h"
@@ -33,6 +34,15 @@ Result<ServiceAccount> configured_account(const config::Settings& settings) {
       "set CONDOR_IDS to the UID.GID of another unprivileged account");
 }
 
+// HTCondor's account is in it, which makes whoever takes over that account root.
+bool leave_docker_group() {
+  const group* docker = getgrnam("docker");
+  std::vector<gid_t> groups(std::max(getgroups(0, nullptr), 0));
+  if (docker == nullptr || getgroups(static_cast<int>(groups.size()), groups.data()) < 0) return true;
+  std::erase(groups, docker->gr_gid);
+  return setgroups(groups.size(), groups.data()) == 0;
+}
+
 }  // namespace
 
 Result<ServiceAccount> find_service_account(const config::Settings& settings) {
@@ -54,7 +64,7 @@ Result<> become(const ServiceAccount& account) {
       prctl(PR_CAPBSET_DROP, capability);
     const int grouped =
         account.name.empty() ? setgroups(0, nullptr) : initgroups(account.name.c_str(), account.gid);
-    if (grouped != 0 || setresgid(account.gid, account.gid, account.gid) != 0 ||
+    if (grouped != 0 || !leave_docker_group() || setresgid(account.gid, account.gid, account.gid) != 0 ||
         setresuid(account.uid, account.uid, account.uid) != 0) {
       return fail_errno("cannot become user {} of group {}", account.uid, account.gid);
     }

@@ -3,10 +3,14 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include "agent/guard/container_view.h"
+#include "agent/guard/file_store.h"
 #include "agent/guard/process.h"
 #include "agent/guard/process_tree.h"
 #include "agent/guard/setuid_programs.h"
 #include "agent/guard/tree_walk.h"
+#include "agent/root/container/docker.h"
+#include "agent/root/container/driver.h"
 #include "probes/base/files.h"
 #include "probes/host/privileges.h"
 
@@ -33,11 +37,19 @@ Result<> ExecutionContext::prepare(const Assignment& job, guard::JobStatus& stat
   status.gid = account.gid;
   status.home = account.home;
 
+  tag_ = job.tag;
+  promised_disk_bytes_ = job.request.promised_disk_bytes;
+  uses_docker_ = job.request.uses_docker;
+  // A worker that stands by was forked with the last job's.
+  if (std::exchange(guard::view_of_this_job(), job.request.container_view) != job.request.container_view)
+    worker_.stop();
+
   status.failed_step = guard::StartStep::sandbox;
   if (!std::exchange(entered_, true)) TRY(enter_namespaces());
   if (no_mounts_)
     guard::add_note(status, "the job shares /tmp and sees all CPUs and sandboxes: " + no_mounts_->message);
   sandbox_ = TRY(make_sandbox(job.request.execute_folder, job.tag));
+  make_room_for_jobs();
   if (has_mounts()) {
     Isolation isolation = TRY(isolate_sandbox(*sandbox_, account, setup_.policy, job.request));
     mount_points_ = std::move(isolation.mount_points);
@@ -49,18 +61,27 @@ Result<> ExecutionContext::prepare(const Assignment& job, guard::JobStatus& stat
   return {};
 }
 
+void ExecutionContext::make_room_for_jobs() const {
+  if (faccessat(sandbox_->parent.get(), guard::kFileCacheFolder, F_OK, 0) != 0) return;
+  if (const auto cache = guard::FileStore::open(sandbox_->parent.get(), guard::kFileCacheFolder, false))
+    cache->trim({setup_.policy.containers.image_cache_bytes, promised_disk_bytes_});
+}
+
 Result<> ExecutionContext::find_user(const LaunchRequest& request) {
   if (guard::monotonic_seconds() < user_valid_until_) return {};
   Account account = TRY(find_job_account(request.account, setup_.policy));
   if (account != user_.account) worker_.stop();
-  user_ = {std::move(account), setup_.policy.no_new_privileges, setup_.has_pid_namespace};
+  user_ = {std::move(account), setup_.policy.no_new_privileges, setup_.has_pid_namespace,
+           request.shared_account && request.uses_docker};
   user_valid_until_ = guard::monotonic_seconds() + kAccountLifetimeSeconds;
   return {};
 }
 
 Result<> ExecutionContext::enter_namespaces() {
   if (!privileges().switches_users) return {};
+  if (uses_docker_) host_mounts_ = TRY(open_at(AT_FDCWD, "/proc/self/ns/mnt", O_RDONLY));
   const Result<> entered = guard::enter_mount_namespace();
+  if (!entered) host_mounts_.reset();
   if (!entered) no_mounts_ = entered.error();
   if (setup_.has_pid_namespace) {
     TRY(entered);
@@ -87,7 +108,22 @@ void ExecutionContext::set_cpu_view(guard::GuardedJob& job) {
   accept_mounts_as_ours();
 }
 
+Result<pid_t> ExecutionContext::fork_driver(guard::GuardedJob& job, const guard::JobSpec& spec) {
+  if (!guard::view_of_this_job() || uses_docker_ != (spec.container->runtime == guard::Runtime::docker))
+    return fail("the job's kind of container has changed since its sandbox was made");
+  may_have_docker_container_ = uses_docker_;
+  return outer_pid(TRY(
+      job.fork_driver([&](const guard::Environment& variables, const guard::Cgroup* cgroup, Channel& parent) {
+        guard::close_all_except({STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, parent.fd(),
+                                 sandbox_->parent.get(), sandbox_->folder.get(), host_mounts_.get()});
+        return drive_container({spec, user_, *sandbox_, setup_.policy, cgroup, variables, tag_,
+                                promised_disk_bytes_, view_.has_value(), host_mounts_.get()},
+                               parent);
+      })));
+}
+
 Result<pid_t> ExecutionContext::fork_job(guard::GuardedJob& job, const guard::JobSpec& spec) {
+  if (spec.container) return fork_driver(job, spec);
   if (!privileges().mounts && (user_.no_new_privileges || !guard::has_setuid_container_helpers()))
     job.allow_disabling_setuid();
   // Scripts name files after $$. So the job gets an outer id of ours, which no recent job has had.
@@ -117,6 +153,8 @@ Result<> ExecutionContext::clear(bool keep_worker) {
     guard::end_descendants();
     worker_.forget_the_dying();
   }
+  if (std::exchange(may_have_docker_container_, false))
+    remove_docker_container(setup_.policy.containers.engine, tag_, host_mounts_.get());
   if (const std::optional<Sandbox> sandbox = std::exchange(sandbox_, std::nullopt))
     TRY(guard::remove_tree(sandbox->parent.get(), sandbox->name));
   return worker_.end_confinement();

@@ -39,6 +39,8 @@ class ExecutionContext {
  private:
   Result<> find_user(const LaunchRequest& request);
   Result<> enter_namespaces();
+  Result<pid_t> fork_driver(guard::GuardedJob& job, const guard::JobSpec& spec);
+  void make_room_for_jobs() const;
   pid_t outer_pid(pid_t pid) const;
   // Since the last call of either.
   bool mounts_have_changed();
@@ -60,6 +62,12 @@ class ExecutionContext {
   std::optional<Sandbox> sandbox_;
   std::vector<std::string> mount_points_;
   bool ready_ = false;
+
+  std::string tag_;
+  std::int64_t promised_disk_bytes_ = 0;
+  bool uses_docker_ = false;
+  bool may_have_docker_container_ = false;
+  Fd host_mounts_;  // only for Docker's client
 };
 
 }  // namespace startd::root

@@ -6,6 +6,7 @@
 
 #include "agent/guard/cleanup.h"
 #include "agent/guard/tree_walk.h"
+#include "agent/root/container/docker.h"
 #include "agent/root/supervisor/protocol.h"
 #include "agent/root/supervisor/sandbox.h"
 #include "probes/base/files.h"
@@ -54,6 +55,8 @@ std::vector<DeadJob> end_dead_jobs(int jobs_folder, const LaunchPolicy& policy,
       log::warning("cannot clean up after job {}: {}", id, ended.error().message);
       continue;
     }
+    if (cleanup.flag("docker"))
+      remove_docker_container(policy.containers.engine, tag_prefix(policy.jobs_folder) + id);
     dead.push_back({id, *std::move(record), cleanup.text("execute_folder")});
   }
   return dead;

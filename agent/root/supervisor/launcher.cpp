@@ -114,6 +114,7 @@ std::string Launcher::State::series_key(const LaunchRequest& request) const {
   if (request.series.empty() || request.adoption) return "";
   Fields parts;
   parts.add("series", request.series).add("account", request.account).add("group", request.primary_group);
+  parts.add_flag("docker", request.uses_docker);
   std::string key =
       parts.add_flag("shared", request.shared_account).add_integer("policy", policy_number).encode();
   return key.size() <= kMaxVacancyKeyBytes ? key : "";
@@ -126,6 +127,7 @@ Result<> Launcher::State::assign(const Fields& fields, Fd& link) {
   job.tag = tag_prefix(policy.jobs_folder) + request.id;
   Fields cleanup = guard::cleanup_record(cgroups, job.tag);
   if (!request.adoption) cleanup.add("execute_folder", request.execute_folder);
+  cleanup.add_flag("docker", request.uses_docker);
   job.record = TRY(create_job_record(jobs_folder.get(), request.id, std::move(cleanup)));
 
   job.link = std::move(link);
@@ -144,7 +146,9 @@ Result<> Launcher::State::find_supervisor(Assignment& job) {
   if (std::optional<Channel> idle = idle_supervisors.take(key); idle && hand_over(*idle, job)) return {};
 
   SupervisorSetup setup{policy, cgroups, worker, cpuinfo};
-  const bool wants_namespace = !request.adoption && (request.shared_account || policy.use_pid_namespaces);
+  // A Docker job has one of the engine's making, and could not be measured from inside another.
+  const bool wants_namespace =
+      !request.adoption && !request.uses_docker && (request.shared_account || policy.use_pid_namespaces);
   setup.has_pid_namespace = wants_namespace && has_pid_namespaces;
   if (wants_namespace && !has_pid_namespaces) {
     setup.note = "the job can see and signal other jobs of its account: PID namespaces are not available";

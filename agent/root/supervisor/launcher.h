@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/guard/container_spec.h"
 #include "agent/guard/enforcement.h"
 #include "probes/base/channel.h"
 
@@ -30,6 +31,7 @@ struct LaunchPolicy {
   bool no_new_privileges = false;   // DISABLE_SETUID
   // A batch system sends it to every process of its job, and the daemon then evicts ours in good order.
   bool leaves_sigterm_to_daemon = false;
+  guard::ContainerPolicy containers;
 };
 
 // Runs in a child of the supervisor as the job's user, in the sandbox. Any result but 0 is that process's

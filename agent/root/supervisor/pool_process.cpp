@@ -1,8 +1,10 @@
 #include "agent/root/supervisor/pool_process.h"
 
 #include <sched.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,9 +17,6 @@
 
 namespace startd::root {
 namespace {
-
-// When the machine runs out of memory, a job goes before any service does. HTCondor uses the same value.
-constexpr int kJobOomScore = 800;
 
 Result<> enter_folder(const std::string& path) {
   if (!path.empty() && chdir(path.c_str()) != 0) return fail_errno("cannot enter {}", printable(path));
@@ -52,7 +51,8 @@ std::optional<guard::StartFailure> open_streams(const guard::JobSpec& spec) {
   return std::nullopt;
 }
 
-// In the syntax of the attribute Environment. As in HTCondor, the job starts even if this fails.
+}  // namespace
+
 void record_environment(const std::string& path, const guard::Environment& environment) {
   std::string text;
   for (const std::string& variable : environment) {
@@ -66,7 +66,19 @@ void record_environment(const std::string& path, const guard::Environment& envir
   if (file) (void)write_all(file->get(), text + "\n");
 }
 
-}  // namespace
+// A namespace's first process ignores signals that would end any other, so that is one of those that wait.
+Result<> hide_other_processes() {
+  if (unshare(CLONE_NEWPID | CLONE_NEWNS) != 0) return fail_errno("cannot make a PID namespace");
+  for (int waiting = 0; waiting < 2; ++waiting) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (const pid_t child = TRY(guard::fork_into(0)); child != 0) {
+      guard::close_all_except({});
+      const int status = guard::wait_for_child(child);
+      _exit(WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE);
+    }
+  }
+  return mount_own_proc();
+}
 
 Result<> leave_supervisor(const PoolUser& user, int oom_score) {
   setsid();

@@ -16,6 +16,9 @@ constexpr auto kRequestFields = [](auto& request, auto& field) {
   field("series", request.series);
   field("primary_group", request.primary_group);
   field("scratch_mount", request.scratch_mounts);
+  field.nested("container_view", request.container_view, guard::kViewFields);
+  field("uses_docker", request.uses_docker);
+  field("promised_disk", request.promised_disk_bytes);
   field.group("adopt_pid", request.adoption, [](auto& adoption, auto& part) {
     part("adopt_pid", adoption.pid);
     part("adopt_parent", adoption.parent);

@@ -37,6 +37,9 @@ struct LaunchRequest {
   std::optional<Adoption> adoption;
   std::string primary_group;                // one of the account's groups; empty for its own
   std::vector<std::string> scratch_mounts;  // of those in the launcher's policy
+  std::optional<guard::ContainerView> container_view;
+  bool uses_docker = false;
+  std::int64_t promised_disk_bytes = 0;  // that the jobs in this EXECUTE folder have yet to fill
 };
 
 std::string sandbox_path(const std::string& jobs_folder, const std::string& execute_folder,

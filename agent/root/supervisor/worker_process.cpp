@@ -87,6 +87,7 @@ void WorkerProcess::serve(Channel supervisor, Fd socket, const PoolUser& user, s
   guard::set_process_title("startd-worker", "");
   const Limits limits = resource_limits();
   const auto first_scheduling = scheduling();
+  if (cleanup_ && user.sees_other_owners && !hide_other_processes()) _exit(EXIT_FAILURE);
   if (!leave_supervisor(user, 0)) _exit(EXIT_FAILURE);
   while (true) {
     // The job may have locked it. Only the worker can mend that, or tell the daemon.

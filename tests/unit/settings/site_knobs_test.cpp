@@ -51,13 +51,13 @@ TEST_CASE_METHOD(Site, "a restriction that we cannot apply turns away the jobs t
     std::string_view taken;  // empty if no job is
   };
   const Case cases[] = {
-      {"SINGULARITY_JOB = !isUndefined(TARGET.Image)", "[Image = 1]", "[A = 1]"},
-      {"STARTER.SINGULARITY_JOB = Owner != \"admin\"", "[A = 1]", "[Owner = \"admin\"]"},
-      {"USE_DEFAULT_CONTAINER = TARGET.Big =?= true", "[Big = true]", "[Big = false]"},
+      {"NO_JOB_NETWORKING = !isUndefined(TARGET.Image)", "[Image = 1]", "[A = 1]"},
+      {"STARTER.NO_JOB_NETWORKING = Owner != \"admin\"", "[A = 1]", "[Owner = \"admin\"]"},
+      {"NO_JOB_NETWORKING = TARGET.Big =?= true", "[Big = true]", "[Big = false]"},
       {"NO_JOB_NETWORKING = Risky ?: false", "[Risky = 1]", "[A = 1]"},
-      {"SINGULARITY_JOB = yes", "[A = 1]"},
-      {"SINGULARITY_JOB = false) || (true", "[A = 1]"},
-      {"SINGULARITY_JOB = eval(\"TARGET.Boxed\") =?= true", "[Boxed = true]", "[A = 1]"},
+      {"NO_JOB_NETWORKING = yes", "[A = 1]"},
+      {"NO_JOB_NETWORKING = false) || (true", "[A = 1]"},
+      {"NO_JOB_NETWORKING = eval(\"TARGET.Boxed\") =?= true", "[Boxed = true]", "[A = 1]"},
       {"ENCRYPT_EXECUTE_DIRECTORY = true", "[A = 1]"},
       {"STARTD_ENFORCE_DISK_LIMITS = 1", "[A = 1]"},
       {"CGROUP_MEMORY_LIMIT_POLICY = custom", "[A = 1]"},
@@ -77,15 +77,15 @@ TEST_CASE_METHOD(Site, "a restriction that we cannot apply turns away the jobs t
     }
   }
   for (const std::string_view off :
-       {"SINGULARITY_JOB = false", "NO_JOB_NETWORKING = no", "NAMED_CHROOT = A=/a\nSTARTD.NAMED_CHROOT =",
-        "SCHEDD.SINGULARITY_JOB = true", "CGROUP_MEMORY_LIMIT_POLICY = soft"}) {
+       {"NO_JOB_NETWORKING = false", "NO_JOB_NETWORKING = no", "NAMED_CHROOT = A=/a\nSTARTD.NAMED_CHROOT =",
+        "SCHEDD.NO_JOB_NETWORKING = true", "CGROUP_MEMORY_LIMIT_POLICY = soft"}) {
     INFO(off);
     CHECK(settings(off).jobs.unmet.empty());
   }
 }
 
 TEST_CASE_METHOD(Site, "a restriction of one slot type, or of GPUs, leaves the other slots open") {
-  for (const char* knob : {"SINGULARITY_JOB", "USE_PID_NAMESPACES"}) {
+  for (const char* knob : {"NO_JOB_NETWORKING", "USE_PID_NAMESPACES"}) {
     const Settings site =
         settings(fmt::format("NUM_SLOTS_TYPE_1 = 1\nNUM_SLOTS_TYPE_2 = 1\nSLOT_TYPE_2.{} = true", knob));
     CHECK(may_start(site, "[A = 1]", "[SlotTypeID = 1]"));

@@ -1,0 +1,204 @@
+#include "agent/guard/file_store.h"
+
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "agent/guard/tree_walk.h"
+#include "probes/base/fields.h"
+#include "probes/base/files.h"
+#include "probes/base/text.h"
+
+namespace startd::guard {
+namespace {
+
+// The number is the version of the layout.
+constexpr const char* kStoreEntries = "entries-1";
+constexpr const char* kStoreSize = "bytes";
+constexpr std::int64_t kWholeStore = 0;
+constexpr std::size_t kMostStoreEntries = 1000;
+
+// Keys with the same number take each other's place, but are never mistaken for each other.
+std::int64_t number_of_key(const std::string& key) {
+  std::uint64_t hash = 14695981039346656037U;  // FNV-1a
+  for (const char c : key) hash = (hash ^ static_cast<unsigned char>(c)) * 1099511628211U;
+  return static_cast<std::int64_t>(hash >> 2) + 1;
+}
+
+std::string entry_name(const std::string& key) { return fmt::format("{:016x}", number_of_key(key)); }
+
+Result<Fd> open_own_folder(int parent, const std::string& name, mode_t mode, bool create) {
+  if (create && mkdirat(parent, name.c_str(), mode) != 0 && errno != EEXIST)
+    return fail_errno("cannot create {}", name);
+  Fd folder = TRY(open_at(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW));
+  struct stat info {};
+  if (fstat(folder.get(), &info) != 0 || info.st_uid != geteuid() || (info.st_mode & 0777 & ~mode) != 0)
+    return fail("{} belongs to another user, or is open to others", name);
+  return folder;
+}
+
+// Whoever made the original may still have it open for writing.
+Result<Fd> unnamed_copy(int folder, int original, std::int64_t bytes) {
+  Fd copy = TRY(open_at(folder, ".", O_TMPFILE | O_WRONLY, 0444));
+  for (off_t done = 0; done < bytes;) {
+    const ssize_t sent = sendfile(copy.get(), original, &done, bytes - done);
+    if (sent == 0) return fail("the file has shrunk");
+    if (sent < 0) return fail_errno("cannot copy the file");
+  }
+  // Or a crash of the machine could leave half a file under a good name.
+  if (fchmod(copy.get(), 0444) != 0 || fdatasync(copy.get()) != 0) return fail_errno("cannot copy the file");
+  return copy;
+}
+
+}  // namespace
+
+// A folder with the files `about`, whose time is that of the last use, and `data`.
+struct FileStore::Entry {
+  std::string name;
+  std::string key;
+  std::string version;
+  std::int64_t bytes = 0;
+  std::pair<std::int64_t, std::int64_t> used;
+};
+
+Result<FileStore> FileStore::open(int parent, const std::string& name, bool create) {
+  Fd top = TRY(open_own_folder(parent, name, 0755, create));
+  Fd entries = TRY(open_own_folder(top.get(), kStoreEntries, 0700, true));
+  return FileStore(std::move(top), std::move(entries));
+}
+
+std::int64_t FileStore::bytes_in(const std::string& path) {
+  const Result<Fd> file = open_at(AT_FDCWD, path + "/" + kStoreSize, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+  struct stat info {};
+  // In an EXECUTE that is open to all, anybody could have made it.
+  if (!file || fstat(file->get(), &info) != 0 || (info.st_uid != 0 && info.st_uid != geteuid())) return 0;
+  return std::max<std::int64_t>(parse_integer(read_all(file->get(), 32).value_or("")).value_or(0), 0);
+}
+
+Result<Fd> FileStore::lock(std::int64_t number) const {
+  Fd file = TRY(open_at(top_.get(), "lock", O_RDWR | O_CREAT | O_NOFOLLOW, 0600));
+  struct flock range {};
+  range.l_type = F_WRLCK;
+  range.l_start = number;
+  range.l_len = 1;
+  while (fcntl(file.get(), F_OFD_SETLKW, &range) != 0) {
+    if (errno != EINTR) return fail_errno("cannot lock the cache");
+  }
+  return file;
+}
+
+Result<Fd> FileStore::take_turn(const std::string& key) const { return lock(number_of_key(key)); }
+
+std::optional<FileStore::Entry> FileStore::read_entry(const std::string& name) const {
+  const Result<Fd> file = open_at(entries_.get(), name + "/about", O_RDONLY);
+  const Fields about = Fields::decode(file ? read_all(file->get()).value_or("") : "").value_or({});
+  struct stat info {};
+  if (!about.has("key") || fstat(file->get(), &info) != 0) return std::nullopt;
+  Entry entry{name, about.text("key"), about.text("version"), 0, {info.st_mtim.tv_sec, info.st_mtim.tv_nsec}};
+  if (fstatat(entries_.get(), (name + "/data").c_str(), &info, 0) == 0) entry.bytes = info.st_size;
+  return entry;
+}
+
+// Also removes what a process that was killed has left half made.
+std::vector<FileStore::Entry> FileStore::oldest_first() const {
+  std::vector<Entry> entries;
+  for (const std::string& name : list_folder_at(entries_.get(), ".").value_or({})) {
+    if (std::optional<Entry> entry = read_entry(name)) {
+      entries.push_back(*std::move(entry));
+    } else {
+      (void)remove_tree(entries_.get(), name);
+    }
+  }
+  std::ranges::sort(entries, {}, &Entry::used);
+  return entries;
+}
+
+std::int64_t FileStore::free_bytes() const {
+  struct statvfs disk {};
+  return fstatvfs(top_.get(), &disk) == 0 ? static_cast<std::int64_t>(disk.f_bavail * disk.f_frsize) : 0;
+}
+
+void FileStore::make_room(const Limits& limits, std::int64_t for_bytes) const {
+  const std::vector<Entry> entries = oldest_first();
+  std::int64_t held = 0;
+  for (const Entry& entry : entries) held += entry.bytes;
+  std::size_t count = entries.size();
+  for (const Entry& entry : entries) {
+    const bool is_tight =
+        held + for_bytes > limits.most_bytes || free_bytes() - for_bytes < limits.keep_free_bytes;
+    if (count <= kMostStoreEntries && (!is_tight || entry.bytes == 0)) continue;
+    if (!remove_tree(entries_.get(), entry.name)) continue;
+    held -= entry.bytes;
+    --count;
+  }
+  (void)replace_file_at(top_.get(), kStoreSize, std::to_string(held), 0644);
+}
+
+std::optional<std::string> FileStore::find(const std::string& key) const {
+  const Result<Fd> locked = lock(kWholeStore);
+  const std::optional<Entry> entry = read_entry(entry_name(key));
+  return entry && entry->key == key ? std::optional(entry->version) : std::nullopt;
+}
+
+Result<> FileStore::link(const std::string& key, const std::string& version, int folder,
+                         const std::string& name) const {
+  const Fd locked = TRY(lock(kWholeStore));
+  const std::optional<Entry> entry = read_entry(entry_name(key));
+  if (!entry || entry->key != key || entry->version != version) return fail("it is not in the cache");
+  if (linkat(entries_.get(), (entry->name + "/data").c_str(), folder, name.c_str(), 0) != 0)
+    return fail_errno("cannot take it from the cache");
+  utimensat(entries_.get(), (entry->name + "/about").c_str(), nullptr, 0);
+  return {};
+}
+
+Result<> FileStore::put(const std::string& key, const std::string& version, int file,
+                        const Limits& limits) const {
+  const std::string name = entry_name(key);
+  struct stat info {};
+  bool fits = file >= 0 && fstat(file, &info) == 0 && info.st_size <= limits.most_bytes;
+  if (fits) {
+    const Fd locked = TRY(lock(kWholeStore));
+    TRY(remove_tree(entries_.get(), name));
+    std::int64_t room = free_bytes() - limits.keep_free_bytes;
+    for (const Entry& entry : oldest_first()) room += entry.bytes;
+    fits = info.st_size <= room;
+    if (fits) make_room(limits, info.st_size);
+  }
+  const Fd copy = fits ? TRY(unnamed_copy(entries_.get(), file, info.st_size)) : Fd();
+
+  const Fd locked = TRY(lock(kWholeStore));
+  TRY(remove_tree(entries_.get(), name));
+  const Fd folder = TRY(open_own_folder(entries_.get(), name, 0700, true));
+  if (copy && linkat(AT_FDCWD, fmt::format("/proc/self/fd/{}", copy.get()).c_str(), folder.get(), "data",
+                     AT_SYMLINK_FOLLOW) != 0)
+    return fail_errno("cannot add to the cache");
+  TRY(replace_file_at(folder.get(), "about", Fields().add("key", key).add("version", version).encode(),
+                      0600));
+  make_room(limits, 0);
+  return {};
+}
+
+void FileStore::remove(const std::string& key) const {
+  const Result<Fd> locked = lock(kWholeStore);
+  (void)remove_tree(entries_.get(), entry_name(key));
+  make_room({INT64_MAX, 0}, 0);
+}
+
+void FileStore::trim(const Limits& limits) const {
+  const std::int64_t held = parse_integer(read_file_at(top_.get(), kStoreSize).value_or("")).value_or(1);
+  if (held == 0 || (held <= limits.most_bytes && free_bytes() >= limits.keep_free_bytes)) return;
+  const Result<Fd> locked = lock(kWholeStore);
+  make_room(limits, 0);
+}
+
+std::vector<std::string> FileStore::keys() const {
+  const Result<Fd> locked = lock(kWholeStore);
+  std::vector<std::string> keys;
+  for (Entry& entry : oldest_first()) keys.push_back(std::move(entry.key));
+  return keys;
+}
+
+}  // namespace startd::guard

@@ -1,0 +1,60 @@
+// Files that are kept for later jobs, within a size limit. The least recently used go first.
+//
+// Only the keeper's user can enter a store. A file comes in as a copy and goes out as a hard link that nobody
+// may write to, so a store lies on the file system of the sandboxes. Many processes may use one at once.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "probes/base/fd.h"
+#include "probes/base/result.h"
+
+namespace startd::guard {
+
+// In EXECUTE.
+inline constexpr const char* kFileCacheFolder = ".startd-cache";
+
+class FileStore {
+ public:
+  struct Limits {
+    std::int64_t most_bytes = 0;
+    std::int64_t keep_free_bytes = 0;  // of the file system
+  };
+
+  // Fails with ENOENT if there is none and `create` is false.
+  static Result<FileStore> open(int parent, const std::string& name, bool create);
+  // What the store at this path holds. Any user may ask.
+  static std::int64_t bytes_in(const std::string& path);
+
+  // Waits for whoever else is fetching that key, and makes others wait while the result is open.
+  Result<Fd> take_turn(const std::string& key) const;
+  // The version that put() was given.
+  std::optional<std::string> find(const std::string& key) const;
+  // Fails if the store no longer has a file of that version.
+  Result<> link(const std::string& key, const std::string& version, int folder,
+                const std::string& name) const;
+  // Replaces any other version. Without a `file`, or if it cannot fit, only the key and version are kept.
+  Result<> put(const std::string& key, const std::string& version, int file, const Limits& limits) const;
+  void remove(const std::string& key) const;
+  void trim(const Limits& limits) const;
+  // The least recently used comes first.
+  std::vector<std::string> keys() const;
+
+ private:
+  struct Entry;
+
+  FileStore(Fd top, Fd entries) : top_(std::move(top)), entries_(std::move(entries)) {}
+  Result<Fd> lock(std::int64_t number) const;
+  std::optional<Entry> read_entry(const std::string& name) const;
+  std::vector<Entry> oldest_first() const;
+  std::int64_t free_bytes() const;
+  void make_room(const Limits& limits, std::int64_t for_bytes) const;
+
+  Fd top_;
+  Fd entries_;
+};
+
+}  // namespace startd::guard

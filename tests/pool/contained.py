@@ -1,0 +1,172 @@
+"""What holds for a job in any container. Each runtime's test file runs these with a Rig of its own."""
+
+import os
+import signal
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from tests.pool import condor, faults, runtimes
+from tests.pool.harness import Pool
+from tests.pool.node import Node
+from tests.pool.test_claims import cause_a_move
+from tests.support import wait_until
+
+needs_runtimes = pytest.mark.skipif(not runtimes.are_installed(), reason="needs tests/pool/install-runtimes")
+KNOBS = {"NUM_CPUS": 16, "MEMORY": 16384, "POLLING_INTERVAL": 1, "RUNBENCHMARKS": False}
+
+
+@dataclass
+class Rig:
+    """The node mounts `shared` on /shared, and its /etc/image says `name`."""
+
+    pool: Pool
+    node: Node
+    shared: Path
+    commands: dict
+    name: str
+    engine: runtimes.Engine | None = None
+
+    def submit(self, description="", **options):
+        return self.pool.submit(
+            description, on=self.node, **{"request_memory": 256} | self.commands | options
+        )
+
+    def start_waiting(self, first="", last="", **options):
+        """Runs `first`, waits for the file job.gate, and runs `last`. Its process is job.pid."""
+        mark = self.pool.new_folder().name
+        wait = f"until [ -e /shared/gate{mark} ]; do sleep 0.1; done"
+        script = f"{first}\ntouch /shared/ready{mark}\n{wait}\n{last}"
+        job = self.submit(script=script, arguments=f"mark{mark}", **options)
+        wait_until((self.shared / f"ready{mark}").exists, f"job {job.id} to be ready", 120)
+        job.wait_for("Execute")
+        job.gate = self.shared / f"gate{mark}"
+        job.pid = min(pid for pid, _, words in condor.processes() if words[-1] == f"mark{mark}")
+        return job
+
+    def assert_nothing_is_left(self):
+        def leftovers():
+            found = faults.footprint(self.node)
+            found.pop("records", None)
+            inits = [words for _, _, words in condor.processes() if str(self.node.execute) in " ".join(words)]
+            return found or inits or (self.engine and self.engine.containers())
+
+        faults.wait_for_none(leftovers, "leftovers")
+
+
+def shared_folder(pool):
+    folder = pool.new_folder({"file": "bound\n"})
+    folder.chmod(0o777)
+    return folder
+
+
+class AnyContainer:
+    def test_a_job_has_its_files_and_its_exact_words(self, rig):
+        job = rig.submit(
+            script='cat /etc/image - /shared/file; printf "[%s]" "$@" "$A"\n'
+            "cat data >made; echo err >&2; exit 255",
+            files={"data": "data", "in": "input\n"},
+            transfer_input_files="data",
+            input="in",
+            arguments="\"--bind=/ 'two words' `id`\"",
+            environment='"A=\'`id` ""x"" $HOME\'"',
+        )
+        assert job.wait().get("ReturnValue") == 255, job.events()
+        assert job.read("out") == f'{rig.name}\ninput\nbound\n[--bind=/][two words][`id`][`id` "x" $HOME]'
+        assert (job.read("made"), job.read("err")) == ("data", "err\n")
+
+    def test_the_target_folder_and_the_images_own_programs(self, rig):
+        moved = rig.submit(script='echo "$PWD $_CONDOR_SCRATCH_DIR $HOME $0"', container_target_dir="/srv")
+        own = rig.submit(executable="echo", transfer_executable=False, arguments="found")
+        missing = rig.submit(executable="/bin/missing", transfer_executable=False)
+        killed = rig.submit(script="kill -USR1 $$")
+        in_place = rig.submit(script="cat /etc/image >here", should_transfer_files="NO")
+        assert moved.succeeds() == "/srv /srv /srv /srv/job.sh\n"
+        assert own.succeeds() == "found\n"
+        assert (missing.wait()["HoldReasonCode"], missing.wait()["HoldReasonSubCode"]) == (6, 2)
+        assert killed.wait()["TerminatedBySignal"] == signal.SIGUSR1
+        in_place.succeeds()
+        assert in_place.read("here") == f"{rig.name}\n"
+
+    def test_the_guard_holds_inside(self, rig):
+        script = """echo $AGENT_CPU_LIST; awk '/Cpus_allowed_list/ { print $2 }' /proc/self/status
+            cat /sys/devices/system/cpu/online; taskset 1 taskset {last} nproc
+            grep -c ^processor /proc/cpuinfo; echo $OMP_NUM_THREADS; id -u
+            grep -cE '^(CapEff:.0*|NoNewPrivs:.1)$' /proc/self/status
+            a=x; for i in $(seq 25); do a=$a$a; done"""
+        job = rig.submit(script=script.replace("{last}", f"{1 << max(os.sched_getaffinity(0)):x}"))
+        greedy = rig.submit(script="a=x; for i in $(seq 29); do a=$a$a; done", request_memory=128)
+        given, *rest = job.succeeds().split()
+        assert rest == [given, given, "1", "1", "1", "4242", "2"]
+        ad = job.history()
+        assert ad["ResidentSetSize_RAW"] > 32 * 1024
+        assert ad["CpusUsage"] > 0
+        assert greedy.wait()["HoldReasonCode"] == 34
+
+    @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+    def test_a_move_reaches_the_job_and_what_it_sees(self, rig):
+        knobs = {name: value for name, value in rig.node.knobs.items() if name.startswith(("DOCKER", "SING"))}
+        spare = ",".join(map(str, sorted(os.sched_getaffinity(0))[2:]))
+        node = rig.pool.start_agent(NUM_CPUS=3, RESERVED_CPU_LIST=spare or None, **knobs)
+        script = """until [ -e /shared/moved ]; do sleep 0.1; done
+            awk '/Cpus_allowed_list/ { print $2 }' /proc/self/status; cat /sys/devices/system/cpu/online"""
+        runtimes.wait_for_runtime(node, "HasDockerURL")
+        jobs = [rig.pool.submit(script=script, on=node, request_memory=256, **rig.commands) for _ in range(3)]
+        for job in jobs:
+            job.wait_for("Execute")
+        moved = cause_a_move(node, jobs)
+        (rig.shared / "moved").touch()
+        for job, cpus in moved.items():
+            assert job.succeeds().split() == [cpus, cpus]
+        node.stop()
+
+    def test_a_link_in_the_output_leads_only_where_the_job_could_look(self, rig):
+        secret = rig.pool.new_folder({"secret": "outside"}) / "secret"
+        links = f"ln -s {secret} leak; ln -s ../../../../../../../..{secret} climb; ln -s /shared/file bound"
+        own = "mkdir d; echo own >d/f; ln -s /srv/d/f own; echo t >/tmp/t; ln -s /tmp/t temporary"
+        found = rig.submit(script=f"{links}; {own}", container_target_dir="/srv")
+        listed = [rig.submit(script=links, transfer_output_files=name) for name in ("leak", secret)]
+        found.succeeds()
+        assert [found.read(name) for name in ("bound", "own", "temporary")] == ["bound\n", "own\n", "t\n"]
+        assert not (found.folder / "leak").exists() and not (found.folder / "climb").exists()
+        for job in listed:
+            assert job.wait()["HoldReasonCode"] == 12
+            assert not any(b"outside" in path.read_bytes() for path in job.folder.iterdir())
+
+    def test_a_target_folder_adds_no_mount(self, rig):
+        job = rig.submit(script="true", container_target_dir="/srv,/etc:/host")
+        assert "target folder '/srv,/etc:/host' cannot be" in job.wait()["HoldReason"]
+
+    def test_suspension_restart_and_graceful_eviction(self, rig):
+        survivor = rig.start_waiting(last="echo survived; exit 7")
+        evicted = rig.start_waiting(
+            "trap 'touch /shared/warned; exit' USR2; setsid sleep 600 &", kill_sig="SIGUSR2"
+        )
+        with faults.agent_stopped(rig.node, signal.SIGKILL):
+            pass
+        rig.node.wait_for_log(f"job {evicted.id}: taken over")
+        survivor.suspend()
+        survivor.gate.touch()
+        evicted.command("condor_rm")
+        wait_until((rig.shared / "warned").exists, "the job's own signal")
+        assert Path(f"/proc/{survivor.pid}").exists()
+        survivor.command("condor_continue")
+        assert survivor.wait().get("ReturnValue") == 7
+        assert survivor.read("out") == "survived\n"
+        assert survivor.history()["NumJobStarts"] == 1
+        rig.assert_nothing_is_left()
+
+    @pytest.mark.parametrize("victim", ["supervisor", "container"])
+    def test_a_job_that_is_lost_runs_again_and_leaves_nothing(self, rig, victim):
+        job = rig.start_waiting(last="echo done")
+        parents = {pid: parent for pid, parent, _ in condor.processes()}
+        for pid in (
+            faults.job_processes(rig.node, "startd-job") if victim == "supervisor" else [parents[job.pid]]
+        ):
+            faults.kill(pid)
+        wait_until(lambda: not Path(f"/proc/{job.pid}").exists(), "the job to end")
+        job.gate.touch()
+        assert job.succeeds(180) == "done\n"
+        assert len(job.events("Execute")) == 2
+        rig.assert_nothing_is_left()

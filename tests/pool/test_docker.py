@@ -1,0 +1,129 @@
+"""Jobs under a real dockerd and a real Podman, each of this pool's own."""
+
+import socket
+
+import pytest
+
+from tests.pool import contained, runtimes
+from tests.pool.parity_cases import NOTE_PLUGIN
+from tests.pool.runtimes import REGISTRY
+from tests.support import wait_until
+
+pytestmark = contained.needs_runtimes
+
+
+def open_rig(pool, engine):
+    runtimes.push("busy")
+    shared = contained.shared_folder(pool)
+    node = pool.start_agent(
+        **contained.KNOBS | engine.knobs,
+        DOCKER_VOLUMES="SHARED, FIXED",
+        DOCKER_MOUNT_VOLUMES="SHARED, FIXED",
+        DOCKER_VOLUME_DIR_SHARED=f"{shared}:/shared",
+        DOCKER_VOLUME_DIR_FIXED=f"{shared}:/fixed:ro",
+        DOCKER_VOLUME_DIR_FIXED_MOUNT_IF="TARGET.WantFixed",
+        DOCKER_IMAGE_CACHE_SIZE=2,
+    )
+    try:
+        runtimes.wait_for_runtime(node, "HasDocker")
+        yield contained.Rig(
+            pool, node, shared, {"container_image": f"docker://{REGISTRY}/busy:1"}, "busy", engine
+        )
+    finally:
+        node.close()
+        engine.close()
+
+
+def docker_job(rig, name="busy", description="", **options):
+    commands = {"universe": "docker", "container_image": None, "docker_image": f"{REGISTRY}/{name}:1"}
+    return rig.submit(description, **commands | options)
+
+
+class AnyEngine(contained.AnyContainer):
+    def test_entrypoints_volumes_and_bad_images(self, rig):
+        runtimes.push("entered", Entrypoint=["/bin/echo", "entry"], Cmd=["default"])
+        own = {"executable": "/bin/echo", "transfer_executable": False, "arguments": "a"}
+        jobs = {
+            "default command\n": docker_job(rig),
+            "entry default\n": docker_job(rig, "entered"),
+            "entry /bin/echo a\n": docker_job(rig, "entered", **own),
+            "a\n": docker_job(rig, "entered", docker_override_entrypoint=True, **own),
+            "none yes\n": docker_job(rig, script="test -e /fixed || echo none $FROM_IMAGE"),
+            "bound\n": docker_job(
+                rig, "busy", "My.WantFixed = true", script="touch /fixed/x || cat /fixed/file"
+            ),
+        }
+        missing = docker_job(rig, "missing")
+        refused = [docker_job(rig, docker_image=name) for name in ("--privileged", "dir:root")]
+        assert [job.succeeds(120) for job in jobs.values()] == list(jobs)
+        assert missing.wait()["HoldReasonCode"] == 35 and "manifest unknown" in missing.wait()["HoldReason"]
+        assert all("is no name of a Docker image" in job.wait()["HoldReason"] for job in refused)
+
+
+class TestDocker(AnyEngine):
+    @pytest.fixture(scope="class")
+    def rig(self, module_pool):
+        yield from open_rig(module_pool, runtimes.Docker())
+
+    def test_networks_and_service_ports(self, rig):
+        slot = runtimes.wait_for_runtime(rig.node, "HasDocker")
+        assert slot["HasDockerVolumeSHARED"] and slot["DockerVersion"].startswith("Docker version")
+        offline = docker_job(rig, script="ls /sys/class/net", docker_network_type="none")
+        host = docker_job(rig, script="ls /sys/class/net", docker_network_type="host")
+        server = rig.start_waiting(
+            "httpd -p 8080 -h /shared; grep web_HostPort .job.ad >/shared/port",
+            container_service_names="web",
+            web_container_port=8080,
+        )
+        port = int((rig.shared / "port").read_text().split()[-1])
+        with socket.create_connection(("127.0.0.1", port)) as caller:
+            caller.sendall(b"GET /file HTTP/1.0\r\n\r\n")
+            assert caller.makefile().read().endswith("bound\n")
+        server.gate.touch()
+        assert server.history()["web_HostPort"] == port
+        assert "eth0" not in offline.succeeds() and "docker0" in host.succeeds()
+
+    def test_under_a_shared_account_a_jobs_plugin_sees_no_other_job(self, rig):
+        count = "cat /proc/[0-9]*/comm | grep -c -e dockerd -e condor_"
+        plugin = NOTE_PLUGIN.replace('echo "$url" >', f"{count} >")
+        job = docker_job(
+            rig,
+            script="id -u; cat a",
+            files={"plugin": plugin},
+            transfer_plugins="note=plugin",
+            transfer_input_files="note://a",
+            run_as_owner=False,
+        )
+        assert job.succeeds() == "65534\n0\n"
+
+    def test_the_pull_policy_and_the_limit_on_images(self, rig):
+        which = lambda name, **options: docker_job(rig, name, script="cat /etc/image", **options).succeeds()  # noqa: E731
+        runtimes.push("moving", "old")
+        assert which("moving") == "old\n"
+        runtimes.push("moving", "new")
+        assert [which("moving"), which("moving", docker_pull_policy="always")] == ["old\n", "new\n"]
+        runtimes.push("last")
+        assert which("last") == "last\n"
+        names = lambda: sorted(rig.engine("images", "--format", "{{.Repository}}").split())  # noqa: E731
+        assert names() == [f"{REGISTRY}/last", f"{REGISTRY}/moving", "localhost/startd-agent-trial"]
+
+    def test_an_engine_that_is_down_is_withdrawn_and_costs_no_job(self, rig):
+        rig.engine.stop()
+        job = rig.submit(script="cat /etc/image")
+        rig.node.wait_for_log("returned to its queue: the container runtime is broken")
+        wait_until(lambda: not rig.node.slots("HasDocker"), "Docker to be withdrawn", interval=0.2)
+        rig.engine.start()
+        assert job.succeeds(120) == "busy\n"
+
+
+class TestPodman(AnyEngine):
+    # These do not depend on the engine.
+    test_a_link_in_the_output_leads_only_where_the_job_could_look = None
+    test_a_move_reaches_the_job_and_what_it_sees = None
+    test_a_target_folder_adds_no_mount = None
+    test_suspension_restart_and_graceful_eviction = None
+    test_the_target_folder_and_the_images_own_programs = None
+
+    @pytest.fixture(scope="class")
+    def rig(self, module_pool):
+        yield from open_rig(module_pool, runtimes.Podman())

@@ -1,0 +1,123 @@
+#include "agent/guard/container_view.h"
+#include "tests/unit/job/planner.h"
+
+namespace startd::job {
+namespace {
+
+constexpr const char* kWithApptainer = "HasSingularity = true; HasSIF = true; HasDockerURL = true; ";
+constexpr const char* kWithDocker = "HasDocker = true; HasDockerURL = true; ";
+constexpr const char* kInSif = R"(WantContainer = true; ContainerImage = "a.sif"; )";
+constexpr const char* kInDocker = R"(WantDocker = true; DockerImage = "busy:1"; )";
+
+Result<guard::JobSpec> contained(const Planner& planner, const std::string& slot, const std::string& job,
+                                 const JobSite& site = kTransferred) {
+  return TRY(planner.features.plan({ad_of(R"(Cmd = "/home/run"; Iwd = "/home/work"; )" + job), ad_of(slot),
+                                    planner.allocation, site}))
+      .final_spec(site);
+}
+
+bool has_word(const Names& words, const std::string& word) { return std::ranges::count(words, word) > 0; }
+
+}  // namespace
+
+TEST_CASE("a container job needs the runtime that a trial has proved") {
+  const Planner planner;
+  CHECK(contained(planner, kWithDocker, kInSif).error().code == ENOTSUP);
+  CHECK(contained(planner, "HasSingularity = true", kInSif).error().code == ENOTSUP);
+  CHECK(contained(planner, kWithApptainer, kInDocker).error().code == ENOTSUP);
+  CHECK(
+      contained(planner, kWithDocker, kInDocker + std::string("DockerSendCredentials = true")).error().code ==
+      ENOTSUP);
+  const std::string pulled = R"(WantContainer = true; WantDockerImage = true; DockerImage = "busy")";
+  CHECK(must(contained(planner, kWithApptainer, pulled)).container->image == "docker://busy");
+  CHECK(must(contained(planner, kWithDocker, pulled)).container->image == "busy");
+  CHECK(must(contained(planner, kWithApptainer, kInSif)).container->image == "/box/a.sif");
+  CHECK_FALSE(must(contained(planner, kWithApptainer, "")).container);
+}
+
+TEST_CASE("a job that the site puts in a container runs in it or not at all") {
+  const Planner forced({"SINGULARITY_JOB=TARGET.Boxed"});
+  const std::string boxed = R"(Boxed = true; SingularityImage = "/images/a")";
+  CHECK(must(contained(forced, kWithApptainer, boxed)).container->image == "/images/a");
+  CHECK_FALSE(must(contained(forced, "", "Boxed = false")).container);
+  CHECK(contained(forced, kWithDocker, boxed).error().code == ENOTSUP);
+  CHECK(contained(forced, kWithApptainer, "Boxed = true").error().code == ENOTSUP);
+  CHECK(contained(forced, kWithApptainer, "").error().code == ENOTSUP);
+  CHECK(contained(Planner({"SINGULARITY_JOB=yes"}), "", "").error().code == ENOTSUP);
+
+  const Planner by_default({"USE_DEFAULT_CONTAINER=true", R"(DEFAULT_CONTAINER_IMAGE="docker://os")"});
+  CHECK(must(contained(by_default, kWithDocker, "")).container->runtime == guard::Runtime::docker);
+  CHECK(must(contained(by_default, kWithApptainer, "")).container->image == "docker://os");
+  CHECK(must(contained(by_default, kWithApptainer, kInSif)).container->image == "/box/a.sif");
+  CHECK(contained(by_default, "", "").error().code == ENOTSUP);
+}
+
+TEST_CASE("what cannot be part of a container holds its job") {
+  const Planner planner;
+  for (const char* job :
+       {R"(ContainerImage = "instance://a")", R"(ContainerImage = "a\nb")", R"(ContainerImage = "")",
+        R"(ContainerTargetDir = "/")", R"(ContainerTargetDir = "/a:/b")",
+        R"(ContainerTargetDir = "/a/../proc")", R"(ContainerTargetDir = "srv")"}) {
+    INFO(job);
+    CHECK(contained(planner, kWithApptainer, kInSif + std::string(job)).error().code == 0);
+  }
+  CHECK(contained(planner, kWithApptainer, kInSif + std::string(R"(Iwd = "/a,/b")"), kInPlace).error().code ==
+        0);
+  for (const char* job : {R"(DockerImage = "-v")", R"(DockerImage = "a b")",
+                          R"(DockerImage = "oci-archive:a")", R"(DockerNetworkType = "container:other")",
+                          R"(DockerPullPolicy = "--x")", R"(ContainerServiceNames = "web")"}) {
+    INFO(job);
+    CHECK(contained(planner, kWithDocker, kInDocker + std::string(job)).error().code == 0);
+  }
+}
+
+TEST_CASE("a container gets its job's GPUs") {
+  Planner planner({"MACHINE_RESOURCE_INVENTORY_GPUs=condor_gpu_discovery"}, slots::three_gpus());
+  const std::string greedy = R"(Environment = "NVIDIA_VISIBLE_DEVICES=all")";
+  CHECK(must(contained(planner, kWithDocker, kInDocker + greedy)).container->docker.gpus.empty());
+  CHECK_FALSE(
+      has_word(must(contained(planner, kWithApptainer, kInSif)).container->apptainer.options, "--nv"));
+  planner.allocation.devices["GPUs"] = {"GPU-bb"};
+  CHECK(must(contained(planner, kWithDocker, kInDocker + greedy)).container->docker.gpus ==
+        Names{"GPU-bb-2"});
+  const guard::JobSpec spec =
+      must(contained(planner, kWithApptainer + std::string(R"(AssignedGPUs = "GPU-bb")"), kInSif));
+  CHECK(has_word(spec.container->apptainer.options, "--nv"));
+  CHECK(has_word(spec.environment, "CUDA_VISIBLE_DEVICES=GPU-bb-2"));
+}
+
+TEST_CASE("a job in place has its initial folder at the target, and its sandbox beside it") {
+  const guard::JobSpec spec =
+      must(contained(Planner(), kWithApptainer,
+                     kInSif + std::string(R"(ContainerTargetDir = "/srv"; Cmd = "run")"), kInPlace));
+  CHECK(spec.container->iwd == guard::Bind{"/home/work", "/srv"});
+  CHECK(spec.container->image == "/home/work/a.sif");
+  CHECK(spec.executable == "/srv/run");
+  CHECK(has_word(spec.environment, "_CONDOR_SCRATCH_DIR=/condor_scratch"));
+}
+
+TEST_CASE("a link leads where it would in the container, or nowhere") {
+  const TempDir host;
+  for (const char* file : {"box/own", "box/tmp/t", "data/shared", "secret"}) host.write(file, "x");
+  const guard::ContainerView view{
+      {host.path() + "/box", "/srv/job"}, {"/tmp"}, {{host.path() + "/data", "/mnt"}}};
+  int links = 0;
+  const auto follow = [&](const std::string& target) {
+    const std::string name = fmt::format("link{}", ++links);
+    link_in(host, "box/" + name, target);
+    const Result<std::string> path = guard::resolve_in_view(view, name);
+    return path ? path->substr(host.path().size()) : "";
+  };
+  CHECK(follow("/srv/job/own") == "/box/own");
+  CHECK(follow("../job/./link1") == "/box/own");
+  CHECK(follow("/tmp/t") == "/box/tmp/t");
+  CHECK(follow("../../mnt/shared") == "/data/shared");
+  link_in(host, "data/out", "../secret");
+  for (const std::string& target :
+       Names{"../secret", host.path() + "/secret", "/mnt/../secret", "/mnt/out", "/", "..", "link11"}) {
+    INFO(target);
+    CHECK(follow(target).empty());
+  }
+}
+
+}  // namespace startd::job
