@@ -50,6 +50,8 @@ class ExecuteNode:
             "SHARED_PORT_PORT": 10000 + number,
             **{name: self.folder / name.lower() for name in ("EXECUTE", "LOG", "SPOOL")},
             **{name: self.volatile / name.lower() for name in ("LOCK", "RUN")},
+            "SINGULARITY": "",  # not the machine's own runtimes
+            "DOCKER": "",
             **knobs,
         }
         self.env = os.environ | {"CONDOR_CONFIG": str(self.config)}

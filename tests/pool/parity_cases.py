@@ -321,3 +321,31 @@ SHARED_FILE_SYSTEM = {
 }
 
 CASES = ARGUMENTS_AND_ENVIRONMENT | STREAMS_AND_ENDS | INPUT | OUTPUT | URLS | SHARED_FILE_SYSTEM
+
+# For test_parity_containers.py, which fills in @SIF@, @FOLDER@ and @REGISTRY@.
+IN_SIF = {"container_image": "@SIF@", "request_memory": 256}
+SHOW_IMAGE = "cat /etc/image"
+CONTAINER_CASES = {
+    "a transferred file": case(
+        f"{SHOW_IMAGE}; cat data >copy; exit 3",
+        out="one\n", end=("exit", 3), files={"data": "x"}, transfer_input_files="data",
+        returned={"copy": "x"}, transfer_output_files="copy", **IN_SIF,
+    ),
+    "a transferred folder": case(SHOW_IMAGE, out="folder\n", **IN_SIF | {"container_image": "@FOLDER@"}),
+    "a registry": case(
+        f"{SHOW_IMAGE}; echo $FROM_IMAGE",
+        out="busy\nyes\n", **IN_SIF | {"container_image": "docker://@REGISTRY@/busy:1"},
+    ),
+    "arguments and variables": case(
+        f'{SHOW_ARGUMENTS}; echo "$A"',
+        out="[a]\n[b c]\nx y\n", arguments="\"a 'b c'\"", environment="\"A='x y'\"", **IN_SIF,
+    ),
+    "a target folder": case(
+        "echo $PWD $_CONDOR_SCRATCH_DIR $_CONDOR_JOB_AD",
+        out="/srv /srv /srv/.job.ad\n", container_target_dir="/srv", **IN_SIF,
+    ),
+    "the image's program": case(
+        out="own\n", executable="/bin/echo", transfer_executable=False, arguments="own", **IN_SIF
+    ),
+    "the runscript": case(out="runscript a\n", arguments="a", **IN_SIF),
+}  # fmt: skip

@@ -12,7 +12,7 @@ import re
 import signal
 import time
 
-from tests.pool import condor, faults
+from tests.pool import condor, contained, faults, runtimes
 from tests.support import wait_until
 
 JOBS = int(os.environ.get("SOAK_JOBS", 120))
@@ -51,12 +51,22 @@ class Soak:
         self.starts.chmod(0o666)
         self.clock = faults.Clock(pool.folder)
         self.wrapper = pool.new_folder({"wrapper": '#!/bin/sh\nexec "$@"\n'}) / "wrapper"
+        self.podman = runtimes.Podman()
+        runtimes.push("busy")
+        in_container = {"request_memory": 256, "transfer_container": False}
+        self.kinds = [
+            *KINDS,
+            in_container | KINDS[2] | {"container_image": runtimes.image("one.sif")},
+            in_container | {"container_image": f"docker://{runtimes.REGISTRY}/busy:1"},
+        ]
         self.steady, self.restarted = self.nodes = [self.start_node(uid) for uid in (4246, 4247)]
         self.jobs, self.harmful_jobs, self.may_run_again = [], [], set()
         self.injected, self.memory = collections.Counter(), []
 
     def start_node(self, uid):
         knobs = {"NUM_CPUS": 6, "CLAIM_WORKLIFE": 15, "FILESYSTEM_DOMAIN": "submit.localhost"}
+        knobs |= runtimes.apptainer_knobs() | self.podman.knobs | {"DOCKER_MOUNT_VOLUMES": "STARTS"}
+        knobs |= dict.fromkeys(("SINGULARITY_BIND_EXPR", "DOCKER_VOLUME_DIR_STARTS"), self.starts.parent)
         node = self.pool.add_agent(**faults.ROOMY | faults.separable(uid) | knobs)
         faults.mount_small_disk(node.folder / "disk", "64m")
         node.execute = node.folder / "disk/execute"
@@ -69,7 +79,7 @@ class Soak:
 
     def submit(self):
         for first in range(0, JOBS, CLUSTER_SIZE):
-            kind = KINDS[first // CLUSTER_SIZE % len(KINDS)]
+            kind = self.kinds[first // CLUSTER_SIZE % len(self.kinds)]
             cluster = self.pool.submit_many(
                 min(CLUSTER_SIZE, JOBS - first),
                 script=SCRIPT.format(starts=self.starts),
@@ -305,9 +315,11 @@ class Soak:
             assert overall <= first + MEMORY_SLACK_KIB * (1 if IS_LONG else 4)
 
 
-def test_soak(pool):
+@contained.needs_runtimes
+def test_soak(pool, request):
     faults.allow_network_cuts()
     soak = Soak(pool)
+    request.addfinalizer(lambda: (pool.close(), soak.podman.close()))
     first_daemon = faults.daemon_pid(soak.steady)
     soak.sample_memory(0)  # half of a short run can be over before its first fault
     soak.submit()
@@ -317,5 +329,6 @@ def test_soak(pool):
     for node in soak.nodes:
         faults.assert_nothing_leaks(node)
         assert set(re.findall(r"the daemon died with ([^;\n]*)", node.log_text())) <= {"signal 9"}
+    assert not soak.podman.containers()
     assert faults.daemon_pid(soak.steady) == first_daemon
     soak.check_memory()

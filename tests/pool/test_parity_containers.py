@@ -1,0 +1,57 @@
+"""The same jobs give the same files and exit codes in Apptainer here and under HTCondor's own startd."""
+
+import os
+import subprocess
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from tests.pool import condor, contained, runtimes
+from tests.pool.parity_cases import CONTAINER_CASES
+from tests.pool.test_parity import fill_in, start
+from tests.support import wait_until
+
+pytestmark = contained.needs_runtimes
+
+
+def start_htcondor(pool):
+    """Under a master of its own, since the pool's cannot start containers."""
+    folder, owner = runtimes.new_folder(runtimes.home() / "htcondor"), (condor.pool_folder() / "log").stat()
+    knobs = {name: runtimes.new_folder(folder / name) for name in ("EXECUTE", "LOCK", "LOG", "RUN", "SPOOL")}
+    for path in knobs.values():
+        os.chown(path, owner.st_uid, owner.st_gid)
+    knobs |= runtimes.htcondor_knobs() | {"DAEMON_LIST": "MASTER STARTD", "SHARED_PORT_PORT": 9900}
+    knobs |= {"MASTER_NAME": "boxed", "STARTD_NAME": "boxed", "TestNode": '"boxed"'}
+    lines = [f"include : {condor.pool_folder()}/condor_config", *(f"{k} = {v}" for k, v in knobs.items())]
+    (folder / "config").write_text("\n".join([*lines, ""]))
+    subprocess.Popen(runtimes.htcondor_master(), env=os.environ | {"CONDOR_CONFIG": str(folder / "config")})
+    has_joined = lambda: pool.status("-constraint", 'TestNode == "boxed" && HasSIF')  # noqa: E731
+    wait_until(has_joined, "HTCondor's startd", 120, interval=0.3)
+    return "boxed"
+
+
+@pytest.fixture(scope="module")
+def runs(module_pool):
+    pool = module_pool
+    node = pool.start_agent(**contained.KNOBS | runtimes.apptainer_knobs())
+    sides = [start_htcondor(pool), node]
+    runtimes.push("busy")
+    places = {"@SIF@": runtimes.image("one.sif"), "@FOLDER@": runtimes.image("folder")}
+    places["@REGISTRY@"] = runtimes.REGISTRY
+    no_web = SimpleNamespace(url="", folder=pool.folder)
+    started = {}
+    for name, case in CONTAINER_CASES.items():
+        filled = replace(case, submit={key: fill_in(value, places) for key, value in case.submit.items()})
+        started[name] = [start(pool, no_web, filled, on) for on in sides]
+    pool.tool("condor_release", "-constraint", f'SubmittedBy == "{pool.name}"')
+    pool.tool("condor_reschedule")
+    return started
+
+
+@pytest.mark.parametrize("name", CONTAINER_CASES)
+def test_same_outcome(runs, name):
+    case = CONTAINER_CASES[name]
+    for side, run in zip(("HTCondor", "the agent"), runs[name], strict=True):
+        assert run.end() == case.end, f"on {side}: {run.job.wait()}"
+        assert run.returned() == run.expected(case.returned), f"on {side}"
