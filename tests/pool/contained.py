@@ -89,6 +89,18 @@ class AnyContainer:
         in_place.succeeds()
         assert in_place.read("here") == f"{rig.name}\n"
 
+    def test_streams_scripts_and_checkpoints_stay_inside(self, rig):
+        job = rig.submit(
+            'My.PreCmd = "pre"',
+            script="cat before /etc/image; [ -e saved ] || { touch saved; exit 85; }",
+            files={"pre": "#!/bin/sh\necho pre $(cat /etc/image) >before\n"},
+            transfer_input_files="pre",
+            container_target_dir="/srv",
+            stream_output=True,
+            checkpoint_exit_code=85,
+        )
+        assert job.succeeds() == f"pre {rig.name}\n{rig.name}\n" * 2
+
     def test_the_guard_holds_inside(self, rig):
         script = """echo $AGENT_CPU_LIST; awk '/Cpus_allowed_list/ { print $2 }' /proc/self/status
             cat /sys/devices/system/cpu/online; taskset 1 taskset {last} nproc

@@ -126,7 +126,9 @@ Result<job::JobPlan> Activation::plan_program() {
   const classad::Ad script = course_.script_ad(owner_.job, site_.sandbox);
   job::JobPlan plan = TRY(owner_.services.features.plan(
       {script, owner_.table.ad(owner_.slot), allocation(), site_, supervision_->status().home}));
-  if (job::features::has_wrapper(job_settings())) {
+  if (plan.spec.container) {
+    plan.spec.container->apptainer.wrapper.clear();
+  } else if (job::features::has_wrapper(job_settings())) {
     plan.spec.arguments.erase(plan.spec.arguments.begin());
     plan.spec.executable = plan.spec.arguments.front();
   }

@@ -119,6 +119,7 @@ void Activation::visit(const pool::VisitRequest& request, pool::VisitReply reply
   }
   const Result<job::JobPlan> plan = make_plan();
   if (!plan) return reply.refuse(plan.error());
+  if (plan->spec.container) return reply.refuse({"this node lets nobody log in to a job in a container"});
   job::SshSession session{.site = job_settings().added.get<job::VisitSettings>(),
                           .sandbox = site_.sandbox,
                           .working_folder = plan->spec.working_folder,

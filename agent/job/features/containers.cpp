@@ -14,10 +14,17 @@ constexpr std::string_view kAsksForNoContainer =
     R"ad(TARGET.WantDocker =!= true && TARGET.WantContainer =!= true && )ad"
     R"ad((eval("TARGET.DockerImage") ?: "") =?= "" && (eval("TARGET.ContainerImage") ?: "") =?= "")ad";
 
+// A login would be outside the container, and Chirp listens on the node's loopback.
+constexpr std::string_view kFitsApptainer =
+    R"ad(TARGET.InteractiveJob =!= true && (TARGET.WantIOProxy =!= true || TARGET.DockerNetworkType =!= "none"))ad";
+constexpr std::string_view kFitsDocker =
+    R"ad(TARGET.InteractiveJob =!= true && (TARGET.WantIOProxy =!= true || TARGET.DockerNetworkType =?= "host"))ad";
+
 // Apptainer may run folders and no files, and it makes a file of what it pulls.
 std::string apptainer_runs(std::string_view image) {
-  return fmt::format(R"ad(ifThenElse(regexp("://|[.]sif$", {}) =?= true, MY.HasSIF, MY.HasSingularity))ad",
-                     image);
+  return fmt::format(
+      R"ad({} && ifThenElse(regexp("://|[.]sif$", {}) =?= true, MY.HasSIF, MY.HasSingularity))ad",
+      kFitsApptainer, image);
 }
 
 std::string text_of_knob(const config::Config& config, const std::string& name) {
@@ -63,9 +70,10 @@ Support probe_site_containers(const FeatureHost& host) {
   const auto in_apptainer = [](const std::string& image) {
     return fmt::format("isString({}) && {}", image, apptainer_runs(image));
   };
+  const std::string image = text_of(knobs.default_image);
   const std::string in_default =
-      fmt::format(R"(MY.HasDocker && substr({}, 0, 9) == "docker://" || {})", text_of(knobs.default_image),
-                  in_apptainer(text_of(knobs.default_image)));
+      fmt::format(R"(ifThenElse(MY.HasDocker =?= true && substr({}, 0, 9) == "docker://", {}, {}))", image,
+                  kFitsDocker, in_apptainer(image));
   return {.is_missing = true,
           .not_needed = fmt::format(
               "true =?= ifThenElse({}, ifThenElse({}, {}, ifThenElse({}, {}, true)), true)",
@@ -78,9 +86,10 @@ Support probe_site_containers(const FeatureHost& host) {
 Feature container_runtimes() {
   static const std::string has_runtime = fmt::format(
       "ifThenElse({}, true, TARGET.DockerSendCredentials =!= true && true =?= ifThenElse(TARGET.WantDocker "
-      "=?= true, "
-      "MY.HasDocker, ifThenElse(TARGET.WantDockerImage =?= true, MY.HasDockerURL, {})))",
-      kAsksForNoContainer, apptainer_runs(R"(eval("TARGET.ContainerImage"))"));
+      "=?= true || "
+      "TARGET.WantDockerImage =?= true && MY.HasDocker =?= true, MY.HasDocker && {}, "
+      "(TARGET.WantDockerImage =!= true || MY.HasSIF) && {}))",
+      kAsksForNoContainer, kFitsDocker, apptainer_runs(R"(eval("TARGET.ContainerImage"))"));
   return {.name = "containers of this kind", .not_needed = has_runtime};
 }
 

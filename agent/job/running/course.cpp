@@ -88,12 +88,13 @@ classad::Ad Course::script_ad(classad::Ad job, const std::string& sandbox) const
   };
   job.set("Cmd", join_path(sandbox, own("Cmd").value_or("")));
   job.set("TransferExecutable", false);
+  job.set("DockerOverrideEntrypoint", true);
   for (const char* name : {"Args", "Arguments", "Env", "Environment"}) {
     const std::string value = own(name).value_or("");
     value.empty() ? void(job.erase(name)) : job.set(name, value);
   }
   for (const char* name : {"In", "Out", "Err", "RemoteIwd", "InteractiveJob", "ManifestDesired",
-                           "ManifestDir", "WantContainer", "WantDocker", "ContainerImage", "DockerImage"})
+                           "ManifestDir", "ContainerServiceNames"})
     job.erase(name);
   return job;
 }

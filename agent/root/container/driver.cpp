@@ -69,10 +69,14 @@ class Driver {
                                             std::tuple(spec_.output, writing, StartStep::output),
                                             std::tuple(spec_.error, writing, StartStep::error_output)}) {
       const int links = guard::is_at_or_below(path, job_.sandbox.path()) ? O_NOFOLLOW : 0;
-      Result<Fd> file = open_at(AT_FDCWD, path.empty() ? "/dev/null" : path, flags | links | O_NOCTTY, 0666);
+      // One without a path is ours: /dev/null, or what the daemon streams.
+      Result<Fd> file = path.empty() ? Fd::copy_of(static_cast<int>(index))
+                                     : open_at(AT_FDCWD, path, flags | links | O_NOCTTY, 0666);
       if (!file) return StartFailure{step, file.error()};
       streams_.at(index++) = *std::move(file);
     }
+    const Fd null = open_at(AT_FDCWD, "/dev/null", O_RDWR).value_or({});
+    for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(null.get(), stream);
     if (!spec_.environment_file.empty()) record_environment(spec_.environment_file, admission_.environment);
     return std::nullopt;
   }

@@ -109,8 +109,10 @@ void ExecutionContext::set_cpu_view(guard::GuardedJob& job) {
 }
 
 Result<pid_t> ExecutionContext::fork_driver(guard::GuardedJob& job, const guard::JobSpec& spec) {
-  if (!guard::view_of_this_job() || uses_docker_ != (spec.container->runtime == guard::Runtime::docker))
+  if (uses_docker_ != (spec.container->runtime == guard::Runtime::docker))
     return fail("the job's kind of container has changed since its sandbox was made");
+  // A hook may have changed the job.
+  if (std::exchange(guard::view_of_this_job(), spec.container->view) != spec.container->view) worker_.stop();
   may_have_docker_container_ = uses_docker_;
   return outer_pid(TRY(
       job.fork_driver([&](const guard::Environment& variables, const guard::Cgroup* cgroup, Channel& parent) {

@@ -28,6 +28,11 @@ TEST_CASE("a container job needs the runtime that a trial has proved") {
   CHECK(
       contained(planner, kWithDocker, kInDocker + std::string("DockerSendCredentials = true")).error().code ==
       ENOTSUP);
+  const std::string chirping = kInDocker + std::string("WantIOProxy = true; ");
+  CHECK(contained(planner, kWithDocker, chirping).error().code == ENOTSUP);
+  CHECK(contained(planner, kWithDocker, chirping + R"(DockerNetworkType = "host")"));
+  CHECK(contained(planner, kWithApptainer, kInSif + std::string("InteractiveJob = true")).error().code ==
+        ENOTSUP);
   const std::string pulled = R"(WantContainer = true; WantDockerImage = true; DockerImage = "busy")";
   CHECK(must(contained(planner, kWithApptainer, pulled)).container->image == "docker://busy");
   CHECK(must(contained(planner, kWithDocker, pulled)).container->image == "busy");
