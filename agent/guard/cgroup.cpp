@@ -1,12 +1,14 @@
 #include "agent/guard/cgroup.h"
 
 #include <sys/eventfd.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
 
+#include "agent/guard/cgroup_tree.h"
 #include "agent/guard/memory_protection.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
@@ -17,6 +19,9 @@ namespace {
 constexpr int kGroupCreationTries = 10;
 // The kernel charges memory in batches and huge pages, so it can refuse this far below the limit.
 constexpr std::int64_t kChargeSlack = 4 * kMiB;
+// Of the groups that a job makes. A pilot needs two levels, and two groups for each of its slots.
+constexpr int kMostGroupLevels = 32;
+constexpr int kMostGroups = 4096;
 
 std::string get(const std::string& folder, std::string_view file) {
   return read_file(fmt::format("{}/{}", folder, file)).value_or("");
@@ -67,16 +72,6 @@ bool has_hierarchy_of_its_own(const CgroupBase& base, const std::string& control
   return own != base.v1_folders.end() && std::ranges::count_if(base.v1_folders, is_same) == 1;
 }
 
-// A job that runs as root can make groups below its own.
-void collect_members(const std::string& folder, std::string_view file, std::vector<pid_t>& members) {
-  for (const pid_t pid : parse_pids(get(folder, file))) members.push_back(pid);
-  struct stat info {};
-  if (stat(folder.c_str(), &info) != 0 || !S_ISDIR(info.st_mode) || info.st_nlink <= 2) return;
-  for (const std::string& name : list_folder(folder).value_or({})) {
-    collect_members(fmt::format("{}/{}", folder, name), file, members);
-  }
-}
-
 std::string group_above(const std::string& folder) { return folder.substr(0, folder.rfind('/')); }
 
 Result<Fd> open_oom_alarm(const std::string& folder) {
@@ -84,6 +79,32 @@ Result<Fd> open_oom_alarm(const std::string& folder) {
   const Fd control = TRY(open_at(AT_FDCWD, folder + "/memory.oom_control", O_RDONLY));
   TRY(put(folder, "cgroup.event_control", fmt::format("{} {}", alarm.get(), control.get())));
   return alarm;
+}
+
+Result<> limit_memory_v2(const std::string& folder, const Guard& guard) {
+  TRY(put(folder, "memory.oom.group", 1));
+  // Not memory.high, which would stall a job that has nothing to reclaim.
+  if (guard.memory_soft_limit_bytes > 0) TRY(put(folder, "memory.low", guard.memory_soft_limit_bytes));
+  if (guard.memory_limit_bytes <= 0) return {};
+  TRY(put(folder, "memory.max", guard.memory_limit_bytes));
+  if (!guard.allow_swap && has_file(folder, "memory.swap.max")) TRY(put(folder, "memory.swap.max", 0));
+  return {};
+}
+
+// Not the files of its limits.
+Result<> give_group_to(const std::string& folder, uid_t user) {
+  for (const char* file : {".", "cgroup.procs", "cgroup.threads", "cgroup.subtree_control"}) {
+    if (chown(fmt::format("{}/{}", folder, file).c_str(), user, static_cast<gid_t>(-1)) != 0)
+      return fail_errno("cannot hand the cgroup {} to the job", folder);
+  }
+  return {};
+}
+
+// Without the events of the groups below, where the kernel can tell them apart.
+std::int64_t count_own_events(const std::string& folder, std::string_view controller, std::string_view key) {
+  Result<std::string> events = read_file(fmt::format("{}/{}.events.local", folder, controller));
+  if (!events) events = read_file(fmt::format("{}/{}.events", folder, controller));
+  return keyed_number(events.value_or(""), key).value_or(0);
 }
 
 std::int64_t take_rings(const Fd& alarm) {
@@ -164,7 +185,10 @@ Result<Cgroup> Cgroup::create(const CgroupBase& base, const std::string& tag, co
       TRY(inherit("cpuset.cpus"));
     TRY(inherit("cpuset.mems"));
   }
-  if (group.has_memory()) TRY(group.v2_ ? group.limit_memory_v2(guard) : group.limit_memory_v1(guard));
+  if (group.has_memory())
+    TRY(group.v2_ ? limit_memory_v2(group.memory_, guard) : group.limit_memory_v1(guard));
+  if (group.v2_ && group.has_memory() && guard.memory_soft_limit_bytes > 0)
+    pass_protection_up(group_above(group.memory_));
   TRY(group.limit_the_rest(guard));
   return group;
 }
@@ -186,19 +210,6 @@ Result<> Cgroup::limit_memory_v1(const Guard& guard) {
   return {};
 }
 
-Result<> Cgroup::limit_memory_v2(const Guard& guard) const {
-  TRY(put(memory_, "memory.oom.group", 1));
-  if (guard.memory_soft_limit_bytes > 0) {
-    // Not memory.high, which would stall a job that has nothing to reclaim.
-    TRY(put(memory_, "memory.low", guard.memory_soft_limit_bytes));
-    pass_protection_up(group_above(memory_));
-  }
-  if (guard.memory_limit_bytes <= 0) return {};
-  TRY(put(memory_, "memory.max", guard.memory_limit_bytes));
-  if (!guard.allow_swap && has_file(memory_, "memory.swap.max")) TRY(put(memory_, "memory.swap.max", 0));
-  return {};
-}
-
 Result<> Cgroup::limit_the_rest(const Guard& guard) {
   constexpr std::int64_t kMostPids = 4 << 20;
   memory_limit_ = has_memory() ? guard.memory_limit_bytes : 0;
@@ -208,12 +219,38 @@ Result<> Cgroup::limit_the_rest(const Guard& guard) {
   return {};
 }
 
+Result<> Cgroup::delegate(uid_t user, const Guard& guard) {
+  if (!v2_) return {};
+  std::string folder = folders_.front();
+  TRY(put(folder, "cgroup.max.depth", kMostGroupLevels));
+  TRY(put(folder, "cgroup.max.descendants", kMostGroups));
+  // Jobs that share an account must not find each other's groups: hence a secret name in an unlisted folder.
+  std::uint64_t secret = 0;
+  if (getrandom(&secret, sizeof secret, 0) < 0 || chmod(folder.c_str(), 0711) != 0)
+    return fail_errno("cannot hide what is in the cgroup {}", folder);
+  // HTCondor as a pilot puts its jobs beside its own group, and others put them below.
+  for (const std::string& name : {fmt::format("{:016x}", secret), std::string("job")}) {
+    TRY(enable_controllers(folder));
+    folder += "/" + name;
+    TRY(make_group(folder));
+    // Runtimes size their heaps by their own group's limit, and protection must reach down to that group.
+    if (has_memory()) TRY(limit_memory_v2(folder, guard));
+    TRY(give_group_to(folder, user));
+    delegated_.push_back(folder);
+  }
+  return {};
+}
+
+const std::string& Cgroup::innermost() const {
+  return delegated_.empty() ? folders_.front() : delegated_.back();
+}
+
 void Cgroup::spare_bystanders() const {
   if (v2_ && has_memory()) (void)put(memory_, "memory.oom.group", 0);
 }
 
 Result<pid_t> Cgroup::fork_inside(const LastWords& refused) const {
-  if (v2_) return fork_into(0, TRY(open_at(AT_FDCWD, cpuset_, O_RDONLY | O_DIRECTORY)).get(), refused);
+  if (v2_) return fork_into(0, TRY(open_at(AT_FDCWD, innermost(), O_RDONLY | O_DIRECTORY)).get(), refused);
   const pid_t pid = TRY(fork_into(0));
   if (pid != 0) return pid;
   // A thread that moves itself skips a machine-wide lock, which takes tens of milliseconds to get.
@@ -224,6 +261,7 @@ Result<pid_t> Cgroup::fork_inside(const LastWords& refused) const {
 }
 
 Result<> Cgroup::attach(pid_t pid) const {
+  if (v2_) return put(innermost(), "cgroup.procs", pid);
   for (const std::string& folder : folders_) TRY(put(folder, "cgroup.procs", pid));
   return {};
 }
@@ -298,18 +336,36 @@ bool Cgroup::has_hit_own_limit_v1() const {
   return (own_oom_alarms_ > 0 || !oom_alarm_) && peak_charge().value_or(0) + kChargeSlack >= memory_limit_;
 }
 
+Overrun Cgroup::memory_overrun_v1() const {
+  const bool lost_a_process = keyed_number(get(memory_, "memory.oom_control"), "oom_kill") > 0;
+  // The alarm rings before the kill.
+  if (memory_limit_ > 0 && has_hit_own_limit_v1() && (lost_a_process || oom_alarm_)) return Overrun::memory;
+  return lost_a_process ? Overrun::shortage : Overrun::none;
+}
+
+std::int64_t Cgroup::count_events_v2(std::string_view controller, std::string_view key) const {
+  std::int64_t count = count_own_events(folders_.front(), controller, key);
+  for (const std::string& folder : delegated_) count += count_own_events(folder, controller, key);
+  return count;
+}
+
+Overrun Cgroup::memory_overrun_v2() const {
+  const std::string events = get(memory_, "memory.events");
+  if (keyed_number(events, "oom_kill").value_or(0) == 0) return Overrun::none;
+  if (memory_limit_ > 0 && count_events_v2("memory", "oom") > 0) return Overrun::memory;
+  // A kill at a limit that the job has set itself is its own business. One from above takes the whole job.
+  const bool is_from_within =
+      keyed_number(events, "oom") > 0 && count_own_events(memory_, "memory", "oom_group_kill") == 0;
+  return is_from_within ? Overrun::none : Overrun::shortage;
+}
+
 Overrun Cgroup::overrun() const {
-  if (has_memory()) {
-    const std::string events = get(memory_, v2_ ? "memory.events" : "memory.oom_control");
-    const bool lost_a_process = keyed_number(events, "oom_kill") > 0;
-    const bool at_own_limit =
-        memory_limit_ > 0 && (v2_ ? keyed_number(events, "oom") > 0 : has_hit_own_limit_v1());
-    // The alarm of v1 rings before the kill.
-    if (at_own_limit && (lost_a_process || oom_alarm_)) return Overrun::memory;
-    if (lost_a_process) return Overrun::shortage;
-  }
-  if (limits_processes_ && keyed_number(get(pids_, "pids.events"), "max") > 0) return Overrun::processes;
-  return Overrun::none;
+  const Overrun found = !has_memory() ? Overrun::none : v2_ ? memory_overrun_v2() : memory_overrun_v1();
+  if (found != Overrun::none || !limits_processes_) return found;
+  // Before Linux 6.11 a refused fork counts in the group of the process, whichever group has the limit.
+  const bool refused =
+      v2_ ? count_events_v2("pids", "max") > 0 : keyed_number(get(pids_, "pids.events"), "max") > 0;
+  return refused ? Overrun::processes : Overrun::none;
 }
 
 }  // namespace startd::guard

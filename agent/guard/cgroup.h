@@ -28,6 +28,8 @@ class Cgroup {
   // With the guard's limits, on the base's CPUs.
   static Result<Cgroup> create(const CgroupBase& base, const std::string& tag, const Guard& guard);
 
+  // On v2, puts the job two levels down, in groups below which `user` can make more. Our limits stay above.
+  Result<> delegate(uid_t user, const Guard& guard);
   // Past the memory limit, the kernel then kills the largest process rather than all.
   void spare_bystanders() const;
 
@@ -54,12 +56,17 @@ class Cgroup {
 
  private:
   Result<> limit_memory_v1(const Guard& guard);
-  Result<> limit_memory_v2(const Guard& guard) const;
   Result<> limit_the_rest(const Guard& guard);
+  const std::string& innermost() const;
   bool has_hit_own_limit_v1() const;
+  Overrun memory_overrun_v1() const;
+  Overrun memory_overrun_v2() const;
+  // In the groups that we made.
+  std::int64_t count_events_v2(std::string_view controller, std::string_view key) const;
 
   bool v2_ = false;
   std::vector<std::string> folders_;
+  std::vector<std::string> delegated_;  // from the top down
   // The folder with each controller's files, or empty.
   std::string cpuset_, memory_, freezer_, pids_, cpu_time_;
   std::int64_t memory_limit_ = 0;

@@ -8,6 +8,7 @@
 #include <functional>
 
 #include "agent/guard/cgroup.h"
+#include "agent/guard/cgroup_tree.h"
 #include "agent/guard/memory_protection.h"
 #include "probes/base/files.h"
 
@@ -33,14 +34,6 @@ std::vector<std::string> traced_groups(const Fields& cleanup) {
     return !folder.substr(folder.rfind('/') + 1).starts_with(kJobGroupPrefix);
   });
   return folders;
-}
-
-bool remove_group(const std::string& folder) {
-  if (rmdir(folder.c_str()) == 0 || errno == ENOENT || errno == ENOTDIR) return true;
-  if (errno != EBUSY) return false;
-  for (const std::string& name : list_folder(folder).value_or({}))
-    remove_group(fmt::format("{}/{}", folder, name));
-  return rmdir(folder.c_str()) == 0;
 }
 
 bool kill_tagged(const std::string& tag) {
@@ -76,7 +69,7 @@ Result<> clean_up_job(const Fields& cleanup) {
 Result<> remove_job_groups(const Fields& cleanup) {
   for (const std::string& folder : traced_groups(cleanup)) {
     const std::int64_t protection = protected_bytes(folder);
-    if (!eventually([&] { return remove_group(folder); }))
+    if (!eventually([&] { return remove_group_tree(folder); }))
       return fail_errno("cannot remove the cgroup {}", folder);
     if (protection > 0) pass_protection_up(folder.substr(0, folder.rfind('/')));
   }

@@ -52,6 +52,7 @@ class GuardedJob {
 
   // The steps of a start, in this order. After a failure, call fail().
   Result<> make_cgroup(const CgroupBase& base, const std::string& tag);
+  Result<> delegate_cgroup(uid_t user) { return cgroup_ ? cgroup_->delegate(user, guard_) : Result<>(); }
   // Needs a mount namespace. Mounts `view` if it is empty, and uses it from then on. A failure is only noted.
   void hide_other_cpus(std::optional<CpuView>& view, std::string_view cached_cpuinfo);
   bool wants_hidden_cpus() const { return guard_.pin && guard_.hide_other_cpus; }

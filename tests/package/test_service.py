@@ -83,7 +83,7 @@ def test_three_steps_make_a_sound_node(node, module_pool):
 def test_a_pool_job_is_pinned_but_not_restricted(node, module_pool):
     script = """
         group=$(cut -d: -f3 /proc/self/cgroup); echo $group
-        echo 0-1 >/sys/fs/cgroup$group/cpuset.cpus; cat /sys/fs/cgroup$group/cpuset.cpus
+        echo 0-1 >/sys/fs/cgroup$group/cpuset.cpus; cat /sys/fs/cgroup$group/cpuset.cpus.effective
         taskset -c 0-1 sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status
         id -un
         findmnt -no OPTIONS -T /etc | tail -n 1 | cut -d, -f1

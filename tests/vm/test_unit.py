@@ -29,7 +29,7 @@ hold() {{
   $user agent run "${{@:2}}" -- sh -c "echo \\$\\$ >$1.pid; exec sleep 600" &
   eventually test -s $1.pid
 }}
-group_of() {{ echo $CGROUPS$(cut -d: -f3 /proc/$(<$1.pid)/cgroup); }}
+group_of() {{ echo $CGROUPS$(grep -o '/.*startd-job-[^/]*' /proc/$(<$1.pid)/cgroup); }}
 above() {{ [[ $(<$(group_of $1)/../$2) == "$3" ]]; }}
 offers() {{ agent status --json >status; grep -q "\\"$1\\": $2\\b" status; }}
 """

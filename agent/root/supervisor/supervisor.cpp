@@ -252,6 +252,8 @@ class Supervisor {
     spare_worker();
     has_cgroup_ = true;
     TRY(job_->make_cgroup(setup_.cgroups, assignment_.tag));
+    TRY(job_->delegate_cgroup(assignment_.request.adoption ? assignment_.request.adoption->uid
+                                                           : context_.user().account.uid));
     if (assignment_.request.adoption)
       return job_->adopt(assignment_.request.adoption->pid, std::move(adoptee_.process));
     context_.set_cpu_view(*job_);
