@@ -34,7 +34,7 @@ HostWatch::HostWatch(Services& services, SlotTable& table, Events events)
 }
 
 void HostWatch::configure() {
-  idle_ = probes::IdleWatch(services_.node.settings.owner.console_devices);
+  idle_.set_console_devices(services_.node.settings.owner.console_devices);
   poll_timer_.restart({});
 }
 

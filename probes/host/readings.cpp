@@ -9,6 +9,7 @@
 
 #include "probes/base/files.h"
 #include "probes/base/text.h"
+#include "probes/host/input_devices.h"
 
 namespace startd::probes {
 namespace {
@@ -33,25 +34,6 @@ std::time_t last_terminal_input(const std::string& dev) {
   // /dev/tty itself stands for the terminal of whoever opens it.
   const auto is_tty = [](std::string_view name) { return name.starts_with("tty") && name != "tty"; };
   return std::max(last_input_in(dev + "pts", is_number), last_input_in(dev, is_tty));
-}
-
-// The interrupts so far of keyboards and mice that have a line of their own.
-std::int64_t count_input_interrupts(std::string_view table) {
-  std::int64_t count = 0;
-  for (const std::string_view line : split_lines(table)) {
-    const auto names = [&](std::string_view device) { return line.find(device) != std::string_view::npos; };
-    if (!names("i8042") && !names("keyboard") && !names("mouse") && !names("Mouse")) continue;
-    const std::vector<std::string> columns = split(line.substr(line.find(':') + 1));
-    for (auto column = columns.begin(); column != columns.end() && parse_integer(*column); ++column) {
-      count += *parse_integer(*column);
-    }
-  }
-  return count;
-}
-
-// The table of interrupts takes milliseconds to write on a large server, which has no such keyboard.
-bool has_keyboard_port(const std::string& root) {
-  return !list_folder(root + "/sys/bus/serio/devices").value_or({}).empty();
 }
 
 }  // namespace
@@ -85,15 +67,12 @@ IdleWatch::IdleWatch(std::vector<std::string> console_devices, std::string root)
     : console_devices_(std::move(console_devices)), root_(std::move(root)) {}
 
 IdleSeconds IdleWatch::read(std::time_t now) {
-  if (has_keyboard_port(root_)) {
-    const std::int64_t interrupts =
-        count_input_interrupts(read_file(root_ + "/proc/interrupts").value_or(""));
-    if (input_interrupts_ && interrupts != *input_interrupts_) last_input_interrupt_ = now;
-    input_interrupts_ = interrupts;
-  }
+  InputCounts counts = count_input_events(root_);
+  if (shows_input(input_counts_, counts)) last_input_ = now;
+  input_counts_ = std::move(counts);
   const std::string uptime = read_file(root_ + "/proc/uptime").value_or("");
   const std::time_t boot = now - parse_integer(uptime.substr(0, uptime.find('.'))).value_or(now);
-  std::time_t console = std::max(boot, last_input_interrupt_);
+  std::time_t console = std::max(boot, last_input_);
   for (const std::string& device : console_devices_) {
     const std::string path = root_ + (device.starts_with("/dev/") ? "" : "/dev/") + device;
     console = std::max(console, last_input_of(AT_FDCWD, path.c_str()));

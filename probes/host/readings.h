@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "probes/base/result.h"
+#include "probes/host/input_devices.h"
 
 namespace startd::probes {
 
@@ -29,20 +30,21 @@ struct IdleSeconds {
 };
 
 // Measures how long nobody has typed. Keep one and ask it repeatedly: a keyboard or mouse shows only as a
-// count of interrupts that has changed since the last reading. With no sign of input, the time counts from
+// count that has changed since the last reading. With no sign of input, the time counts from
 // boot.
 class IdleWatch {
  public:
   // `console_devices` is CONSOLE_DEVICES: names below /dev. `root` is put before every path.
   explicit IdleWatch(std::vector<std::string> console_devices, std::string root = "");
 
+  void set_console_devices(std::vector<std::string> devices) { console_devices_ = std::move(devices); }
   IdleSeconds read(std::time_t now);
 
  private:
   std::vector<std::string> console_devices_;
   std::string root_;
-  std::optional<std::int64_t> input_interrupts_;
-  std::time_t last_input_interrupt_ = 0;
+  InputCounts input_counts_;
+  std::time_t last_input_ = 0;
 };
 
 }  // namespace startd::probes

@@ -134,14 +134,11 @@ class NameChecker {
   void check_daemon_list() {
     StringList others;
     for (const std::string& daemon : daemons_) {
-      if (!matches_any("MASTER STARTD SHARED_PORT", daemon)) others.push_back(shortened(daemon));
+      if (!matches_any("MASTER STARTD SHARED_PORT KBDD", daemon)) others.push_back(shortened(daemon));
     }
     if (others.empty()) return;
-    const bool has_kbdd = lists_method(join(others, " "), "KBDD");
     add(Severity::warning, Kind::not_honoured, config_.origin_of("DAEMON_LIST"),
-        fmt::format(
-            "DAEMON_LIST names {}, which the agent does not start{}", join(others, ", "),
-            has_kbdd ? "; without KBDD, a USB keyboard or mouse under X or Wayland goes unseen" : ""));
+        fmt::format("DAEMON_LIST names {}, which the agent does not start", join(others, ", ")));
   }
 
   void report_ignored(const Macro& macro, const IgnoredKnobs& knobs) {

@@ -146,6 +146,48 @@ TEST_CASE("a terminal resets only the keyboard's idle time; the console resets b
   CHECK(watch.read(10008).keyboard == 3);
 }
 
+TEST_CASE("a USB, Bluetooth or I2C keyboard or mouse counts as the console, and no other device does") {
+  const TempDir root;
+  root.write("proc/uptime", "5000.25 100.0\n");
+  const auto plug = [&](std::string_view interface, std::string_view driver, const char* kind,
+                        const char* protocol) {
+    const std::string device =
+        fmt::format("sys/bus/usb/devices/{}", interface.substr(0, interface.find(':')));
+    root.write(fmt::format("sys/bus/usb/drivers/{}/{}", driver, interface), "");
+    root.write(fmt::format("{}/{}/bInterfaceClass", device, interface), kind);
+    root.write(fmt::format("{}/{}/bInterfaceProtocol", device, interface), protocol);
+    root.write(device + "/urbnum", "10\n");
+  };
+  IdleWatch watch({}, root.path());
+  std::time_t now = 10000;
+  const auto is_input = [&](const std::string& file, const std::string& text) {
+    CHECK(watch.read(now += 100).console > 0);
+    root.write(file, text);
+    return watch.read(++now).console == 0;
+  };
+  const auto is_input_at = [&](std::string_view device) {
+    return is_input(fmt::format("sys/bus/usb/devices/{}/urbnum", device), std::to_string(now));
+  };
+  watch.read(now);
+  plug("1-1:1.0", "usbhid", "03\n", "01\n");
+  plug("1-2.4:1.0", "usbhid", "03\n", "02\n");
+  plug("1-3:1.0", "usbhid", "03\n", "00\n");  // a power supply
+  plug("1-4:1.0", "usbhid", "03\n", "01\n");  // a key that types passwords, and is a smart card
+  plug("1-4:1.1", "usbfs", "0b\n", "00\n");
+  plug("1-5:1.0", "btusb", "e0\n", "01\n");
+  CHECK(is_input_at("1-1"));
+  CHECK(is_input_at("1-2.4"));
+  for (const char* other : {"1-3", "1-4", "1-5"}) CHECK_FALSE(is_input_at(other));
+  root.write("sys/bus/hid/devices/0005:046D:B023.0004", "");
+  CHECK(is_input_at("1-5"));
+
+  root.write("sys/bus/i2c/drivers/i2c_hid_acpi/i2c-ELAN0501:00", "");
+  root.write("proc/interrupts", " 51:  5  7  amd_gpio 9 ELAN0501:00\n");
+  CHECK(is_input("proc/interrupts", " 51:  5  9  amd_gpio 9 ELAN0501:00\n"));
+  watch.set_console_devices({"console"});
+  CHECK(watch.read(now + 3).console == 3);
+}
+
 TEST_CASE("a folder that does not exist yet has the disk of its nearest parent") {
   const TempDir root;
   CHECK(must(read_disk_space(root.path() + "/not/yet/")).total_bytes ==
