@@ -7,6 +7,7 @@
 #include "agent/cli/command.h"
 #include "agent/cli/idle_ads.h"
 #include "agent/job/features/list.h"
+#include "agent/job/ignored_attributes.h"
 #include "probes/base/log.h"
 #include "slots/ads/obstacles.h"
 #include "slots/ads/requirements.h"
@@ -176,6 +177,7 @@ Result<int> match_job(const std::string& path, const node::NodeSource& source) {
   TRY(config::use_site_maps(*node.settings.config));
   restore_expressions(job);
   complete_job_ad(job);
+  for (const std::string& note : job::describe_ignored_attributes(job)) log::info("note: {}", note);
 
   const MatchTrial trial(node, std::move(job));
   std::vector<Refusers> groups;

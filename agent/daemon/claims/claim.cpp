@@ -58,6 +58,7 @@ Result<> Claim::begin(ClaimContext& context, Slot& slot, const wire::ClaimId& id
   claim->claimant_ = claimant_attributes(request.job, context.table.ad(slot));
   claim->claimant_.set("ClientMachine", request.peer.text());
   copy_attribute(request.job, "ScheddName", claim->claimant_, "RemoteScheddName");
+  copy_attribute(request.job, "ProjectName", claim->claimant_, "RemoteProject");
   for (const char* name : {"RemoteGroup", "RemoteNegotiatingGroup", "RemoteAutoregroup"}) {
     copy_attribute(request.job, name, claim->claimant_, name);
   }
