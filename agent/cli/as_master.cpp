@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdlib>
 #include <ctime>
 
@@ -16,11 +17,14 @@ namespace {
 // Holds the time of the first start, for the program that takes our place after condor_restart.
 constexpr const char* kMasterStartVariable = "STARTD_AGENT_MASTER_START";
 
+constexpr useconds_t kStopPauseMicroseconds = 100'000;
+
 struct MasterFlags {
   std::vector<std::string> words = {"serve", "-D", "SIGTERM_EVICTS_JOBS=true"};
   bool foreground = false;
   bool own_folders = false;
   std::string pid_file;
+  std::string pid_file_to_stop;
 };
 
 Result<MasterFlags> read_master_flags(const std::vector<std::string>& flags, std::int64_t start_time) {
@@ -54,13 +58,22 @@ Result<MasterFlags> read_master_flags(const std::vector<std::string>& flags, std
       define("SHARED_PORT_PORT", TRY(value()));
     } else if (is("-pidfile")) {
       master.pid_file = TRY(value());
+    } else if (is("-kill")) {
+      master.pid_file_to_stop = TRY(value());
+    } else if (is("-append") || is("-sock")) {
+      // They name a daemon's own log and its socket behind the shared port, of which there are none.
+      TRY(value());
+    } else if (is("-quiet")) {
+      continue;
     } else if (is("-runfor")) {
       const std::int64_t minutes = parse_integer(TRY(value())).value_or(-1);
       if (minutes < 0 || minutes > INT32_MAX) return fail("{} takes a number of minutes", flag);
       if (minutes > 0) define("DaemonStopTime", start_time + 60 * minutes);
     } else {
-      return fail("as condor_master, the agent has no flag {}; it has -b -c -d -f -l -n -p -pidfile -r -t -v",
-                  printable(flag));
+      return fail(
+          "as condor_master, the agent has no flag {}; it has -a -b -c -d -f -k -l -n -p -pidfile -q -r -s "
+          "-t -v",
+          printable(flag));
     }
   }
   return master;
@@ -77,6 +90,19 @@ Result<> add_own_folders(std::vector<std::string>& words) {
   return {};
 }
 
+// Returns when that master has gone.
+Result<> stop_master(const std::string& pid_file) {
+  const std::int64_t pid = parse_integer(TRY(read_file(pid_file))).value_or(0);
+  if (pid <= 0 || pid > INT32_MAX) return fail("{} holds no process id", printable(pid_file));
+  if (kill(static_cast<pid_t>(pid), SIGTERM) != 0) return fail_errno("cannot stop process {}", pid);
+  // Its parent may be the script that waits for us.
+  const auto is_alive = [&] {
+    return access(fmt::format("/proc/{}/cwd", pid).c_str(), F_OK) == 0 || errno != ENOENT;
+  };
+  while (is_alive()) usleep(kStopPauseMicroseconds);
+  return {};
+}
+
 }  // namespace
 
 Result<std::vector<std::string>> start_as_master(const std::vector<std::string>& flags) {
@@ -86,6 +112,10 @@ Result<std::vector<std::string>> start_as_master(const std::vector<std::string>&
   const std::int64_t start_time = is_restart ? parse_integer(first[1]).value_or(0) : std::time(nullptr);
 
   MasterFlags master = TRY(read_master_flags(flags, start_time));
+  if (!master.pid_file_to_stop.empty()) {
+    TRY(stop_master(master.pid_file_to_stop));
+    std::exit(EXIT_SUCCESS);
+  }
   // Standard error stays, since a bad configuration is found only later.
   if (!master.foreground && !is_restart && ::daemon(1, 1) != 0)
     return fail_errno("cannot go to the background");

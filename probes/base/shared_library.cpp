@@ -6,7 +6,12 @@ namespace startd {
 
 SharedLibrary::SharedLibrary(const char* soname)
     : soname_(soname), handle_(dlopen(soname, RTLD_NOW | RTLD_LOCAL)) {
-  if (handle_ == nullptr) loaded_ = fail("cannot load {}: {}", soname, dlerror());
+  if (handle_ != nullptr) return;
+  const Error lack = fail("cannot load {}: {}", soname, dlerror());
+  // The tarball has copies. The host's come first, since they get its updates and follow its policy.
+  handle_ =
+      dlopen(fmt::format("$ORIGIN/../lib/startd-agent/spare/{}", soname).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (handle_ == nullptr) loaded_ = lack;
 }
 
 void* SharedLibrary::address_of(const char* name) {

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.pool.conftest import module_pool, pytest_runtest_makereport
+from tests.pool.conftest import module_pool, pool, pytest_runtest_makereport
 
-__all__ = ["module_pool", "pytest_runtest_makereport"]
+__all__ = ["module_pool", "pool", "pytest_runtest_makereport"]
 
 
 def prepared(variable):
@@ -24,6 +24,11 @@ def deb():
 @pytest.fixture(scope="session")
 def rpm():
     return next(prepared("PACKAGES").glob("startd-agent-*.rpm"))
+
+
+@pytest.fixture(scope="session")
+def tarball():
+    return next(prepared("PACKAGES").glob("startd-agent-*-linux-*.tar.gz"))
 
 
 @pytest.fixture(scope="session")

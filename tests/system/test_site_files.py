@@ -50,6 +50,6 @@ def test_a_sites_clause_is_part_of_the_requirements(agent, knob, status):
 def test_as_condor_master_an_unknown_flag_is_named(agent):
     master = agent.folder / "condor_master"
     master.symlink_to(agent.binary)
-    result = subprocess.run([master, "-f", "-sock", "x"], env=agent.env, capture_output=True, text=True)
+    result = subprocess.run([master, "-f", "-local-name", "x"], env=agent.env, capture_output=True, text=True)
     assert result.returncode == 2
-    assert "no flag -sock" in result.stderr
+    assert "no flag -local-name" in result.stderr
