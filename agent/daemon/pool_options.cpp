@@ -33,27 +33,34 @@ std::vector<pool::SecretFile>& files_marked(std::string_view name, pool::Credent
 
 }  // namespace
 
-pool::PoolOptions pool_options(const config::Settings& settings, uid_t daemon_uid) {
+pool::NetworkOptions network_options(const config::Settings& settings) {
   const config::PoolSettings& pool = settings.pool;
-  const config::SecuritySettings& security = settings.security;
   // A pilot is a guest on its host, where the usual port may belong to HTCondor or to another pilot.
   const bool is_guest = settings.config->value("CondorIsAdmin").value_or("") != "true";
   const bool takes_any = !pool.port_is_set && !pool.use_shared_port && (is_guest || pool.lowest_port != 0);
+  return {.host_name = pool.full_hostname,
+          .interfaces = pool.network_interface,
+          .port = static_cast<std::uint16_t>(takes_any ? 0 : pool.port),
+          .bind_all_interfaces = pool.bind_all_interfaces,
+          .ipv4 = pool.ipv4 != config::Switch::off,
+          .ipv6 = pool.ipv6 != config::Switch::off,
+          .prefer_ipv4 = pool.prefer_ipv4,
+          .forwarding_host = pool.tcp_forwarding_host,
+          .private_network = pool.private_network_name,
+          .port_may_differ = !pool.port_is_set && (is_guest || !pool.use_shared_port),
+          .lowest_port = static_cast<std::uint16_t>(pool.lowest_port),
+          .highest_port = static_cast<std::uint16_t>(pool.highest_port),
+          .lowest_outgoing_port = static_cast<std::uint16_t>(pool.lowest_outgoing_port),
+          .highest_outgoing_port = static_cast<std::uint16_t>(pool.highest_outgoing_port),
+          .allowed_servers = join(settings.security.client.allow, ", "),
+          .denied_servers = join(settings.security.client.deny, ", ")};
+}
+
+pool::PoolOptions pool_options(const config::Settings& settings, uid_t daemon_uid) {
+  const config::PoolSettings& pool = settings.pool;
+  const config::SecuritySettings& security = settings.security;
   return {
-      .network = {.host_name = pool.full_hostname,
-                  .interfaces = pool.network_interface,
-                  .port = static_cast<std::uint16_t>(takes_any ? 0 : pool.port),
-                  .bind_all_interfaces = pool.bind_all_interfaces,
-                  .ipv4 = pool.ipv4 != config::Switch::off,
-                  .ipv6 = pool.ipv6 != config::Switch::off,
-                  .prefer_ipv4 = pool.prefer_ipv4,
-                  .forwarding_host = pool.tcp_forwarding_host,
-                  .private_network = pool.private_network_name,
-                  .port_may_differ = !pool.port_is_set && (is_guest || !pool.use_shared_port),
-                  .lowest_port = static_cast<std::uint16_t>(pool.lowest_port),
-                  .highest_port = static_cast<std::uint16_t>(pool.highest_port),
-                  .allowed_servers = join(security.client.allow, ", "),
-                  .denied_servers = join(security.client.deny, ", ")},
+      .network = network_options(settings),
       .security = {.access = {.read = access_lists(security.read),
                               .write = access_lists(security.write),
                               .administrator = access_lists(security.administrator),

@@ -90,10 +90,26 @@ void log_findings(const Setup& setup) {
 
 std::string needs_restart(const config::Settings& before, const config::Settings& after) {
   std::vector<std::string> knobs;
-  for (const char* knob :
-       {"ALLOW_CLIENT", "DENY_CLIENT", "LOWPORT", "HIGHPORT", "USE_SHARED_PORT", "BASE_CGROUP",
-        "BIND_ALL_INTERFACES", "CONDOR_IDS", "ENABLE_IPV4", "ENABLE_IPV6", "LOG", "NETWORK_INTERFACE",
-        "PREFER_IPV4", "PRIVATE_NETWORK_NAME", "RUN", "SHARED_PORT_PORT", "SPOOL", "TCP_FORWARDING_HOST"}) {
+  for (const char* knob : {"ALLOW_CLIENT",
+                           "DENY_CLIENT",
+                           "LOWPORT",
+                           "HIGHPORT",
+                           "OUT_LOWPORT",
+                           "OUT_HIGHPORT",
+                           "USE_SHARED_PORT",
+                           "BASE_CGROUP",
+                           "BIND_ALL_INTERFACES",
+                           "CONDOR_IDS",
+                           "ENABLE_IPV4",
+                           "ENABLE_IPV6",
+                           "LOG",
+                           "NETWORK_INTERFACE",
+                           "PREFER_IPV4",
+                           "PRIVATE_NETWORK_NAME",
+                           "RUN",
+                           "SHARED_PORT_PORT",
+                           "SPOOL",
+                           "TCP_FORWARDING_HOST"}) {
     if (before.config->value(knob).value_or("") != after.config->value(knob).value_or(""))
       knobs.emplace_back(knob);
   }

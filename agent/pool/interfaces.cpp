@@ -77,6 +77,14 @@ Result<std::vector<wire::Ip>> usable_addresses(const NetworkOptions& options,
   return usable;
 }
 
+wire::Source source_of_connections(const NetworkOptions& options) {
+  wire::Source source{.lowest_port = options.lowest_outgoing_port,
+                      .highest_port = options.highest_outgoing_port};
+  if (!options.bind_all_interfaces && options.interfaces != "*")
+    source.addresses = usable_addresses(options, host_addresses()).value_or({});
+  return source;
+}
+
 wire::Address advertised_address(const NetworkOptions& options, std::uint16_t port,
                                  std::vector<wire::Ip> usable, const std::optional<wire::Ip>& route,
                                  const std::vector<wire::Ip>& forwarded) {

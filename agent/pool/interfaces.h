@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "agent/pool/options.h"
-#include "agent/pool/wire/address.h"
+#include "agent/pool/wire/socket.h"
 
 namespace startd::pool {
 
@@ -22,6 +22,8 @@ std::vector<InterfaceAddress> host_addresses();
 // Never empty; a failure says what there is to choose from.
 Result<std::vector<wire::Ip>> usable_addresses(const NetworkOptions& options,
                                                const std::vector<InterfaceAddress>& host);
+
+wire::Source source_of_connections(const NetworkOptions& options);
 
 // Our address without brokers: the best of each protocol. `route` is our end of a connection to a
 // collector, and is preferred. `forwarded` are the addresses of TCP_FORWARDING_HOST.

@@ -30,6 +30,8 @@ struct NetworkOptions {
   bool port_may_differ = false;     // if `port` is taken, a free one will do
   std::uint16_t lowest_port = 0;    // LOWPORT and HIGHPORT bound a free one; 0: they do not
   std::uint16_t highest_port = 0;
+  std::uint16_t lowest_outgoing_port = 0;  // OUT_LOWPORT and OUT_HIGHPORT
+  std::uint16_t highest_outgoing_port = 0;
   std::string allowed_servers = "*";  // ALLOW_CLIENT
   std::string denied_servers;         // DENY_CLIENT
 };

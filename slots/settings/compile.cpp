@@ -8,6 +8,8 @@
 namespace startd::config {
 namespace {
 
+constexpr std::int64_t kFirstUnprivilegedPort = 1024;
+
 void settle_hardware(KnobReader& reader, HardwareSettings& hardware) {
   hardware.num_cpus_is_set = hardware.num_cpus > 0 && reader.config().is_set("NUM_CPUS");
   if (hardware.num_cpus == 0) hardware.num_cpus = hardware.detected_cpus_limit;
@@ -30,10 +32,29 @@ void settle_port(KnobReader& reader, PoolSettings& pool) {
                          Finding::Kind::not_honoured);
     }
   }
-  if (pool.lowest_port > pool.highest_port || (pool.lowest_port == 0) != (pool.highest_port == 0)) {
-    reader.add_error(reader.first_of({"IN_LOWPORT", "LOWPORT", "IN_HIGHPORT", "HIGHPORT"})->origin,
-                     "LOWPORT and HIGHPORT must both be set, and LOWPORT may not be the higher");
-  }
+}
+
+void settle_port_ranges(KnobReader& reader, PoolSettings& pool) {
+  const auto is_range = [&](const std::string& side, std::int64_t lowest, std::int64_t highest) {
+    if (lowest <= highest && (lowest == 0) == (highest == 0)) return true;
+    const std::string prefix =
+        reader.config().is_set(side + "LOWPORT") || reader.config().is_set(side + "HIGHPORT") ? side : "";
+    reader.add_error(
+        reader.config().origin_of(prefix +
+                                  (reader.config().is_set(prefix + "LOWPORT") ? "LOWPORT" : "HIGHPORT")),
+        fmt::format("{0}LOWPORT and {0}HIGHPORT must both be set, and {0}LOWPORT may not be the higher",
+                    prefix));
+    return false;
+  };
+  if (!is_range("IN_", pool.lowest_port, pool.highest_port) ||
+      !is_range("OUT_", pool.lowest_outgoing_port, pool.highest_outgoing_port))
+    return;
+  if (pool.highest_outgoing_port == 0 || pool.highest_outgoing_port >= kFirstUnprivilegedPort) return;
+  reader.add_warning(
+      reader.config().origin_of(reader.config().is_set("OUT_HIGHPORT") ? "OUT_HIGHPORT" : "HIGHPORT"),
+      "outgoing ports below 1024 are not honoured: root makes no connection, so any port is used",
+      Finding::Kind::not_honoured);
+  pool.lowest_outgoing_port = pool.highest_outgoing_port = 0;
 }
 
 bool asks_for_debugging(const std::string& flag) {
@@ -111,6 +132,7 @@ Settings read_settings(KnobReader& reader) {
   for (std::string& name : reader.list("SYSTEM_STARTD_SLOT_ATTRS"))
     settings.sizing.slot_attrs.push_back(std::move(name));
   settle_port(reader, settings.pool);
+  settle_port_ranges(reader, settings.pool);
   settings.pool.full_hostname = reader.text("FULL_HOSTNAME");
   read_log_settings(reader, settings.daemon);
   check_condor_ids(reader, settings.daemon.condor_ids);

@@ -41,7 +41,6 @@ constexpr IgnoredKnobs kIgnoredKnobs[] = {
     {Weight::warning, "CGROUP_IGNORE_CACHE_MEMORY", "a job's file cache does not count as its memory",
      "true"},
     {Weight::warning, "STARTER_ALWAYS_HOLD_ON_OOM", "only a job that passes its own limit is held"},
-    {Weight::warning, "OUT_LOWPORT OUT_HIGHPORT", "the agent connects from any port"},
     {Weight::warning, "PRIVATE_NETWORK_INTERFACE HOST_ALIAS",
      "the agent advertises one host name and NETWORK_INTERFACE"},
     {Weight::warning, "NO_DNS", "names are looked up as usual; NETWORK_HOSTNAME sets this host's"},
@@ -99,9 +98,10 @@ constexpr IgnoredKnobs kIgnoredKnobs[] = {
     {Weight::warning, "STARTD_CRON_*_METRICS", "what the script prints is published as it is"},
     {Weight::warning,
      "STARTD_EVAL_SLOT_ATTRS STARTD_JOB_HAS_REQUEST_ATTRS PROPORTIONAL_SWAP_ASSIGNMENT "
-     "STARTD_RECOMPUTE_DISK_FREE STARTUP_KEYBOARD_IDLE_BOOST SIMULATED_CPULOAD_EXPR "
+     "STARTUP_KEYBOARD_IDLE_BOOST SIMULATED_CPULOAD_EXPR "
      "MAX_DRAINING_ACTIVATION_DELAY SYSTEM_STARTD_LATCH_EXPRS",
      "slots behave as with HTCondor's default"},
+    {Weight::note, "STARTD_RECOMPUTE_DISK_FREE", "Disk always follows the free space", "true"},
     {Weight::warning,
      "USE_NESTED_CUSTOM_RESOURCE_PROPS VERBOSE_NESTED_CUSTOM_RESOURCE_PROPS SYSAPI_GET_LOADAVG",
      "the ads are as with HTCondor's default", "true"},

@@ -328,6 +328,8 @@ constexpr Knob kPoolKnobs[] = {
     {"STARTD_ARGS", kArguments, "", nullptr, "The same, if `USE_SHARED_PORT` is false."},
     {"LOWPORT", kPort, "", FIELD(all->pool.lowest_port), "The lowest free port to listen on.", "IN_LOWPORT"},
     {"HIGHPORT", kPort, "", FIELD(all->pool.highest_port), "The highest.", "IN_HIGHPORT"},
+    {"OUT_LOWPORT", kPort, "$(LOWPORT)", FIELD(all->pool.lowest_outgoing_port), "The lowest port from which to connect to the pool's daemons."},
+    {"OUT_HIGHPORT", kPort, "$(HIGHPORT)", FIELD(all->pool.highest_outgoing_port), "The highest."},
     {"MASTER_NAME", kText, "", FIELD(all->master.name), "Replaces `STARTD_NAME` in the master's ad."},
     {"MASTER_ATTRS", kList, "", nullptr, "Macros to publish in the master's ad."},
     {"MASTER_EXPRS", kList, "", nullptr, "Its old name; both count."},

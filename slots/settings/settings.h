@@ -276,6 +276,8 @@ struct PoolSettings {
   bool use_shared_port = true;
   std::int64_t lowest_port = 0;  // from which a free port is taken; 0: any
   std::int64_t highest_port = 0;
+  std::int64_t lowest_outgoing_port = 0;
+  std::int64_t highest_outgoing_port = 0;
   Switch ipv4 = Switch::automatic;
   Switch ipv6 = Switch::automatic;
   bool prefer_ipv4 = true;

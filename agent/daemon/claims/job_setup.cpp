@@ -1,7 +1,9 @@
 #include "agent/daemon/claims/job_setup.h"
 
+#include "agent/daemon/pool_options.h"
 #include "agent/job/features/wrapper.h"
 #include "agent/node/environment.h"
+#include "agent/pool/interfaces.h"
 
 namespace startd::daemon {
 
@@ -22,6 +24,7 @@ job::TransferOptions transfer_options(const Services& services, const slots::All
           .plugins_take_data = settings.jobs.plugins_take_data,
           .plugin_time_limit = std::chrono::seconds(settings.jobs.plugin_lifetime),
           .private_network = settings.pool.private_network_name,
+          .source = pool::source_of_connections(network_options(settings)),
           .has_wrapper = job::features::has_wrapper(settings.for_jobs_of(slot.type_id))};
 }
 

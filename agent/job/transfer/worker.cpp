@@ -26,7 +26,8 @@ using MaybeFailure = std::optional<TransferFailure>;
 Result<wire::BlockingStream> connect_to_shadow(const WorkerTask& task, int command) {
   const wire::Address address = TRY(wire::Address::parse(task.peer.address));
   const wire::StreamOptions options{.timeout = task.options.timeout,
-                                    .private_network = task.options.private_network};
+                                    .private_network = task.options.private_network,
+                                    .source = task.options.source};
   wire::BlockingStream stream =
       TRY(wire::BlockingStream::connect(address, command, task.peer.session, options));
   TRY(stream.send(wire::MessageWriter().string(task.peer.key)));

@@ -5,6 +5,7 @@
 #include "agent/job/transfer/url_results.h"
 #include "agent/job/transfer/worker_task.h"
 #include "probes/base/field_list.h"
+#include "probes/base/text.h"
 #include "slots/classad/ad_text.h"
 
 namespace startd::job {
@@ -124,6 +125,21 @@ constexpr auto kPluginsFields = [](auto& plugins, auto& field) {
   field.nested("plugin", plugins.list, kPluginFields);
 };
 
+std::string write_addresses(const std::vector<wire::Ip>& addresses) {
+  std::string text;
+  for (const wire::Ip& address : addresses) text += address.text() + " ";
+  return text;
+}
+
+Result<> read_addresses(const std::string& text, std::vector<wire::Ip>& addresses) {
+  for (const std::string& word : split(text)) {
+    const std::optional<wire::Ip> address = wire::Ip::parse(word);
+    if (!address) return fail("{} is no IP address", printable(word));
+    addresses.push_back(*address);
+  }
+  return {};
+}
+
 constexpr auto kTransferOptionFields = [](auto& options, auto& field) {
   field.nested("plugins", options.plugins, kPluginsFields);
   field("allow_urls", options.allow_urls);
@@ -132,6 +148,9 @@ constexpr auto kTransferOptionFields = [](auto& options, auto& field) {
   field("plugins_take_data", options.plugins_take_data);
   seconds_field(field, "timeout", options.timeout);
   field("private_network", options.private_network);
+  converted_field(field, "source_addresses", options.source.addresses, write_addresses, read_addresses);
+  field("lowest_port", options.source.lowest_port);
+  field("highest_port", options.source.highest_port);
   field("has_wrapper", options.has_wrapper);
 };
 

@@ -15,6 +15,7 @@
 #include "agent/job/job_ad.h"
 #include "agent/job/transfer/plugins.h"
 #include "agent/pool/wire/claim_id.h"
+#include "agent/pool/wire/socket.h"
 #include "probes/base/arguments.h"
 #include "probes/base/fields.h"
 #include "probes/base/result.h"
@@ -37,6 +38,7 @@ struct TransferOptions {
   std::chrono::seconds plugin_time_limit = std::chrono::hours(20);  // MAX_FILE_TRANSFER_PLUGIN_LIFETIME
   std::chrono::seconds timeout = std::chrono::minutes(5);           // of a silent shadow
   std::string private_network;                                      // PRIVATE_NETWORK_NAME
+  wire::Source source;
   bool has_wrapper = false;  // USER_JOB_WRAPPER is set, and may leave word of a failure
 };
 

@@ -12,14 +12,6 @@ namespace {
 constexpr std::chrono::seconds kConnectTime{10};
 constexpr std::chrono::seconds kGreetingTime{60};
 
-std::optional<wire::Ip> source_for(const NetworkOptions& network, const wire::Ip& peer) {
-  if (network.bind_all_interfaces || network.interfaces == "*") return std::nullopt;
-  for (const wire::Ip& ip : usable_addresses(network, host_addresses()).value_or({})) {
-    if (ip.is_v4() == peer.is_v4() && ip.is_loopback() == peer.is_loopback()) return ip;
-  }
-  return std::nullopt;
-}
-
 // Certificates have full names. HTCondor asks DNS for the rest of a short one, whose answer proves nothing.
 std::vector<std::string> with_own_domain(const std::string& host, const NetworkOptions& network) {
   const std::size_t dot = network.host_name.find('.');
@@ -63,7 +55,7 @@ void Dial::try_next() {
   if (addresses_.empty()) {
     return finish(first_problem_.value_or(fail("ENABLE_IPV4 and ENABLE_IPV6 rule out all of its addresses")));
   }
-  auto socket = wire::start_connect(addresses_.front(), source_for(network_, addresses_.front().ip));
+  auto socket = wire::start_connect(addresses_.front(), source_of_connections(network_));
   if (!socket) return give_up_on_address(socket.error());
   socket_ = *std::move(socket);
   connecting_ = loop::IoWatch(loop_, socket_.get(), {.writable = true}, [this](auto) { on_connected(); });

@@ -32,8 +32,8 @@ Result<> wait_until_ready(int socket, short event, milliseconds timeout) {
   return Error{fmt::format("the peer has not responded for {:g} s", limit / 1000.0), ETIMEDOUT};
 }
 
-Result<Fd> connect_within(const IpPort& peer, milliseconds timeout) {
-  Fd socket = TRY(start_connect(peer));
+Result<Fd> connect_within(const IpPort& peer, const Source& source, milliseconds timeout) {
+  Fd socket = TRY(start_connect(peer, source));
   TRY(in_context("cannot connect to " + peer.text(), wait_until_ready(socket.get(), POLLOUT, timeout)));
   TRY(finish_connect(socket.get(), peer));
   return socket;
@@ -42,7 +42,7 @@ Result<Fd> connect_within(const IpPort& peer, milliseconds timeout) {
 Result<Fd> connect_to_any(const Address& peer, const StreamOptions& options) {
   std::optional<Error> first_problem;
   for (const IpPort& route : TRY(resolve(peer.routes(options.private_network)))) {
-    auto socket = connect_within(route, options.connect_timeout);
+    auto socket = connect_within(route, options.source, options.connect_timeout);
     if (socket) return socket;
     if (!first_problem) first_problem = socket.error();
   }

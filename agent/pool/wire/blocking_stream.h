@@ -13,6 +13,7 @@
 #include "agent/pool/wire/address.h"
 #include "agent/pool/wire/claim_id.h"
 #include "agent/pool/wire/message.h"
+#include "agent/pool/wire/socket.h"
 #include "probes/base/fd.h"
 #include "probes/base/result.h"
 
@@ -25,6 +26,7 @@ struct StreamOptions {
   std::chrono::milliseconds connect_timeout = std::chrono::seconds(20);  // for each of the peer's addresses
   std::chrono::milliseconds timeout = std::chrono::seconds(300);
   std::string private_network;  // our PRIVATE_NETWORK_NAME
+  Source source;
 };
 
 class BlockingStream {

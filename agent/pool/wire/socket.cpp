@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <random>
 
 namespace startd::wire {
 namespace {
@@ -26,6 +27,25 @@ std::optional<IpPort> end_of(int socket, int (*ask)(int, sockaddr*, socklen_t*))
   const auto ip = Ip::from(*address);
   if (!ip) return std::nullopt;
   return IpPort{*ip, ntohs(storage.sin6_port)};
+}
+
+Result<Fd> connect_from(const std::optional<IpPort>& own, const IpPort& peer) {
+  const SocketAddress address(peer);
+  Fd fd(socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (fd && own) {
+    // One port then serves for several peers, and at once again after a connection has closed.
+    if (own->port != 0) set_option(fd.get(), SOL_SOCKET, SO_REUSEADDR, 1);
+    if (const SocketAddress from(*own); bind(fd.get(), from.get(), from.size()) != 0) {
+      const int code = errno;
+      return system_error(code, "cannot connect from " + own->ip.text());
+    }
+  }
+  if (!fd || (connect(fd.get(), address.get(), address.size()) != 0 && errno != EINPROGRESS)) {
+    const int code = errno;
+    return system_error(code, "cannot connect to " + peer.text());
+  }
+  tune_connection(fd.get());
+  return fd;
 }
 
 }  // namespace
@@ -74,18 +94,29 @@ Result<std::vector<IpPort>> resolve(const std::vector<Endpoint>& routes) {
   return found;
 }
 
-Result<Fd> start_connect(const IpPort& peer, const std::optional<Ip>& source) {
-  const SocketAddress address(peer);
-  Fd fd(socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  if (const SocketAddress own({source.value_or(Ip())});
-      fd && source && bind(fd.get(), own.get(), own.size()) != 0)
-    return fail_errno("cannot connect from {}", source->text());
-  if (!fd || (connect(fd.get(), address.get(), address.size()) != 0 && errno != EINPROGRESS)) {
-    const int code = errno;
-    return system_error(code, "cannot connect to " + peer.text());
+Result<Fd> start_connect(const IpPort& peer, const Source& source) {
+  const auto fitting = std::ranges::find_if(source.addresses, [&](const Ip& ip) {
+    return ip.is_v4() == peer.ip.is_v4() && ip.is_loopback() == peer.ip.is_loopback();
+  });
+  if (source.lowest_port == 0)
+    return connect_from(fitting == source.addresses.end() ? std::nullopt : std::optional(IpPort{*fitting}),
+                        peer);
+
+  const Ip own =
+      fitting != source.addresses.end() ? *fitting : *Ip::parse(peer.ip.is_v4() ? "0.0.0.0" : "::");
+  const unsigned count = source.highest_port - source.lowest_port + 1U;
+  // Otherwise every connection would first try the ports of all that are open.
+  const unsigned first = std::random_device()() % count;
+  for (unsigned tried = 0; tried < count; ++tried) {
+    const auto port = static_cast<std::uint16_t>(source.lowest_port + (first + tried) % count);
+    Result<Fd> socket = connect_from(IpPort{own, port}, peer);
+    const int code = socket ? 0 : socket.error().code;
+    if (code != EADDRINUSE && code != EADDRNOTAVAIL && code != EACCES) return socket;
   }
-  tune_connection(fd.get());
-  return fd;
+  return Error{
+      fmt::format("cannot connect to {}: no port from {} to {} is free on {}; see OUT_LOWPORT and LOWPORT",
+                  peer.text(), source.lowest_port, source.highest_port, own.text()),
+      EADDRINUSE};
 }
 
 Result<> finish_connect(int socket, const IpPort& peer) {

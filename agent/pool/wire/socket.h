@@ -38,8 +38,15 @@ Result<std::vector<Ip>> resolve(const std::string& host);
 // Every address of every route, in order; fails only if there is none. Blocks likewise.
 Result<std::vector<IpPort>> resolve(const std::vector<Endpoint>& routes);
 
+// Where our connections come from.
+struct Source {
+  std::vector<Ip> addresses;      // the first that can reach the peer; if none can, the kernel chooses
+  std::uint16_t lowest_port = 0;  // 0: any port
+  std::uint16_t highest_port = 0;
+};
+
 // Call finish_connect() once the socket is writable.
-Result<Fd> start_connect(const IpPort& peer, const std::optional<Ip>& source = {});
+Result<Fd> start_connect(const IpPort& peer, const Source& source = {});
 Result<> finish_connect(int socket, const IpPort& peer);
 // For an accepted socket.
 void tune_connection(int socket);

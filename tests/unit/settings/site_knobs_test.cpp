@@ -141,6 +141,9 @@ TEST_CASE_METHOD(Site, "values as people write them are read as HTCondor reads t
   CHECK(settings("NUM_SLOTS_TYPE_1 = 1\nSLOT_TYPE_1 = cpus=2 # small").sizing.types.at(0).shares == "cpus=2");
   CHECK(settings("SHARED_PORT_ARGS = -p 4080").pool.port == 4080);
   CHECK(mentions(compile_error("LOWPORT = 9000"), "main.conf:1: LOWPORT and HIGHPORT"));
+  CHECK(mentions(compile_error("OUT_HIGHPORT = 9000"), "main.conf:1: OUT_LOWPORT and OUT_HIGHPORT"));
+  CHECK(settings("IN_LOWPORT = 9000\nIN_HIGHPORT = 9100").pool.lowest_outgoing_port == 0);
+  CHECK(settings("OUT_LOWPORT = 600\nOUT_HIGHPORT = 700").pool.lowest_outgoing_port == 0);
   CHECK(mentions(load_error("\u200bNUM_CPUS = 4"), "it has \\xe2\\x80\\x8b"));
 }
 
