@@ -351,7 +351,10 @@ std::int64_t Cgroup::count_events_v2(std::string_view controller, std::string_vi
 
 Overrun Cgroup::memory_overrun_v2() const {
   const std::string events = get(memory_, "memory.events");
-  if (keyed_number(events, "oom_kill").value_or(0) == 0) return Overrun::none;
+  // Under the mount option memory_localevents, no group counts the events of those below it.
+  const bool lost_a_process =
+      keyed_number(events, "oom_kill") > 0 || count_own_events(innermost(), "memory", "oom_kill") > 0;
+  if (!lost_a_process) return Overrun::none;
   if (memory_limit_ > 0 && count_events_v2("memory", "oom") > 0) return Overrun::memory;
   // A kill at a limit that the job has set itself is its own business. One from above takes the whole job.
   const bool is_from_within =
