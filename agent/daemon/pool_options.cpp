@@ -71,6 +71,7 @@ pool::PoolOptions pool_options(const config::Settings& settings, uid_t daemon_ui
                    .trust_domain = security.trust_domain,
                    .uid_domain = settings.jobs.uid_domain,
                    .condor_uid = daemon_uid,
+                   .claimed_name = security.claimed_name,
                    .signing_key_is_password = security.signing_key_is_password,
                    .fs_folder = security.fs_folder,
                    .read_needs_authentication = security.read_needs_authentication,

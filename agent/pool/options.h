@@ -92,6 +92,7 @@ struct SecurityOptions {
   std::string trust_domain;                 // TRUST_DOMAIN: the issuer of the tokens that we accept
   std::string uid_domain;                   // UID_DOMAIN: the domain of users whom FS identifies
   std::optional<uid_t> condor_uid;          // this account is "condor" to FS, whatever its name
+  std::string claimed_name;                 // SEC_CLAIMTOBE_*
   bool signing_key_is_password = false;     // SEC_TOKEN_POOL_SIGNING_KEY_IS_PASSWORD
   std::string fs_folder = "/tmp";           // FS_LOCAL_DIR
   bool read_needs_authentication = false;   // SEC_READ_AUTHENTICATION is REQUIRED

@@ -24,15 +24,22 @@ void check_level(KnobReader& reader, std::string_view level, std::vector<Finding
   const std::optional<Setting> methods = security_setting(reader, level, "AUTHENTICATION_METHODS");
   const std::string usable = fmt::format("{} PASSWORD KERBEROS SSL SCITOKENS SCITOKEN{}", kIdtokensSpellings,
                                          level == "CLIENT" ? "" : " FS");
-  if (methods && !lists_method(methods->text, usable)) {
-    findings.push_back(unsafe_value(
-        *methods, "the agent has only IDTOKENS, PASSWORD, KERBEROS, SSL and SCITOKENS, and FS as a server"));
+  const bool has_claim = methods && lists_method(methods->text, "CLAIMTOBE");
+  if (methods && !has_claim && !lists_method(methods->text, usable)) {
+    findings.push_back(unsafe_value(*methods,
+                                    "the agent has only IDTOKENS, PASSWORD, KERBEROS, SSL and SCITOKENS, FS "
+                                    "as a server and CLAIMTOBE as a client"));
+  }
+  if (has_claim && level == "ADMINISTRATOR") {
+    findings.push_back({Finding::Severity::warning, Finding::Kind::not_honoured, methods->origin,
+                        fmt::format("{} has CLAIMTOBE, by which the agent joins a pool but lets no tool in",
+                                    methods->name)});
   }
 
   const bool needs_certificate =
       level == "CLIENT" && methods && lists_method(methods->text, "SSL") &&
       !lists_method(methods->text,
-                    fmt::format("{} PASSWORD KERBEROS SCITOKENS SCITOKEN", kIdtokensSpellings));
+                    fmt::format("{} PASSWORD KERBEROS SCITOKENS SCITOKEN CLAIMTOBE", kIdtokensSpellings));
   if (needs_certificate && !reader.config().is_set("AUTH_SSL_CLIENT_CERTFILE") &&
       !reader.flag("AUTH_SSL_USE_CLIENT_PROXY_ENV_VAR", false))
     findings.push_back(

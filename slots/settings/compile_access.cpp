@@ -58,6 +58,12 @@ void limit_token_age(KnobReader& reader, SecuritySettings& security) {
                              security.token_revocation.value_or(classad::Expr(false))});
 }
 
+std::string name_to_claim(KnobReader& reader) {
+  std::string name = reader.text("SEC_CLAIMTOBE_USER");
+  if (name.empty()) name = reader.flag("CondorIsAdmin", false) ? "condor" : reader.text("USERNAME");
+  return reader.flag("SEC_CLAIMTOBE_INCLUDE_DOMAIN", true) ? name + "@" + reader.text("UID_DOMAIN") : name;
+}
+
 // What no level allows is taken out, so that its secret is not read.
 void read_methods(KnobReader& reader, SecuritySettings& security) {
   KerberosSettings& kerberos = security.kerberos;
@@ -79,6 +85,7 @@ void read_methods(KnobReader& reader, SecuritySettings& security) {
       kerberos.is_named = true;
   }
   const std::string& as_client = security.client.methods;
+  if (lists_method(as_client, "CLAIMTOBE")) security.claimed_name = name_to_claim(reader);
   const bool has_pool = !reader.text("COLLECTOR_HOST").empty();
   security.uses_password = lists_method(as_server + as_client, "PASSWORD");
   kerberos.is_used = has_pool && lists_method(as_server + as_client, "KERBEROS");

@@ -201,7 +201,7 @@ constexpr KnobsWithoutBearing kKnobsWithoutBearing[] = {
      "They test or debug HTCondor itself."},
     {"AUTH_SSL_USE_VOMS_IDENTITY BOOTSTRAP_SSL_SERVER_TRUST_PROMPT_USER KERBEROS_CLIENT_KEYTAB "
      "SEC_SCITOKENS_PLUGIN_* "
-     "SEC_CLAIMTOBE_* FS_REMOTE_DIR SEC_ACCEPT_CAPABILITY_TOKENS FS_ALLOW_UNSAFE "
+     "FS_REMOTE_DIR SEC_ACCEPT_CAPABILITY_TOKENS FS_ALLOW_UNSAFE "
      "SEC_FS_ENFORCE_CHANNEL_BINDING "
      "DISABLE_AUTHENTICATION_IP_CHECK",
      "They steer or loosen ways of authenticating that the agent does not offer. It does not serve where"

@@ -428,6 +428,8 @@ constexpr Knob kSecurityKnobs[] = {
      "The user that those stand for. By default, `condor`."},
     {"KERBEROS_MAP_FILE", kText, "", FIELD(all->security.kerberos.map_file),
      "Lines of `REALM = domain`. Other realms are then refused."},
+    {"SEC_CLAIMTOBE_USER", kText, "", nullptr, "Who the node claims to be by `CLAIMTOBE`, instead of the daemon's account."},
+    {"SEC_CLAIMTOBE_INCLUDE_DOMAIN", kBoolean, "true", nullptr, "Adds `UID_DOMAIN` to that name."},
     {"FS_LOCAL_DIR", kText, "/tmp", FIELD(all->security.fs_folder),
      "Where tools on this host prove who they are."},
     {"SEC_DEFAULT_AUTHENTICATION_METHODS", kList, "FS,IDTOKENS,KERBEROS,SCITOKENS,SSL", nullptr,

@@ -334,6 +334,7 @@ struct SecuritySettings {
   OptionalExpr token_revocation;
   bool remote_administration = true;
   bool uses_password = false;  // at some level
+  std::string claimed_name;    // empty unless the client's methods have CLAIMTOBE
   std::string fs_folder;
   bool read_needs_authentication = false;
   TlsSide tls_client;

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.pool.test_site_policies import pool_configured
 from tests.support import BINARY, wait_until
 
 
@@ -34,6 +35,21 @@ def test_a_range_without_a_free_port_is_named(pool):
     with socket.create_server(("127.0.0.1", 23100)):
         node = pool.add_agent(OUT_LOWPORT=23100, OUT_HIGHPORT=23100).serve(wait=False)
         node.wait_for_log("no port from 23100 to 23100 is free")
+
+
+def test_a_pool_that_takes_the_nodes_word_is_joined_but_no_tools_word_is_taken(pool):
+    collector = "COLLECTOR.SEC_DEFAULT_AUTHENTICATION_METHODS = FS IDTOKENS CLAIMTOBE"
+    with pool_configured("collector", collector):
+        node = pool.start_agent(SEC_DEFAULT_AUTHENTICATION_METHODS="CLAIMTOBE", ALLOW_ADMINISTRATOR="*")
+        slot = node.slots()[0]
+        assert (slot["AuthenticationMethod"], slot["AuthenticatedIdentity"]) == (
+            "CLAIMTOBE",
+            "condor@localhost",
+        )
+        pool.submit(script="true").succeeds()
+    claiming = {"_condor_SEC_CLIENT_AUTHENTICATION_METHODS": "CLAIMTOBE"}
+    ping = ("condor_ping", "-address", slot["MyAddress"], "ADMINISTRATOR")
+    assert pool.tool(*ping, user="submitter", env=claiming, check=False).returncode != 0
 
 
 def test_a_master_goes_to_the_background_with_folders_of_its_own_until_it_is_stopped(pool):

@@ -74,6 +74,12 @@ Result<bool> ClientHandshake::receive(Framer& framer, MessageReader message) {
     case Awaiting::resumption: TRY(on_resumption(framer, TRY(read_handshake_ad(message)))); return true;
     case Awaiting::policy: TRY(on_policy(framer, TRY(read_handshake_ad(message)))); break;
     case Awaiting::method: TRY(on_method(framer, TRY(message.integer()))); break;
+    case Awaiting::claim_taken:
+      if (TRY(message.integer()) == 0)
+        TRY(give_up_attempt(framer, "CLAIMTOBE: it rejects the name"));
+      else
+        awaiting_ = Awaiting::key_notice;
+      break;
     case Awaiting::challenge: TRY(on_challenge(framer, message)); break;
     case Awaiting::tls: TRY(on_tls(framer, message)); break;
     case Awaiting::errand: return fail("the peer spoke out of turn");
@@ -118,6 +124,7 @@ std::vector<std::int64_t> ClientHandshake::own_methods() const {
     switch (method) {
       case kTokenMethod:
       case kPasswordMethod: return false;
+      case kClaimMethod: return methods_.claimed_name.empty();
       case kKerberosMethod: return keyring_->kerberos.keytab.empty();
       case kScitokensMethod:
         return !certificates.client || certificates.scitoken.empty();
@@ -259,6 +266,11 @@ Result<> ClientHandshake::on_method(Framer& framer, std::int64_t method) {
         EPROTONOSUPPORT};
   }
   if (method == kSslMethod || method == kScitokensMethod) return start_tls(method);
+  if (method == kClaimMethod) {
+    server_name_ = "unauthenticated@unmapped";
+    awaiting_ = Awaiting::claim_taken;
+    return framer.send(framer.writer().integer(1).string(methods_.claimed_name));
+  }
   if (method == kKerberosMethod) {
     ask_for_ticket();
     return {};

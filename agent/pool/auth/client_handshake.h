@@ -27,8 +27,9 @@ Result<> send_shared_port_preamble(Framer& framer, std::string_view shared_port_
 struct ClientMethods {
   std::vector<std::int64_t> allowed{kTokenMethod};
   std::string uid_domain;
-  bool checks_host = true;  // against a server's certificate
-  bool only_ssl = false;    // and without a certificate
+  bool checks_host = true;   // against a server's certificate
+  bool only_ssl = false;     // and without a certificate
+  std::string claimed_name;  // for CLAIMTOBE
 };
 
 // What we know of the server before it has proved anything.
@@ -65,6 +66,7 @@ class ClientHandshake {
     resumption,
     policy,
     method,
+    claim_taken,
     challenge,
     tls,
     errand,

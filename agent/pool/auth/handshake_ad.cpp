@@ -10,6 +10,7 @@ namespace startd::wire {
 
 std::string_view name_of_method(std::int64_t method) {
   switch (method) {
+    case kClaimMethod: return "CLAIMTOBE";
     case kFsMethod: return "FS";
     case kKerberosMethod: return "KERBEROS";
     case kSslMethod: return "SSL";
@@ -24,8 +25,8 @@ std::vector<std::int64_t> parse_methods(std::string_view list) {
   for (std::string name : split(to_upper(list))) {
     if (name == "TOKENS" || name == "IDTOKEN" || name == "IDTOKENS") name = "TOKEN";
     if (name == "SCITOKEN") name = "SCITOKENS";
-    for (const std::int64_t method :
-         {kFsMethod, kKerberosMethod, kSslMethod, kPasswordMethod, kTokenMethod, kScitokensMethod}) {
+    for (const std::int64_t method : {kClaimMethod, kFsMethod, kKerberosMethod, kSslMethod, kPasswordMethod,
+                                      kTokenMethod, kScitokensMethod}) {
       if (name == name_of_method(method) && std::ranges::count(methods, method) == 0)
         methods.push_back(method);
     }

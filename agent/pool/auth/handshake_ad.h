@@ -15,6 +15,7 @@ inline constexpr std::int64_t kMaxHandshakeAttributes = 100;
 inline constexpr int kMaxAuthenticationRounds = 8;
 
 inline constexpr std::int64_t kNoMethod = 0;
+inline constexpr std::int64_t kClaimMethod = 2;
 inline constexpr std::int64_t kFsMethod = 4;
 inline constexpr std::int64_t kKerberosMethod = 64;
 inline constexpr std::int64_t kSslMethod = 256;

@@ -92,6 +92,8 @@ Result<> ServerHandshake::refuse_session(Framer& framer, bool is_known) {
 }
 
 bool ServerHandshake::can_check(std::int64_t method) const {
+  // Any job could claim to be the administrator.
+  if (method == kClaimMethod) return false;
   if (method == kFsMethod) return offer_.owner_of_folder != nullptr;
   if (!offer_.keyring) return false;
   const Keyring& keyring = *offer_.keyring;

@@ -23,8 +23,10 @@ struct LinkContext {
 };
 
 inline wire::ClientMethods client_methods(const SecurityOptions& security) {
-  return {wire::parse_methods(security.access.client.methods), security.uid_domain,
-          !security.tls.skips_host_check};
+  return {.allowed = wire::parse_methods(security.access.client.methods),
+          .uid_domain = security.uid_domain,
+          .checks_host = !security.tls.skips_host_check,
+          .claimed_name = security.claimed_name};
 }
 
 // The status, with advice, after an attempt to connect for this command has ended in this way.

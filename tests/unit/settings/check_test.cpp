@@ -116,7 +116,7 @@ TEST_CASE_METHOD(CheckedSite, "what has no effect is explained") {
 
 TEST_CASE_METHOD(CheckedSite, "a security setting that we lack stops the daemon") {
   for (const std::string_view line : {
-           "SEC_DEFAULT_AUTHENTICATION_METHODS = MUNGE, CLAIMTOBE",
+           "SEC_DEFAULT_AUTHENTICATION_METHODS = MUNGE, GSI",
            "SEC_CLIENT_AUTHENTICATION_METHODS = FS",
            "SEC_CLIENT_AUTHENTICATION_METHODS = FS, SSL",
            "SEC_DAEMON_AUTHENTICATION_METHODS_STARTD = FS_REMOTE",
