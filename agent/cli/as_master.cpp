@@ -83,8 +83,7 @@ Result<MasterFlags> read_master_flags(const std::vector<std::string>& flags, std
 Result<> add_own_folders(std::vector<std::string>& words) {
   const std::string host = TRY(node::probe({})).host.ip_address;
   for (const char* knob : {"LOG", "SPOOL", "EXECUTE"}) {
-    const std::string folder = fmt::format("$({0}:$(LOCAL_DIR)/{1})", knob, to_lower(knob));
-    words.insert(words.end(), {"-D", fmt::format("{}={}-{}-{}", knob, folder, host, getpid())});
+    words.insert(words.end(), {"-D", fmt::format("{0}=$({0})-{1}-{2}", knob, host, getpid())});
   }
   words.insert(words.end(), {"-D", "RUN=$(LOG)/run", "-D", fmt::format("STARTD_NAME={}", getpid())});
   return {};

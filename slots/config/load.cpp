@@ -196,14 +196,11 @@ Result<> honour_old_names(Reader& reader) {
   return {};
 }
 
-// Our folders default to places of our own, but a site that sets LOCAL_DIR expects them there.
 Result<> follow_local_dir(Reader& reader) {
   if (!reader.config().is_set("LOCAL_DIR")) return {};
   const Origin origin = reader.config().origin_of("LOCAL_DIR");
-  TRY(define_unless_defined(reader, "EXECUTE", "$(LOCAL_DIR)/execute", origin));
-  TRY(define_unless_defined(reader, "LOG", "$(LOCAL_DIR)/log", origin));
-  TRY(define_unless_defined(reader, "SPOOL", "$(LOCAL_DIR)/spool", origin));
-  return define_unless_defined(reader, "ETC", "$(LOCAL_DIR)", origin);
+  for (const auto& [name, text] : kFoldersInLocalDir) TRY(define_unless_defined(reader, name, text, origin));
+  return {};
 }
 
 }  // namespace

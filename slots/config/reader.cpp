@@ -241,6 +241,12 @@ Result<> Reader::define(std::string_view name, std::string_view text, const Orig
   if (config_.macros_.size() >= kMaxMacros)
     return at<void>(origin, fail("there are over {} macros", kMaxMacros));
 
+  // So that EXECUTE = $(EXECUTE)/a builds on the place that the site expects.
+  for (const auto& [folder, place] : kFoldersInLocalDir) {
+    if (equals_nocase(name, folder) && config_.is_set("LOCAL_DIR"))
+      config_.macros_.try_emplace(std::string(name), Macro{std::string(name), std::string(place)});
+  }
+
   // A list that grows line by line is extended in place, so that its cost stays linear.
   const auto found = config_.macros_.find(name);
   const std::string self = fmt::format("$({})", name);

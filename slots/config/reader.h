@@ -14,6 +14,13 @@
 
 namespace startd::config {
 
+// Our folders default to places of our own, but a site that sets LOCAL_DIR expects them there.
+inline constexpr std::pair<std::string_view, std::string_view> kFoldersInLocalDir[] = {
+    {"EXECUTE", "$(LOCAL_DIR)/execute"},
+    {"LOG", "$(LOCAL_DIR)/log"},
+    {"SPOOL", "$(LOCAL_DIR)/spool"},
+    {"ETC", "$(LOCAL_DIR)"}};
+
 class Reader {
  public:
   Reader(const Defaults& defaults, const Environment& environment, std::uint64_t random_seed);

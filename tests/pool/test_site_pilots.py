@@ -4,7 +4,6 @@ import os
 import re
 import socket
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -53,7 +52,8 @@ def test_a_pool_that_takes_the_nodes_word_is_joined_but_no_tools_word_is_taken(p
 
 
 def test_a_master_goes_to_the_background_with_folders_of_its_own_until_it_is_stopped(pool):
-    node = pool.add_agent(RUN=None, STARTD_NAME=None)
+    node = pool.add_agent(RUN=None, STARTD_NAME=None, EXECUTE=None)
+    node.configure(LOCAL_DIR=node.folder)
     master, pid_file = node.folder / "condor_master", node.folder / "pid"
     master.symlink_to(BINARY)
     with node.log.open("a") as log:
@@ -64,7 +64,7 @@ def test_a_master_goes_to_the_background_with_folders_of_its_own_until_it_is_sto
     try:
         job = pool.submit('+ProjectName = "survey"', script="pwd; grep ^RemoteProject $_CONDOR_MACHINE_AD")
         folder, project = job.succeeds().splitlines()
-        assert Path(folder).parent.name.endswith(f"-{pid}")
+        assert re.fullmatch(rf"{node.folder}/execute-.+-{pid}/job-.*", folder)
         assert project == 'RemoteProject = "survey"'
         assert f"@{pid}@" in node.slots()[0]["Name"]
     finally:

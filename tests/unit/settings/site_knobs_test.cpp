@@ -139,6 +139,7 @@ TEST_CASE_METHOD(Site, "values as people write them are read as HTCondor reads t
   CHECK(period("2 * 60") == 120);
   CHECK(settings("DISK = 5000000000000").hardware.disk_kib == 5000000000000);
   CHECK(settings("NUM_SLOTS_TYPE_1 = 1\nSLOT_TYPE_1 = cpus=2 # small").sizing.types.at(0).shares == "cpus=2");
+  CHECK(settings("LOCAL_DIR = /p\nLOG = $(LOG)-7").daemon.log.path == "/p/log-7");
   CHECK(settings("SHARED_PORT_ARGS = -p 4080").pool.port == 4080);
   CHECK(mentions(compile_error("LOWPORT = 9000"), "main.conf:1: LOWPORT and HIGHPORT"));
   CHECK(mentions(compile_error("OUT_HIGHPORT = 9000"), "main.conf:1: OUT_LOWPORT and OUT_HIGHPORT"));
