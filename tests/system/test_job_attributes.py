@@ -16,6 +16,7 @@ def test_the_agent_reads_those_that_the_list_says():
     code = "".join(
         path.read_text() for path in paths if path.stem not in ("foreign_knobs", "ignored_attributes")
     )
+    code = code.replace('"Success{}', '"SuccessCheckpoint')  # these names are put together
     in_strings = {word.lower() for text in re.findall(r'".*"', code) for word in re.findall(r"\w+", text)}
     assert [name for name in LISTS["read"].split() if name.lower() not in in_strings] == []
     assert set(LISTS["beside"]) <= {*LISTS["read"].split(), *LISTS["named"].split()}
