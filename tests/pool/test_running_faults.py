@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import signal
 import subprocess
 import time
@@ -161,6 +162,36 @@ def test_a_stalled_shadow_holds_up_only_its_own_job(pool):
         assert pool.submit(script="echo other", stream_output=True).succeeds() == "other\n"
         assert faults.job_processes(node, "head"), "the job has to wait, or its output would fill our memory"
     assert stalled.succeeds() == "up\n" + "\0" * (30 << 20)
+
+
+def test_large_chirp_requests_take_turns_in_the_daemons_memory(pool):
+    node = faults.start(pool)
+    gates = Gates(pool)
+    script = f"""exec python3 - <<'END'
+import htchirp, os, time
+clients = [htchirp.HTChirp(timeout=120) for _ in range(8)]
+for client in clients:
+    client.connect()
+    file = client._open("big", "r")
+    client.socket.sendall(f"read {{file}} {{8 << 20}}\\n".encode())
+time.sleep(4)
+open("{gates.folder}/at-1", "w")
+while not os.path.exists("{gates.folder}/1"):
+    time.sleep(0.1)
+import concurrent.futures as futures
+def take(client):
+    answer = client.socket.makefile("rb")
+    return len(answer.read(int(answer.readline())))
+print(sum(futures.ThreadPoolExecutor(8).map(take, clients)) >> 20, flush=True)
+os._exit(0)
+END"""
+    files = chirp_files() | {"big": bytes(8 << 20)}
+    job = pool.submit(script=script, files=files, transfer_input_files="htchirp.py", want_io_proxy=True)
+    gates.reached("1")
+    status = faults.read_proc(faults.daemon_pid(node), "status")
+    assert int(re.search(r"RssAnon:\s+(\d+)", status)[1]) < 45 << 10
+    gates.open("1")
+    assert job.succeeds() == "64\n"
 
 
 def test_an_eviction_during_a_checkpoint_leaves_the_last_whole_one(pool):

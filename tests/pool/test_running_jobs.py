@@ -200,7 +200,10 @@ def cron(side):
     assert started >= job.history()["DeferralTime"] and job.history()["DeferralTime"] % 60 == 0
 
 
-SCRIPTS = {"pre": '#!/bin/sh\necho "$1|$A" >from-pre; exit 4\n', "post": "#!/bin/sh\nls >from-post; exit 5\n"}
+SCRIPTS = {
+    "pre": '#!/bin/sh\necho "$1|$A" >from-pre; exit 4\n',
+    "post": "#!/bin/sh\n(ls; env) >from-post; exit 5\n",
+}
 
 
 def with_scripts(side, script, description):
@@ -215,7 +218,7 @@ def scripts(side):
     description = """My.PreArguments = "'a b'"\nMy.PreEnvironment = "A=pre" """
     job = with_scripts(side, "cat from-pre; : >from-job; exit 3", description)
     assert (job.wait(120)["ReturnValue"], job.read("out")) == (3, "a b|pre\n")
-    assert "from-job" in job.read("from-post")
+    assert {"from-job", "_CONDOR_MAINJOB_EXIT_CODE=3"} <= set(job.read("from-post").split())
     assert (job.history()["PostExitCode"], job.history()["ExitCode"], job.history()["NumJobStarts"]) == (
         5,
         3,
@@ -317,9 +320,10 @@ def a_site_can_shut_visitors_out(side):
 def interactive_job(side):
     node = getattr(side.on, "name", side.on)
     commands = f'requirements = TestNode == "{node}"\nMy.SubmittedBy = "{side.pool.name}"\nqueue'
+    commands = f'My.PreCmd = "/bin/sleep"\nMy.PreArguments = "2"\n{commands}'
     folder = side.pool.new_folder({"job.sub": f"executable = /bin/true\n{commands}\n"})
     session = side.pool.tool(
-        "condor_submit", "-i", "job.sub", user="submitter", cwd=folder, input="echo $((6 * 7))\n"
+        "condor_submit", "-i", "job.sub", user="submitter", cwd=folder, input="sleep 3; echo $((6 * 7))\n"
     )
     assert "\n42\n" in session.stdout, session.stderr
     cluster = re.search(r"to cluster (\d+)", session.stdout)[1]

@@ -126,6 +126,7 @@ Result<job::JobPlan> Activation::plan_program() {
   const classad::Ad script = course_.script_ad(owner_.job, site_.sandbox);
   job::JobPlan plan = TRY(owner_.services.features.plan(
       {script, owner_.table.ad(owner_.slot), allocation(), site_, supervision_->status().home}));
+  for (const auto& [name, value] : course_.variables()) plan.environment[name] = value;
   if (plan.spec.container) {
     plan.spec.container->apptainer.wrapper.clear();
   } else if (job::features::has_wrapper(job_settings())) {

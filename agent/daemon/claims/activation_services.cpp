@@ -103,7 +103,8 @@ Result<> Activation::may_be_visited(pool::VisitRequest::Purpose purpose) {
   if (is_ssh && !slot.boolean("HasSshd").value_or(false))
     return fail("this node lacks {} or {}", site.sshd, site.keygen);
   if (life_.stage > Stage::resting) return fail("the job has ended");
-  if (life_.stage < Stage::running || (is_ssh && life_.stage != Stage::running))
+  if (life_.stage < Stage::running ||
+      (is_ssh && (life_.stage != Stage::running || course_.program == job::Course::Program::pre)))
     return Error{"the job is not running yet", EAGAIN};
   if (is_ssh && life_.is_suspended) return Error{"the job is suspended", EAGAIN};
   return {};

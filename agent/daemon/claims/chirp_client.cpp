@@ -71,7 +71,8 @@ void ChirpClient::serve() {
   if (action == ChirpAction::cookie || action == ChirpAction::version || action == ChirpAction::set_delayed ||
       action == ChirpAction::get_delayed)
     return serve_locally();
-  if (proxy_.shadow_ == nullptr) return;
+  turn_ = {};
+  if (proxy_.shadow_ == nullptr || !take_turn()) return;
   if (!request_->is_repeatable) {
     is_committed_ = true;
     proxy_.job_.changed();
@@ -81,6 +82,17 @@ void ChirpClient::serve() {
   if (!request_->file || files_.contains(*request_->file)) return serve_by_shadow();
   write_from_job({.left = request_->body_bytes, .error = EBADF},
                  [this](const Transfer&) { answer(chirp::error_answer(EBADF)); });
+}
+
+// Some requests are held whole in our memory. A job has one large one at a time.
+bool ChirpClient::take_turn() {
+  constexpr std::int64_t kLargeBytes = 256 << 10;
+  const bool is_held_whole =
+      request_->action == ChirpAction::read || request_->verb == "sread" || request_->verb == "swrite";
+  if (holds_much_ || !is_held_whole || request_->numbers[1] <= kLargeBytes) return true;
+  holds_much_ = std::ranges::none_of(proxy_.clients_, &ChirpClient::holds_much_);
+  if (!holds_much_) turn_ = loop::Timer(proxy_.loop_, std::chrono::milliseconds(50), [this] { serve(); });
+  return holds_much_;
 }
 
 void ChirpClient::serve_locally() {
@@ -279,6 +291,7 @@ void ChirpClient::answer(std::string bytes) {
   request_.reset();
   take_line();
   send(std::move(bytes), [this] {
+    holds_much_ = false;
     if (std::exchange(is_committed_, false)) proxy_.job_.changed();
     when_ready({.readable = true}, [this] { read_request(); });
   });

@@ -38,6 +38,7 @@ class ChirpClient {
   };
 
   void serve();
+  bool take_turn();
   void serve_locally();
   void serve_by_shadow();
   void relay(std::string_view body);
@@ -64,6 +65,8 @@ class ChirpClient {
   std::size_t line_in_socket_ = 0;  // bytes
   std::optional<job::chirp::Request> request_;
   bool is_committed_ = false;  // to a request that cannot be served anew
+  bool holds_much_ = false;
+  loop::Timer turn_;
 
   Step when_ready_;
   loop::IoWatch io_;

@@ -29,6 +29,7 @@ constexpr auto kActivationFields = [](auto& record, auto& field) {
   field("has_post", record.course.has_post);
   field("owes_checkpoint", record.course.owes_checkpoint);
   field("main_wait_status", record.course.main_wait_status);
+  field("main_pid", record.course.main_pid);
   field("start_time", record.course.start_time);
   field("wall_seconds", record.course.wall_seconds);
   field("user_seconds", record.course.user_seconds);

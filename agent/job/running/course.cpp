@@ -56,6 +56,13 @@ classad::Ad Course::script_attributes(int wait_status) const {
   return ad;
 }
 
+std::map<std::string, std::string> Course::variables() const {
+  if (program != Program::post) return {};
+  if (WIFSIGNALED(main_wait_status))
+    return {{"_CONDOR_MAINJOB_EXIT_SIGNAL", std::to_string(WTERMSIG(main_wait_status))}};
+  return {{"_CONDOR_MAINJOB_EXIT_CODE", std::to_string(WEXITSTATUS(main_wait_status))}};
+}
+
 void Course::go_on(Next next, const guard::JobStatus& ended) {
   const guard::JobStatus so_far = whole(ended);
   start_time = so_far.start_time;
@@ -64,6 +71,7 @@ void Course::go_on(Next next, const guard::JobStatus& ended) {
   system_seconds = so_far.usage.system_seconds;
   peak_memory_bytes = so_far.usage.peak_memory_bytes;
   main_wait_status = ended.wait_status;
+  main_pid = ended.pid;
   owes_checkpoint = next == Next::checkpoint;
   program = next == Next::post ? Program::post : Program::main;
   ++attempt;
@@ -78,7 +86,10 @@ guard::JobStatus Course::whole(guard::JobStatus status) const {
   usage.system_seconds += system_seconds;
   usage.peak_memory_bytes = std::max(usage.peak_memory_bytes, peak_memory_bytes);
   if (usage.wall_seconds > 0) usage.cpus = (usage.user_seconds + usage.system_seconds) / usage.wall_seconds;
-  if (program == Program::post) status.wait_status = main_wait_status;
+  if (program == Program::post) {
+    status.wait_status = main_wait_status;
+    status.pid = main_pid;
+  }
   return status;
 }
 

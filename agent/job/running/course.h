@@ -5,7 +5,9 @@
 // Each is one attempt of the job's supervisor, so it is confined like the job and outlives the daemon.
 #pragma once
 
+#include <map>
 #include <optional>
+#include <string>
 
 #include "agent/guard/job_status.h"
 #include "agent/job/hold.h"
@@ -26,6 +28,8 @@ struct Course {
   std::optional<Hold> script_failure(const classad::Ad& job, int wait_status) const;
   // PreExitCode and the like, if the present program is a script.
   classad::Ad script_attributes(int wait_status) const;
+  // What tells PostCmd how the job ended.
+  std::map<std::string, std::string> variables() const;
   void go_on(Next next, const guard::JobStatus& ended);
   // The status of the present program as that of the whole run.
   guard::JobStatus whole(guard::JobStatus status) const;
@@ -38,6 +42,7 @@ struct Course {
   bool has_post = false;
   bool owes_checkpoint = false;  // before the present program starts
   int main_wait_status = 0;      // once PostCmd runs
+  int main_pid = 0;              // likewise; it names the core file
   // Of the programs that have ended.
   double start_time = 0;
   double wall_seconds = 0;

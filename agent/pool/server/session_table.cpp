@@ -9,23 +9,29 @@ namespace {
 
 constexpr std::string_view kOwnerMark = "#owner-";
 
-}  // namespace
-
-wire::ClaimId owner_ticket(const wire::ClaimId& claim, std::string_view run) {
-  const std::string id = fmt::format("{}{}{}", claim.session_id(), kOwnerMark, run);
+wire::ClaimId ticket_named(const wire::ClaimId& claim, std::string_view id) {
   return *wire::ClaimId::parse(fmt::format("{}#{}{}", id, claim.session_info(),
                                            wire::to_hex(wire::hmac_sha256(claim.session().secret, id))));
 }
 
+}  // namespace
+
+// A tool that is told to try again refuses a second ticket of the same name.
+wire::ClaimId owner_ticket(const wire::ClaimId& claim, std::string_view run) {
+  return ticket_named(claim, fmt::format("{}{}{}/{}", claim.session_id(), kOwnerMark, run,
+                                         wire::to_hex(wire::random_bytes(4))));
+}
+
 std::optional<Session> SessionTable::resume_owner(std::string_view id) const {
-  constexpr std::size_t kLongestRun = 64;
+  constexpr std::size_t kLongestVisit = 80;
   const std::size_t mark = id.rfind(kOwnerMark);
   const auto claim = mark == std::string_view::npos ? claims_.end() : claims_.find(id.substr(0, mark));
   if (claim == claims_.end() || claim->second.expires) return std::nullopt;
-  const std::string_view run = id.substr(mark + kOwnerMark.size());
-  if (run.empty() || run.size() > kLongestRun) return std::nullopt;
+  const std::string_view visit = id.substr(mark + kOwnerMark.size());
+  const std::string_view run = visit.substr(0, visit.find('/'));
+  if (run.empty() || visit.size() > kLongestVisit) return std::nullopt;
   return Session{.kind = Session::Kind::owner,
-                 .key = wire::session_key(owner_ticket(claim->second.id, run).session().secret),
+                 .key = wire::session_key(ticket_named(claim->second.id, id).session().secret),
                  .principal = {.user = "job-owner@matchsession", .is_invited = true},
                  .claim = claim->second.id,
                  .run = std::string(run)};
