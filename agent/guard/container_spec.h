@@ -8,6 +8,9 @@
 
 namespace startd::guard {
 
+// In the sandbox. The job enters its container through it.
+inline constexpr const char* kDoorFolder = ".container";
+
 struct Bind {
   std::string outside;
   std::string inside;

@@ -150,6 +150,22 @@ class AnyContainer:
         job = rig.submit(script="true", container_target_dir="/srv,/etc:/host")
         assert "target folder '/srv,/etc:/host' cannot be" in job.wait()["HoldReason"]
 
+    def test_files_of_the_node_come_by_url_and_not_by_a_folder_as_input(self, rig):
+        outside = rig.pool.new_folder({"marker": "outside\n"})
+        fetched = rig.submit(
+            script="cat marker", transfer_input_files=f"file://{outside}/marker", transfer_output_files="./"
+        )
+        folder = rig.submit(script="cat /proc/self/fd/0/marker", input=outside, transfer_input=False)
+        assert fetched.succeeds() == "outside\n"
+        assert not (fetched.folder / ".container").exists()
+        assert "Is a directory" in folder.wait()["HoldReason"]
+
+    def test_no_shell_sees_the_arguments_of_an_entry_point(self, rig):
+        runtimes.push("echoing", Entrypoint=["/bin/echo"])
+        image = f"docker://{runtimes.REGISTRY}/echoing:1"
+        job = rig.submit(container_image=image, arguments='"`id` a""b"')
+        assert job.succeeds(120) == '`id` a"b\n'
+
     def test_suspension_restart_and_graceful_eviction(self, rig):
         survivor = rig.start_waiting(last="echo survived; exit 7")
         evicted = rig.start_waiting(

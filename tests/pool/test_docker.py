@@ -83,6 +83,19 @@ class TestDocker(AnyEngine):
         assert server.history()["web_HostPort"] == port
         assert "eth0" not in offline.succeeds() and "docker0" in host.succeeds()
 
+    def test_the_engine_does_nothing_for_a_job_that_it_could_not_do_itself(self, rig):
+        closed = rig.pool.new_folder(user="root")
+        closed.chmod(0o755)
+        streams = dict.fromkeys(("output", "error"), "/dev/null")
+        in_place = {"should_transfer_files": "NO", "transfer_executable": False, "initialdir": closed}
+        on_etc = rig.submit(executable="/bin/echo", container_target_dir="/etc", **in_place, **streams)
+        # A volume in this place could bring a first process of the image's own.
+        runtimes.push("covering", Volumes={"/srv/.container": {}})
+        covered = docker_job(rig, "covering", script="true", container_target_dir="/srv")
+        assert "cannot talk to the agent outside" in covered.wait()["HoldReason"]
+        assert "read-only" in on_etc.wait()["HoldReason"]
+        assert list(closed.iterdir()) == []
+
     def test_under_a_shared_account_a_jobs_plugin_sees_no_other_job(self, rig):
         count = "cat /proc/[0-9]*/comm | grep -c -e dockerd -e condor_"
         plugin = NOTE_PLUGIN.replace('echo "$url" >', f"{count} >")
@@ -121,6 +134,8 @@ class TestPodman(AnyEngine):
     test_a_link_in_the_output_leads_only_where_the_job_could_look = None
     test_a_move_reaches_the_job_and_what_it_sees = None
     test_a_target_folder_adds_no_mount = None
+    test_files_of_the_node_come_by_url_and_not_by_a_folder_as_input = None
+    test_no_shell_sees_the_arguments_of_an_entry_point = None
     test_suspension_restart_and_graceful_eviction = None
     test_the_target_folder_and_the_images_own_programs = None
 

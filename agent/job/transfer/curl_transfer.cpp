@@ -55,8 +55,10 @@ bool is_same_file(const std::string& one, const std::string& other) {
 }
 
 // curl would make an empty file of a folder.
+// As in HTCondor, a URL means this machine's file also for a job in a container.
 Result<> check_source(const std::string& path, const Sandbox& sandbox) {
-  if (S_ISDIR(TRY(sandbox.resolve(path)).status.st_mode)) return system_error(EISDIR, printable(path));
+  if (S_ISDIR(TRY(sandbox.resolve_on_host(path)).status.st_mode))
+    return system_error(EISDIR, printable(path));
   return {};
 }
 
@@ -99,7 +101,7 @@ CurlTransfer::CurlTransfer(Program curl, Direction direction, const Sandbox& san
   if (positive_variable(environment, "CURL_IGNORE_HTTP_PROXY")) environment.erase("http_proxy");
   // `getenv = true` brings paths that exist only on the access point.
   if (const auto bundle = environment.find("CURL_CA_BUNDLE");
-      bundle != environment.end() && !sandbox.resolve(bundle->second))
+      bundle != environment.end() && !sandbox.resolve_on_host(bundle->second))
     environment.erase(bundle);
 
   const classad::Ad machine = machine_ad_in(sandbox);

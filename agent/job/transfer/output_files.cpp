@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include "agent/guard/container_view.h"
 #include "agent/job/names.h"
 #include "agent/job/transfer/checkpoint_manifest.h"
 #include "agent/job/transfer/manifest.h"
@@ -123,6 +124,7 @@ class OutputFinder {
   void add(const std::string& source, const std::string& name, const Sandbox::Entry& entry) {
     const mode_t mode = entry.status.st_mode;
     if (is_our_file(base_name(source)) || S_ISSOCK(mode)) return;
+    if (guard::view_of_this_job() && entry.path == guard::kDoorFolder) return;
     if (S_ISREG(mode)) {
       const std::string url = url_for(source);
       return keep({name, entry.path, url, false, mode, entry.status.st_size, bytes_of_name_in(url, source)});

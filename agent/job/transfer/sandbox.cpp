@@ -74,10 +74,14 @@ std::string Sandbox::real(std::string_view path) const {
 }
 
 Result<Sandbox::Entry> Sandbox::resolve(std::string_view name) const {
+  return resolve_in(guard::view_of_this_job(), name);
+}
+
+Result<Sandbox::Entry> Sandbox::resolve_in(const std::optional<guard::ContainerView>& view,
+                                           std::string_view name) const {
   TRY(check_path_text(name));
   Entry entry{name.empty() ? "." : std::string(name)};
   // In a container, only a name without a folder is sure to mean what it means here.
-  const std::optional<guard::ContainerView>& view = guard::view_of_this_job();
   if (fstatat(fd(), entry.path.c_str(), &entry.status, AT_SYMLINK_NOFOLLOW) != 0 &&
       (!view || name.find('/') == std::string_view::npos))
     return path_error(name);
@@ -143,8 +147,9 @@ Result<std::vector<std::string>> Sandbox::list(std::string_view folder) const {
 void Sandbox::walk(const std::function<void(const std::string&, const struct stat&)>& visit) const {
   std::vector<std::string> ahead;  // the next is the last
   const auto enter_folder = [&](const std::string& folder) {
-    const std::vector<std::string> names = list(folder).value_or({});
-    for (auto name = names.rbegin(); name != names.rend(); ++name) ahead.push_back(join_path(folder, *name));
+    std::vector<std::string> names = list(folder).value_or({});
+    std::ranges::reverse(names);
+    for (const std::string& name : names) ahead.push_back(join_path(folder, name));
   };
   for (enter_folder(""); !ahead.empty();) {
     const std::string path = std::move(ahead.back());

@@ -10,10 +10,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "agent/guard/container_spec.h"
 #include "probes/base/fd.h"
 #include "probes/base/result.h"
 
@@ -42,6 +44,8 @@ class Sandbox {
 
   // The name may be absolute, and may hold ".." and links.
   Result<Entry> resolve(std::string_view name) const;
+  // Whatever container the job has.
+  Result<Entry> resolve_on_host(std::string_view name) const { return resolve_in(std::nullopt, name); }
   // These two take an Entry's path.
   Result<std::vector<std::string>> list(std::string_view folder) const;
   Result<Fd> open_resolved(std::string_view path) const;
@@ -73,6 +77,7 @@ class Sandbox {
   struct Place;
 
   Sandbox(Fd root, std::string path) : root_(std::move(root)), path_(std::move(path)) {}
+  Result<Entry> resolve_in(const std::optional<guard::ContainerView>& view, std::string_view name) const;
   Result<Place> place_of(std::string_view path) const;
   Result<Place> place_of_resolved(std::string_view path) const;
   static Result<Place> descend(Place from, std::string_view path);

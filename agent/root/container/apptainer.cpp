@@ -69,7 +69,11 @@ class Apptainer final : public ContainerRuntime {
     // The runtime has it open by now. Without root, the job could write to the cache through this name.
     unlinkat(door_.folder(), kPulledImage, 0);
     admission.arguments = job_.spec.arguments;
-    if (job_.spec.executable.empty()) admission.arguments.at(0) = "/.singularity.d/runscript";
+    if (job_.spec.executable.empty()) {
+      admission.arguments.at(0) = "/.singularity.d/runscript";
+      // That of a converted image would pass the arguments through the shell's eval.
+      guard::set_variable(admission.environment, "SINGULARITY_NO_EVAL", "1");
+    }
     admission.streams = {streams[2].get()};
     return {};
   }

@@ -6,6 +6,7 @@
 
 #include <poll.h>
 #include <sched.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -153,7 +154,10 @@ class Docker final : public ContainerRuntime {
     if (container_.docker.network == "none") plain.container->docker.network = "none";
     const std::string sandbox = TRY(path_of(job_.sandbox.folder.get()));
     std::vector<std::string> words =
-        TRY(docker_run_options(plain, job_.user.account, policy_, {place_.name, {{sandbox, "/sandbox"}}}));
+        TRY(docker_run_options(plain, job_.user.account, policy_,
+                               {.name = place_.name,
+                                .mounts = {{sandbox, "/sandbox"}},
+                                .first_process = fmt::format("/sandbox/{}/{}", kDoorFolder, kInitName)}));
     words.push_back(TRY(find_trial_image()).id);
     TRY(client(std::move(words)));
     return {};
@@ -180,6 +184,12 @@ class Docker final : public ContainerRuntime {
     add_mount(Fd::copy_of(job_.sandbox.folder.get()), container_.view.sandbox.inside);
     for (const std::string& mount : TRY(present_scratch_mounts(job_)))
       add_mount(TRY(open_folder_below(job_.sandbox.folder.get(), mount)), mount);
+    // Under a name that no volume or link of the image can cover, since the guard does not hold this process.
+    std::uint64_t secret = 0;
+    if (getrandom(&secret, sizeof secret, 0) < 0) return fail_errno("cannot draw a random name");
+    place_.first_process = fmt::format("/.startd-{:016x}", secret);
+    const Fd door = TRY(open_folder_below(job_.sandbox.folder.get(), kDoorFolder));
+    add_mount(TRY(open_at(door.get(), kInitName, O_PATH | O_NOFOLLOW)), place_.first_process);
     if (job_.hides_other_cpus) {
       for (const char* path : {"/proc/cpuinfo", "/sys/devices/system/cpu/online"})
         covers_.emplace_back(
@@ -189,6 +199,9 @@ class Docker final : public ContainerRuntime {
 
     Fd iwd = TRY([&] {
       const ActingAs user(job_.user.account);
+      // The engine makes the mount points that lie inside it, as root.
+      if (faccessat(AT_FDCWD, container_.iwd.outside.c_str(), W_OK, AT_EACCESS) != 0)
+        place_.read_only = container_.iwd.inside;
       return open_at(AT_FDCWD, container_.iwd.outside + "/.", O_PATH | O_DIRECTORY);
     }());
     const std::string real = TRY(path_of(iwd.get()));

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "agent/guard/container_view.h"
-#include "agent/root/container/door.h"
 #include "agent/root/supervisor/pool_process.h"
 #include "probes/base/text.h"
 
@@ -49,7 +48,8 @@ Result<std::vector<std::string>> docker_run_options(const guard::JobSpec& spec, 
   for (const auto& [outside, inside] : place.mounts) {
     if (!guard::can_be_mounted(outside) || !guard::can_be_mounted(inside))
       return fail("{} cannot be mounted on {}", printable(outside), printable(inside));
-    add("mount", fmt::format("type=bind,source={},target={}", outside, inside));
+    add("mount", fmt::format("type=bind,source={},target={}{}", outside, inside,
+                             inside == place.read_only ? ",readonly" : ""));
   }
   for (const std::string& name : wishes.volumes) {
     if (!policy.volumes.contains(name))
@@ -74,7 +74,7 @@ Result<std::vector<std::string>> docker_run_options(const guard::JobSpec& spec, 
     if (network != "host" && network != "none") add("publish", port);
   }
   words.insert(words.end(), policy.extra_arguments.begin(), policy.extra_arguments.end());
-  add("entrypoint", fmt::format("{}/{}/{}", place.mounts.at(0).inside, kDoorFolder, kInitName));
+  add("entrypoint", place.first_process);
   return words;
 }
 

@@ -16,6 +16,8 @@ struct DockerPlace {
   std::string name;
   std::vector<guard::Bind> mounts;  // the sandbox is the first
   std::vector<std::string> devices;
+  std::string first_process;  // inside
+  std::string read_only;      // where one of the mounts is
 };
 
 // What follows the client's name, up to the image.

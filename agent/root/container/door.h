@@ -12,7 +12,7 @@
 
 namespace startd::root {
 
-inline constexpr const char* kDoorFolder = ".container";
+using guard::kDoorFolder;
 inline constexpr const char* kInitName = "init";
 
 class Door {

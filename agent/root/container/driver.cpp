@@ -32,9 +32,9 @@ class Driver {
       if (StartFailure failure = blame(started.error()); failure.step != image_step()) return failure;
       started = start_runtime();
     }
-    if (!started) return blame(started.error());
-    if (std::optional<StartFailure> failure = let_in()) return *std::move(failure);
+    std::optional<StartFailure> refusal = started ? let_in() : blame(started.error());
     runtime_->tidy_up();
+    if (refusal) return *std::move(refusal);
     if (const std::optional<init::End> end = door_.await_end())
       end_with(runtime_->finish(child_, static_cast<int>(end->wait_status)), end->largest_process_kib);
     const std::string words = last_words(runtime_output());
@@ -73,6 +73,9 @@ class Driver {
       Result<Fd> file = path.empty() ? Fd::copy_of(static_cast<int>(index))
                                      : open_at(AT_FDCWD, path, flags | links | O_NOCTTY, 0666);
       if (!file) return StartFailure{step, file.error()};
+      // Its descriptor would lead to all that is below it.
+      if (struct stat info{}; fstat(file->get(), &info) == 0 && S_ISDIR(info.st_mode))
+        return StartFailure{step, system_error(EISDIR, printable(path))};
       streams_.at(index++) = *std::move(file);
     }
     const Fd null = open_at(AT_FDCWD, "/dev/null", O_RDWR).value_or({});

@@ -38,7 +38,7 @@ class ContainerRuntime {
   // With the process that waits to become the job. Fills in the arguments and streams, and any `ports`.
   virtual Result<> confine(pid_t job, const Streams& streams, Door::Admission& admission,
                            std::vector<guard::ServicePort>& ports) = 0;
-  // Once the job has started.
+  // Once the job has started, or has failed to.
   virtual void tidy_up() {}
   // Once it has ended, with this wait status. Gives the one to report.
   virtual int finish(pid_t child, int wait_status) = 0;
