@@ -152,9 +152,10 @@ std::string oom_counter_file() {
   const std::string memberships = read_file("/proc/self/cgroup").value_or("");
   for (const auto& [controller, file] :
        {std::pair("memory", "/memory.oom_control"), std::pair("", "/memory.events")}) {
-    const std::vector<std::string> folders = group_folders(mounts, memberships, controller);
-    for (auto folder = folders.rbegin(); folder != folders.rend(); ++folder) {
-      if (!value_after(read_file(*folder + file).value_or(""), "oom_kill ").empty()) return *folder + file;
+    std::vector<std::string> folders = group_folders(mounts, memberships, controller);
+    std::ranges::reverse(folders);
+    for (const std::string& folder : folders) {
+      if (!value_after(read_file(folder + file).value_or(""), "oom_kill ").empty()) return folder + file;
     }
   }
   return "/proc/vmstat";

@@ -7,6 +7,7 @@ import signal
 import socket
 import struct
 import subprocess
+import tempfile
 from pathlib import Path
 
 from tests.pool import condor
@@ -255,6 +256,37 @@ def disk_full(folder):
         yield
     finally:
         ballast.unlink()
+
+
+class MemoryBox:
+    """A group of cgroup v1 around an agent, as a container has. With cgroup v2 alone, it does nothing."""
+
+    def __init__(self):
+        own = re.search(r"(?m)^\d+:memory:(.*)$", read_proc("self", "cgroup"))
+        self.folder = own and Path(tempfile.mkdtemp(prefix="box-", dir=f"/sys/fs/cgroup/memory{own[1]}"))
+        if self.folder:
+            self.folder.chmod(0o755)
+
+    def enter(self):
+        if self.folder:
+            (self.folder / "cgroup.procs").write_text("0")
+
+    @contextlib.contextmanager
+    def shrunk(self):
+        """To a little more than is in use."""
+        used = int((self.folder / "memory.usage_in_bytes").read_text())
+        (self.folder / "memory.swappiness").write_text("0")
+        (self.folder / "memory.limit_in_bytes").write_text(str(used + (200 << 20)))
+        try:
+            yield
+        finally:
+            (self.folder / "memory.limit_in_bytes").write_text("-1")
+
+    def close(self):
+        if self.folder:
+            wait_for_none((self.folder / "cgroup.procs").read_text, "processes in the box")
+            for folder, _, _ in os.walk(self.folder, topdown=False):
+                os.rmdir(folder)
 
 
 class Clock:

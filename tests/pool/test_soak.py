@@ -6,6 +6,7 @@ One of the agents is never restarted, so that its memory and descriptors show an
 
 import collections
 import contextlib
+import functools
 import os
 import random
 import re
@@ -13,6 +14,7 @@ import signal
 import time
 
 from tests.pool import condor, contained, faults, runtimes
+from tests.pool.running import Gates
 from tests.support import wait_until
 
 JOBS = int(os.environ.get("SOAK_JOBS", 120))
@@ -51,6 +53,7 @@ class Soak:
         self.starts.chmod(0o666)
         self.clock = faults.Clock(pool.folder)
         self.wrapper = pool.new_folder({"wrapper": '#!/bin/sh\nexec "$@"\n'}) / "wrapper"
+        self.box = faults.MemoryBox()
         self.podman = runtimes.Podman()
         runtimes.push("busy")
         in_container = {"request_memory": 256, "transfer_container": False}
@@ -73,6 +76,7 @@ class Soak:
         node.configure(EXECUTE=node.execute)
         if uid == 4247:
             node.env |= self.clock.env
+            node.serve = functools.partial(node.serve, preexec_fn=self.box.enter)
         else:
             node.configure(USER_JOB_WRAPPER=self.wrapper)
         return faults.serve(node)
@@ -231,6 +235,15 @@ class Soak:
             self.submit_aside(f'My.Notes = "{"x" * 3_000_000}"', script="true"),
         ]
 
+    def run_short_of_memory(self):
+        gates = Gates(self.pool)
+        script = f"[ ! -e {gates.folder}/1 ] || exec echo again\n{gates.prologue}gate 1; tail /dev/zero; true"
+        job = self.submit_aside(script=script, on=self.restarted, request_memory=4096)
+        gates.reached("1")
+        with self.losing_jobs(), self.box.shrunk():
+            gates.open("1")
+            assert job.succeeds(STALL_LIMIT) == "again\n"
+
     def remove_job_while_away(self):
         job = self.submit_aside(script="exec sleep 7001", on=self.restarted)
         job.wait_for("Execute", timeout=STALL_LIMIT)
@@ -250,7 +263,9 @@ class Soak:
                 self.restart_collector: 1, self.restart_schedd: 1, self.hide_execute: 1,
                 self.damage_record: 1, self.reboot: 0.5, self.cut_network_past_the_lease: 0.5,
                 self.restart_shared_port: 1, self.submit_harmful_jobs: 1, self.remove_job_while_away: 0.5,
-            }  # fmt: skip
+                }  # fmt: skip
+        if IS_LONG and self.box.folder:
+            weights[self.run_short_of_memory] = 0.5
         untried = {fault: weight for fault, weight in weights.items() if not self.injected[fault.__name__]}
         weights = untried or weights
         return self.random.choices(list(weights), list(weights.values()))[0]
@@ -319,7 +334,7 @@ class Soak:
 def test_soak(pool, request):
     faults.allow_network_cuts()
     soak = Soak(pool)
-    request.addfinalizer(lambda: (pool.close(), soak.podman.close()))
+    request.addfinalizer(lambda: (pool.close(), soak.podman.close(), soak.box.close()))
     first_daemon = faults.daemon_pid(soak.steady)
     soak.sample_memory(0)  # half of a short run can be over before its first fault
     soak.submit()

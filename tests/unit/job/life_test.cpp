@@ -174,35 +174,23 @@ TEST_CASE("every stage against every event") {
   // A dot: it stays. The columns: described, input_done, placed, seen_running, seen_suspended, exited,
   // not_started, program_ended, rested, closed, flushed, output_done, output_cut, pause_over, reported,
   // failed, stop_ordered, deactivated, abandoned, shadow_lost, shadow_back, supervisor_lost.
+  // clang-format off
   const std::vector<std::string> table = {
-      "fetch .     .     .   .   .    rep .    .     .    .    .   .     .    .    rep rep .    over over .  "
-      "  rep",
-      ".     place .     .   .   .    rep .    .     .    .    .   .     .    .    rep rep .    over over .  "
-      "  rep",
-      ".     .     start .   .   .    rep .    .     .    .    .   .     .    .    rep rep .    over over .  "
-      "  rep",
-      ".     .     .     run run send rep next .     .    .    .   .     .    .    .   .   .    .    .    .  "
-      "  rep",
-      ".     .     .     run run end  end next .     .    .    .   .     .    .    .   .   .    .    .    .  "
-      "  over",
-      ".     .     .     .   .   send rep next .     .    .    .   .     .    .    .   .   .    .    .    .  "
-      "  rep",
-      ".     .     .     .   .   .    rep .    start .    .    .   .     .    .    rep rep .    over .    .  "
-      "  rep",
-      ".     .     .     .   .   .    .   .    .     send .    .   .     .    .    .   .   .    .    .    .  "
-      "  .",
-      ".     .     .     .   .   .    .   .    .     .    send .   .     .    .    .   .   .    over end  .  "
-      "  .",
-      ".     .     .     .   .   .    .   .    .     .    .    .   .     .    .    .   .   over over .    "
-      "send over",
-      ".     .     .     .   .   .    rep .    .     .    .    rep pause .    .    rep .   .    over end  .  "
-      "  rep",
-      ".     .     .     .   .   .    rep .    .     .    .    .   .     send .    rep .   .    over end  "
-      "send rep",
-      ".     .     .     .   .   .    .   .    .     .    .    .   .     .    over .   .   .    over end  "
-      "send .",
-      ".     .     .     .   .   .    .   .    .     .    .    .   .     .    .    .   .   .    .    .    .  "
-      "  ."};
+      "fetch .     .     .   .   .    rep .    .     .    .    .   .     .    .    rep rep .    over over .    rep",
+      ".     place .     .   .   .    rep .    .     .    .    .   .     .    .    rep rep .    over over .    rep",
+      ".     .     start .   .   .    rep .    .     .    .    .   .     .    .    rep rep .    over over .    rep",
+      ".     .     .     run run send rep next .     .    .    .   .     .    .    .   .   .    .    .    .    rep",
+      ".     .     .     run run end  end next .     .    .    .   .     .    .    .   .   .    .    .    .    over",
+      ".     .     .     .   .   send rep next .     .    .    .   .     .    .    .   .   .    .    .    .    rep",
+      ".     .     .     .   .   .    rep .    start .    .    .   .     .    .    rep rep .    over .    .    rep",
+      ".     .     .     .   .   .    .   .    .     send .    .   .     .    .    .   .   .    .    .    .    .",
+      ".     .     .     .   .   .    .   .    .     .    send .   .     .    .    .   .   .    over end  .    .",
+      ".     .     .     .   .   .    .   .    .     .    .    .   .     .    .    .   .   over over .    send over",
+      ".     .     .     .   .   .    rep .    .     .    .    rep pause .    .    rep .   .    over end  .    rep",
+      ".     .     .     .   .   .    rep .    .     .    .    .   .     send .    rep .   .    over end  send rep",
+      ".     .     .     .   .   .    .   .    .     .    .    .   .     .    over .   .   .    over end  send .",
+      ".     .     .     .   .   .    .   .    .     .    .    .   .     .    .    .   .   .    .    .    .    ."};
+  // clang-format on
   for (std::size_t stage = 0; stage < stages.size(); ++stage) {
     const std::vector<std::string> row = split(table.at(stage));
     REQUIRE(row.size() == kKinds);

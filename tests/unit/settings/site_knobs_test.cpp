@@ -41,7 +41,8 @@ TEST_CASE_METHOD(Site, "each knob of HTCondor's execute node is honoured, report
         std::ranges::none_of(knobs_without_bearing(), covers))
       unaccounted.push_back(name);
   }
-  CHECK(unaccounted == StringList());
+  CAPTURE(unaccounted);
+  CHECK(unaccounted.empty());
 }
 
 TEST_CASE_METHOD(Site, "a restriction that we cannot apply turns away the jobs that it would apply to") {
