@@ -1,0 +1,84 @@
+// The parts of GuardedJob that keep a job on its CPUs.
+#include "agent/guard/affinity_filter.h"
+#include "agent/guard/guarded_job.h"
+#include "agent/guard/process.h"
+
+namespace startd::guard {
+
+Result<> GuardedJob::pin() {
+  if (!cgroup_ && !guard_.memory_nodes.empty())
+    add_note(status_, "without a cgroup, memory is not bound to NUMA nodes");
+  // A mask inherited from us would narrow the cpuset, now or after a move.
+  if (cgroup_ && !wanted_cpus().empty()) (void)set_affinity(pid_, {});
+  Result<> pinned = apply_cpus();
+  if (pinned || !affinity_calls_are_filtered()) return pinned;
+  add_note(status_, "the job is not pinned: it runs inside another job, which has other CPUs by now");
+  guard_.pin = false;
+  guard_.unpinned_cpus = {};
+  return {};
+}
+
+// Borrowed CPUs come and go, so the threads of a job that has any are left free to spread.
+CpuSet GuardedJob::translate(const CpuSet& named, const CpuSet& slot) {
+  if (status_.movable && !guard_.cpus.borrowed.empty()) return slot;
+  CpuSet cpus = aliases_.translate(named, slot);
+  for (const auto [from, to] : aliases_.take_displacements()) {
+    for (const pid_t thread : threads_of(processes())) {
+      if (affinity_of(thread).value_or({}) == CpuSet{from}) (void)set_affinity(thread, {to});
+    }
+  }
+  return cpus;
+}
+
+void GuardedJob::answer_affinity_call() {
+  if (!listener_) return;
+  const Result<> answered = listener_->answer(has_cpuset() ? std::nullopt : std::optional(wanted_cpus()),
+                                              std::bind_front(&GuardedJob::translate, this));
+  if (!answered) add_note(status_, answered.error().message);
+}
+
+// With neither cpuset nor filter, the kernel gives a thread whatever CPUs it asks for.
+void GuardedJob::bring_back_strays(const std::vector<pid_t>& threads) {
+  const CpuSet slot = wanted_cpus();
+  for (const pid_t thread : threads) {
+    const CpuSet cpus = affinity_of(thread).value_or(slot);
+    if (cpus == slot) continue;
+    // If we have lost these CPUs ourselves, an outer job has been moved, and ours with it.
+    if (!slot.includes(cpus) && !affinity_of(0).value_or({}).includes(slot)) return;
+    if (const CpuSet inside = translate(cpus, slot); inside != cpus) (void)set_affinity(thread, inside);
+  }
+}
+
+CpuSet GuardedJob::wanted_cpus() const {
+  if (!guard_.pin) return guard_.unpinned_cpus;
+  return status_.movable ? guard_.cpus.own | guard_.cpus.borrowed : guard_.cpus.own;
+}
+
+Result<> GuardedJob::apply_cpus() {
+  const CpuSet wanted = wanted_cpus();
+  if (wanted.empty()) return {};
+  CpuSet given;
+  if (cgroup_) {
+    given = TRY(cgroup_->set_cpus(wanted));
+  } else {
+    TRY(pin_descendants(spared_, wanted));
+    given = affinity_of(pid_).value_or(wanted);
+    if (!wanted.includes(given))
+      return startd::fail("the job runs on CPUs {}, not {}", given.to_string(), wanted.to_string());
+  }
+  if (guard_.pin) status_.cpus = given;
+  return {};
+}
+
+void GuardedJob::set_cpus(const CpuAssignment& cpus) {
+  if (ending_ || cpus.own.empty()) return;
+  const bool moved = cpus.own != guard_.cpus.own;
+  guard_.cpus = cpus;
+  Result<> applied = apply_cpus();
+  // Without a cgroup, a child that is being born has the old CPUs and is not listed yet.
+  pins_again_ = !cgroup_;
+  if (applied && moved && view_ != nullptr) applied = view_->show(cpus.own);
+  if (!applied) add_note(status_, applied.error().message);
+}
+
+}  // namespace startd::guard
