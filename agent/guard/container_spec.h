@@ -57,6 +57,7 @@ struct DockerSpec {
   std::string hostname;
   std::int64_t shared_memory_bytes = 0;
   bool always_pulls = false;
+  bool follows_tag = false;  // of an image that a job has pulled, while its registry answers
   bool overrides_entrypoint = false;
   bool keeps_capabilities = false;
 };

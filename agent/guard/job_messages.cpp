@@ -54,6 +54,7 @@ constexpr auto kContainerFields = [](auto& container, auto& field) {
   field("hostname", docker.hostname);
   field("shared_memory", docker.shared_memory_bytes);
   field("always_pulls", docker.always_pulls);
+  field("follows_tag", docker.follows_tag);
   field("overrides_entrypoint", docker.overrides_entrypoint);
   field("keeps_capabilities", docker.keeps_capabilities);
 };

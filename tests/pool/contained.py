@@ -15,6 +15,7 @@ from tests.support import wait_until
 
 needs_runtimes = pytest.mark.skipif(not runtimes.are_installed(), reason="needs tests/pool/install-runtimes")
 KNOBS = {"NUM_CPUS": 16, "MEMORY": 16384, "POLLING_INTERVAL": 1, "RUNBENCHMARKS": False}
+KNOBS["MACHINE_RESOURCE_GPUs"] = "GPU-0a, GPU-0b"  # names without devices
 
 
 @dataclass
@@ -159,6 +160,10 @@ class AnyContainer:
         assert fetched.succeeds() == "outside\n"
         assert not (fetched.folder / ".container").exists()
         assert "Is a directory" in folder.wait()["HoldReason"]
+
+    def test_a_job_is_told_its_gpu(self, rig):
+        job = rig.submit(script="echo $CUDA_VISIBLE_DEVICES", request_gpus=1)
+        assert job.succeeds().strip() == job.history()["AssignedGPUs"]
 
     def test_no_shell_sees_the_arguments_of_an_entry_point(self, rig):
         runtimes.push("echoing", Entrypoint=["/bin/echo"])

@@ -115,6 +115,9 @@ class TestDocker(AnyEngine):
         assert which("moving") == "old\n"
         runtimes.push("moving", "new")
         assert [which("moving"), which("moving", docker_pull_policy="always")] == ["old\n", "new\n"]
+        runtimes.push("moving", "newest")
+        by_url = rig.submit(script="cat /etc/image", container_image=f"docker://{REGISTRY}/moving:1")
+        assert by_url.succeeds() == "newest\n"
         runtimes.push("last")
         assert which("last") == "last\n"
         names = lambda: sorted(rig.engine("images", "--format", "{{.Repository}}").split())  # noqa: E731

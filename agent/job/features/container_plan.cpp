@@ -246,6 +246,8 @@ class ContainerPlanner {
     if (pulls != "always" && pulls != "missing")
       return fail("its docker_pull_policy '{}' is neither always nor missing", config::shortened(pulls));
     docker.always_pulls = pulls == "always";
+    // The same job gets the newest image under Apptainer.
+    docker.follows_tag = !job_.contains("DockerPullPolicy") && !job_.contains("DockerImage");
     docker.overrides_entrypoint = wants("DockerOverrideEntrypoint");
     docker.keeps_capabilities =
         knobs_.drops_capabilities && value_of(as_condition(knobs_.drops_capabilities)).boolean() == false;

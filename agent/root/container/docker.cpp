@@ -239,10 +239,11 @@ class Docker final : public ContainerRuntime {
     const std::string old_id = image ? image->id : "";
     // An image that the site has put there is not ours to remove.
     const bool is_ours = pulled_ && (!image || pulled_->find(name));
-    if (!image || container_.docker.always_pulls) {
+    const bool must_pull = !image || container_.docker.always_pulls;
+    if (must_pull || (is_ours && container_.docker.follows_tag)) {
       Program pull = client_program(policy_, {"pull", "--quiet", name});
       pull.time_limit = kPullLimit;
-      TRY(run_client(pull));
+      if (const Result<std::string> pulled = run_client(pull); !pulled && must_pull) return pulled.error();
       image = inspect(name);
       has_pulled_ = true;
     }
