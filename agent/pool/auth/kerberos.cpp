@@ -8,7 +8,6 @@
 #include "probes/base/text.h"
 
 namespace startd::wire {
-namespace {
 
 struct Libkrb5 : SharedLibrary {
   Libkrb5() : SharedLibrary("libkrb5.so.3") {}
@@ -35,6 +34,8 @@ struct Libkrb5 : SharedLibrary {
   LIBRARY_FUNCTION(krb5_sname_to_principal);
   LIBRARY_FUNCTION(krb5_unparse_name);
 };
+
+namespace {
 
 const Libkrb5& libkrb5() {
   static const Libkrb5 library;

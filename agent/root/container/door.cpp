@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "agent/guard/affinity_filter.h"
+#include "agent/guard/container_view.h"
 #include "agent/guard/tree_walk.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
@@ -133,11 +134,16 @@ Result<Fd> Door::admit(const guard::JobSpec& spec, const Admission& admission) {
   for (const auto* list : {&admission.arguments, &admission.environment}) {
     for (const std::string& text : *list) texts.append(text, 0, text.find('\0')).push_back('\0');
   }
+  const std::string& sandbox = spec.container->view.sandbox.inside;
+  const auto in_sandbox = [&](std::string_view path) {
+    return guard::is_at_or_below(path, sandbox) ? std::ssize(sandbox) : 0;
+  };
   TRY(send_order(
       job_.get(),
       {spec.core_limit_bytes.value_or(init::kKeepLimit), spec.stack_limit_bytes.value_or(init::kKeepLimit),
        spec.address_space_bytes.value_or(init::kKeepLimit), spec.nice, std::ssize(filter), std::ssize(texts),
-       std::ssize(admission.arguments), std::ssize(admission.environment)},
+       std::ssize(admission.arguments), std::ssize(admission.environment),
+       in_sandbox(spec.container->working_folder), in_sandbox(admission.arguments.at(0))},
       admission.streams));
   TRY(write_all(job_.get(), filter + texts));
   Fd listener;

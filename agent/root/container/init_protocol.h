@@ -22,6 +22,10 @@ struct Order {
   std::int64_t text_bytes;
   std::int64_t arguments;
   std::int64_t variables;
+  // How many bytes at the start of the folder and of the program stand for the sandbox, or 0. A site's
+  // SINGULARITY may be a script that has put the sandbox elsewhere.
+  std::int64_t folder_in_sandbox;
+  std::int64_t program_in_sandbox;
 };
 
 enum class Step : std::int32_t { filter, working_folder, exec };

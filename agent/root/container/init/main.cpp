@@ -160,13 +160,26 @@ void reset_signals() {
   call(SYS_rt_sigprocmask, SIG_SETMASK, &none, 0, sizeof none);
 }
 
-[[noreturn]] void become_job(char** of_image) {
+// With the folder above `door` in place of its first `replaced` bytes.
+char* below_sandbox(char* path, long replaced, const char* door) {
+  if (replaced == 0) return path;
+  long kept = length_of(door);
+  while (kept > 0 && door[kept] != '/') --kept;
+  const long rest = length_of(path) - replaced;
+  char* whole = allocate(kept + rest);
+  memcpy(whole, door, kept);
+  memcpy(whole + kept, path + replaced, rest);
+  return whole;
+}
+
+[[noreturn]] void become_job(const char* door, char** of_image) {
   const long driver = connect_to_driver();
   const Order order = receive_order(driver);
   char* filter = read_bytes(driver, order.filter_bytes);
   char* text = read_bytes(driver, order.text_bytes);
-  const char* folder = *take_texts(text, 1, 0);
+  const char* folder = below_sandbox(*take_texts(text, 1, 0), order.folder_in_sandbox, door);
   char** arguments = take_texts(text, order.arguments, 0);
+  arguments[0] = below_sandbox(arguments[0], order.program_in_sandbox, door);
   long inherited = 0;
   while (of_image[inherited] != nullptr) ++inherited;
   char** variables = take_texts(text, order.variables, inherited);
@@ -227,6 +240,6 @@ void run_init(long* stack) {
   // Under Docker this process is outside the job's cgroup, so the job must not get hold of it.
   call(SYS_prctl, PR_SET_DUMPABLE, 0);
   const long job = checked(call(SYS_clone, SIGCHLD, 0, 0, 0, 0));
-  if (job == 0) become_job(arguments + count + 1);
+  if (job == 0) become_job(arguments[1], arguments + count + 1);
   attend(job, driver);
 }
