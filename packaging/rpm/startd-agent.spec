@@ -109,7 +109,7 @@ fi
 %ghost %dir %attr(0755,condor,condor) %{_sharedstatedir}/%{name}/spool
 %ghost %attr(0644,condor,condor) %{_sharedstatedir}/%{name}/spool/agent-history
 %ghost %attr(0644,condor,condor) %{_sharedstatedir}/%{name}/spool/agent-history.old
-%ghost %attr(0644,root,root) %{_sharedstatedir}/%{name}/spool/.agent-run-
+%ghost %attr(0644,condor,condor) %{_sharedstatedir}/%{name}/spool/.agent-run-
 %ghost %dir %attr(0755,condor,condor) %{_localstatedir}/log/%{name}
 
 %changelog
