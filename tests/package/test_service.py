@@ -77,7 +77,7 @@ def test_three_steps_make_a_sound_node(node, module_pool):
     assert "warn" not in report
     assert "the daemon runs as condor" in report
     # The ad of a container that another test has killed may still be there.
-    ours = ("-constraint", "TestName =?= undefined")
+    ours = ("-constraint", f'TestName == "{module_pool.name}"')
     slot = wait_until(lambda: module_pool.status(*ours), "the node's ad", interval=0.2)[0]
     assert (slot["Name"], slot["Cpus"], slot["CpuEnforcement"]) == ("slot1@node1", 2, "cgroup2")
 
