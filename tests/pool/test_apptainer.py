@@ -1,6 +1,7 @@
 """Jobs in a real Apptainer."""
 
 import shutil
+import signal
 
 import pytest
 
@@ -70,6 +71,23 @@ def test_a_bad_image_holds_the_job_with_the_runtimes_words(rig):
     for name, job in jobs.items():
         assert job.wait()["HoldReasonCode"] == 45
         assert names[name] in job.wait()["HoldReason"]
+
+
+def test_a_start_that_is_under_way_outlasts_a_restart(rig):
+    tree = runtimes.make_tree("slow")
+    script = runtimes.new_folder(tree / ".singularity.d/env") / "50-slow.sh"
+    wait = "touch /shared/starting; until [ -e /shared/go-on ]; do sleep 0.1; done"
+    runtimes.write_program(script, f"/bin/sh -c '{wait}'")
+    runtimes.apptainer("build", tree.with_suffix(".sif"), tree)
+    job = rig.submit(script="cat /etc/image", container_image=tree.with_suffix(".sif"))
+    wait_until((rig.shared / "starting").exists, "the image's script", 120)
+    with faults.agent_stopped(rig.node, signal.SIGTERM):
+        pass
+    rig.node.wait_for_log(f"job {job.id}: taken over")
+    (rig.shared / "go-on").touch()
+    assert job.succeeds() == "slow\n"
+    assert job.history()["NumShadowStarts"] == 1
+    runtimes.wait_for_runtime(rig.node, "HasSIF")
 
 
 def test_a_jobs_variables_do_not_steer_the_runtime(rig):

@@ -192,7 +192,8 @@ void Activation::on_status() {
     case guard::Phase::preparing: return;
     case guard::Phase::ready:
       if (life_.stage == job::Life::Stage::placing) await_cpus();
-      if (!was_restored || course_.attempt > 1) return;
+      // A start that is under way, such as a container's, goes on: the program may begin at any moment.
+      if (!was_restored || current.attempt >= course_.attempt) return;
       abandon("the daemon stopped before the job could start");
       return handle({EventKind::not_started});
     case guard::Phase::failed:
