@@ -363,7 +363,7 @@ void SlotTable::on_disks_changed() {
     const auto free = readings_.free_disk_kib.find(spec.settings.execute);
     // Jobs may be waiting for the room that a large sandbox has left.
     const bool has_much_more = free != readings_.free_disk_kib.end() && before.contains(free->first) &&
-                               free->second - free->second / 8 > before.at(free->first);
+                               free->second - free->second / 32 > before.at(free->first);
     if (Slot& slot = slots_.at(spec.name); !slot.tenant)
       touch(slot, has_much_more ? Change::urgent : Change::unadvertised);
   }

@@ -174,7 +174,10 @@ def test_an_image_is_pulled_once_for_an_owner_until_its_tag_moves(rig):
 
 def test_the_cache_keeps_to_its_size_and_gives_way_to_a_job(pool):
     node = pool.add_agent(
-        **contained.KNOBS | runtimes.apptainer_knobs(), SINGULARITY_IMAGE_CACHE_SIZE=5, RESERVED_DISK=0
+        **contained.KNOBS | runtimes.apptainer_knobs(),
+        SINGULARITY_IMAGE_CACHE_SIZE=5,
+        RESERVED_DISK=0,
+        UPDATE_INTERVAL=3,
     )
     faults.mount_small_disk(node.execute, "40m")
     runtimes.wait_for_runtime(node.serve(), "HasSIF")
