@@ -121,7 +121,6 @@ constexpr IgnoredKnobs kIgnoredKnobs[] = {
      "STARTER_NESTED_SCRATCH STARTER_MOVE_WORKING_DIR_ON_EXIT STARTER_REMOVE_EXECUTE_DIR_DELAY_TIME",
      "a sandbox is one folder, removed when its job ends"},
     {Weight::warning, "STARTER_SET_SLOT_SPLIT_CLAIM_IN_JOB_ENV", "a job gets no claim id"},
-    {Weight::warning, "STARTER_ALLOW_JOB_PRE_AND_POST_CMD", "a job's PreCmd and PostCmd do not run"},
     {Weight::warning, "STARTER_REMOTE_CMD STARTER_REMOTE_DIR PARROT", "jobs start directly, on this machine"},
     {Weight::warning, "STARTD_SHOULD_WRITE_CLAIM_ID_FILE STARTD_CLAIM_ID_FILE",
      "no file in LOG holds claim ids"},

@@ -73,6 +73,11 @@ def ssh_knobs():
     return {"SSH_TO_JOB_SSHD": PROGRAMS / "bin/sshd", "SSH_TO_JOB_SSH_KEYGEN": PROGRAMS / "bin/ssh-keygen"}
 
 
+def visit_knobs():
+    """The schedd of 25.14 asks for an owner's session without the claim's, and has to authenticate."""
+    return {"SEC_TOKEN_POOL_SIGNING_KEY_FILE": os.environ["POOL_SIGNING_KEY"], "TRUST_DOMAIN": "localhost"}
+
+
 def configure_htcondor(**knobs):
     lines = "".join(f"{name} = {value}\n" for name, value in knobs.items())
     condor.write_configuration(f"{condor.read_configuration()}\n{lines}")

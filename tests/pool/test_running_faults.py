@@ -69,7 +69,7 @@ def wait_for_progress(jobs):
 
 
 def test_all_goes_on_across_crashes_and_a_restart(pool):
-    node = faults.start(pool, **running.ssh_knobs())
+    node = faults.start(pool, **running.ssh_knobs(), **running.visit_knobs())
     gates = Gates(pool)
     scripts = {
         name: f"#!/bin/sh\n{gates.prologue}echo {name} >>log; gate {name}\n" for name in ("pre", "post")
@@ -105,7 +105,7 @@ def test_all_goes_on_across_crashes_and_a_restart(pool):
 
 
 def test_hooks_deferral_tail_and_condor_now_outlast_a_crash(pool):
-    node = faults.start(pool, NUM_CPUS=4, **running.hook_knobs(pool))
+    node = faults.start(pool, NUM_CPUS=4, **running.hook_knobs(pool), **running.visit_knobs())
     gates = Gates(pool)
     keyword = f'My.HookKeyword = "SITE"\nMy.Shared = "{gates.folder}"'
     hooked = pool.submit(keyword, script=f'{gates.prologue}echo "$@"; gate 1')

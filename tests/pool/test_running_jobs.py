@@ -337,7 +337,7 @@ def runs(module_pool, request):
     template = "/usr/lib/condor/condor_ssh_to_job_sshd_config_template"
     running.configure_htcondor(**knobs, SSH_TO_JOB_SSHD_CONFIG_TEMPLATE=template)
     private = dict.fromkeys(("ENABLE_SSH_TO_JOB", "ENABLE_PEEK_JOB"), "TARGET.Private =!= true")
-    node = pool.start_agent(NUM_CPUS=64, MEMORY=65536, **knobs, **private)
+    node = pool.start_agent(NUM_CPUS=64, MEMORY=65536, **knobs, **private, **running.visit_knobs())
     pool.start_htcondor()
     calls = {name: functools.partial(case, Side(pool, on or node)) for name, (case, on) in CASES.items()}
     return running.run_at_once(request, calls)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.pool import faults
+from tests.pool import faults, running
 from tests.pool.staged_jobs import StagedJob, assert_all_complete, stage
 from tests.support import BINARY, wait_until
 
@@ -101,7 +101,7 @@ def test_an_upgrade_keeps_the_disk_and_waits_for_the_health_check(pool, release)
 
 def test_a_job_of_the_release_turns_visitors_away(pool, release):
     """Its supervisor can start no helper."""
-    node = pool.add_agent()
+    node = pool.add_agent(**running.visit_knobs())
     install(node, release)
     node.serve()
     job = StagedJob(pool).reach_stage()

@@ -56,7 +56,9 @@ def test_events_come_in_order_and_with_the_slot(pool):
         ]
         slot = {name.lower(): value for name, value in events[2]["ExecuteProps"].items()}
         assert (slot["cpus"], slot["memory"], slot["network"]) == (2, 128, "NET_A")
-    assert jobs[0].history()["ToE"]["How"] == "OF_ITS_OWN_ACCORD"
+    # Later shadows keep no such ticket.
+    if "Version: 23." in pool.tool("condor_version").stdout:
+        assert jobs[0].history()["ToE"]["How"] == "OF_ITS_OWN_ACCORD"
 
 
 def test_a_removed_job_gets_its_removal_signal(pool):

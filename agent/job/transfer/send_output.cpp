@@ -89,7 +89,8 @@ class OutputSender {
 
   Result<bool> sign_batch(std::span<UrlFile*> files) {
     TRY(link_.queue_integer(transfer::kOther));
-    TRY(stream_.queue(wire::MessageWriter().string("")));
+    // No file is made. HTCondor sends an empty name, which the shadow of 25.14 refuses.
+    TRY(stream_.queue(wire::MessageWriter().string(".signing-request")));
     if (auto refusal = TRY(link_.exchange_go_aheads())) {
       failure_ = std::move(refusal);
       is_broken_off_ = true;

@@ -61,6 +61,19 @@ TEST_CASE("a slot type may have feature knobs, and so attributes, of its own") {
   }
 }
 
+TEST_CASE("a site can turn away jobs with PreCmd or PostCmd") {
+  const Planner planner({"STARTER_ALLOW_JOB_PRE_AND_POST_CMD=TARGET.Trusted"});
+  const auto fits = [&](const std::string& job) {
+    classad::Ad slot = planner.features.attributes();
+    const classad::Ad ad = ad_of(job);
+    return classad::evaluate(*slot.find("SupportsJobFeatures"), &slot, &ad).is_true();
+  };
+  CHECK(fits("JobUniverse = 5"));
+  CHECK(!fits(R"(PreCmd = "a")"));
+  CHECK(!fits(R"(PostCmd = "a"; Trusted = false)"));
+  CHECK(fits(R"(PostCmd = "a"; Trusted = true)"));
+}
+
 TEST_CASE("without mounts, a job's temporary folder is its sandbox") {
   const JobPlan plan = Planner({}, {}, {.uid = 1000}).plan("");
   CHECK(plan.scratch_mounts.empty());
