@@ -5,13 +5,25 @@ import json
 import sys
 from pathlib import Path
 
-from tests.bench import commands, containers, full_node, guard, large_file, plot, turnaround
+from tests.bench import (
+    commands,
+    containers,
+    equal_guards,
+    full_node,
+    guard,
+    large_file,
+    plot,
+    steady_state,
+    turnaround,
+)
 from tests.bench.figures import Results
 from tests.pool import condor
 
 # Each has run(results), which measures one round.
 BENCHMARKS = {
     "turnaround": turnaround,
+    "equal-guards": equal_guards,
+    "steady-state": steady_state,
     "full-node": full_node,
     "large-file": large_file,
     "containers": containers,

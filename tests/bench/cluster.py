@@ -28,7 +28,7 @@ def new_folder(files=None):
 class Cluster:
     """Submits `count` jobs that run the shell script. Other keywords are submit commands."""
 
-    def __init__(self, count, script, description="", folder=None, **commands):
+    def __init__(self, count, script, description="", folder=None, schedd=None, **commands):
         self.count = count
         self.folder = folder or new_folder()
         write_files(self.folder, {"job.sh": f"#!/bin/sh\n{script}\n"})
@@ -36,7 +36,7 @@ class Cluster:
         commands = defaults | {"executable": "job.sh", "log": "log"} | commands
         lines = [f"{name} = {knob_text(value)}" for name, value in commands.items()]
         (self.folder / "job.sub").write_text("\n".join([*lines, description, f"queue {count}", ""]))
-        condor.tool("condor_submit", "job.sub", user="submitter", cwd=self.folder)
+        (schedd or condor).tool("condor_submit", "job.sub", user="submitter", cwd=self.folder)
 
     def times(self, kind):
         """When each event of this kind happened, in seconds since 1970. Any mishap is an error."""

@@ -16,7 +16,7 @@ FILL_NODE_CPU = Measure("CPU time of the node while it fills", "s")
 FILL_SUBMIT_CPU = Measure("CPU time of the schedd and its shadows while the node fills", "s")
 FILL_CENTRAL_CPU = Measure("Schedd and collector CPU time per new claim", "ms", at_most=1)
 FILL_COLLECTOR_CPU = Measure("Of that, the collector's", "ms")
-JOB_MEMORY = Measure("Private memory per running job", "MB", at_most=0.25)
+JOB_MEMORY = Measure("Private memory per running job", "MB", at_most=0.12)
 FULL_LOAD = Measure("CPU use with 256 sleeping jobs", "%", below=1)
 
 CPUS = 256

@@ -19,7 +19,7 @@ from tests.bench import processes
 from tests.bench.figures import HTCONDOR, OURS
 from tests.pool import condor
 from tests.pool.node import knob_text
-from tests.support import BINARY, wait_until
+from tests.support import BINARY, BUILT, wait_until
 
 _numbers = itertools.count(1)
 
@@ -117,6 +117,17 @@ class AgentNode(ExecuteNode):
         return subprocess.run(
             [BINARY, *args], env=self.env, capture_output=True, text=True, check=True
         ).stdout
+
+
+class NullNode(AgentNode):
+    """Only moves the files of its jobs, to a tmpfs: what is left is the cost of schedd and shadow."""
+
+    side = "a node that does nothing"
+
+    def prepare(self):
+        program = BUILT.with_name("bench-null-node")
+        assert program.exists(), f"{program} is missing: build the target bench-null-node"
+        return [program, self.volatile, os.environ["POOL_TOKEN"]], super().prepare()[1]
 
 
 class HtcondorNode(ExecuteNode):

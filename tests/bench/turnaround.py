@@ -7,18 +7,18 @@ from itertools import pairwise
 from tests.bench import processes
 from tests.bench.cluster import Cluster
 from tests.bench.figures import OURS, Measure
-from tests.bench.nodes import KINDS
+from tests.bench.nodes import KINDS, NullNode
 from tests.pool import condor
 
 DEFAULT_RATE = Measure("Jobs on one claim, default file transfer, mean rate", "jobs/s", at_least=20)
-LISTED_RATE = Measure("Jobs on one claim, outputs listed, median rate", "jobs/s", at_least=1.4)
-NODE_CPU = Measure("Execute-side CPU time per job", "ms", at_most=0.2)
+LISTED_RATE = Measure("Jobs on one claim, outputs listed, median rate", "jobs/s", at_least=2.5)
+NODE_CPU = Measure("Execute-side CPU time per job", "ms", at_most=0.15)
 CENTRAL_CPU = Measure("Schedd and collector CPU time per job", "ms", at_most=1)
 SCHEDD_CPU = Measure("Of that, the schedd's", "ms")
-SHADOW_CPU = Measure("Shadow CPU time per job", "ms")
+SHADOW_CPU = Measure("Shadow CPU time per job", "ms", at_most=1)
 
-LONGER_NODE_CPU = Measure("Execute-side CPU time per job of 3 seconds, 8 at a time", "ms")
-LONGER_GAP = Measure("Time that a slot stands empty between those jobs, median", "ms")
+LONGER_NODE_CPU = Measure("Execute-side CPU time per job of 3 seconds, 8 at a time", "ms", at_most=0.2)
+LONGER_GAP = Measure("Time that a slot stands empty between those jobs, median", "ms", at_most=0.33)
 
 SCRIPT = "echo $1 > result.$1"
 JOBS = 200
@@ -47,6 +47,10 @@ def run_jobs(node, count, script=SCRIPT, **commands):
     return ends, {measure: after - before[measure] for measure, after in pool_cpu_seconds(node).items()}
 
 
+def median_rate(ends):
+    return 1 / statistics.median(b - a for a, b in pairwise(ends))
+
+
 def run_longer_jobs(node, results):
     """These outlast the agent's idle transfer process, as most real jobs do."""
     script = f"{SCRIPT}; exec sleep {LONGER_SECONDS}"
@@ -63,8 +67,13 @@ def run(results):
             results.add(DEFAULT_RATE, node.side, (len(ends) - 1) / (ends[-1] - ends[0]))
 
             ends, used = run_jobs(node, JOBS, transfer_output_files="result.$(Process)")
-            results.add(LISTED_RATE, node.side, 1 / statistics.median(b - a for a, b in pairwise(ends)))
+            results.add(LISTED_RATE, node.side, median_rate(ends))
             for measure, seconds in used.items():
                 results.add(measure, node.side, seconds / JOBS * 1000)
         with kind(NUM_CPUS=LONGER_SLOTS) as node:
             run_longer_jobs(node, results)
+    with NullNode(NUM_SLOTS=1, NUM_CPUS=1) as node:
+        ends, used = run_jobs(node, JOBS, transfer_output_files="result.$(Process)")
+        results.add(LISTED_RATE, node.side, median_rate(ends))
+        for measure, seconds in used.items():
+            results.add(measure, node.side, seconds / JOBS * 1000)
