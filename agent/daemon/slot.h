@@ -45,7 +45,7 @@ struct Slot {
   double outside_load = 0;
   std::optional<policy::Seconds> cpu_busy_since;
   slots::Latches latches;
-  std::optional<classad::Ad> ad;  // empty when out of date
+  std::shared_ptr<const classad::Ad> ad;  // null when out of date
 };
 
 }  // namespace startd::daemon

@@ -109,6 +109,7 @@ class SlotTable {
   void share_outside_load(double load);
   policy::Situation bare_situation(const Slot& slot, classad::Ad ad) const;
   // In slot_table_ads.cpp.
+  const std::shared_ptr<const classad::Ad>& shared_ad(Slot& slot);
   classad::Ad make_ad(Slot& slot);
   void add_load(Slot& slot, classad::Ad& ad) const;
   const classad::Ad& machine_summary();

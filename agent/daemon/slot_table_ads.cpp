@@ -17,10 +17,12 @@ bool start_reads_the_slot(const classad::Ad& slot) {
 
 }  // namespace
 
-const classad::Ad& SlotTable::ad(Slot& slot) {
-  if (!slot.ad) slot.ad = make_ad(slot);
-  return *slot.ad;
+const std::shared_ptr<const classad::Ad>& SlotTable::shared_ad(Slot& slot) {
+  if (!slot.ad) slot.ad = std::make_shared<const classad::Ad>(make_ad(slot));
+  return slot.ad;
 }
+
+const classad::Ad& SlotTable::ad(Slot& slot) { return *shared_ad(slot); }
 
 classad::Ad SlotTable::make_ad(Slot& slot) {
   const policy::Moment moment = now();
@@ -109,8 +111,8 @@ const classad::Ad& SlotTable::machine_summary() {
 }
 
 classad::Ad SlotTable::public_ad(Slot& slot) {
-  classad::Ad result = ad(slot);
-  result.update(machine_summary());
+  classad::Ad result = machine_summary();
+  result.set_base(shared_ad(slot));
   return result;
 }
 
@@ -137,7 +139,7 @@ classad::Ad SlotTable::policy_ad(Slot& slot) {
   // The summary is costly. A drain's START may use it to admit the jobs that will end before the drain does.
   const bool needs_summary = !services_.node.settings.sizing.slot_attrs.empty() ||
                              (status_.drain && status_.drain->start && !status_.drain->start->is_literal());
-  classad::Ad result = needs_summary ? public_ad(slot) : ad(slot);
+  classad::Ad result = needs_summary ? public_ad(slot) : classad::Ad(shared_ad(slot));
   policy::add_policy(result, settings_of(slot).policy);
   return result;
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 
 #include "agent/guard/cgroup_tree.h"
@@ -303,15 +304,24 @@ std::vector<pid_t> Cgroup::threads() const {
 
 std::optional<CpuTime> Cgroup::cpu_time() const {
   if (cpu_time_.empty()) return std::nullopt;
-  const std::string stat = get(cpu_time_, v2_ ? "cpu.stat" : "cpuacct.stat");
-  const auto number = [&](std::string_view key) {
-    return static_cast<double>(keyed_number(stat, key).value_or(0));
+  // Each sample reads this, and opening it costs several times as much.
+  if (!cpu_counter_)
+    cpu_counter_ =
+        open_at(AT_FDCWD, cpu_time_ + (v2_ ? "/cpu.stat" : "/cpuacct.usage"), O_RDONLY).value_or({});
+  std::array<char, 256> buffer{};
+  const ssize_t size = pread(cpu_counter_.get(), buffer.data(), buffer.size(), 0);
+  const std::string_view counter(buffer.data(), std::max<ssize_t>(size, 0));
+  const auto number = [](std::string_view text, std::string_view key) {
+    return static_cast<double>(keyed_number(text, key).value_or(0));
   };
-  if (v2_) return CpuTime{number("user_usec") / 1e6, number("system_usec") / 1e6};
+  if (v2_) return CpuTime{number(counter, "user_usec") / 1e6, number(counter, "system_usec") / 1e6};
   // v1 has an exact total, but splits it only by clock ticks.
-  const double total = parse_real(get(cpu_time_, "cpuacct.usage")).value_or(0) / 1e9;
-  const double system = total * number("system") / std::max(1.0, number("user") + number("system"));
-  return CpuTime{total - system, system};
+  const double total = parse_real(counter).value_or(0) / 1e9;
+  if (std::exchange(last_cpu_total_, total) != total) {
+    const std::string ticks = get(cpu_time_, "cpuacct.stat");
+    system_share_ = number(ticks, "system") / std::max(1.0, number(ticks, "user") + number(ticks, "system"));
+  }
+  return CpuTime{total - total * system_share_, total * system_share_};
 }
 
 MemoryUse Cgroup::memory() const {

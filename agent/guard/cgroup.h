@@ -74,6 +74,8 @@ class Cgroup {
   // On v1 an alarm rings for its group and for any above it, so ours counts only beyond the parent's.
   Fd oom_alarm_, parents_oom_alarm_;
   mutable std::int64_t own_oom_alarms_ = 0;
+  mutable Fd cpu_counter_;
+  mutable double last_cpu_total_ = 0, system_share_ = 0;
 };
 
 }  // namespace startd::guard

@@ -67,8 +67,10 @@ Result<> clean_up_job(const Fields& cleanup) {
 }
 
 Result<> remove_job_groups(const Fields& cleanup) {
-  for (const std::string& folder : traced_groups(cleanup)) {
-    const std::int64_t protection = protected_bytes(folder);
+  const std::vector<std::string> folders = traced_groups(cleanup);
+  for (const std::string& folder : folders) {
+    const bool may_be_v2 = folders.size() == 1;
+    const std::int64_t protection = may_be_v2 ? protected_bytes(folder) : 0;
     if (!eventually([&] { return remove_group_tree(folder); }))
       return fail_errno("cannot remove the cgroup {}", folder);
     if (protection > 0) pass_protection_up(folder.substr(0, folder.rfind('/')));

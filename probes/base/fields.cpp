@@ -25,10 +25,18 @@ Result<Fields> Fields::decode(std::string_view bytes) {
 }
 
 std::string Fields::encode() const {
+  constexpr std::size_t kUsualOverhead = 8;
+  std::size_t size = 0;
+  for (const auto& [name, value] : fields_) size += name.size() + value.size() + kUsualOverhead;
   std::string bytes;
+  bytes.reserve(size);
   for (const auto& [name, value] : fields_) {
-    bytes.append(name).append(" ").append(std::to_string(value.size())).append("\n");
-    bytes.append(value).append("\n");
+    bytes += name;
+    bytes += ' ';
+    bytes += fmt::format_int(value.size()).c_str();
+    bytes += '\n';
+    bytes += value;
+    bytes += '\n';
   }
   return bytes;
 }

@@ -1,9 +1,10 @@
 // A ClassAd: expressions by name. Names keep their first spelling and are compared without letter case.
 //
-// An ad may lie on a shared base. Look-up, iteration, comparison and printing see both, and the ad's own
-// attributes hide those of the base. Any change invalidates pointers and iterators into the ad.
+// An ad may lie on a shared base, and that on another. Look-up, iteration, comparison and printing see all,
+// and upper attributes hide lower ones. Any change invalidates pointers and iterators into the ad.
 #pragma once
 
+#include <array>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -34,7 +35,7 @@ class Ad {
   // In any order; of equal names the last one wins. Faster than many calls of set().
   explicit Ad(std::vector<Attribute> attributes);
 
-  // A base that has a base itself is copied flat.
+  // A base that would make more than three layers is copied flat.
   void set_base(std::shared_ptr<const Ad> base);
   const std::shared_ptr<const Ad>& base() const { return base_; }
 
@@ -80,7 +81,18 @@ class Ad {
   bool operator==(const Ad& other) const;
 
  private:
+  static constexpr std::size_t kMostLayers = 3;
+
+  struct Place {
+    std::size_t index = 0;
+    bool is_taken = false;
+  };
+  Place place_of(std::string_view name) const;
+  void hold_sorted(std::vector<Attribute> attributes);
+
   std::vector<Attribute> own_;  // sorted by name
+  // How each of those names starts. A search through these touches far less memory.
+  std::vector<std::uint64_t> keys_;
   std::shared_ptr<const Ad> base_;
 };
 
@@ -94,26 +106,24 @@ class Ad::Iterator {
 
   Iterator() = default;
   reference operator*() const { return *operator->(); }
-  pointer operator->() const { return order() <= 0 ? own_.next : base_.next; }
+  pointer operator->() const { return current_; }
   Iterator& operator++();
   Iterator operator++(int);
-  bool operator==(const Iterator&) const = default;
+  bool operator==(const Iterator& other) const { return current_ == other.current_; }
 
  private:
   friend class Ad;
 
   struct Cursor {
-    const Attribute* next = nullptr;
-    const Attribute* end = nullptr;
-    bool operator==(const Cursor&) const = default;
+    const Ad* layer = nullptr;
+    std::size_t next = 0;
+    bool is_current = false;  // its next attribute has the current name
   };
 
-  Iterator(Cursor own, Cursor base) : own_(own), base_(base) {}
-  // Negative if the ad's own attribute comes next, positive if that of the base does, zero if it is hidden.
-  int order() const;
+  void settle();
 
-  Cursor own_;
-  Cursor base_;
+  std::array<Cursor, kMostLayers> cursors_;  // from the top down
+  const Attribute* current_ = nullptr;
 };
 
 }  // namespace startd::classad

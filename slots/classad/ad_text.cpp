@@ -149,8 +149,13 @@ std::string to_wire_line(std::string_view name, const Expr& expr) {
 }
 
 std::string to_long_form(const Ad& ad) {
+  return to_long_form_without(ad, [](std::string_view) { return false; });
+}
+
+std::string to_long_form_without(const Ad& ad, bool (*is_left_out)(std::string_view name)) {
   std::string text;
   for (const auto& [name, expr] : ad) {
+    if (is_left_out(name)) continue;
     print_line(text, name, expr, true);
     text += '\n';
   }

@@ -25,6 +25,7 @@ std::string to_wire_line(std::string_view name, const Expr& expr);
 // One `Name = expression` per line. A line break in a string is written as \n or \r, so that no value can
 // pose as another attribute.
 std::string to_long_form(const Ad& ad);
+std::string to_long_form_without(const Ad& ad, bool (*is_left_out)(std::string_view name));
 // `[ a = 1; b = "x" ]`
 std::string to_new_syntax(const Ad& ad);
 // An indented array and a final line break, as from `condor_status -json`.

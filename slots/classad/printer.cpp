@@ -13,9 +13,17 @@
 namespace startd::classad {
 namespace {
 
+// Appends the start of the text that no syntax escapes, which is mostly all of it, and returns the rest.
+std::string_view print_plain_start(std::string& out, std::string_view text, char quote) {
+  const auto is_plain = [quote](char c) { return c >= ' ' && c <= '~' && c != quote && c != '\\'; };
+  const std::size_t length = std::ranges::find_if_not(text, is_plain) - text.begin();
+  out += text.substr(0, length);
+  return text.substr(length);
+}
+
 void print_new_quoted(std::string& out, std::string_view text, char quote) {
   out += quote;
-  for (const char c : text) {
+  for (const char c : print_plain_start(out, text, quote)) {
     if (c >= ' ' && c <= '~') {
       if (c == quote || c == '\\') out += '\\';
       out += c;
@@ -30,7 +38,7 @@ void print_new_quoted(std::string& out, std::string_view text, char quote) {
 
 // The content only, without quotes around it.
 void print_old_content(std::string& out, std::string_view text, char quote, bool single_line) {
-  for (const char c : text) {
+  for (const char c : print_plain_start(out, text, quote)) {
     if (c == quote) {
       out += {'\\', c};
     } else if (c == '\0') {

@@ -39,7 +39,7 @@ WorkerTask refresh_ads_task(const classad::Ad& job, const classad::Ad& slot, con
   return {.kind = WorkerTask::Kind::refresh_ads,
           .site = site,
           .job_ad_text = classad::to_long_form(visible_job_ad(job, site)),
-          .machine_ad_text = classad::to_long_form(without_secrets(slot))};
+          .machine_ad_text = classad::to_long_form_without(slot, is_secret_attribute)};
 }
 
 WorkerTask input_task(const classad::Ad& job, const classad::Ad& slot, const JobSite& site,

@@ -1,5 +1,8 @@
 #include <limits>
+#include <map>
+#include <random>
 
+#include "probes/base/text.h"
 #include "tests/unit/classad/helpers.h"
 
 namespace startd::classad {
@@ -51,6 +54,33 @@ TEST_CASE("getters convert among numbers and booleans, but not from strings") {
   CHECK_FALSE(ad.integer("text"));
   CHECK_FALSE(ad.string("zero"));
   CHECK_FALSE(ad.boolean("absent"));
+}
+
+TEST_CASE("any pile of ads behaves as a map without letter case") {
+  const std::vector<std::string> names = {"a",         "A_",         "Ab",          "_x",        "Transfer",
+                                          "TRANSFERS", "transferIn", "TransferOut", "transfers", "\xc3\xa9"};
+  std::mt19937 random(1);
+  for (int round = 0; round < 200; ++round) {
+    Ad ad;
+    std::map<std::string, std::int64_t, LessNocase> model;
+    for (std::int64_t step = 0; step < 30; ++step) {
+      const std::string& name = names[random() % names.size()];
+      const auto choice = random() % 8;
+      if (choice == 0) {
+        REQUIRE(ad.erase(name) == (model.erase(name) > 0));
+      } else if (choice < 3) {
+        ad = Ad(std::make_shared<const Ad>(ad));
+      } else {
+        choice == 3 ? ad.update(Ad(std::vector{Attribute{name, Expr(step)}})) : ad.set(name, step);
+        model[name] = step;
+      }
+      REQUIRE(std::equal(ad.begin(), ad.end(), model.begin(), model.end(),
+                         [&](const auto& ours, const auto& its) {
+                           return equals_nocase(ours.name, its.first) && ours.expr == Expr(its.second) &&
+                                  ad.integer(its.first) == its.second;
+                         }));
+    }
+  }
 }
 
 TEST_CASE("an ad on a base behaves as the two merged") {
