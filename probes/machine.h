@@ -7,6 +7,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "probes/cpu/cpu_set.h"
@@ -59,8 +60,16 @@ struct HostNames {
   std::string ipv6_address;
 };
 
+struct DeviceNode {
+  std::uint64_t number = 0;  // a dev_t, of a character device
+  std::string path;
+};
+
+// A whole GPU, or a MIG instance.
 struct Gpu {
-  // Its name in AssignedGPUs and CUDA_VISIBLE_DEVICES: "GPU-6a96bd13", or "CUDA0" if the UUID is unknown.
+  bool is_instance() const { return uuid && uuid->starts_with("MIG-"); }
+
+  // Its name in AssignedGPUs: "GPU-6a96bd13", or "CUDA0" if the UUID is unknown; "GPU0" for one of AMD's.
   std::string id;
   CpuSet near_cpus;  // within Topology::cpus; empty if unknown
 
@@ -73,6 +82,22 @@ struct Gpu {
   std::optional<double> driver_version;      // DriverVersion: 12.4, the newest CUDA that the driver runs
   std::optional<int> max_supported_version;  // MaxSupportedVersion: 12040
   std::optional<std::string> nvidia_driver;  // NvidiaDriver: "550.54.15"
+  std::optional<double> clock_mhz;           // ClockMhz
+  std::optional<int> compute_units;          // ComputeUnits
+  std::optional<int> warp_size;              // WarpSize
+  std::optional<int> rocm;                   // Rocm: its major version
+  std::optional<std::string> amd_driver;     // AmdDriverVersion: "6.3.42131"
+  // DieTempC and the like, when it was found.
+  std::vector<std::pair<std::string, std::int64_t>> readings;
+
+  bool is_amd = false;
+  int ordinal = 0;        // its number to CUDA or ROCm, while none is hidden; an instance has its GPU's
+  std::string rocm_uuid;  // for ROCR_VISIBLE_DEVICES; empty if it has none of its own
+  std::string handle;     // for meter_request(); empty if it cannot be measured
+  // What only its users need to open. The instances of one GPU share that GPU's.
+  std::vector<DeviceNode> nodes;
+  bool is_ours = true;  // false: the agent was not given it, or the host has no library for it
+  std::string fault;    // why it cannot work; empty if it can
 };
 
 struct Machine {
@@ -90,7 +115,7 @@ struct Machine {
   std::int64_t memory_bytes = 0;
   std::int64_t swap_bytes = 0;  // TotalVirtualMemory is memory and swap together
 
-  // Those of a described machine. This host's are added by whoever wants them: see probe_gpus().
+  // Those of a described machine. This host's are added by whoever wants them: see gpu/survey.h.
   std::vector<Gpu> gpus;
 
   OperatingSystem os;

@@ -32,9 +32,4 @@ Result<Machine> probe_machine(const MachineSource& source = {}, Threads threads 
 // Only the shape of a described machine: the path of an hwloc XML file, or a synthetic description.
 Result<Topology> load_topology(const std::string& description);
 
-// This host's NVIDIA GPUs, less those that the agent's own CUDA_VISIBLE_DEVICES hides. Without a driver there
-// are none, at once. With one this can take seconds. A driver that is there but fails is an error, which
-// should not stop the agent.
-Result<std::vector<Gpu>> probe_gpus(const Topology& topology);
-
 }  // namespace startd::probes

@@ -11,6 +11,7 @@
 #include "probes/base/log.h"
 #include "probes/base/text.h"
 #include "probes/base/version.h"
+#include "probes/gpu/driver_process.h"
 
 namespace startd::cli {
 namespace {
@@ -189,6 +190,7 @@ int parse_and_execute(const std::vector<std::string>& words) {
 
 int run_command_line(int argc, char** argv) {
   try {
+    if (argc == 2 && argv[1] == probes::kDriverProcessFlag) return probes::serve_as_driver_process();
     job::declare_feature_knobs();
     Result<std::vector<std::string>> words = std::vector<std::string>(argv + std::min(argc, 1), argv + argc);
     if (argc > 0 && fmt::format("/{}", argv[0]).ends_with("/condor_master")) words = start_as_master(*words);

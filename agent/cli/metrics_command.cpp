@@ -2,6 +2,7 @@
 #include <map>
 
 #include "agent/cli/command.h"
+#include "agent/cli/gpu_summary.h"
 #include "agent/cli/slot_summary.h"
 #include "agent/daemon/control/control_client.h"
 #include "agent/node/node.h"
@@ -103,6 +104,24 @@ void add_slot_metrics(const std::vector<SlotSummary>& slots, Exposition& out) {
     out.add("slots", "Slots by state and activity.", count, {{"state", key.first}, {"activity", key.second}});
 }
 
+void add_gpu_metrics(const GpuSummary& gpus, Exposition& out) {
+  if (gpus.offered + gpus.offline == 0) return;
+  out.add("gpus", "GPUs on offer.", gpus.offered);
+  out.add("offline_gpus", "GPUs that have failed, or that the site has taken off offer.", gpus.offline);
+  if (!gpus.offline_reason.empty())
+    out.add("gpu_fault_info", "Why GPUs have failed.", 1, {{"reason", gpus.offline_reason}});
+  for (const GpuJob& job : gpus.jobs) {
+    const MetricLabels labels = {{"slot", job.slot}, {"owner", job.owner}};
+    out.add("slot_gpus", "GPUs of a claimed slot.", job.held, labels);
+    out.add("slot_used_gpus", "Mean GPUs that its job has kept busy.", job.used, labels);
+    out.add("slot_idle_gpus", "GPUs that its job has left idle.", job.idle, labels);
+    out.add("slot_gpu_peak_memory_bytes", "The most memory in use on one of its GPUs.", job.peak_memory_bytes,
+            labels);
+    out.add("slot_gpu_energy_joules_total", "What its GPUs have drawn since its job started.", job.joules,
+            labels);
+  }
+}
+
 void add_daemon_metrics(const daemon::DaemonStatus& status, Exposition& out) {
   out.add("waiting_local_jobs", "Local jobs that wait for a slot.", status.waiting_runs);
   for (const daemon::LinkReport& link : status.links) {
@@ -111,6 +130,7 @@ void add_daemon_metrics(const daemon::DaemonStatus& status, Exposition& out) {
   }
   if (!status.slots.empty()) add_node_metrics(status.slots.front(), out);
   add_slot_metrics(summarize_slots(status.slots), out);
+  add_gpu_metrics(GpuSummary(status.slots), out);
 }
 
 // A missing daemon is a reading too: it must replace the last scrape's file.

@@ -88,12 +88,16 @@ guard::Environment local_environment(const local::SlotGrant& grant) {
                            false);
   guard::add_missing(environment,
                      guard::parallel_runtime_defaults(grant.guard.cpu_count, grant.guard.cpus.own));
-  return guard::with_variables(std::move(environment), grant.environment);
+  const bool is_confined = !grant.guard.hidden_devices.empty() &&
+                           (grant.hold->offers_adoption() ||
+                            guard::probe_enforcement(grant.cgroups) != guard::Enforcement::affinity);
+  return guard::with_variables(std::move(environment),
+                               is_confined ? grant.confined_environment : grant.environment);
 }
 
 Result<int> run_in_slot(const RunOptions& options, const local::RunRequest& request, local::SlotGrant grant) {
-  const local::LocalJob job{request.command, local_environment(grant), grant.guard, grant.cgroups,
-                            needs_setuid(options)};
+  const local::LocalJob job{request.command, local_environment(grant), grant.guard,
+                            grant.cgroups,   needs_setuid(options),    grant.gpu_handles};
   const local::LocalOutcome outcome = TRY(local::run_local_job(job, std::move(grant.hold)));
   const guard::JobStatus& status = outcome.status;
   for (const std::string& note : status.notes) log::warning("{}", note);
@@ -105,6 +109,10 @@ Result<int> run_in_slot(const RunOptions& options, const local::RunRequest& requ
   if (options.report) reported = write_report(*options.report, local::final_job_ad(request, grant, outcome));
   if (const std::string verdict = local::guard_verdict(status, grant.guard); !verdict.empty())
     log::error("{}", verdict);
+  if (!outcome.use.empty()) {
+    const std::string advice = slots::idle_gpu_advice(local::final_job_ad(request, grant, outcome));
+    if (!advice.empty()) log::warning("the job {}", advice);
+  }
   TRY(in_context("the report is lost", reported));
   return local::shell_status(status);
 }

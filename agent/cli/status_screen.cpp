@@ -5,6 +5,7 @@
 #include <ctime>
 #include <map>
 
+#include "agent/cli/gpu_summary.h"
 #include "agent/cli/slot_summary.h"
 #include "agent/cli/text_table.h"
 #include "probes/base/text.h"
@@ -155,6 +156,7 @@ std::vector<std::string> heading_lines(const NodeView& view, const SlotUse& held
   if (held.oversubscribed > 0)
     lines.push_back(
         fmt::format("! {} with more busy threads than CPUs", count_of(held.oversubscribed, "job")));
+  for (std::string& line : GpuSummary(status.slots).lines()) lines.push_back(std::move(line));
   return lines;
 }
 

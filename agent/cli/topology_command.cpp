@@ -30,8 +30,7 @@ std::vector<probes::Gpu> offered_gpus(const node::Node& node) {
   if (resource == nullptr || resource->devices.empty()) return node.machine.gpus;
   std::vector<probes::Gpu> gpus;
   for (const slots::Device& device : resource->devices) {
-    if (std::any_of(gpus.begin(), gpus.end(), [&](const probes::Gpu& gpu) { return gpu.id == device.id; }))
-      continue;
+    if (!device.fault.empty() || std::ranges::count(gpus, device.id, &probes::Gpu::id) > 0) continue;
     gpus.push_back({.id = device.id,
                     .near_cpus = device.near,
                     .name = device.properties.string("DeviceName"),

@@ -141,11 +141,14 @@ class Cron::Script {
   }
 
   void publish(std::vector<policy::CronAd> ads) {
-    for (const std::string& problem : parser_->take_problems()) complain("its output, " + problem);
+    std::vector<std::string> problems = parser_->take_problems();
     for (policy::CronAd& ad : ads) {
+      if (auto metrics = policy::take_metrics(ad.attributes, job_.metrics, problems); !metrics.empty())
+        table_.store_metrics(job_, ad, std::move(metrics));
       if (!ad.attributes.empty()) ad.attributes.set(job_.prefix + "LastUpdate", now().wall);
       table_.store_cron_ad(job_, std::move(ad));
     }
+    for (const std::string& problem : problems) complain("its output, " + problem);
   }
 
   // Once, not at every turn.

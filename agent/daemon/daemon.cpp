@@ -9,6 +9,7 @@
 #include "agent/daemon/control/control_server.h"
 #include "agent/daemon/control/local_run.h"
 #include "agent/daemon/cron.h"
+#include "agent/daemon/gpu_watch.h"
 #include "agent/daemon/host_watch.h"
 #include "agent/daemon/live_setup.h"
 #include "agent/daemon/pool_options.h"
@@ -55,7 +56,7 @@ class Daemon {
             .jobs_can_be_moved = guard::can_filter_affinity_calls(),
             .to_launcher =
                 [this](ChannelMessage request) { keeper_.send(request.fields, std::move(request.fds)); },
-            .job_ended = [this](const classad::Ad& entry) { on_job_ended(entry); },
+            .job_ended = [this](classad::Ad entry) { on_job_ended(std::move(entry)); },
             .remote_knobs = first.options.remote_knobs},
         table_(services_, abilities(),
                {.changed =
@@ -82,6 +83,8 @@ class Daemon {
               {.cpus_changed = [this](probes::Machine machine) { on_cpus_changed(std::move(machine)); },
                .unused = [this] { stop(pool::PowerRequest::Speed::graceful, "STARTD_NOCLAIM_SHUTDOWN"); }}),
         cron_(services_, table_),
+        gpus_(services_, table_,
+              {.changed = [this] { table_.rebuild(abilities()); }, .found = [this] { reconfigure({}); }}),
         setup_(services_, table_, first,
                {.resized = [this] { table_.rebuild(abilities()); },
                 .replaced = [this] { on_setup_replaced(); }}) {
@@ -92,6 +95,7 @@ class Daemon {
                   const std::vector<Record>& stored) {
     if (!services_.node.settings.pool.collectors.empty()) TRY(join_pool(credentials, stored));
     restore(stored);
+    gpus_.configure();
     if (pool_) pool_->prove_node();
     make_room_for(start.earlier_runs, start.privileges.uid);
     const std::array signals = {
@@ -163,15 +167,19 @@ class Daemon {
     }
   }
 
-  void on_job_ended(const classad::Ad& entry) {
-    history_.add(entry);
-    if (Slot* slot = table_.find(entry.string("Name").value_or("")))
+  void on_job_ended(classad::Ad entry) {
+    if (Slot* slot = table_.find(entry.string("Name").value_or(""))) {
+      entry.update(table_.use().of_job(*slot));
       table_.status().jobs.note_end(entry, table_.ad(*slot), now());
+    }
+    history_.add(entry);
+    gpus_.on_job_ended(entry);
   }
 
   void on_reviewed() {
     if (pool_) pool_->serve_waiting();
     control_.serve_waiting();
+    gpus_.on_slots_changed();
     administration_.proceed();
   }
 
@@ -209,6 +217,7 @@ class Daemon {
   }
 
   void on_setup_replaced() {
+    gpus_.configure();
     if (!pool_) return;
     pool_->prove_node();
     pool_->daemon_core().everything_changed();
@@ -297,6 +306,7 @@ class Daemon {
   ControlServer control_;
   HostWatch host_;
   Cron cron_;
+  GpuWatch gpus_;
   LiveSetup setup_;
   std::unique_ptr<PoolService> pool_;
 

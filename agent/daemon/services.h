@@ -23,7 +23,7 @@ struct Services {
   std::string jobs_folder;
   bool jobs_can_be_moved = false;  // the kernel lets us disable their sched_setaffinity()
   std::function<void(ChannelMessage)> to_launcher;
-  std::function<void(const classad::Ad& history_entry)> job_ended;
+  std::function<void(classad::Ad history_entry)> job_ended;
   RemoteKnobs remote_knobs;
 };
 

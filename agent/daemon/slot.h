@@ -6,6 +6,7 @@
 #include <string>
 
 #include "agent/guard/job_spec.h"
+#include "agent/guard/job_status.h"
 #include "slots/ads/latches.h"
 #include "slots/policy/slot_state.h"
 
@@ -29,6 +30,8 @@ class Tenant {
   virtual bool has_settled() const = 0;
   // Asks for fresh figures of the job's usage.
   virtual void sample() = 0;
+  // Null until the job has started.
+  virtual const guard::JobStatus* job_status() const = 0;
   // What the job adds to the machine's load.
   virtual double load() const = 0;
   // The slot is given up; the tenant is destroyed next.

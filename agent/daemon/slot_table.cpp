@@ -122,6 +122,7 @@ void SlotTable::take_over(const std::vector<Record>& records) {
   job_load_ = {};
   for (const auto& [name, record] : records) {
     if (name == kLoadRecord) job_load_ = read_fields<JobLoad>(record, kJobLoadFields).value_or({});
+    if (name == UseMeter::kRecord) (void)use_.restore(record);
     if (const Result<> read = name == CronAds::kRecord ? cron_.restore(record) : Result<>(); !read)
       services_.records.set_aside(name, read.error());
   }
@@ -405,6 +406,7 @@ void SlotTable::rebuild(const slots::Abilities& abilities) {
     if (slot.tenant) slot.tenant->assign_cpus(cpus_of(slot));
   }
   cron_.configure(node.settings.cron.jobs, has_tenants());
+  use_.configure(node.settings.cron.jobs);
   touch_all(Change::urgent);
 }
 

@@ -15,6 +15,7 @@
 #include "agent/daemon/services.h"
 #include "agent/daemon/slot.h"
 #include "agent/daemon/store/cron_ads.h"
+#include "agent/daemon/use_meter.h"
 #include "agent/node/host_claims.h"
 #include "slots/ads/slot_ad.h"
 
@@ -78,6 +79,10 @@ class SlotTable {
   // The node is closed while any source has a fault. An empty text clears it.
   void set_fault(FaultSource source, std::string fault);
   void store_cron_ad(const config::CronJob& job, policy::CronAd ad);
+  // Books what a script has measured to the jobs of the slots that its ad is meant for.
+  void store_metrics(const config::CronJob& job, const policy::CronAd& ad,
+                     std::vector<slots::Metric> metrics);
+  UseMeter& use() { return use_; }
   void cron_job_ran(const std::string& name) { cron_.heard_from(name); }
   bool has_fault(FaultSource source) const { return faults_.contains(source); }
   const slots::Readings& readings() const { return readings_; }
@@ -123,6 +128,7 @@ class SlotTable {
   node::HostClaims host_claims_ = node::HostClaims::unshared();
   slots::AdBuilder builder_;
   CronAds cron_;
+  UseMeter use_{services_.loop, services_.records};
   DiskWatch disks_;
   std::map<std::string, Slot> slots_;
   std::optional<classad::Ad> summary_;  // empty when out of date

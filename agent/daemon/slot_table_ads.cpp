@@ -3,6 +3,7 @@
 
 #include "agent/daemon/clock.h"
 #include "agent/daemon/slot_table.h"
+#include "agent/guard/process.h"
 
 namespace startd::daemon {
 namespace {
@@ -34,6 +35,7 @@ classad::Ad SlotTable::make_ad(Slot& slot) {
   if (slot.challenger) result.update(*slot.challenger);
   add_load(slot, result);
   cron_.merge_into(result);
+  use_.publish(slot, result);
 
   if (const slots::SlotSpec* spec = manager_.spec_of(slot.name);
       spec != nullptr && result.contains("PartitionableSlot")) {
@@ -148,6 +150,22 @@ policy::Situation SlotTable::situation(Slot& slot) {
   policy::Situation result = bare_situation(slot, policy_ad(slot));
   if (status_.drain) result.drain = {longest_retirement(), drain_is_complete()};
   return result;
+}
+
+void SlotTable::store_metrics(const config::CronJob& job, const policy::CronAd& cron_ad,
+                              std::vector<slots::Metric> metrics) {
+  const double time = guard::seconds_since_1970();
+  use_.hear(job, cron_ad, metrics, time);
+  for (auto& [name, slot] : slots_) {
+    if (!policy::is_meant_for(cron_ad.selectors, job.slots, ad(slot))) continue;
+    for (const slots::Metric& metric : metrics) {
+      // Only whole periods count, and nobody knows how long the first was.
+      if (!metric.is_peak && metric.seconds <= 0) continue;
+      if (slots::JobUse* use = use_.account_of(slot, metric.is_peak ? time : time - metric.seconds))
+        use->add(metric);
+    }
+    touch(slot, Change::unadvertised);
+  }
 }
 
 void SlotTable::store_cron_ad(const config::CronJob& job, policy::CronAd cron_ad) {

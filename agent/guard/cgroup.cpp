@@ -10,6 +10,7 @@
 #include <csignal>
 
 #include "agent/guard/cgroup_tree.h"
+#include "agent/guard/device_filter.h"
 #include "agent/guard/memory_protection.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
@@ -92,6 +93,13 @@ Result<> limit_memory_v2(const std::string& folder, const Guard& guard) {
   return {};
 }
 
+Result<> hide_devices(const CgroupBase& base, const std::string& tag, const Guard& guard) {
+  if (base.kind == Enforcement::cgroup2)
+    return deny_devices_v2(job_group_folders(base, tag).front(), guard.hidden_devices);
+  if (!base.v1_folders.contains("devices")) return fail("the agent has no devices controller");
+  return deny_devices_v1(job_folder(base.v1_folders.at("devices"), tag), guard.hidden_devices);
+}
+
 // Not the files of its limits.
 Result<> give_group_to(const std::string& folder, uid_t user) {
   for (const char* file : {".", "cgroup.procs", "cgroup.threads", "cgroup.subtree_control"}) {
@@ -161,7 +169,10 @@ Result<Cgroup> Cgroup::create(const CgroupBase& base, const std::string& tag, co
   const bool counts_processes = guard.process_limit > 0 || !has_hierarchy_of_its_own(base, "pids");
   // Without a limit, that hierarchy is not worth its cost.
   if (!counts_processes) std::erase(group.folders_, job_folder(base.v1_folders.at("pids"), tag));
+  if (guard.hidden_devices.empty() && has_hierarchy_of_its_own(base, "devices"))
+    std::erase(group.folders_, job_folder(base.v1_folders.at("devices"), tag));
   for (const std::string& folder : group.folders_) TRY(make_job_group(base, folder));
+  if (!guard.hidden_devices.empty()) group.hiding_ = hide_devices(base, tag, guard);
   if (group.v2_) {
     const std::string& folder = group.cpuset_ = group.freezer_ = group.cpu_time_ = group.folders_.front();
     if (has_file(folder, "memory.max")) group.memory_ = folder;

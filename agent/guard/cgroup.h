@@ -28,6 +28,9 @@ class Cgroup {
   // With the guard's limits, on the base's CPUs.
   static Result<Cgroup> create(const CgroupBase& base, const std::string& tag, const Guard& guard);
 
+  // Why the guard's hidden devices can be opened all the same.
+  const Result<>& hiding() const { return hiding_; }
+
   // On v2, puts the job two levels down, in groups below which `user` can make more. Our limits stay above.
   Result<> delegate(uid_t user, const Guard& guard);
   // Past the memory limit, the kernel then kills the largest process rather than all.
@@ -65,6 +68,7 @@ class Cgroup {
   std::int64_t count_events_v2(std::string_view controller, std::string_view key) const;
 
   bool v2_ = false;
+  Result<> hiding_;
   std::vector<std::string> folders_;
   std::vector<std::string> delegated_;  // from the top down
   // The folder with each controller's files, or empty.

@@ -18,7 +18,7 @@
 namespace startd::guard {
 namespace {
 
-constexpr std::array kV1Controllers{"cpuset", "memory", "freezer", "pids", "cpuacct"};
+constexpr std::array kV1Controllers{"cpuset", "memory", "freezer", "pids", "cpuacct", "devices"};
 constexpr std::array kV2Controllers{"cpuset", "memory", "pids", "cpu"};
 constexpr std::string_view kLeafName = "startd-agent";
 

@@ -53,7 +53,8 @@ struct DockerSpec {
   std::vector<std::string> volumes;  // by name
   std::string network;               // empty for the engine's default
   std::vector<ServicePort> ports;
-  std::vector<std::string> gpus;  // UUIDs or indexes
+  std::vector<std::string> gpus;       // UUIDs or indexes
+  std::vector<std::string> gpu_nodes;  // paths; any but a GPU driver's are left out
   std::string hostname;
   std::int64_t shared_memory_bytes = 0;
   bool always_pulls = false;

@@ -83,6 +83,8 @@ Result<> GuardedJob::make_cgroup(const CgroupBase& base, const std::string& tag)
   if (base.kind == Enforcement::affinity) return {};
   cgroup_ = TRY(Cgroup::create(base, tag, guard_));
   status_.enforcement = base.kind;
+  if (!cgroup_->hiding())
+    add_note(status_, "the job can open other GPUs: " + cgroup_->hiding().error().message);
   return {};
 }
 

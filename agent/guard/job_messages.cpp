@@ -20,6 +20,7 @@ constexpr auto kGuardFields = [](auto& guard, auto& field) {
   field("memory_soft_limit", guard.memory_soft_limit_bytes);
   field("allow_swap", guard.allow_swap);
   field("process_limit", guard.process_limit);
+  field("hidden_device", guard.hidden_devices);
   field("thread_factor", guard.oversubscription.factor);
   field("thread_grace", guard.oversubscription.grace_seconds);
   field("threads_end_job", guard.oversubscription.ends_job);
@@ -51,6 +52,7 @@ constexpr auto kContainerFields = [](auto& container, auto& field) {
   field("network", docker.network);
   field.nested("port", docker.ports, kPortFields);
   field("gpu", docker.gpus);
+  field("gpu_node", docker.gpu_nodes);
   field("hostname", docker.hostname);
   field("shared_memory", docker.shared_memory_bytes);
   field("always_pulls", docker.always_pulls);

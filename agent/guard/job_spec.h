@@ -35,9 +35,10 @@ struct Guard {
   bool hide_other_cpus = true;  // only for a pinned job, and only as root
   CpuSet memory_nodes;          // empty: memory follows first touch
   std::int64_t memory_limit_bytes = 0;
-  std::int64_t memory_soft_limit_bytes = 0;  // past it, first to be reclaimed from; needs a cgroup
-  bool allow_swap = false;                   // beyond the memory limit
-  std::int64_t process_limit = 0;            // processes and threads
+  std::int64_t memory_soft_limit_bytes = 0;   // past it, first to be reclaimed from; needs a cgroup
+  bool allow_swap = false;                    // beyond the memory limit
+  std::int64_t process_limit = 0;             // processes and threads
+  std::vector<std::uint64_t> hidden_devices;  // character devices, as dev_t; needs a cgroup
   OversubscriptionRule oversubscription;
 };
 

@@ -41,7 +41,8 @@ struct JobPlan {
 
   guard::JobSpec spec;
   Environment environment;
-  std::string sandbox_inside;  // where its container has the sandbox, if that is elsewhere
+  std::string sandbox_inside;          // where its container has the sandbox, if that is elsewhere
+  std::vector<std::string> gpu_nodes;  // in /dev, for its container
   // These two shape the sandbox, so they must not depend on JobFacts::home.
   std::string primary_group;
   std::vector<std::string> scratch_mounts;

@@ -12,6 +12,7 @@
 #include "agent/guard/process.h"
 #include "agent/guard/process_tree.h"
 #include "agent/local/local_watcher.h"
+#include "probes/gpu/driver_process.h"
 #include "probes/host/privileges.h"
 
 namespace startd::local {
@@ -20,6 +21,7 @@ namespace {
 constexpr int kWitnessTimeoutMilliseconds = 2000;
 constexpr double kStopTimeoutSeconds = 2;
 constexpr int kStopCheckMilliseconds = 2;
+constexpr std::chrono::seconds kGpuMeterPatience{2};
 
 // Tells a signal to our whole process group, such as Ctrl-C, from one to us alone. The job has got the first
 // kind already. Nothing in a signal shows which it is, so we keep a second process in the group and ask it.
@@ -80,7 +82,7 @@ class SignalRelay {
         signals_(std::move(signals)),
         stop_requests_(std::move(stop_requests)) {}
 
-  Result<LocalOutcome> run() {
+  Result<LocalOutcome> run(const std::function<void()>& on_start) {
     Fields last_cleanup;
     while (const Result<std::optional<ChannelMessage>> message = watcher_.receive()) {
       if (!*message) {
@@ -94,6 +96,7 @@ class SignalRelay {
         job_ = static_cast<pid_t>(fields.integer("started").value_or(0));
         // Any earlier, it would see signals that the job missed.
         witness_.emplace();
+        on_start();
       }
     }
     TRY(guard::clean_up_job(Fields::decode(last_cleanup.text("traces")).value_or({})));
@@ -164,9 +167,18 @@ Result<LocalOutcome> run_local_job(const LocalJob& job, std::unique_ptr<SlotHold
   }
   theirs.reset();
   hold.reset();
+  // Not before the job has its cgroup: a third process in ours could keep the watcher from making one.
+  probes::GpuDriver meter(kGpuMeterPatience);
+  const auto start_meter = [&] {
+    if (!job.gpu_handles.empty()) meter.send(probes::meter_request(job.gpu_handles));
+  };
   Result<LocalOutcome> outcome =
-      SignalRelay(Channel(std::move(ours)), std::move(signals), std::move(stop_requests)).run();
+      SignalRelay(Channel(std::move(ours)), std::move(signals), std::move(stop_requests)).run(start_meter);
   guard::wait_for_child(pid);
+  if (outcome && meter.receive()) {
+    for (const probes::GpuUse& use : probes::uses_in(meter.ask(probes::meter_request({})).value_or({})))
+      outcome->use.add(use);
+  }
   return outcome;
 }
 

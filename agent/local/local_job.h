@@ -14,6 +14,7 @@
 #include "agent/guard/job_spec.h"
 #include "agent/guard/job_status.h"
 #include "probes/base/fields.h"
+#include "slots/ads/job_use.h"
 
 namespace startd::local {
 
@@ -50,11 +51,13 @@ struct LocalJob {
   guard::Guard guard;
   guard::CgroupOptions cgroups;
   bool needs_setuid = false;  // also where that rules out the affinity filter
+  std::vector<std::string> gpu_handles;
 };
 
 struct LocalOutcome {
   guard::JobStatus status;    // exited or failed
   guard::CpuAssignment cpus;  // its last ones
+  slots::JobUse use;
 };
 
 Result<LocalOutcome> run_local_job(const LocalJob& job, std::unique_ptr<SlotHold> hold);

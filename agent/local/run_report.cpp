@@ -71,6 +71,7 @@ classad::Ad final_job_ad(const RunRequest& request, const SlotGrant& grant, cons
   ad.set("CompletionDate", static_cast<std::int64_t>(status.exit_time));
   ad.set("RemoteWallClockTime", node::thousandths(status.usage.wall_seconds));
   ad.update(node::use_of_slot(status));
+  ad.update(outcome.use.attributes());
   node::add_cpu_times(ad, status.usage);
   add_ending(ad, status, grant.guard);
   return ad;

@@ -1,6 +1,9 @@
 #include "agent/local/slot_grant.h"
 
+#include <algorithm>
+
 #include "probes/base/user_name.h"
+#include "slots/sizing/gpus.h"
 #include "slots/sizing/job_environment.h"
 
 namespace startd::local {
@@ -52,9 +55,15 @@ SlotGrant local_slot_grant(const node::Node& node, const slots::SlotManager& man
                   .cgroups = node::cgroup_options(node.settings),
                   .thread_variables = node.settings.jobs.thread_count_variables,
                   .numa_nodes = manager.numa_nodes_of(slot.cpus)};
-  for (const auto& [name, value] : slots::device_environment(node.layout->inventory, slot.devices)) {
+  const slots::Inventory& inventory = node.layout->inventory;
+  // A GPU that we cannot find, and so cannot grant, stays the user's own business.
+  if (std::ranges::none_of(inventory.resources, &slots::CustomResource::is_named)) return grant;
+  for (const auto& [name, value] : slots::device_environment(inventory, slot.devices))
     guard::set_variable(grant.environment, name, value);
-  }
+  for (const auto& [name, value] :
+       slots::device_environment(inventory, slot.devices, !grant.guard.hidden_devices.empty()))
+    guard::set_variable(grant.confined_environment, name, value);
+  grant.gpu_handles = slots::gpu_handles(inventory, slot.devices);
   if (const auto gpus = slot.devices.find(slots::kGpus); gpus != slot.devices.end())
     grant.gpus = gpus->second;
   return grant;

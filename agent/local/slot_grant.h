@@ -31,9 +31,11 @@ struct SlotGrant {
   guard::Guard guard;
   guard::CgroupOptions cgroups;
   std::vector<std::string> thread_variables;
-  guard::Environment environment;  // further variables, such as CUDA_VISIBLE_DEVICES
+  guard::Environment environment;           // further variables, such as CUDA_VISIBLE_DEVICES
+  guard::Environment confined_environment;  // the same, if it gets a cgroup that hides the other GPUs
   CpuSet numa_nodes;
   std::vector<std::string> gpus;
+  std::vector<std::string> gpu_handles;  // to measure them
   std::unique_ptr<SlotHold> hold;
 };
 

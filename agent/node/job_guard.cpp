@@ -1,5 +1,7 @@
 #include "agent/node/job_guard.h"
 
+#include "slots/sizing/gpus.h"
+
 namespace startd::node {
 namespace {
 
@@ -43,6 +45,9 @@ guard::Guard make_guard(const Node& node, const slots::Allocation& slot, const c
       .memory_soft_limit_bytes = jobs.memory_limit_policy == config::MemoryLimitPolicy::soft ? memory : 0,
       .allow_swap = !jobs.disable_swap,
       .process_limit = jobs.max_processes,
+      .hidden_devices = jobs.hide_gpu_devices
+                            ? slots::foreign_gpu_nodes(node.layout->inventory, slot.resources, slot.devices)
+                            : std::vector<std::uint64_t>(),
       .oversubscription = {.factor = cpus.oversubscription_factor,
                            .grace_seconds = static_cast<double>(cpus.oversubscription_grace),
                            .ends_job = cpus.oversubscription_policy == config::OversubscriptionPolicy::hold},

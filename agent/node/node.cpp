@@ -11,12 +11,14 @@
 #include "probes/base/arguments.h"
 #include "probes/base/log.h"
 #include "probes/base/user_name.h"
+#include "probes/gpu/survey.h"
 #include "probes/host/privileges.h"
 #include "probes/probe.h"
 #include "slots/classad/ad_text.h"
 #include "slots/config/load.h"
 #include "slots/config/program_output.h"
 #include "slots/settings/check.h"
+#include "slots/sizing/gpus.h"
 #include "slots/sizing/inventory.h"
 
 namespace startd::node {
@@ -63,11 +65,29 @@ config::HostFacts facts_of(const probes::Machine& machine) {
   return facts;
 }
 
-std::vector<probes::Gpu> find_gpus(const probes::Machine& machine) {
+std::vector<probes::Gpu> find_gpus(const probes::Machine& machine, const config::Settings& settings) {
   if (machine.described) return machine.gpus;
-  Result<std::vector<probes::Gpu>> gpus = probes::probe_gpus(machine.topology);
-  if (!gpus) log::warning("found no GPU: {}", gpus.error().message);
-  return std::move(gpus).value_or({});
+  Result<probes::GpuSurvey> survey =
+      probes::survey_gpus(machine.topology.cpus, std::chrono::seconds(settings.hardware.gpu_driver_timeout));
+  if (const std::string problem = survey ? survey->problem : survey.error().message; !problem.empty())
+    log::warning("looking for GPUs: {}", problem);
+  return survey ? std::move(survey->gpus) : std::vector<probes::Gpu>();
+}
+
+// Nothing if it is missing or finds no GPU, as it does when one of several is broken.
+std::optional<classad::Ad> ask_discovery_program(const config::MachineResource& resource) {
+  if (resource.discovery_program.empty() || access(resource.discovery_program.c_str(), X_OK) != 0)
+    return std::nullopt;
+  std::vector<std::string> words = resource.discovery_options;
+  words.insert(words.begin(), resource.discovery_program);
+  const Result<std::string> output = config::program_output(words, config::current_environment());
+  Result<classad::Ad> ad = output ? in_context("its output", classad::parse_ad(*output)) : output.error();
+  if (!ad)
+    log::warning("{}: {}; the built-in search stands in", resource.discovery_program, ad.error().message);
+  if (!ad ||
+      (ad->string("DetectedGPUs").value_or("").empty() && ad->integer("DetectedGPUs").value_or(0) == 0))
+    return std::nullopt;
+  return *std::move(ad);
 }
 
 // A script that cannot be started is a fault of the configuration. One that runs and fails may only have met
@@ -86,19 +106,23 @@ Result<classad::Ad> ask_inventory_script(const config::MachineResource& resource
   return std::move(ad).value_or({});
 }
 
-Result<> add_to_inventory(slots::Inventory& inventory, const config::MachineResource& resource,
-                          const probes::Machine& machine) {
-  if (resource.inventory_command.empty() && resource.quantity.empty()) {
-    return slots::add_detected_gpus(inventory, resource, find_gpus(machine));
-  }
-  if (resource.inventory_command.empty()) {
-    TRY(slots::add_listed_resource(inventory, resource));
+Result<> add_configured(slots::Inventory& inventory, const config::MachineResource& resource) {
+  if (resource.inventory_command.empty()) return slots::add_listed_resource(inventory, resource);
+  return slots::add_scripted_resource(inventory, resource, TRY(ask_inventory_script(resource)));
+}
+
+Result<> add_gpus(slots::Inventory& inventory, const config::MachineResource& resource,
+                  const probes::Machine& machine, const config::Settings& settings) {
+  inventory.gpus = find_gpus(machine, settings);
+  if (!settings.hardware.detect_gpus) {
+    TRY(add_configured(inventory, resource));
+  } else if (std::optional<classad::Ad> listed =
+                 machine.described ? std::nullopt : ask_discovery_program(resource)) {
+    TRY(slots::add_scripted_resource(inventory, resource, *std::move(listed)));
   } else {
-    TRY(slots::add_scripted_resource(inventory, resource, TRY(ask_inventory_script(resource))));
+    return slots::add_detected_gpus(inventory, resource);
   }
-  if (equals_nocase(resource.name, slots::kGpus) && inventory.find(slots::kGpus)->is_named()) {
-    slots::locate_gpus(inventory, find_gpus(machine));
-  }
+  slots::recognise_gpus(inventory);
   return {};
 }
 
@@ -150,7 +174,10 @@ Result<slots::Inventory> take_inventory(const probes::Machine& machine, const co
   slots::Inventory inventory;
   for (const config::MachineResource& resource : settings.sizing.resources) {
     TRY(in_context(fmt::format("{}: the resource {}", resource.origin.describe(), resource.name),
-                   add_to_inventory(inventory, resource, machine)));
+                   resource.name == slots::kGpus ? add_gpus(inventory, resource, machine, settings)
+                                                 : add_configured(inventory, resource)));
+    for (const std::string& fault : inventory.find(resource.name)->faults())
+      log::warning("not offering {}", fault);
   }
   return inventory;
 }

@@ -1,26 +1,48 @@
-// Finds NVIDIA's GPUs through NVML, which comes with the driver and is loaded only while we ask. Private to
-// the probes.
+// NVIDIA's management library, which comes with the driver. Any call may hang or crash, so only a driver
+// process makes them. Private to the probes.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "probes/base/result.h"
+#include "probes/gpu/gpu_use.h"
+#include "probes/gpu/vendor_library.h"
 #include "probes/machine.h"
 
 namespace startd::probes {
 
-// In NVML's order, which is that of the PCI bus. None if the library or the driver is absent. A GPU that is
-// divided by MIG appears as its instances. One that does not answer is logged and keeps its place, without an
-// id.
-Result<std::vector<Gpu>> read_nvml_gpus(const std::string& library);
+inline constexpr const char* kNvmlLibrary = "libnvidia-ml.so.1";
 
-// Those that a value of CUDA_VISIBLE_DEVICES names, by position or by the start of a UUID. As for CUDA, the
-// list ends at the first item that names none.
-std::vector<Gpu> visible_gpus(const std::vector<Gpu>& gpus, std::string_view list);
+class Nvml {
+ public:
+  Nvml();
 
-// The CPUs near a PCI device; none if the kernel does not say. `root` is put before the path.
-CpuSet cpus_near_device(const std::string& pci_bus_id, const std::string& root = "");
+  // 0 if the library or the driver is absent.
+  Result<unsigned> count() const;
+  // The GPU with this index on the PCI bus, and then its MIG instances. One that is divided, or that we may
+  // not open, is not ours. One that fails has a fault.
+  std::vector<Gpu> describe(unsigned index) const;
+  GpuSample sample(const std::string& handle);
+
+ private:
+  using Device = void*;
+
+  // For the functions whose last arguments are a buffer and its size.
+  template <typename... Args>
+  std::optional<std::string> text(const char* name, Args... args) const;
+  std::string words_for(int status) const;
+  void identify(Device device, Gpu& gpu) const;
+  void add_readings(Device device, Gpu& gpu) const;
+  std::string fault_of(Device device) const;
+  std::vector<Device> instances_of(Device device) const;
+  std::optional<Device> find(const std::string& handle) const;
+
+  VendorLibrary library_;
+  int start_status_;
+  std::map<std::string, std::optional<Device>> found_;
+};
 
 }  // namespace startd::probes

@@ -98,10 +98,15 @@ void add_totals(classad::Ad& ad, const Layout& layout) {
   for (const CustomResource& resource : layout.inventory.resources) {
     names += " " + resource.name;
     ad.set("Detected" + resource.name, integer_if_whole(resource.quantity));
-    ad.set("Total" + resource.name, integer_if_whole(resource.quantity));
     std::vector<std::string> offline;
+    for (const Device& device : resource.devices) {
+      if (!device.fault.empty()) offline.push_back(device.id);
+    }
+    ad.set("Total" + resource.name,
+           integer_if_whole(resource.quantity - static_cast<double>(offline.size())));
     for (const Device& device : resource.offline) offline.push_back(device.id);
     set_if_known(ad, "Offline" + resource.name, join(offline, ","));
+    set_if_known(ad, resource.name + "OfflineReason", join(resource.faults(), "; "));
   }
   ad.set("MachineResources", names);
   ad.update(layout.inventory.attributes);

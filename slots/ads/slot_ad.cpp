@@ -79,6 +79,15 @@ double outside_load_of(const Layout& layout, const SlotSpec& slot, double load) 
   return share_of_load(load, slot.resources.cpus, slot.id == std::ssize(layout.slots));
 }
 
+void drop_faulty_devices(const Inventory& inventory, Resources& amounts, DeviceIds& devices) {
+  for (auto& [name, ids] : devices) {
+    const CustomResource* resource = inventory.find(name);
+    if (resource->faults().empty()) continue;
+    const auto has_fault = [&](const std::string& id) { return !resource->find(id)->fault.empty(); };
+    amounts.custom[name] -= static_cast<double>(std::erase_if(ids, has_fault));
+  }
+}
+
 }  // namespace
 
 double rounded_load(double load) { return std::round(load * 100) / 100; }
@@ -172,8 +181,10 @@ void AdBuilder::add_vacant_slot(classad::Ad& ad, const SlotManager& manager, con
     unclaimed.resources.disk_kib =
         std::clamp<std::int64_t>(free_disk->second - reserved_disk_kib_, 0, unclaimed.resources.disk_kib);
   }
-  add_resource_attributes(ad, layout.inventory, {slot.resources, slot.devices},
-                          {unclaimed.resources, unclaimed.devices});
+  Resources total = slot.resources;
+  DeviceIds devices = slot.devices;
+  drop_faulty_devices(layout.inventory, total, devices);
+  add_resource_attributes(ad, layout.inventory, {total, devices}, {unclaimed.resources, unclaimed.devices});
   ad.set("SlotTypeID", slot.type_id);
   ad.set("SlotCpuList", slot.cpus.to_string());
   if (slot.backfill) ad.set("BackfillSlot", true);

@@ -140,6 +140,13 @@ Result<Grant> SlotManager::occupy(std::string_view name) {
 
 Result<> SlotManager::could_ever_take(const Request& request) const {
   TRY(check_amounts(request.amounts));
+  for (const auto& [name, amount] : request.amounts.custom) {
+    const CustomResource* resource = layout_->inventory.find(name);
+    if (resource == nullptr || resource->faults().empty()) continue;
+    if (const std::size_t working = resource->device_ids().size(); amount > static_cast<double>(working))
+      return fail("needs {:.12g} of {}, which has {} in working order; {}", amount, name, working,
+                  join(resource->faults(), "; "));
+  }
   const SlotSpec* largest = nullptr;
   for (const SlotSpec& slot : layout_->slots) {
     if (slot.backfill) continue;

@@ -77,8 +77,11 @@ constexpr Template kTemplates[] = {
         ENVIRONMENT_FOR_AssignedGPUs = GPU_DEVICE_ORDINAL=/(CUDA|OCL)//  CUDA_VISIBLE_DEVICES=/CUDA//
         ENVIRONMENT_VALUE_FOR_UnAssignedGPUs = 10000
         use FEATURE : GPUsMonitor)"},
-    // Starts nothing. The knob is there for `agent config --check` to say so.
-    {"FEATURE:GPUsMonitor", "GPU_MONITOR = $(GPU_MONITOR:$(LIBEXEC)/condor_gpu_utilization)"},
+    // HTCondor's own monitor is never started, since the agent measures GPUs itself.
+    {"FEATURE:GPUsMonitor", R"(
+        GPU_MONITOR = $(GPU_MONITOR:$(LIBEXEC)/condor_gpu_utilization)
+        use FEATURE : Monitor(GPUs, WaitForExit, 300, $(GPU_MONITOR), SUM:GPUs, PEAK:GPUsMemory)
+        STARTD_CRON_GPUs_MONITOR_CONDITION = TotalGPUs > 0)"},
     {"FEATURE:Monitor", R"(
         use FEATURE : AgentCronJob(STARTD_CRON, $(1)_MONITOR, $(2), $(4))
         STARTD_CRON_$(1)_MONITOR_PERIOD = $(3)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <set>
 
 #include "probes/base/text.h"
@@ -44,6 +45,31 @@ constexpr auto kCronFields = [](auto& entries, auto& field) {
 };
 
 }  // namespace
+
+bool is_meant_for(const classad::Ad& selectors, const std::vector<int>& slot_ids, const classad::Ad& slot) {
+  return (slot_ids.empty() || std::ranges::count(slot_ids, slot.integer("SlotID")) > 0) &&
+         selects(selectors, slot);
+}
+
+std::vector<slots::Metric> take_metrics(classad::Ad& ad, const std::vector<std::string>& metrics,
+                                        std::vector<std::string>& problems) {
+  std::vector<slots::Metric> taken;
+  for (const std::string& text : metrics) {
+    slots::Metric metric{.resource = text.substr(text.find(':') + 1),
+                         .is_peak = starts_with_nocase(text, "PEAK")};
+    const std::string name =
+        fmt::format("Uptime{}{}", metric.resource, metric.is_peak ? "PeakUsage" : "Seconds");
+    if (!ad.contains(name)) continue;
+    metric.amount = ad.real(name).value_or(-1);
+    ad.erase(name);
+    if (metric.amount >= 0 && std::isfinite(metric.amount)) {
+      taken.push_back(std::move(metric));
+    } else {
+      problems.push_back(name + " is not a number of 0 or more");
+    }
+  }
+  return taken;
+}
 
 std::vector<CronAd> CronParser::feed(std::string_view bytes) {
   std::vector<CronAd> ads;
@@ -134,9 +160,7 @@ void CronResults::forget(const std::string& script) {
 
 void CronResults::merge_into(classad::Ad& slot) const {
   for (const auto& [key, entry] : entries_) {
-    const bool listed =
-        entry.slot_ids.empty() || std::ranges::count(entry.slot_ids, slot.integer("SlotID")) > 0;
-    if (listed && selects(entry.ad.selectors, slot)) slot.update(entry.ad.attributes);
+    if (is_meant_for(entry.ad.selectors, entry.slot_ids, slot)) slot.update(entry.ad.attributes);
   }
 }
 

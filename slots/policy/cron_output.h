@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "probes/base/fields.h"
+#include "slots/ads/job_use.h"
 #include "slots/classad/ad.h"
 
 namespace startd::policy {
@@ -23,6 +24,14 @@ struct CronAd {
   classad::Ad selectors;   // SlotMergeConstraint, SlotName, SlotTypeId or SlotId
   std::optional<bool> update_now;
 };
+
+// Whether the ad is meant for this slot. `slot_ids` limits it to those slots, unless it is empty.
+bool is_meant_for(const classad::Ad& selectors, const std::vector<int>& slot_ids, const classad::Ad& slot);
+
+// Takes Uptime<Resource>Seconds out of the ad for each "SUM:<Resource>" of `metrics`, and
+// Uptime<Resource>PeakUsage for each "PEAK:<Resource>". What is no amount is told in `problems`.
+std::vector<slots::Metric> take_metrics(classad::Ad& ad, const std::vector<std::string>& metrics,
+                                        std::vector<std::string>& problems);
 
 class CronParser {
  public:

@@ -106,6 +106,16 @@ std::optional<CronJob> read_cron_job(KnobReader& reader, const std::string& name
   }
   // As in HTCondor, a broken cron job does not keep the node from starting.
   if (reader.tolerate_since(first_problem, "this cron job will not run")) return std::nullopt;
+  // The agent measures GPUs itself.
+  if (matches_any("condor_gpu_utilization */condor_gpu_utilization", job.executable)) return std::nullopt;
+  std::erase_if(job.metrics, [&](const std::string& metric) {
+    const std::size_t colon = metric.find(':');
+    if (matches_any("SUM:* PEAK:*", metric) && classad::is_plain_name(metric.substr(colon + 1))) return false;
+    reader.add_warning(reader.config().origin_of(knob("METRICS")),
+                       fmt::format("{}: {} is not SUM:<resource> or PEAK:<resource>, so it is not measured",
+                                   knob("METRICS"), excerpt(metric)));
+    return true;
+  });
   return job;
 }
 

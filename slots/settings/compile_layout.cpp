@@ -2,9 +2,11 @@
 #include <algorithm>
 #include <set>
 
+#include "probes/base/arguments.h"
 #include "slots/config/names.h"
 #include "slots/config/values.h"
 #include "slots/settings/compile.h"
+#include "slots/settings/gpu_options.h"
 
 namespace startd::config {
 namespace {
@@ -43,16 +45,27 @@ std::map<std::string, Origin, LessNocase> declared_resources(const Config& confi
   return resources;
 }
 
-bool is_gpu_discovery(const std::string& command) {
-  const StringList words = split(command, " \t\"");
-  return !words.empty() && matches_any("condor_gpu_discovery */condor_gpu_discovery", words.front());
-}
-
-void warn_of_discovery_options(KnobReader& reader, const std::string& options, const Origin& origin) {
-  for (const std::string& option : split(options, " \t\"")) {
-    if (!matches_any("-rep* -div* -pack* -sim* -opencl -hip -by-index -uuid -not-nested", option)) continue;
-    reader.add_warning(origin.is_set() ? origin : reader.config().origin_of("GPU_DISCOVERY_EXTRA"),
-                       fmt::format("the built-in search for GPUs has no option {}", excerpt(option)),
+// Sets the resource up for detection, if its command is condor_gpu_discovery or it has no source at all.
+void read_gpu_discovery(KnobReader& reader, MachineResource& gpus, const std::string& default_options) {
+  if (!gpus.quantity.empty()) return;
+  const Config& config = reader.config();
+  const bool is_default = gpus.inventory_command.empty();
+  StringList words = split_arguments(is_default ? default_options : gpus.inventory_command).value_or({});
+  if (is_default) {
+    if (to_boolean(default_options).has_value()) words.clear();
+    words.insert(words.begin(), reader.text("LIBEXEC") + "/condor_gpu_discovery");
+  }
+  if (words.empty() || !matches_any("condor_gpu_discovery */condor_gpu_discovery", words.front())) return;
+  gpus.inventory_command.clear();
+  gpus.discovery_options.assign(words.begin() + 1, words.end());
+  const StringList unknown = GpuOptions::parse(gpus.discovery_options).unknown;
+  // A node that says nothing of GPUs or of HTCondor's programs starts no process for them.
+  if (!is_default || !unknown.empty() || config.is_set("LIBEXEC")) gpus.discovery_program = words.front();
+  for (const std::string& option : unknown) {
+    const char* knob = config.is_set("GPU_DISCOVERY_EXTRA") ? "GPU_DISCOVERY_EXTRA" : "STARTD_DETECT_GPUS";
+    reader.add_warning(config.is_set(knob) ? config.origin_of(knob) : gpus.origin,
+                       fmt::format("the built-in search for GPUs has no option {}; that needs the program {}",
+                                   excerpt(option), printable(words.front())),
                        Finding::Kind::not_honoured);
   }
 }
@@ -96,10 +109,7 @@ void read_slot_types(KnobReader& reader, Settings& settings) {
 void read_resources(KnobReader& reader, Settings& settings) {
   auto declared = declared_resources(reader.config());
   const std::string detection = reader.text("STARTD_DETECT_GPUS");
-  if (!detection.empty() && to_boolean(detection) != false &&
-      declared.emplace(kGpuResource, Origin{}).second) {
-    warn_of_discovery_options(reader, detection, reader.config().origin_of("STARTD_DETECT_GPUS"));
-  }
+  if (!detection.empty() && to_boolean(detection) != false) declared.emplace(kGpuResource, Origin{});
 
   settings.hardware.detect_gpus = false;
   for (const auto& [name, origin] : declared) {
@@ -107,10 +117,8 @@ void read_resources(KnobReader& reader, Settings& settings) {
     MachineResource resource{.name = name, .origin = origin};
     reader.read_scope(KnobSection::Scope::resource, {.resource = &resource}, name);
     if (!resource.inventory_command.empty()) resource.quantity.clear();
-    if (name == kGpuResource && is_gpu_discovery(resource.inventory_command)) {
-      warn_of_discovery_options(reader, std::exchange(resource.inventory_command, ""), origin);
-    }
     if (name == kGpuResource) {
+      read_gpu_discovery(reader, resource, detection);
       settings.hardware.detect_gpus = resource.quantity.empty() && resource.inventory_command.empty();
     }
     settings.sizing.resources.push_back(std::move(resource));

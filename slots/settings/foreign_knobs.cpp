@@ -95,7 +95,6 @@ constexpr IgnoredKnobs kIgnoredKnobs[] = {
     {Weight::warning, "SHARED_MACHINE_RESOURCE_*", "that resource is not offered"},
     {Weight::warning, "SLOT_TYPE_<N>_HIDDEN", "every slot is advertised"},
     {Weight::warning, "STARTD_CRON_NAME", "cron knobs must start with STARTD_CRON_"},
-    {Weight::warning, "STARTD_CRON_*_METRICS", "what the script prints is published as it is"},
     {Weight::warning,
      "STARTD_EVAL_SLOT_ATTRS STARTD_JOB_HAS_REQUEST_ATTRS PROPORTIONAL_SWAP_ASSIGNMENT "
      "STARTUP_KEYBOARD_IDLE_BOOST SIMULATED_CPULOAD_EXPR "
@@ -141,7 +140,6 @@ constexpr IgnoredKnobs kIgnoredKnobs[] = {
     {Weight::warning, "PELICANCACHE DATA_REUSE_* CATALOG_SPACE", "there is no cache of input files"},
     {Weight::warning, "SOFT_UID_DOMAIN", "a job's owner needs an account here"},
     {Weight::warning, "USERID_MAP", "accounts come from the system's database"},
-    {Weight::note, "GPU_MONITOR", "GPUs are assigned, but their use is not measured"},
     {Weight::note, "BENCHMARKS_JOBLIST", "the agent has its own benchmark"},
     {Weight::note, "SLOT_CONFIG_FAILURE_MODE", "slots that do not add up stop the agent"},
     {Weight::note, "PERIODIC_CHECKPOINT", "there is no standard universe"},
@@ -247,7 +245,7 @@ constexpr std::string_view kIrrelevantKnobs =
     "CHOWN_JOB_SPOOL_FILES CLAIM_RECYCLING_* CLIENT_TIMEOUT CM_IP_ADDR CONTINUE_TO_ADVERTISE_* CREATE_*"
     " CURB_MATCHMAKING DEAD_COLLECTOR_* DEBUG_TIME_FORMAT DISCARD_SESSION_* ENABLE_DEPRECATION_WARNINGS"
     " ENABLE_HISTORY_ROTATION ENABLE_HTTP_* ENABLE_MULTIFILE_* ENABLE_USERLOG_* EXPIRE_INVALIDATED_ADS "
-    "GPU_DISCOVERY_EXTRA GRACEFULLY_REMOVE_JOBS HANDLE_QUERY_* HOLD_JOB_* INCLUDE"
+    "GPU_DISCOVERY_EXTRA GPU_MONITOR GRACEFULLY_REMOVE_JOBS HANDLE_QUERY_* HOLD_JOB_* INCLUDE"
     " INVALID_LOG_FILES JOB_OWNER_* JOB_SPOOL_PERMISSIONS KEEP_* KEYBOARD_CPUS LIMIT_DIRECTORY_ACCESS "
     "LINUX_KERNEL_* LOCAL_DISK_LOCK_DIR LOGS_USE_TIMESTAMP NETWORK_MAX_* NONBLOCKING_* OBITUARY_* "
     "PER_JOB_* POLLING_PERIOD PRIORITY_HALFLIFE PYTHON3* QUERY_TIMEOUT Q_QUERY_TIMEOUT "

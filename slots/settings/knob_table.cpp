@@ -57,7 +57,11 @@ constexpr Knob kHardwareKnobs[] = {
     {"RUNBENCHMARKS", kExpression, "LastBenchmark == 0", FIELD(all->hardware.run_benchmarks),
      "When to measure `KFlops`."},
     {"STARTD_DETECT_GPUS", kClearableText, "-properties $(GPU_DISCOVERY_EXTRA)", nullptr,
-     "Empty or `false`: do not look for GPUs."},
+     "The options of the search for GPUs. Empty or `false`: do not look."},
+    {"GPU_DRIVER_TIMEOUT", {Syntax::seconds, 1, 3600}, "60", FIELD(all->hardware.gpu_driver_timeout),
+     "A GPU whose driver takes longer over one call is taken off offer."},
+    {"GPU_CHECK_INTERVAL", {Syntax::seconds, 1}, "300", FIELD(all->hardware.gpu_check_interval),
+     "Between checks that each GPU still works."},
     {"MACHINE_RESOURCE_NAMES", kList, "", nullptr, "If set, only these custom resources count."},
     {"ARCH", kText, "", FIELD(all->platform.arch), "Replaces the detected `Arch`."},
     {"OPSYS", kText, "", FIELD(all->platform.opsys), "Replaces `OpSys`."},
@@ -125,7 +129,7 @@ constexpr Knob kSlotTypeKnobs[] = {
 constexpr Knob kResourceKnobs[] = {
     {"MACHINE_RESOURCE_<name>", kText, "", FIELD(resource->quantity), "A count, or a list of device names."},
     {"MACHINE_RESOURCE_INVENTORY_<name>", kText, "", FIELD(resource->inventory_command),
-     "A command that prints `Detected<name>`. `condor_gpu_discovery` means the built-in search."},
+     "A command that prints `Detected<name>`. The built-in search stands in for a missing `condor_gpu_discovery`."},
     {"OFFLINE_MACHINE_RESOURCE_<name>", kText, "", FIELD(resource->offline),
      "A count, or the devices, not to offer."},
     {"ENVIRONMENT_FOR_Assigned<name>", kText, "", FIELD(resource->environment),
@@ -261,6 +265,8 @@ constexpr Knob kCronKnobs[] = {
     {"STARTD_CRON_<job>_RECONFIG_RERUN", kBoolean, unseen("false"), FIELD(cron->reconfig_rerun),
      "Run a `OneShot` job again on reconfiguration."},
     {"STARTD_CRON_<job>_CONDITION", kExpression, "", FIELD(cron->condition), "Run it only if this is true."},
+    {"STARTD_CRON_<job>_METRICS", kList, "", FIELD(cron->metrics),
+     "What it measures for jobs, each as `SUM:<resource>` or `PEAK:<resource>`."},
 };
 
 constexpr Knob kJobKnobs[] = {
@@ -293,6 +299,8 @@ constexpr Knob kJobKnobs[] = {
      "A job sees only its own processes."},
     {"DISABLE_SETUID", kBoolean, unseen("false"), FIELD(all->jobs.disable_setuid),
      "Set-user-ID programs give a job no privileges."},
+    {"STARTER_HIDE_GPU_DEVICES", kBoolean, "true", FIELD(all->jobs.hide_gpu_devices),
+     "A job in a cgroup can open only its own GPUs."},
     {"BASE_CGROUP", kClearableText, "htcondor", FIELD(all->jobs.base_cgroup),
      "Empty: use no cgroups. A path such as `/batch`: that v2 group, made if need be. Any other name: the agent finds one."},
     {"CGROUP_MEMORY_LIMIT_POLICY", one_of("hard/custom soft none"), "hard", FIELD(all->jobs.memory_limit_policy),

@@ -15,7 +15,6 @@ constexpr Restriction kRestrictions[] = {
      "sandboxes are not encrypted"},
     {"STARTD_ENFORCE_DISK_LIMITS", Reach::by_expression, "a job's disk is not capped"},
     {"NO_JOB_NETWORKING", Reach::by_expression, "jobs can reach the network"},
-    {"STARTER_HIDE_GPU_DEVICES", Reach::gpu_nodes, "a job is told its GPUs, but can open the others"},
     {"NAMED_CHROOT", Reach::chroot, "the agent enters no chroot"},
     {"CGROUP_MEMORY_LIMIT_POLICY", Reach::custom_policy, "a job's memory is limited to its slot's"},
 };
@@ -38,7 +37,6 @@ std::optional<std::string> exemption(Reach reach, const std::string& text) {
 
   switch (reach) {
     case Reach::by_expression: return unless;
-    case Reach::gpu_nodes: return fmt::format("(MY.TotalGPUs ?: 0) == 0 || {}", unless);
     case Reach::chroot: return "TARGET.RequestedChroot =?= undefined";
     case Reach::custom_policy:
       if (!equals_nocase(text, "custom")) return std::nullopt;

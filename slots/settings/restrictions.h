@@ -15,7 +15,6 @@ namespace startd::config {
 struct Restriction {
   enum class Reach {
     by_expression,  // the knob says to which jobs it applies
-    gpu_nodes,      // the same, on a node that has GPUs
     chroot,         // jobs that ask for one
     custom_policy,  // all jobs, if the knob says "custom"
   };

@@ -45,7 +45,9 @@ struct HardwareSettings {
   std::optional<std::int64_t> disk_kib;
   std::int64_t reserved_disk_mib = 0;
   std::string reserved_cpu_list;  // such as "0-1,64"
-  bool detect_gpus = true;        // through NVML; false where the site lists its GPUs or has its own script
+  bool detect_gpus = true;        // false where the site lists its GPUs or has its own script
+  Seconds gpu_driver_timeout = 60;
+  Seconds gpu_check_interval = 300;
   OptionalExpr run_benchmarks;
 };
 
@@ -79,6 +81,9 @@ struct MachineResource {
   Origin origin;
   std::string quantity;  // a count, or a list of device names
   std::string inventory_command;
+  // Of detected GPUs: the site's condor_gpu_discovery, which need not exist, and its options.
+  std::string discovery_program;
+  StringList discovery_options;
   std::string offline;           // a count, or a list of device names
   std::string environment;       // ENVIRONMENT_FOR_Assigned<name>
   std::string unassigned_value;  // ENVIRONMENT_VALUE_FOR_UnAssigned<name>
@@ -213,6 +218,7 @@ struct CronJob {
   bool reconfig = false;  // send SIGHUP on reconfiguration
   bool reconfig_rerun = false;
   OptionalExpr condition;
+  StringList metrics;  // each SUM:<resource> or PEAK:<resource>
 };
 
 enum class CronAutopublish { never, always, if_changed };
@@ -247,6 +253,7 @@ struct JobSettings {
   std::string base_cgroup;
   MemoryLimitPolicy memory_limit_policy = MemoryLimitPolicy::hard;
   bool disable_setuid = false;
+  bool hide_gpu_devices = true;
   bool disable_swap = true;
   std::int64_t max_processes = 0;  // 0: no limit
   StringList transfer_plugins;

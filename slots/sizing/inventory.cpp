@@ -88,31 +88,6 @@ void take_properties(classad::Ad& output, std::vector<Device>& devices) {
   for (const std::string& name : taken) output.erase(name);
 }
 
-Device device_of(const probes::Gpu& gpu) {
-  Device device{.id = gpu.id, .near = gpu.near_cpus};
-  const auto set = [&](std::string_view name, const auto& value) {
-    if (value) device.properties.set(name, *value);
-  };
-  set("DeviceUuid", gpu.uuid);
-  set("DeviceName", gpu.name);
-  set("DevicePciBusId", gpu.pci_bus_id);
-  set("Capability", gpu.capability);
-  set("GlobalMemoryMb", gpu.memory_mib);
-  set("ECCEnabled", gpu.ecc_enabled);
-  set("DriverVersion", gpu.driver_version);
-  set("MaxSupportedVersion", gpu.max_supported_version);
-  set("NvidiaDriver", gpu.nvidia_driver);
-  return device;
-}
-
-bool is_same_gpu(const Device& device, const probes::Gpu& gpu) {
-  if (device.id == gpu.id) return true;
-  if (gpu.uuid && (device.id == "GPU-" + *gpu.uuid || device.properties.string("DeviceUuid") == gpu.uuid))
-    return true;
-  return gpu.pci_bus_id &&
-         equals_nocase(device.properties.string("DevicePciBusId").value_or(""), *gpu.pci_bus_id);
-}
-
 }  // namespace
 
 Result<> add_listed_resource(Inventory& inventory, const config::MachineResource& knobs) {
@@ -136,27 +111,9 @@ Result<> add_scripted_resource(Inventory& inventory, const config::MachineResour
   return {};
 }
 
-Result<> add_detected_gpus(Inventory& inventory, const config::MachineResource& knobs,
-                           std::span<const probes::Gpu> gpus) {
-  std::vector<Device> devices;
-  std::vector<std::string> ids;
-  for (const probes::Gpu& gpu : gpus) {
-    devices.push_back(device_of(gpu));
-    ids.push_back(gpu.id);
-  }
-  if (!ids.empty()) inventory.attributes.set("Detected" + knobs.name, join(ids, ", "));
+Result<> add_named_resource(Inventory& inventory, const config::MachineResource& knobs,
+                            std::vector<Device> devices) {
   return add_resource(inventory, knobs, 0, std::move(devices), parse_stock(knobs.offline));
-}
-
-void locate_gpus(Inventory& inventory, std::span<const probes::Gpu> gpus) {
-  for (CustomResource& resource : inventory.resources) {
-    if (!equals_nocase(resource.name, kGpus)) continue;
-    for (Device& device : resource.devices) {
-      const auto found =
-          std::ranges::find_if(gpus, [&](const probes::Gpu& gpu) { return is_same_gpu(device, gpu); });
-      if (found != gpus.end()) device.near = found->near_cpus;
-    }
-  }
 }
 
 std::string as_attribute_name(std::string_view id) {

@@ -1,11 +1,10 @@
-// Makes custom resources from their three sources: a knob, an inventory script's output, and detected GPUs.
+// Makes custom resources from a knob, an inventory script's output, or a list of devices.
 #pragma once
 
-#include <span>
 #include <string_view>
+#include <vector>
 
 #include "probes/base/result.h"
-#include "probes/machine.h"
 #include "slots/settings/settings.h"
 #include "slots/sizing/resources.h"
 
@@ -21,11 +20,8 @@ Result<> add_listed_resource(Inventory& inventory, const config::MachineResource
 Result<> add_scripted_resource(Inventory& inventory, const config::MachineResource& knobs,
                                classad::Ad output);
 
-Result<> add_detected_gpus(Inventory& inventory, const config::MachineResource& knobs,
-                           std::span<const probes::Gpu> gpus);
-
-// Tells the GPUs that a knob or a script named which CPUs they are near, where they can be recognised.
-void locate_gpus(Inventory& inventory, std::span<const probes::Gpu> gpus);
+Result<> add_named_resource(Inventory& inventory, const config::MachineResource& knobs,
+                            std::vector<Device> devices);
 
 // "GPU-0a1b" as part of an attribute's name: "GPU_0a1b".
 std::string as_attribute_name(std::string_view id);

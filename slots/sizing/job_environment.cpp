@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "slots/sizing/gpus.h"
+
 namespace startd::slots {
 namespace {
 
@@ -66,38 +68,58 @@ std::string rewrite_ids(const VariableRule& rule, const std::vector<std::string>
 }
 
 // CUDA takes a list of UUIDs only if they are whole. Empty unless every device has one.
-std::string whole_uuids(const CustomResource& resource, const std::vector<std::string>& ids) {
+std::string whole_uuids(const Inventory& inventory, const CustomResource& resource,
+                        const std::vector<std::string>& ids) {
   std::vector<std::string> uuids;
   for (const std::string& id : ids) {
     const Device* device = resource.find(id);
-    const std::optional<std::string> uuid =
-        device != nullptr ? device->properties.string("DeviceUuid") : std::nullopt;
+    if (device == nullptr) return "";
+    std::optional<std::string> uuid = device->gpu ? inventory.gpus[*device->gpu].uuid : std::nullopt;
+    if (!uuid) uuid = device->properties.string("DeviceUuid");
     if (!uuid) return "";
-    const std::string whole = id.starts_with("MIG-")      ? id
-                              : uuid->starts_with("GPU-") ? *uuid
-                                                          : "GPU-" + *uuid;
+    const std::string whole = id.starts_with("MIG-")                                   ? id
+                              : uuid->starts_with("GPU-") || uuid->starts_with("MIG-") ? *uuid
+                                                                                       : "GPU-" + *uuid;
     if (std::ranges::find(uuids, whole) == uuids.end()) uuids.push_back(whole);
   }
   return join(uuids, ",");
 }
 
-void add_gpu_variables(const CustomResource& resource, const std::vector<std::string>& ids,
-                       std::map<std::string, std::string>& variables) {
+// ROCR_VISIBLE_DEVICES chooses among the GPUs that the job can open, and the others among those that it
+// leaves.
+void add_rocm_variables(const std::vector<const probes::Gpu*>& gpus, bool hides_others,
+                        std::map<std::string, std::string>& variables) {
+  std::vector<std::string> chosen;
+  std::vector<std::string> counted;
+  for (const probes::Gpu* gpu : gpus) {
+    counted.push_back(std::to_string(counted.size()));
+    chosen.push_back(hides_others             ? counted.back()
+                     : gpu->rocm_uuid.empty() ? std::to_string(gpu->ordinal)
+                                              : gpu->rocm_uuid);
+  }
+  variables["ROCR_VISIBLE_DEVICES"] = join(chosen, ",");
+  for (const char* name : {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"})
+    variables[name] = join(counted, ",");
+  variables["NVIDIA_VISIBLE_DEVICES"] = "none";
+}
+
+void add_gpu_variables(const Inventory& inventory, const CustomResource& resource,
+                       const std::vector<std::string>& ids, std::map<std::string, std::string>& variables) {
   const VariableRule by_default{.name = std::string(kCudaVariable)};
   std::string& visible = variables
                              .try_emplace(by_default.name, ids.empty() ? resource.unassigned_value
                                                                        : rewrite_ids(by_default, ids))
                              .first->second;
-  if (std::string uuids = whole_uuids(resource, ids); !uuids.empty()) visible = std::move(uuids);
+  if (std::string uuids = whole_uuids(inventory, resource, ids); !uuids.empty()) visible = std::move(uuids);
   variables.try_emplace("NVIDIA_VISIBLE_DEVICES", ids.empty() ? "none" : visible);
 }
 
 }  // namespace
 
-Variables device_environment(const Inventory& inventory, const DeviceIds& assigned) {
+Variables device_environment(const Inventory& inventory, const DeviceIds& assigned, bool hides_others) {
   std::map<std::string, std::string> variables;
   for (const CustomResource& resource : inventory.resources) {
-    if (!resource.is_named()) continue;
+    if (!resource.is_named() && resource.quantity > 0) continue;
     const std::vector<std::string>& ids = ids_of(assigned, resource.name);
     const std::vector<VariableRule> rules = parse_variable_rules(resource.environment).value_or({});
     for (const VariableRule& rule : rules) {
@@ -107,8 +129,11 @@ Variables device_environment(const Inventory& inventory, const DeviceIds& assign
       variables["_CONDOR_Assigned" + resource.name] =
           ids.empty() ? resource.unassigned_value : join(ids, ",");
     }
-    if (equals_nocase(resource.name, kGpus)) add_gpu_variables(resource, ids, variables);
+    if (equals_nocase(resource.name, kGpus)) add_gpu_variables(inventory, resource, ids, variables);
   }
+  const std::vector<const probes::Gpu*> gpus = gpus_behind(inventory, assigned);
+  if (!gpus.empty() && std::ranges::all_of(gpus, &probes::Gpu::is_amd))
+    add_rocm_variables(gpus, hides_others, variables);
   return {variables.begin(), variables.end()};
 }
 

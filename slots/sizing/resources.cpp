@@ -49,8 +49,20 @@ const Device* CustomResource::find(std::string_view id) const {
 std::vector<std::string> CustomResource::device_ids() const {
   std::vector<std::string> ids;
   ids.reserve(devices.size());
-  for (const Device& device : devices) ids.push_back(device.id);
+  for (const Device& device : devices) {
+    if (device.fault.empty()) ids.push_back(device.id);
+  }
   return ids;
+}
+
+std::vector<std::string> CustomResource::faults() const {
+  std::vector<std::string> faults;
+  for (const Device& device : devices) {
+    if (device.fault.empty()) continue;
+    std::string fault = device.id + ": " + device.fault;
+    if (std::ranges::count(faults, fault) == 0) faults.push_back(std::move(fault));
+  }
+  return faults;
 }
 
 const CustomResource* Inventory::find(std::string_view name) const {

@@ -3,12 +3,14 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "probes/base/text.h"
 #include "probes/cpu/cpu_set.h"
+#include "probes/machine.h"
 #include "slots/classad/ad.h"
 
 namespace startd::slots {
@@ -47,6 +49,9 @@ struct Device {
   std::string id;
   classad::Ad properties;  // with its Id
   CpuSet near;             // the CPUs local to it; empty if unknown
+  // Why no job can get it now. It keeps its place in its slot, so that the other slots stay as they are.
+  std::string fault;
+  std::optional<std::size_t> gpu;  // its place in Inventory::gpus, if it is known to be that one
 };
 
 // A resource is counted, or named: then `devices` has one entry for each unit of `quantity`.
@@ -61,12 +66,16 @@ struct CustomResource {
   bool is_named() const { return !devices.empty() || !offline.empty(); }
   // Finds offline devices too. Null if there is none.
   const Device* find(std::string_view id) const;
+  // Without those that have a fault.
   std::vector<std::string> device_ids() const;
+  // "GPU-0a1b2c3d: GPU is lost", for each with a fault.
+  std::vector<std::string> faults() const;
 };
 
 struct Inventory {
   std::vector<CustomResource> resources;  // sorted by name
   classad::Ad attributes;                 // for every slot's ad, such as DetectedGPUs
+  std::vector<probes::Gpu> gpus;          // all that the machine has, on offer or not
 
   const CustomResource* find(std::string_view name) const;
 };

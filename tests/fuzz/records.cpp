@@ -10,9 +10,11 @@
 #include "agent/job/transfer/worker_task.h"
 #include "agent/pool/wire/claim_id.h"
 #include "probes/base/files.h"
+#include "probes/gpu/kernel_files.h"
 #include "probes/probe.h"
 #include "slots/ads/slot_ad.h"
 #include "slots/config/load.h"
+#include "slots/policy/cron_output.h"
 #include "slots/policy/slot_state.h"
 #include "slots/sizing/inventory.h"
 #include "tests/fuzz/scratch.h"
@@ -80,10 +82,34 @@ void restore_claim(const Fields& fields) {
   must(policy::SlotState::from_fields(state->to_fields()));
 }
 
+// As each of the files in which the kernel tells of GPUs, and as what a monitor prints.
+void read_as_gpu_report(std::string_view input) {
+  const Scratch root;
+  for (const std::string file :
+       {"/proc/driver/nvidia/gpus/0/information", "/proc/driver/nvidia-caps/mig-minors", "/proc/devices",
+        "/sys/class/kfd/kfd/topology/nodes/1/properties",
+        "/sys/class/kfd/kfd/topology/nodes/1/mem_banks/0/properties"}) {
+    must(make_folder(root.path() + file.substr(0, file.rfind('/')), 0700));
+    must(replace_file(root.path() + file, input, 0600));
+  }
+  for (const probes::Gpu& card : probes::list_nvidia_cards(root.path()))
+    require(!card.nodes.empty(), "a card has a node");
+  (void)probes::list_amd_gpus(root.path());
+  require(probes::mig_nodes(0, 1, 0, root.path()).size() <= 2, "an instance has two nodes of its own");
+  slots::JobUse use;
+  std::vector<std::string> problems;
+  for (policy::CronAd& ad : policy::CronParser("").feed(input)) {
+    for (const slots::Metric& metric : policy::take_metrics(ad.attributes, {"SUM:A", "PEAK:A"}, problems))
+      use.add(metric);
+  }
+  (void)must(slots::JobUse::from_fields(use.to_fields())).attributes();
+}
+
 }  // namespace
 
 void fuzz_records(std::string_view input) {
   if (input.starts_with("startd")) return load_as_file(input);
+  if (input.starts_with("#gpu")) return read_as_gpu_report(input);
   std::map<std::string_view, Fields> parts;
   std::map<std::string_view, Fields> resources;
   while (!input.empty()) {

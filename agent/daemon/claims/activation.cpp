@@ -222,6 +222,7 @@ void Activation::on_status() {
 void Activation::on_usage(const guard::JobStatus& current) {
   status_ = course_.whole(current);
   owner_.job.update(shadow_update(*status_));
+  owner_.job.update(owner_.table.use().of_job(owner_.slot));
   const bool warns = current.oversubscribed && !std::exchange(seen_.oversubscribed, true);
   // An eviction may have waited for the first status of a restored job.
   const bool matters = warns || life_.stage == job::Life::Stage::restored;

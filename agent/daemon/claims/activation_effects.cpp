@@ -323,6 +323,7 @@ Result<job::JobPlan> Activation::make_plan() {
 classad::Ad Activation::latest_update() const {
   classad::Ad update = chirp_ ? chirp_->delayed_attributes() : classad::Ad();
   if (status() != nullptr) update.update(shadow_update(*status()));
+  update.update(owner_.table.use().of_job(owner_.slot));
   for (const char* name : {"PreExitBySignal", "PreExitCode", "PreExitSignal", "PostExitBySignal",
                            "PostExitCode", "PostExitSignal"}) {
     if (const classad::Expr* value = owner_.job.find(name)) update.set(name, *value);

@@ -54,6 +54,9 @@ class Claim final : public Tenant {
   std::string supervisor_id() const override { return activation_ ? activation_->supervisor_id() : ""; }
   const classad::Ad& job_ad() const override { return job_; }
   void publish(classad::Ad& slot_ad) const override;
+  const guard::JobStatus* job_status() const override {
+    return activation_ ? activation_->status() : nullptr;
+  }
   void follow_state() override;
   void assign_cpus(const guard::CpuAssignment& cpus) override;
   bool has_settled() const override { return !activation_ || activation_->has_settled(); }

@@ -254,6 +254,7 @@ class ContainerPlanner {
     docker.shared_memory_bytes = value_of(knobs_.shared_memory_bytes).integer().value_or(0);
     if (!slots::ids_of(facts_.allocation.devices, slots::kGpus).empty())
       docker.gpus = split(plan_.environment["NVIDIA_VISIBLE_DEVICES"]);
+    docker.gpu_nodes = plan_.gpu_nodes;
     docker.hostname = fmt::format("{}-{}-{}-{}", job_.string("Owner").value_or("job"),
                                   job_.integer("ClusterId").value_or(0), job_.integer("ProcId").value_or(0),
                                   facts_.slot.string("Machine").value_or(""))

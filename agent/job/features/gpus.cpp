@@ -1,4 +1,6 @@
-// Tells a job which GPUs and other devices are its own, and hides the rest from CUDA.
+// Tells a job which GPUs and other devices are its own. Its guard hides the other GPUs.
+#include "slots/sizing/gpus.h"
+
 #include "agent/job/features/feature.h"
 #include "slots/sizing/job_environment.h"
 
@@ -6,9 +8,21 @@ namespace startd::job::features {
 namespace {
 
 Support probe_gpus(const FeatureHost& host) {
-  return {[layout = host.node.layout](const JobFacts& facts, JobPlan& plan) -> Result<> {
-    for (auto& [name, value] : slots::device_environment(layout->inventory, facts.allocation.devices))
+  return {[layout = host.node.layout, hides = host.node.settings.jobs.hide_gpu_devices](
+              const JobFacts& facts, JobPlan& plan) -> Result<> {
+    const slots::DeviceIds& devices = facts.allocation.devices;
+    const bool hides_others =
+        hides && !devices.empty() && facts.slot.string("CpuEnforcement").value_or("").starts_with("cgroup");
+    for (auto& [name, value] : slots::device_environment(layout->inventory, devices, hides_others))
       plan.environment[name] = std::move(value);
+    plan.gpu_nodes = slots::gpu_node_paths(layout->inventory, devices);
+    // The site calls it CUDA1, and the driver does not say which that is.
+    if (!devices.empty() && slots::gpus_behind(layout->inventory, devices).empty()) {
+      for (const std::string& id : slots::ids_of(devices, slots::kGpus)) {
+        const std::optional<std::int64_t> number = parse_integer(id.starts_with("CUDA") ? id.substr(4) : id);
+        if (number) plan.gpu_nodes.push_back(fmt::format("/dev/nvidia{}", *number));
+      }
+    }
     return {};
   }};
 }

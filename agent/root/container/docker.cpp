@@ -13,7 +13,6 @@
 
 #include <algorithm>
 #include <climits>
-#include <set>
 
 #include "agent/guard/container_view.h"
 #include "agent/guard/docker_image_name.h"
@@ -73,21 +72,16 @@ Result<std::string> path_of(int fd) {
   return path.substr(0, size);
 }
 
-std::vector<std::string> nvidia_devices(const std::vector<std::string>& gpus) {
-  constexpr std::string_view kDriver = "/proc/driver/nvidia/gpus";
-  if (gpus.empty()) return {};
-  std::set<std::string> devices{"/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools"};
-  for (const std::string& gpu : gpus) {
-    if (const std::optional<std::int64_t> index = parse_integer(gpu))
-      devices.insert(fmt::format("/dev/nvidia{}", *index));
-    for (const std::string& card : list_folder(std::string(kDriver)).value_or({})) {
-      const std::string about = read_file(fmt::format("{}/{}/information", kDriver, card)).value_or("");
-      if (gpu.starts_with("GPU-") && about.find(gpu) != std::string::npos)
-        devices.insert(fmt::format("/dev/nvidia{}", guard::keyed_number(about, "Device Minor").value_or(-1)));
-    }
-  }
-  std::erase_if(devices, [](const std::string& device) { return access(device.c_str(), F_OK) != 0; });
-  return {devices.begin(), devices.end()};
+// The daemon names them, so they must be a GPU driver's and no way to any other.
+std::vector<std::string> gpu_nodes(std::vector<std::string> paths) {
+  std::erase_if(paths, [](const std::string& path) {
+    const bool is_gpu =
+        path.starts_with("/dev/nvidia") || path.starts_with("/dev/dri/") || path == "/dev/kfd";
+    struct stat info {};
+    return !is_gpu || path.find_first_of(".:") != std::string::npos || lstat(path.c_str(), &info) != 0 ||
+           !S_ISCHR(info.st_mode);
+  });
+  return paths;
 }
 
 class Docker final : public ContainerRuntime {
@@ -179,7 +173,7 @@ class Docker final : public ContainerRuntime {
 
   // With the job's own rights and mounts, which the engine knows nothing of.
   Result<> find_place() {
-    place_ = {container_name(job_.tag), {}, nvidia_devices(container_.docker.gpus)};
+    place_ = {container_name(job_.tag), {}, gpu_nodes(container_.docker.gpu_nodes)};
     if (job_.cgroup == nullptr) return no_cgroup();
     add_mount(Fd::copy_of(job_.sandbox.folder.get()), container_.view.sandbox.inside);
     for (const std::string& mount : TRY(present_scratch_mounts(job_)))

@@ -13,6 +13,7 @@
 namespace startd::daemon {
 
 struct FakeTenant final : Tenant {
+  const guard::JobStatus* job_status() const override { return nullptr; }
   bool is_local() const override { return false; }
   std::string supervisor_id() const override { return ""; }
   const classad::Ad& job_ad() const override { return job; }

@@ -30,6 +30,18 @@ TEST_CASE("a script's ads are read however its output is cut") {
   }
 }
 
+TEST_CASE("metrics leave the ad, and those that are no amounts are named") {
+  classad::Ad ad = CronParser("")
+                       .feed("UptimeASeconds = 3\nUptimeBPeakUsage = \"x\"\nUptimeCSeconds = 1\n-\n")[0]
+                       .attributes;
+  std::vector<std::string> problems;
+  const std::vector<slots::Metric> metrics = take_metrics(ad, {"sum:A", "PEAK:B", "PEAK:C"}, problems);
+  REQUIRE(metrics.size() == 1);
+  CHECK((metrics[0].resource == "A" && metrics[0].amount == 3 && !metrics[0].is_peak));
+  CHECK(problems == std::vector<std::string>{"UptimeBPeakUsage is not a number of 0 or more"});
+  CHECK((ad.size() == 1 && ad.contains("UptimeCSeconds")));
+}
+
 TEST_CASE("an ad goes to the slots that it selects") {
   CronParser parser("");
   CronResults results;

@@ -7,7 +7,7 @@
 
 #include "probes/base/text.h"
 #include "probes/cpu/benchmark.h"
-#include "probes/gpu/nvml.h"
+#include "probes/gpu/kernel_files.h"
 #include "probes/host/allowance.h"
 #include "probes/host/readings.h"
 #include "probes/probe.h"
@@ -207,7 +207,6 @@ TEST_CASE("a GPU's CPUs come from its PCI device") {
   root.write("sys/bus/pci/devices/0000:3b:00.0/local_cpulist", "0-1,8\n");
   CHECK(cpus_near_device("0000:3B:00.0", root.path()) == CpuSet{0, 1, 8});
   CHECK(cpus_near_device("0000:AF:00.0", root.path()).empty());
-  CHECK(must(read_nvml_gpus(root.path() + "/absent.so")).empty());
 }
 
 }  // namespace

@@ -65,6 +65,18 @@ TEST_CASE("a GPU's memory is not RAM") {
   CHECK(machine.memory_bytes == kGiB);
 }
 
+TEST_CASE("AMD's GPUs count once, however many of hwloc's back ends list them") {
+  const std::string_view card =
+      R"(<object type="PCIDev" pci_busid="0000:{}:00.0" pci_type="0380 [1002:740f] [1002:0c34] 02">)"
+      R"(<object type="OSDev" name="rsmi{}" osdev_type="1"><info name="RSMIVRAMSize" value="67108864"/></object>)"
+      R"(<object type="OSDev" name="opencl0d{}" osdev_type="5"><info name="OpenCLDeviceType" value="GPU"/>)"
+      R"(<info name="GPUVendor" value="Advanced Micro Devices, Inc."/></object></object>)";
+  const Machine machine = machine_of_xml(fmt::format(fmt::runtime(card), "c1", 0, 0) +
+                                         fmt::format(fmt::runtime(card), "c2", 1, 1));
+  REQUIRE(machine.gpus.size() == 2);
+  CHECK((machine.gpus[1].id == "GPU1" && machine.gpus[1].is_amd && machine.gpus[1].memory_mib == 65536));
+}
+
 TEST_CASE("without_cpus drops the groups that become empty and keeps the memory") {
   const Topology topology =
       without_cpus(must(load_topology("pack:2 numa:1 l3:1 core:2 pu:2")), {0, 4, 5, 6, 7});

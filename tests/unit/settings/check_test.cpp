@@ -90,7 +90,7 @@ TEST_CASE_METHOD(CheckedSite, "what has no effect is explained") {
       {"STARTD.DAEMON_SHUTDOWN = slot1_State == \"Owner\"", "STARTD_SLOT_ATTRS does not list it"},
       {"HIBERNATE = 3", "warning: HIBERNATE is not honoured"},
       {"SLOT2_CPU_AFFINITY = 1,2", "warning: SLOT2_CPU_AFFINITY is not honoured"},
-      {"use FEATURE : GPUs(-divide 2)", "has no option '-divide'"},
+      {"use FEATURE : GPUs(-divide 0)", "has no option '-divide 0'"},
       {"NUM_VIRTUAL_MACHINES = 2", "note: NUM_VIRTUAL_MACHINES is the old name of NUM_SLOTS"},
       {"STARTD_EXPRS = START", "note: STARTD_EXPRS is the old name of STARTD_ATTRS"},
       {"START = VirtualMachineID == 1", "write SlotID"},

@@ -143,6 +143,9 @@ TEST_CASE_METHOD(Site, "GPUs are searched for unless the site says what there is
   CHECK(settings("use FEATURE : GPUs(-extra)").hardware.detect_gpus);
   CHECK(settings("use FEATURE : GPUs").sizing.resources.at(0).inventory_command.empty());
   CHECK(settings("use FEATURE : GPUs").cron.jobs.empty());
+  CHECK(settings("GPU_MONITOR = /opt/watch\nuse FEATURE : GPUs").cron.jobs.at(0).metrics ==
+        StringList{"SUM:GPUs", "PEAK:GPUsMemory"});
+  CHECK(settings("").sizing.resources.at(0).discovery_program.empty());
   CHECK(settings("STARTD_DETECT_GPUS = false").sizing.resources.empty());
   CHECK(!settings("MACHINE_RESOURCE_NAMES = Licence").hardware.detect_gpus);
   CHECK(!settings("MACHINE_RESOURCE_INVENTORY_GPUs = /opt/find").hardware.detect_gpus);

@@ -85,16 +85,13 @@ TEST_CASE_METHOD(Site, "a restriction that we cannot apply turns away the jobs t
   }
 }
 
-TEST_CASE_METHOD(Site, "a restriction of one slot type, or of GPUs, leaves the other slots open") {
+TEST_CASE_METHOD(Site, "a restriction of one slot type leaves the other slots open") {
   for (const char* knob : {"NO_JOB_NETWORKING", "USE_PID_NAMESPACES"}) {
     const Settings site =
         settings(fmt::format("NUM_SLOTS_TYPE_1 = 1\nNUM_SLOTS_TYPE_2 = 1\nSLOT_TYPE_2.{} = true", knob));
     CHECK(may_start(site, "[A = 1]", "[SlotTypeID = 1]"));
     CHECK(!may_start(site, "[A = 1]", "[SlotTypeID = 2]"));
   }
-  const Settings site = settings("STARTER_HIDE_GPU_DEVICES = true");
-  CHECK(may_start(site, "[A = 1]", "[TotalGPUs = 0]"));
-  CHECK(!may_start(site, "[A = 1]", "[TotalGPUs = 2]"));
 }
 
 TEST_CASE_METHOD(Site, "the startd and the master each see their own knobs") {

@@ -9,6 +9,7 @@
 #include "slots/ads/slot_ad.h"
 #include "slots/classad/ad_text.h"
 #include "slots/config/load.h"
+#include "slots/sizing/gpus.h"
 #include "slots/sizing/inventory.h"
 #include "tests/unit/support.h"
 
@@ -60,8 +61,9 @@ struct TestNode {
                 .memory_mib = 16000,
                 .swap_kib = 16'000'000,
                 .volumes = {{settings.any_slot.execute, {"disk", 8'000'000}}}};
+    hardware.inventory.gpus = gpus;
     for (const config::MachineResource& resource : settings.sizing.resources) {
-      test::must(resource.quantity.empty() ? add_detected_gpus(hardware.inventory, resource, gpus)
+      test::must(resource.quantity.empty() ? add_detected_gpus(hardware.inventory, resource)
                                            : add_listed_resource(hardware.inventory, resource));
     }
   }

@@ -88,11 +88,12 @@ TEST_CASE("a job's environment names its devices and hides the others") {
   CHECK(environment_on(detected, {}) ==
         "CUDA_VISIBLE_DEVICES=10000 GPU_DEVICE_ORDINAL=10000 NVIDIA_VISIBLE_DEVICES=none "
         "_CONDOR_AssignedGPUs=10000");
-  CHECK(environment_on(TestNode(kTwoNodes), {}).empty());
+  CHECK(environment_on(TestNode(kTwoNodes), {}) == environment_on(detected, {}));
+  CHECK(environment_on(TestNode(kTwoNodes, {"MACHINE_RESOURCE_GPUs=2"}), {}).empty());
   CHECK(environment_on(TestNode(kTwoNodes, {"MACHINE_RESOURCE_GPUs=CUDA0 CUDA1"}), {{"GPUs", {"CUDA1"}}}) ==
         "CUDA_VISIBLE_DEVICES=1 GPU_DEVICE_ORDINAL=1 NVIDIA_VISIBLE_DEVICES=1 _CONDOR_AssignedGPUs=CUDA1");
-  const TestNode cards(
-      kTwoNodes, {"MACHINE_RESOURCE_Cards=c1 c2 x", "ENVIRONMENT_FOR_AssignedCards=A=|c(.)|/dev/$1|, B"});
+  const TestNode cards(kTwoNodes, {"STARTD_DETECT_GPUS=false", "MACHINE_RESOURCE_Cards=c1 c2 x",
+                                   "ENVIRONMENT_FOR_AssignedCards=A=|c(.)|/dev/$1|, B"});
   CHECK(environment_on(cards, {{"Cards", {"c2", "x"}}}) == "A=/dev/2,x B=c2,x _CONDOR_AssignedCards=c2,x");
 }
 

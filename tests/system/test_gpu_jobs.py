@@ -1,0 +1,164 @@
+"""Jobs on a node with stand-in GPUs: what they can open, what is measured, and GPUs that fail under them."""
+
+import json
+import signal
+
+import pytest
+
+from tests.support import wait_until
+from tests.system.gpu_rig import IDS, INSTANCES, NODE_OF, NODES, GpuRig
+from tests.system.local_daemon import serving, use_own_folders
+from tests.system.local_jobs import NOBODY
+
+ROOMY = "NUM_CPUS = 8\n"
+OTHER_DRIVERS = {name for name in NODES if name not in NODE_OF.values()}
+
+
+@pytest.fixture
+def rig(runner):
+    return GpuRig(runner.folder).attach(runner)
+
+
+@pytest.fixture
+def guarded(runner):
+    if not runner.has_cgroups():
+        pytest.skip("needs root and cgroups")
+    runner.config.write_text(ROOMY)
+
+
+def hold_gpus(runner, count, script, **options):
+    """Returns its GPUs, and the words of the line that the script prints."""
+    job = runner.hold("--gpus", count, script=f"echo $_CONDOR_AssignedGPUs; {script}; exec cat", **options)
+    return job.run.stdout.readline().strip(), job.run.stdout.readline().split()
+
+
+def slots(runner):
+    return json.loads(runner("status", "--json").stdout)
+
+
+def job_when(runner, attribute, condition=lambda value: True):
+    def found():
+        return [ad for ad in slots(runner) if attribute in ad and condition(ad[attribute])]
+
+    return wait_until(found, attribute, interval=0.3)[0]
+
+
+def test_a_job_can_open_only_its_own_gpus(runner, rig, guarded):
+    script = "export CUDA_VISIBLE_DEVICES=0,1,2; " + rig.make_nodes()
+    for count in 1, 2, 0:
+        own, openable = hold_gpus(runner, count, script)
+        assert set(openable) == {NODE_OF[gpu] for gpu in own.split(",") if count} | OTHER_DRIVERS
+    open_to_all = runner.run("-D", "STARTER_HIDE_GPU_DEVICES=false", "sh", "-c", script)
+    assert set(open_to_all.stdout.split()) == set(NODES)
+
+
+def test_so_can_a_users_job_under_the_daemon(runner, rig, guarded):
+    script = rig.make_nodes()
+    with serving(runner, ROOMY):
+        own, openable = hold_gpus(runner, 1, script, user=NOBODY, group=NOBODY, extra_groups=[])
+        assert set(openable) == {NODE_OF[own]} | OTHER_DRIVERS
+
+
+def test_a_job_can_open_only_its_own_mig_instance(runner, rig, guarded):
+    rig.set("2.divided")
+    rig.add_nvidia_files()
+    rig.enclose(runner)
+    script = rig.make_nodes()
+    seen = dict(hold_gpus(runner, 1, script) for _ in range(4))
+    shared = {"nvidiactl", "renderD128", "renderD129"}
+    assert {gpu: set(nodes) - shared for gpu, nodes in seen.items()} == {
+        IDS[0]: {"nvidia1"},
+        IDS[1]: {"nvidia2"},
+        INSTANCES[0]: {"nvidia0", "cap12", "cap13"},
+        INSTANCES[1]: {"nvidia0", "cap21", "cap22"},
+    }
+
+
+def test_gpus_that_a_script_lists_are_guarded_without_nvidias_libraries(runner, guarded):
+    rig = GpuRig(runner.folder, nvidia=False).attach(runner)
+    rig.add_nvidia_files()
+    rig.enclose(runner)
+    rig.set(
+        "inventory",
+        f'DetectedGPUs = "a"\na = [ id = "a"; DeviceUuid = "{IDS[2][4:]}-1111-2222-3333-444444444444" ]',
+    )
+    runner.config.write_text(f"MACHINE_RESOURCE_INVENTORY_GPUs = /bin/cat {rig.folder}/inventory\n")
+    assert set(hold_gpus(runner, 1, rig.make_nodes())[1]) == {"nvidia0"} | OTHER_DRIVERS
+
+
+def test_a_job_gets_its_own_amd_gpu_by_the_number_that_it_has_there(runner, guarded):
+    rig = GpuRig(runner.folder, nvidia=False).attach(runner)
+    rig.add_amd_files()
+    rig.enclose(runner)
+    script = f"echo $ROCR_VISIBLE_DEVICES $HIP_VISIBLE_DEVICES $({rig.make_nodes()} | grep -o 'renderD...')"
+    report = runner.report("--gpus", 2, "sleep", 1)
+    assert (report["GPUsAverageUsage"], report["GPUsMemoryUsage"]) == (0.5, 700) and report[
+        "GPUsEnergyUsage"
+    ] > 0
+    unguarded = runner.run("-D", "BASE_CGROUP=", "--gpus", 2, "sh", "-c", script).stdout.split()
+    assert unguarded[:2] == ["GPU-b0c0cb9338716a18,1", "0,1"]
+    seen = dict(hold_gpus(runner, 1, script) for _ in range(2))
+    assert seen == {"GPU0": ["0", "0", "renderD128"], "GPU1": ["0", "0", "renderD129"]}
+
+
+def test_use_is_measured_across_a_restart_and_an_idle_gpu_is_pointed_out(runner, rig, guarded):
+    for name, value in {
+        "1.busy": 60,
+        "1.memory": 2000,
+        "2.memory": 5,
+        "0.busy": 99,
+        "0.memory": 9999,
+    }.items():
+        rig.set(name, value)
+    knobs = ROOMY + "use FEATURE : GPUs\n"
+    with serving(runner, knobs) as first:
+        user = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+        job = runner.hold("--gpus", 2, "--report", "use.json", **user)
+        ad = job_when(runner, "AssignedGPUsIdle", lambda idle: idle == 1)
+        assert (ad["GPUsAverageUsage"], ad["GPUsMemoryUsage"]) == (0.6, 2000)
+        assert ad["GPUsEnergyUsage"] >= 1900
+        status, metrics = runner("status").stdout, runner("metrics").stdout
+        assert "2 of 3 GPUs claimed; 0.6 in use" in status and "1 job with an idle GPU" in status
+        assert (
+            'startd_agent_slot_used_gpus{slot="slot1_1"' in metrics and "gpu_energy_joules_total" in metrics
+        )
+        rig.set("1.memory", 100)
+        first.send_signal(signal.SIGTERM)
+        first.wait()
+    with serving(runner, knobs):
+        assert job_when(runner, "GPUsMemoryUsage")["GPUsMemoryUsage"] == 2000
+        job.run.stdin.close()
+        assert "left 1 of its 2 GPUs idle; request 1" in job.run.stderr.read()
+        [entry] = wait_until(lambda: json.loads(runner("history", "--json").stdout), "the history")
+    for ad in entry, json.loads((runner.folder / "use.json").read_text()):
+        assert (ad["GPUsAverageUsage"], ad["GPUsMemoryUsage"], ad["AssignedGPUsIdle"]) == (0.6, 2000, 1)
+
+
+@pytest.mark.parametrize("trouble", ["lost", "hangs"])
+def test_a_gpu_that_fails_under_a_job_goes_off_offer_and_its_neighbour_is_still_measured(
+    runner, rig, trouble
+):
+    with serving(runner, ROOMY + "GPU_DRIVER_TIMEOUT = 3\n"):
+        assert [hold_gpus(runner, 1, "echo")[0] for _ in range(2)] == IDS[1:]
+        rig.set(f"1.{trouble}")
+        assert job_when(runner, "OfflineGPUs")["OfflineGPUs"] == IDS[1]
+        assert f"OFFLINE: {IDS[1]}: " in runner("status").stdout
+        rig.set("2.memory", 77)
+        assert job_when(runner, "GPUsMemoryUsage", lambda mib: mib == 77)["AssignedGPUs"] == IDS[2]
+
+
+def test_idle_gpus_are_checked_and_come_back(runner, rig):
+    rig.set("0.lost")
+    with serving(runner, "GPU_CHECK_INTERVAL = 1\n"):
+        rig.set("1.fails_cuda")
+        assert "CUDA cannot start" in job_when(runner, "GPUs", lambda count: count == 1)["GPUsOfflineReason"]
+        assert runner.report("--gpus", 1, "true")["AssignedGPUs"] == IDS[2]
+        rig.clear("1.fails_cuda")
+        job_when(runner, "GPUs", lambda count: count == 2)
+        rig.clear("0.lost")
+        assert IDS[0] in job_when(runner, "GPUs", lambda count: count == 3)["AssignedGPUs"]
+
+
+def test_a_bad_metric_is_named(runner):
+    use_own_folders(runner, "use FEATURE : Monitor(Cards, Periodic, 5, /bin/true, SUM:Cards, MEAN:Cards)\n")
+    assert "'MEAN:Cards' is not SUM" in runner("config", "--check", status=None).stdout
