@@ -1,11 +1,8 @@
 #include "agent/daemon/setup.h"
 
-#include <future>
-#include <system_error>
-#include <thread>
-
 #include "agent/job/transfer/plugin_setup.h"
 #include "probes/base/log.h"
+#include "probes/base/time_limit.h"
 #include "slots/settings/check.h"
 
 namespace startd::daemon {
@@ -20,19 +17,12 @@ Stock take_stock(const probes::Machine& machine, const config::Settings& setting
   return {{node::measure_volumes(settings)}, node::take_inventory(machine, settings)};
 }
 
-// A thread that is late is left behind.
 Stock take_stock_within(std::chrono::seconds limit, const probes::Machine& machine,
                         const config::Settings& settings) {
-  std::packaged_task<Stock()> task([machine, settings] { return take_stock(machine, settings); });
-  std::future<Stock> stock = task.get_future();
-  try {
-    std::thread(std::move(task)).detach();
-  } catch (const std::system_error& error) {
-    return {{}, fail("cannot start a thread: {}", error.what())};
-  }
-  if (stock.wait_for(limit) == std::future_status::ready) return stock.get();
-  return {{},
-          fail("an inventory script, a GPU or the disk of EXECUTE has not answered in {} s", limit.count())};
+  Result<Stock> stock = call_within(
+      limit, [machine, settings] { return take_stock(machine, settings); },
+      fail("an inventory script, a GPU or the disk of EXECUTE has not answered in {} s", limit.count()));
+  return stock ? *std::move(stock) : Stock{{}, stock.error()};
 }
 
 // A script or a driver that fails for a moment must not cost the node devices that its jobs are using.

@@ -1,7 +1,6 @@
 #include "agent/guard/cgroup.h"
 
 #include <sys/eventfd.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,6 +12,7 @@
 #include "agent/guard/device_filter.h"
 #include "agent/guard/memory_protection.h"
 #include "probes/base/files.h"
+#include "probes/base/random_name.h"
 #include "probes/base/text.h"
 
 namespace startd::guard {
@@ -237,11 +237,9 @@ Result<> Cgroup::delegate(uid_t user, const Guard& guard) {
   TRY(put(folder, "cgroup.max.depth", kMostGroupLevels));
   TRY(put(folder, "cgroup.max.descendants", kMostGroups));
   // Jobs that share an account must not find each other's groups: hence a secret name in an unlisted folder.
-  std::uint64_t secret = 0;
-  if (getrandom(&secret, sizeof secret, 0) < 0 || chmod(folder.c_str(), 0711) != 0)
-    return fail_errno("cannot hide what is in the cgroup {}", folder);
+  if (chmod(folder.c_str(), 0711) != 0) return fail_errno("cannot hide what is in the cgroup {}", folder);
   // HTCondor as a pilot puts its jobs beside its own group, and others put them below.
-  for (const std::string& name : {fmt::format("{:016x}", secret), std::string("job")}) {
+  for (const std::string& name : {random_name(), std::string("job")}) {
     TRY(enable_controllers(folder));
     folder += "/" + name;
     TRY(make_group(folder));
@@ -270,6 +268,23 @@ Result<pid_t> Cgroup::fork_inside(const LastWords& refused) const {
     if (const Result<> entered = put(folder, "tasks", 0); !entered) exit_with(refused, entered.error());
   }
   return 0;
+}
+
+// A group that has enabled controllers for those below it takes no process.
+std::string Cgroup::open_group() const {
+  if (delegated_.empty() || trim(get(innermost(), "cgroup.subtree_control")).empty()) return innermost();
+  std::string beside = delegated_.front() + "/startd-guests";
+  (void)make_group(beside);
+  return beside;
+}
+
+Result<pid_t> Cgroup::fork_guest(const LastWords& refused) const {
+  if (!v2_) return fork_inside(refused);
+  return fork_into(0, TRY(open_at(AT_FDCWD, open_group(), O_RDONLY | O_DIRECTORY)).get(), refused);
+}
+
+Result<> Cgroup::attach_guest(pid_t pid) const {
+  return v2_ ? put(open_group(), "cgroup.procs", pid) : attach(pid);
 }
 
 Result<> Cgroup::attach(pid_t pid) const {

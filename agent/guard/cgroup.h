@@ -39,6 +39,9 @@ class Cgroup {
   // The child is in the group before it returns 0.
   Result<pid_t> fork_inside(const LastWords& refused) const;
   Result<> attach(pid_t pid) const;
+  // The same once the job has run, and may have divided its group.
+  Result<pid_t> fork_guest(const LastWords& refused) const;
+  Result<> attach_guest(pid_t pid) const;
   // Returns the CPUs that the kernel really gives, which are fewer if some are offline.
   Result<CpuSet> set_cpus(const CpuSet& cpus) const;
   // False if there is no freezer.
@@ -61,6 +64,7 @@ class Cgroup {
   Result<> limit_memory_v1(const Guard& guard);
   Result<> limit_the_rest(const Guard& guard);
   const std::string& innermost() const;
+  std::string open_group() const;
   bool has_hit_own_limit_v1() const;
   Overrun memory_overrun_v1() const;
   Overrun memory_overrun_v2() const;

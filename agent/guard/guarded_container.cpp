@@ -54,6 +54,23 @@ void GuardedJob::take_driver_report(ChannelMessage& report) {
   }
 }
 
+Result<Fd> GuardedJob::call_usher() {
+  if (!contained_->driver) return startd::fail("the job's container has ended");
+  auto [ours, theirs] = TRY(make_socket_pair());
+  std::vector<Fd> fds;
+  fds.push_back(std::move(theirs));
+  TRY(contained_->driver->send(Fields().add_flag("usher", true), std::move(fds)));
+  return std::move(ours);
+}
+
+// An engine goes on creating a container whose client was killed, and then nobody removes it. Without its
+// driver the container ends at once, so the client gets some time to see that through.
+bool GuardedJob::awaits_runtime() const {
+  constexpr double kLongestCreation = 20;
+  return contained_ && cgroup_ && contained_->is_launched && contained_->pid == 0 &&
+         monotonic_seconds() < contained_->killed_at + kLongestCreation && !descendants(spared_).empty();
+}
+
 // Once the driver has ended.
 int GuardedJob::contained_wait_status() {
   read_start_reports();

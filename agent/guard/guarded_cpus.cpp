@@ -31,10 +31,12 @@ CpuSet GuardedJob::translate(const CpuSet& named, const CpuSet& slot) {
 }
 
 void GuardedJob::answer_affinity_call() {
-  if (!listener_) return;
-  const Result<> answered = listener_->answer(has_cpuset() ? std::nullopt : std::optional(wanted_cpus()),
+  for (AffinityListener& listener : listeners_) {
+    const Result<> answered = listener.answer(has_cpuset() ? std::nullopt : std::optional(wanted_cpus()),
                                               std::bind_front(&GuardedJob::translate, this));
-  if (!answered) add_note(status_, answered.error().message);
+    if (!answered) add_note(status_, answered.error().message);
+  }
+  std::erase_if(listeners_, [](const AffinityListener& listener) { return listener.fd() < 0; });
 }
 
 // With neither cpuset nor filter, the kernel gives a thread whatever CPUs it asks for.

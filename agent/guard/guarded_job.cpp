@@ -105,7 +105,9 @@ Result<pid_t> GuardedJob::fork_paused(const BecomeJob& become) {
     report_failure(parent,
                    {StartStep::confine, {"the job cannot enter its cgroup: " + why.message, why.code}});
   };
-  const pid_t pid = TRY(cgroup_ ? cgroup_->fork_inside(refused) : fork_into(0));
+  const pid_t pid = TRY(!cgroup_         ? fork_into(0)
+                        : inherited_cpu_ ? cgroup_->fork_guest(refused)
+                                         : cgroup_->fork_inside(refused));
   if (pid == 0) {
     ours.reset();
     run_child(std::move(parent), become);
@@ -187,7 +189,7 @@ void GuardedJob::take_report(ChannelMessage& report) {
     fail({static_cast<StartStep>(fields.integer("step").value_or(0)),
           {fields.text("message"), static_cast<int>(fields.integer("errno").value_or(0))}});
   } else if (fields.has("listener") && report.fds.size() == 1) {
-    listener_.emplace(std::move(report.fds.front()));
+    listeners_.emplace_back(std::move(report.fds.front()));
   } else if (fields.has("unfiltered")) {
     add_note(status_, "the job cannot be moved: " + fields.text("unfiltered"));
     status_.movable = false;
@@ -222,7 +224,8 @@ void GuardedJob::set_suspended(bool suspended) {
 }
 
 void GuardedJob::kill() {
-  if (ending_) return;
+  if (std::exchange(survivors_, Survivors::none) == Survivors::none && ending_) return;
+  if (contained_) contained_->killed_at = monotonic_seconds();
   ending_ = true;
   deadline_ = 0;
 }
@@ -232,9 +235,13 @@ std::vector<pid_t> GuardedJob::processes() const {
 }
 
 CpuTime GuardedJob::cpu_time() const {
-  if (const std::optional<CpuTime> counted = cgroup_ ? cgroup_->cpu_time() : std::nullopt) return *counted;
-  const CpuTime living = pid_ == 0 ? CpuTime() : cpu_time_of(processes());
-  return {reaped_cpu_.user + living.user, reaped_cpu_.system + living.system};
+  std::optional<CpuTime> counted = cgroup_ ? cgroup_->cpu_time() : std::nullopt;
+  if (!counted) {
+    const CpuTime living = pid_ == 0 && !has_survivors_ ? CpuTime() : cpu_time_of(processes());
+    counted = {reaped_cpu_.user + living.user, reaped_cpu_.system + living.system};
+  }
+  const CpuTime before = inherited_cpu_.value_or(CpuTime());
+  return {counted->user - before.user, counted->system - before.system};
 }
 
 std::int64_t GuardedJob::measure_memory(const std::vector<pid_t>& processes) {
@@ -265,6 +272,8 @@ void GuardedJob::sample() {
     const std::vector<pid_t> threads = cgroup_ ? cgroup_->threads() : threads_of(members);
     if (!cgroup_ && guard_.pin) bring_back_strays(threads);
     sample.runnable_threads = count_runnable(threads);
+    // The threads of a runtime that is starting are not the job's.
+    if (contained_ && starting_) sample.runnable_threads = std::min(sample.runnable_threads, 1);
     sample.threads = static_cast<int>(threads.size());
     sample.processes = static_cast<int>(members.size());
     sample.memory_bytes = measure_memory(members);
@@ -311,16 +320,17 @@ void GuardedJob::end_for(Overrun overrun) {
 }
 
 std::vector<pollfd> GuardedJob::watched() const {
-  if (over()) return {};
+  if (!has_processes()) return {};
   const std::optional<Channel>& child = starting_ || !contained_ ? starting_ : contained_->driver;
-  return {{child ? child->fd() : -1, POLLIN, 0},
-          {listener_ ? listener_->fd() : -1, POLLIN, 0},
-          {cgroup_ && !ending_ ? cgroup_->alarm_fd() : -1, POLLIN, 0},
-          {pid_ != 0 ? adopted_.get() : -1, POLLIN, 0}};
+  std::vector<pollfd> fds = {{child ? child->fd() : -1, POLLIN, 0},
+                             {cgroup_ && !ending_ ? cgroup_->alarm_fd() : -1, POLLIN, 0},
+                             {pid_ != 0 ? adopted_.get() : -1, POLLIN, 0}};
+  for (const AffinityListener& listener : listeners_) fds.push_back({listener.fd(), POLLIN, 0});
+  return fds;
 }
 
 void GuardedJob::child_ended(const EndedChild& child) {
-  if (over()) return;
+  if (!has_processes()) return;
   const pid_t pid = child.pid;
   const rusage& usage = child.usage;
   reaped_cpu_.user += to_seconds(usage.ru_utime);
@@ -340,13 +350,18 @@ void GuardedJob::child_ended(const EndedChild& child) {
                                                                             : Overrun::shortage);
   }
   read_start_reports();
-  kill();
+  ending_ ? kill() : choose_survivors(wait_status);
 }
 
 // False if none is left. A job that runs as root can leave its cgroup, but stays our descendant.
 bool GuardedJob::kill_processes() const {
+  if (survivors_ != Survivors::none) return kill_all_but_survivors();
   const bool in_cgroup = cgroup_ && cgroup_->kill();
   if (!has_children()) return in_cgroup;
+  if (awaits_runtime()) {
+    if (pid_ != 0) ::kill(pid_, SIGKILL);
+    return true;
+  }
   const std::vector<pid_t> below = descendants(spared_);
   for (const pid_t pid : below) ::kill(pid, SIGKILL);
   // The lists of children can miss a process that is changing its parent, but wait() cannot.
@@ -354,7 +369,7 @@ bool GuardedJob::kill_processes() const {
 }
 
 bool GuardedJob::advance() {
-  if (over()) return false;
+  if (!has_processes()) return false;
   const auto summary = [this] {
     return std::tuple(status_.phase, status_.oversubscribed, status_.notes.size());
   };
@@ -373,7 +388,9 @@ bool GuardedJob::advance() {
       deadline_ = monotonic_seconds() + ending_pause_;
       ending_pause_ = std::min(ending_pause_ * 2, kLongestEndingPause);
     } else {
-      conclude();
+      has_survivors_ = survivors_ != Survivors::none && !processes().empty();
+      deadline_ = HUGE_VAL;
+      if (!over()) conclude();
     }
   }
   return summary() != before;
@@ -397,14 +414,14 @@ void GuardedJob::conclude() {
   if (contained_ && status_.overrun != Overrun::none) failure_.reset();
   if (started_at_ > 0) meter_.finish(monotonic_seconds() - started_at_, cpu_time(), unsampled_peak());
   publish_usage();
-  listener_.reset();
+  if (!has_survivors_) listeners_.clear();
   status_.exit_time = seconds_since_1970();
   status_.phase = failure_ ? Phase::failed : Phase::exited;
   if (failure_) {
     status_.failed_step = failure_->step;
     status_.failure = failure_->error;
   }
-  deadline_ = HUGE_VAL;
+  if (!has_survivors_) deadline_ = HUGE_VAL;
 }
 
 }  // namespace startd::guard

@@ -35,7 +35,7 @@ using BecomeJob = std::function<StartFailure(const Environment& variables, int r
 // Runs in a child outside the job's cgroup, which is null if there is none, and starts the job in a
 // container. On `parent` it reports "launched" once it has the image, "listener" or "unfiltered" as any job
 // does, "started" with the job's process, and "ended" with its wait status. It returns only after a failure,
-// which may come at any time.
+// which may come at any time. Once the job has started, it is sent a socket for each usher.
 using DriveJob =
     std::function<StartFailure(const Environment& variables, const Cgroup* cgroup, Channel& parent)>;
 
@@ -47,12 +47,26 @@ std::vector<char*> exec_array(const std::vector<std::string>& strings);
 
 class GuardedJob {
  public:
+  // What the next program of a job takes over with the processes that have outlived the last one.
+  struct Legacy {
+    Enforcement enforcement;
+    std::string tag;
+    std::optional<Cgroup> cgroup;
+    std::vector<AffinityListener> listeners;
+    std::vector<pid_t> elders;
+    CpuTime reaped_cpu;
+    CpuTime cpu;
+  };
+
   // Keeps `status` up to date, apart from what concerns account and sandbox.
   GuardedJob(Guard guard, JobStatus& status);
 
   // The steps of a start, in this order. After a failure, call fail().
   Result<> make_cgroup(const CgroupBase& base, const std::string& tag);
   Result<> delegate_cgroup(uid_t user) { return cgroup_ ? cgroup_->delegate(user, guard_) : Result<>(); }
+  // In place of these two.
+  void inherit(Legacy legacy);
+  void let_survive(const Survival& survival) { survival_ = survival; }
   // Needs a mount namespace. Mounts `view` if it is empty, and uses it from then on. A failure is only noted.
   void hide_other_cpus(std::optional<CpuView>& view, std::string_view cached_cpuinfo);
   bool wants_hidden_cpus() const { return guard_.pin && guard_.hide_other_cpus; }
@@ -77,8 +91,11 @@ class GuardedJob {
   void sample();
   void spare(pid_t helper) { spared_ = helper; }
   // A further process, which counts as the job's and ends with it.
-  Result<pid_t> fork_guest() const { return cgroup_ ? cgroup_->fork_inside({}) : fork_into(0); }
-  pid_t main_pid() const { return pid_; }
+  Result<pid_t> fork_guest() const { return cgroup_ ? cgroup_->fork_guest({}) : fork_into(0); }
+  pid_t main_pid() const { return contained_ && pid_ != 0 ? contained_->pid : pid_; }
+  bool is_contained() const { return contained_.has_value(); }
+  // Has a guest started in its container, which takes visitors there. Gives a socket to that.
+  Result<Fd> call_usher();
 
   std::vector<pollfd> watched() const;
   double deadline() const { return deadline_; }
@@ -86,8 +103,12 @@ class GuardedJob {
   // True if more than the usage has changed.
   bool advance();
 
-  // No process of it is left. Its cgroup is, and is the owner's to remove.
+  // No process of it is left but survivors. Its cgroup is, and is the owner's to remove.
   bool over() const { return status_.phase == Phase::exited || status_.phase == Phase::failed; }
+  // Also when it is over. kill() ends survivors too.
+  bool has_processes() const { return !over() || has_survivors_; }
+  // Once it is over, in place of removing its cgroup. Nothing if it has no survivors.
+  std::optional<Legacy> bequeath();
   const CpuAssignment& cpus() const { return guard_.cpus; }
 
  private:
@@ -113,6 +134,9 @@ class GuardedJob {
   void look_for_shortage(double now);
   void end_for(Overrun overrun);
   bool kill_processes() const;
+  void choose_survivors(int wait_status);
+  bool kill_all_but_survivors() const;
+  bool awaits_runtime() const;
   void conclude();
 
   Guard guard_;
@@ -120,7 +144,7 @@ class GuardedJob {
   std::string tag_;
   std::optional<Cgroup> cgroup_;
   CpuView* view_ = nullptr;
-  std::optional<AffinityListener> listener_;
+  std::vector<AffinityListener> listeners_;  // also those of survivors
   CpuAliases aliases_;
   bool handed_over_ = false;
   bool may_disable_setuid_ = false;
@@ -133,6 +157,7 @@ class GuardedJob {
     pid_t pid = 0;
     Fd process;
     std::optional<int> wait_status;
+    double killed_at = 0;
   };
   std::optional<Contained> contained_;
   Fd adopted_;
@@ -144,6 +169,12 @@ class GuardedJob {
   double started_at_ = 0;
   double deadline_;
   double ending_pause_ = 0.001;
+
+  Survival survival_;
+  enum class Survivors { none, elders, all } survivors_ = Survivors::none;
+  bool has_survivors_ = false;
+  std::vector<pid_t> elders_;
+  std::optional<CpuTime> inherited_cpu_;
 
   UsageMeter meter_;
   std::optional<ShortageWitness> witness_;  // where no cgroup counts the job's memory

@@ -8,11 +8,9 @@
 
 #include <cerrno>
 #include <chrono>
-#include <future>
-#include <system_error>
-#include <thread>
 
 #include "probes/base/files.h"
+#include "probes/base/time_limit.h"
 
 namespace startd::guard {
 namespace {
@@ -44,20 +42,8 @@ Result<std::string> read_however_long(pid_t thread, std::uint64_t address, std::
 }  // namespace
 
 Result<std::string> read_job_memory(pid_t thread, std::uint64_t address, std::size_t size) {
-  std::packaged_task<Result<std::string>()> task([=] { return read_however_long(thread, address, size); });
-  std::future<Result<std::string>> bytes = task.get_future();
-  std::thread reader;
-  try {
-    reader = std::thread(std::move(task));
-  } catch (const std::system_error& error) {
-    return system_error(error.code().value(), "cannot start a thread");
-  }
-  if (bytes.wait_for(kLongestRead) == std::future_status::timeout) {
-    reader.detach();
-    return system_error(ETIMEDOUT, "cannot read the job's memory");
-  }
-  reader.join();
-  return bytes.get();
+  const auto read = [=] { return read_however_long(thread, address, size); };
+  return TRY(call_within(kLongestRead, read, system_error(ETIMEDOUT, "cannot read the job's memory")));
 }
 
 }  // namespace startd::guard

@@ -75,6 +75,9 @@ constexpr auto kSpecFields = [](auto& spec, auto& field) {
   field("core_limit", spec.core_limit_bytes);
   field("stack_limit", spec.stack_limit_bytes);
   field("address_space", spec.address_space_bytes);
+  field("all_survive", spec.survival.of_all);
+  field("all_survive_at", spec.survival.of_all_at_status);
+  field("elders_survive", spec.survival.of_elders);
   field("argument", spec.arguments);
   field("variable", spec.environment);
   field.nested("container", spec.container, kContainerFields);

@@ -45,6 +45,15 @@ struct Guard {
 // For a resource limit of a job: as high as the supervisor's hard limit.
 constexpr std::int64_t kNoLimit = -1;
 
+// Which processes outlive a program of a job, for the next one to find. By default none does.
+struct Survival {
+  bool of_all = false;                           // these become the elders
+  std::optional<std::int64_t> of_all_at_status;  // the program's wait status
+  bool of_elders = false;                        // and their descendants
+
+  bool operator==(const Survival&) const = default;
+};
+
 struct JobSpec {
   // A job starts once for each number. A higher one starts it again in the same sandbox after it exited.
   int attempt = 1;
@@ -62,6 +71,7 @@ struct JobSpec {
   std::optional<std::int64_t> core_limit_bytes;
   std::optional<std::int64_t> stack_limit_bytes;
   std::optional<std::int64_t> address_space_bytes;  // a hard limit
+  Survival survival;
   Guard guard;
   std::optional<ContainerSpec> container;
 };

@@ -131,8 +131,10 @@ class Transition {
   }
 
   void regain_shadow() {
-    if (life_.shadow == Life::Shadow::gone || !life_.was_started) return;
-    life_.shadow = Life::Shadow::present;
+    if (life_.shadow == Life::Shadow::gone) return;
+    const bool was_awaited = std::exchange(life_.shadow, Life::Shadow::present) == Life::Shadow::awaited;
+    if (was_awaited && life_.waits_for_its_time()) effects_.push_back(Effect::await_start_time);
+    if (!life_.was_started) return;
     life_.output_is_sent = false;  // the new shadow may not know where the files went
     if (life_.stage == Stage::running || life_.stage == Stage::resting || life_.has_exited)
       effects_.push_back(Effect::announce_start);
@@ -195,6 +197,10 @@ Life restored_life(Fate fate) {
           .shadow = Life::Shadow::awaited,
           .fate = std::move(fate),
           .was_started = true};
+}
+
+Life restored_deferral() {
+  return {.stage = Stage::fetching, .shadow = Life::Shadow::awaited, .is_deferred = true};
 }
 
 std::vector<Effect> effects_of_restoring(const Life& life) {

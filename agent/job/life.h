@@ -53,10 +53,15 @@ struct Life {
   }
   // A daemon that starts now would have something to take over.
   bool is_worth_storing() const { return was_started && stage != Stage::over && shadow != Shadow::gone; }
+  // Such a daemon would take this over too, but only with the connection to its shadow.
+  bool waits_for_its_time() const {
+    return is_deferred && (stage == Stage::fetching || stage == Stage::placing);
+  }
 
   Stage stage = Stage::preparing;
   Shadow shadow = Shadow::present;
   Fate fate = {.may_reconnect = true};
+  bool is_deferred = false;   // it has had to wait, with its input, for its DeferralTime
   bool was_started = false;   // its supervisor was told to start it
   bool is_suspended = false;  // as far as the shadow knows
   bool has_exited = false;    // and so has a wait status
@@ -104,12 +109,13 @@ struct Event {
 };
 
 enum class Effect {
-  fetch_input,    // answered by input_done or failed
-  await_cpus,     // placed
-  start,          // stores the record first; seen_running, exited or not_started
-  rest,           // rested or failed
-  run_exit_hook,  // closed
-  flush_streams,  // flushed or failed
+  fetch_input,       // answered by input_done or failed
+  await_start_time,  // likewise
+  await_cpus,        // placed
+  start,             // stores the record first; seen_running, exited or not_started
+  rest,              // rested or failed
+  run_exit_hook,     // closed
+  flush_streams,     // flushed or failed
   announce_start,
   announce_resumption,
   announce_exit,
@@ -129,6 +135,7 @@ enum class Effect {
 std::vector<Effect> advance(Life& life, const Event& event);
 // `fate` is from the record.
 Life restored_life(Fate fate);
+Life restored_deferral();
 // What the last daemon may have stored, and then not lived to do.
 std::vector<Effect> effects_of_restoring(const Life& life);
 

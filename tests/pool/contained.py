@@ -1,15 +1,19 @@
 """What holds for a job in any container. Each runtime's test file runs these with a Rig of its own."""
 
+import contextlib
 import os
 import signal
+import subprocess
+import termios
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
-from tests.pool import condor, faults, runtimes
+from tests.pool import condor, faults, running, runtimes
 from tests.pool.harness import Pool
 from tests.pool.node import Node
+from tests.pool.running import ssh
 from tests.pool.test_claims import cause_a_move
 from tests.support import wait_until
 
@@ -54,6 +58,47 @@ class Rig:
             return found or inits or (self.engine and self.engine.containers())
 
         faults.wait_for_none(leftovers, "leftovers")
+
+
+def ssh_knobs():
+    """With HTCondor's own template, which accepts any variable."""
+    template = f"{os.environ['POOL_ROOT']}/usr/lib/condor/condor_ssh_to_job_sshd_config_template"
+    return running.ssh_knobs() | running.visit_knobs() | {"SSH_TO_JOB_SSHD_CONFIG_TEMPLATE": template}
+
+
+def ssh_with(flags):
+    return {"_condor_SSH_TO_JOB_SSH_CMD": running.ssh_command(flags)}
+
+
+class Terminal(contextlib.ExitStack):
+    """condor_ssh_to_job as a person uses it, from BusyBox's prompt on."""
+
+    def __init__(self, job):
+        super().__init__()
+        self.master, slave = os.openpty()
+        self.callback(os.close, self.master)
+        os.set_blocking(self.master, False)
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), slave)
+        command = ["as-submitter", "condor_ssh_to_job", job.id]
+        self.tool = subprocess.Popen(command, start_new_session=True, **streams)
+        self.callback(self.tool.terminate)
+        os.close(slave)
+        self.type("", until="\x1b[6n")
+
+    def type(self, keys, until=""):
+        os.write(self.master, keys.encode())
+        shown = bytearray()
+
+        def is_shown():
+            with contextlib.suppress(OSError):
+                shown.extend(os.read(self.master, 65536))
+            return until.encode() in shown
+
+        wait_until(is_shown, f"{until!r} on the terminal")
+
+    def resize(self, rows, columns):
+        termios.tcsetwinsize(self.master, (rows, columns))
+        os.killpg(self.tool.pid, signal.SIGWINCH)
 
 
 def shared_folder(pool):
@@ -101,6 +146,82 @@ class AnyContainer:
             checkpoint_exit_code=85,
         )
         assert job.succeeds() == f"pre {rig.name}\n{rig.name}\n" * 2
+
+    @pytest.mark.parametrize("as_owner", [True, False])
+    def test_a_visitor_is_inside_the_container_and_ends_with_it(self, rig, as_owner):
+        context = """(cat /etc/image /proc/self/cgroup; id -u; pwd; echo "$A $FROM_IMAGE"; ulimit -c
+            for name in /proc/self/ns/*; do readlink $name; done
+            grep -E '^(Cpus_all|Cap|NoNew)' /proc/self/status)"""
+        job = rig.start_waiting(
+            f"{context} >context",
+            run_as_owner=as_owner,
+            container_target_dir="/srv",
+            environment="\"A='it''s $HOME'\"",
+        )
+        inside = ssh(job, f"{context} | diff context - && cat && echo oops >&2 && exit 7", input="piped")
+        assert (inside.stdout, inside.returncode) == ("piped", 7), inside.stderr
+        assert "oops" in inside.stderr
+        typed = "echo on $(tty) $TERM; seq 20000 </dev/tty; exit 3\n"
+        shell = ssh(job, input=typed, env=ssh_with("-tt") | {"TERM": "vt100"})
+        assert "on /dev/pts/0 vt100" in shell.stdout and "\n20000" in shell.stdout, shell.stderr
+        assert shell.returncode == 3 and "job control" not in shell.stdout
+        last = ssh(job, f"echo in; touch /shared/{job.gate.name}; sleep 600")
+        assert (last.stdout, last.returncode) == ("in\n", 255)
+        job.succeeds()
+        rig.assert_nothing_is_left()
+
+    def test_a_visitors_terminal_has_its_size_and_its_keys(self, rig):
+        job = rig.start_waiting()
+        ssh(job, "true")
+        with Terminal(job) as shell:
+            shell.resize(33, 99)
+            shell.type("(while sleep 0.1; do stty size; done)\n", until="33 99")
+            shell.type("\x03", until="\x1b[6n")
+            shell.type("exit 4\n", until="closed")
+            assert shell.tool.wait(60) == 4
+        job.gate.touch()
+        job.succeeds()
+
+    def test_a_visitor_gets_nothing_outside_the_container(self, rig):
+        """As nobody, whose home is the sandbox."""
+        outside = shared_folder(rig.pool)
+        files = f"mkdir .ssh; echo 'touch {outside}/rc' | tee .bashrc >.ssh/rc; echo A=1 >.ssh/environment"
+        job = rig.start_waiting(files, run_as_owner=False)
+        flags = f"-oSetEnv=SENT=1 -R{outside}/socket:localhost:1"
+        seen = ssh(job, "echo $SENT$A; find .condor_ssh_to_job_*", env=ssh_with(flags))
+        assert seen.stdout == "\n.condor_ssh_to_job_1\n", seen.stderr
+        assert "forwarding failed" in seen.stderr
+        assert "subsystem request failed" in ssh(job, "sftp", env=ssh_with("-s")).stderr
+        assert [path.name for path in outside.iterdir()] == ["file"]
+        job.gate.touch()
+        job.succeeds()
+
+    def test_an_interactive_job(self, rig):
+        commands = "".join(f"{name} = {value}\n" for name, value in rig.commands.items())
+        commands += "request_memory = 256\ntransfer_executable = false\nshould_transfer_files = yes"
+        assert f"\n{rig.name}\n" in running.interact(rig.pool, rig.node, commands, "cat /etc/image\n")
+
+    def test_a_session_outlasts_a_crash_and_leaves_nothing_after_a_checkpoint(self, rig):
+        job = rig.start_waiting(
+            "[ ! -e saved ] || { ls -a | grep -c ssh; exit 0; }",
+            "touch saved; exit 85",
+            checkpoint_exit_code=85,
+        )
+        ssh(job, "true")
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        command = ["as-submitter", "condor_ssh_to_job", job.id, "cat /etc/image -"]
+        with subprocess.Popen(command, **pipes) as shell:
+            assert shell.stdout.readline() == f"{rig.name}\n"
+            with faults.daemon_killed(rig.node):
+                pass
+            rig.node.wait_for_log(f"job {job.id}: taken over")
+            print("still here", file=shell.stdin, flush=True)
+            assert shell.stdout.readline() == "still here\n"
+            assert ssh(job, "cat /etc/image").stdout == f"{rig.name}\n"
+            job.gate.touch()
+            assert job.succeeds() == "0\n"
+        rig.assert_nothing_is_left()
+        runtimes.wait_for_runtime(rig.node, "HasDockerURL")
 
     def test_the_guard_holds_inside(self, rig):
         script = """echo $AGENT_CPU_LIST; awk '/Cpus_allowed_list/ { print $2 }' /proc/self/status
@@ -193,12 +314,16 @@ class AnyContainer:
     @pytest.mark.parametrize("victim", ["supervisor", "container"])
     def test_a_job_that_is_lost_runs_again_and_leaves_nothing(self, rig, victim):
         job = rig.start_waiting(last="echo done")
+        ssh(job, "true")
+        shell = Terminal(job)
         parents = {pid: parent for pid, parent, _ in condor.processes()}
         for pid in (
             faults.job_processes(rig.node, "startd-job") if victim == "supervisor" else [parents[job.pid]]
         ):
             faults.kill(pid)
         wait_until(lambda: not Path(f"/proc/{job.pid}").exists(), "the job to end")
+        with shell:
+            shell.type("", until="closed")
         job.gate.touch()
         assert job.succeeds(180) == "done\n"
         assert len(job.events("Execute")) == 2

@@ -1,6 +1,7 @@
 """What the tests of running jobs share: Chirp's clients, OpenSSH, a site's hooks, and jobs that wait."""
 
 import os
+import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -26,6 +27,8 @@ case $(value Wish) in
   hang) sleep 600 ;;
   rubbish) head -c 2000 /dev/urandom | tr -d =; printf '\nArguments = "despite rubbish"\n' ;;
   flood) yes ;;
+  serve) setsid sh -c 'echo $$ >server; exec sleep 600' >/dev/null &
+    until [ -s server ]; do sleep 0.1; done ;;
   *) echo "Arguments = \"$(value Early) $1 $(id -un)\"" ;;
 esac
 """,
@@ -35,6 +38,9 @@ folder=$(sed -n 's/^Shared = "\(.*\)"/\1/p'); [ -z "$folder" ] || echo >>"$folde
     "EXIT": r"""#!/bin/sh
 ad=$(cat); folder=$(echo "$ad" | sed -n 's/^Shared = "\(.*\)"/\1/p')
 [ -z "$folder" ] || echo "$1 $(echo "$ad" | grep '^ExitCode')" >>"$folder/exits"
+if echo "$ad" | grep -q '^Wish = "linger"'; then
+  until [ -e "$folder/last" ]; do sleep 0.1; done; ls job.sh >>"$folder/exits"
+fi
 """,
 }
 
@@ -76,6 +82,24 @@ def ssh_knobs():
 def visit_knobs():
     """The schedd of 25.14 asks for an owner's session without the claim's, and has to authenticate."""
     return {"SEC_TOKEN_POOL_SIGNING_KEY_FILE": os.environ["POOL_SIGNING_KEY"], "TRUST_DOMAIN": "localhost"}
+
+
+def ssh(job, *command, user="submitter", **options):
+    def attempt():
+        result = condor.tool("condor_ssh_to_job", job.id, *command, user=user, check=False, **options)
+        return "-auto-retry" not in result.stderr and result
+
+    return wait_until(attempt, "the job to be ready for visitors", interval=0.5)
+
+
+def interact(pool, on, commands, typed):
+    """Gives the output of an interactive job, once that has ended with its shell."""
+    place = f'requirements = TestNode == "{getattr(on, "name", on)}"\nMy.SubmittedBy = "{pool.name}"'
+    folder = pool.new_folder({"job.sub": f"executable = /bin/true\n{commands}\n{place}\nqueue\n"})
+    session = pool.tool("condor_submit", "-i", "job.sub", user="submitter", cwd=folder, input=typed)
+    cluster = re.search(r"to cluster (\d+)", session.stdout)[1]
+    wait_until(lambda: not pool.schedd.queue(cluster), "the job to end with its shell", interval=0.5)
+    return session.stdout
 
 
 def configure_htcondor(**knobs):

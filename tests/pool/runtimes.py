@@ -252,7 +252,8 @@ def htcondor_master():
     root = Path(os.environ["POOL_ROOT"])
     script = (
         f"mount --bind {TOP} {new_folder(root / TOP.relative_to('/'))}; cd {root}; pivot_root . mnt; "
-        "export PATH=/usr/sbin:/usr/bin; hash -r; cd /; umount -l /mnt; exec condor_master -f"
+        "export PATH=/usr/sbin:/usr/bin; hash -r; cd /; umount -l /mnt; "
+        "mount -t devpts -o newinstance,gid=5,mode=620 pts /dev/pts; exec condor_master -f"
     )
     return ["unshare", "--mount", "sh", "-ec", script]
 

@@ -5,7 +5,8 @@ import signal
 
 import pytest
 
-from tests.pool import contained, faults, runtimes
+from tests.pool import contained, faults, running, runtimes
+from tests.pool.running import ssh
 from tests.pool.runtimes import REGISTRY, image
 from tests.support import wait_until
 
@@ -30,6 +31,7 @@ def rig(module_pool):
         module_pool,
         SINGULARITY_BIND_EXPR=f'"{shared}:/shared, /missing"',
         FILESYSTEM_DOMAIN="submit.localhost",
+        **contained.ssh_knobs(),
     )
     return contained.Rig(module_pool, node, shared, in_place(image("one.sif")), "one")
 
@@ -90,6 +92,35 @@ def test_a_start_that_is_under_way_outlasts_a_restart(rig):
     runtimes.wait_for_runtime(rig.node, "HasSIF")
 
 
+def test_the_threads_of_a_start_are_not_the_jobs(rig):
+    tree = runtimes.make_tree("busy-start")
+    script = runtimes.new_folder(tree / ".singularity.d/env") / "50-busy.sh"
+    runtimes.write_program(
+        script, "/bin/sh -c 'for i in 1 2 3 4 5 6; do timeout 2 yes >/dev/null & done; wait'"
+    )
+    job = rig.submit(script="sleep 1", container_image=tree)
+    job.succeeds()
+    assert not [
+        line
+        for line in rig.node.log_text().splitlines()
+        if f"job {job.id}:" in line and "busy threads" in line
+    ]
+
+
+def test_a_visitor_gets_the_images_own_sftp_server_and_needs_its_shell(rig):
+    tree = runtimes.make_tree("sftp")
+    runtimes.write_program(runtimes.new_folder(tree / "usr/lib/openssh") / "sftp-server", "cat /etc/image")
+    job = rig.start_waiting(container_image=tree)
+    assert ssh(job, "sftp", env=contained.ssh_with("-s")).stdout == "sftp\n"
+    job.gate.touch()
+    bare = runtimes.make_tree("bare")
+    (bare / "bin/sh").rename(bare / "bin/sleep")
+    job = rig.submit(executable="/bin/sleep", arguments=600, transfer_executable=False, container_image=bare)
+    job.wait_for("Execute")
+    assert "container has no /bin/sh" in ssh(job, "true").stderr
+    job.command("condor_rm")
+
+
 def test_a_jobs_variables_do_not_steer_the_runtime(rig):
     outside = rig.pool.new_folder({"secret": "x"})
     steering = " ".join(f"{name}={outside}:/host" for name in ("APPTAINER_BIND", "SINGULARITY_BINDPATH"))
@@ -144,7 +175,7 @@ def test_the_first_ad_does_not_wait_for_a_trial(pool):
 
 def test_a_pilot_without_root(pool):
     runtimes.push("pilot")
-    node = pool.add_agent(**runtimes.apptainer_knobs(), RUNBENCHMARKS=False)
+    node = pool.add_agent(**runtimes.apptainer_knobs() | running.ssh_knobs(), RUNBENCHMARKS=False)
     for path in (node.folder, *node.folder.rglob("*")):
         shutil.chown(path, "slotuser", "slotuser")
     node.serve(user="slotuser", group="slotuser", extra_groups=[])
@@ -155,6 +186,11 @@ def test_a_pilot_without_root(pool):
         for commands in (in_place(image("one.sif")), {"container_image": f"docker://{REGISTRY}/pilot:1"})
     ]
     assert [job.succeeds(120) for job in jobs] == ["one\n4244\n1\n", "pilot\n4244\n1\n"]
+    visited = pool.submit(
+        script="until [ -e go ]; do sleep 0.1; done", request_memory=256, **in_place(image("one.sif"))
+    )
+    visited.wait_for("Execute")
+    assert ssh(visited, "cat /etc/image; nproc; touch go; sleep 600").stdout == "one\n1\n"
     contained.Rig(pool, node, None, {}, "").assert_nothing_is_left()
 
 

@@ -4,8 +4,9 @@ import socket
 
 import pytest
 
-from tests.pool import contained, runtimes
+from tests.pool import contained, faults, runtimes
 from tests.pool.parity_cases import NOTE_PLUGIN
+from tests.pool.running import ssh
 from tests.pool.runtimes import REGISTRY
 from tests.support import wait_until
 
@@ -16,7 +17,7 @@ def open_rig(pool, engine):
     runtimes.push("busy")
     shared = contained.shared_folder(pool)
     node = pool.start_agent(
-        **contained.KNOBS | engine.knobs,
+        **contained.KNOBS | engine.knobs | contained.ssh_knobs(),
         DOCKER_VOLUMES="SHARED, FIXED",
         DOCKER_MOUNT_VOLUMES="SHARED, FIXED",
         DOCKER_VOLUME_DIR_SHARED=f"{shared}:/shared",
@@ -79,6 +80,8 @@ class TestDocker(AnyEngine):
         with socket.create_connection(("127.0.0.1", port)) as caller:
             caller.sendall(b"GET /file HTTP/1.0\r\n\r\n")
             assert caller.makefile().read().endswith("bound\n")
+        request = {"input": "GET /file HTTP/1.0\r\n\r\n", "env": contained.ssh_with("-W127.0.0.1:8080")}
+        assert ssh(server, **request).stdout.endswith("bound\n")
         server.gate.touch()
         assert server.history()["web_HostPort"] == port
         assert "eth0" not in offline.succeeds() and "docker0" in host.succeeds()
@@ -123,6 +126,23 @@ class TestDocker(AnyEngine):
         names = lambda: sorted(rig.engine("images", "--format", "{{.Repository}}").split())  # noqa: E731
         assert names() == [f"{REGISTRY}/last", f"{REGISTRY}/moving", "localhost/startd-agent-trial"]
 
+    def test_a_kill_lets_the_client_remove_a_container_that_is_being_made(self, rig):
+        client, mark = rig.engine.knobs["DOCKER"], rig.shared / "creating"
+        real = client.rename(client.with_name("real"))
+        wait = f"touch {mark}; while [ -e {mark} ]; do sleep 0.1; done"
+        runtimes.write_program(client, f'[ $1 = run ] || exec {real} "$@"; {wait}; {real} "$@"; touch {mark}')
+        try:
+            job = rig.submit(script="touch /shared/too-late")
+            wait_until(mark.exists, "the client", 120)
+            job.command("condor_rm")
+            faults.wait_for_none(lambda: faults.job_processes(rig.node, "startd-container"), "drivers")
+            mark.unlink()
+            wait_until(mark.exists, "the client to finish")
+        finally:
+            real.replace(client)
+        rig.assert_nothing_is_left()
+        assert not (rig.shared / "too-late").exists()
+
     def test_an_engine_that_is_down_is_withdrawn_and_costs_no_job(self, rig):
         rig.engine.stop()
         job = rig.submit(script="cat /etc/image")
@@ -136,7 +156,11 @@ class TestPodman(AnyEngine):
     # These do not depend on the engine.
     test_a_link_in_the_output_leads_only_where_the_job_could_look = None
     test_a_move_reaches_the_job_and_what_it_sees = None
+    test_a_session_outlasts_a_crash_and_leaves_nothing_after_a_checkpoint = None
     test_a_target_folder_adds_no_mount = None
+    test_a_visitor_gets_nothing_outside_the_container = None
+    test_a_visitors_terminal_has_its_size_and_its_keys = None
+    test_an_interactive_job = None
     test_files_of_the_node_come_by_url_and_not_by_a_folder_as_input = None
     test_no_shell_sees_the_arguments_of_an_entry_point = None
     test_suspension_restart_and_graceful_eviction = None

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.pool import condor, contained, runtimes
+from tests.pool import condor, contained, running, runtimes
 from tests.pool.parity_cases import CONTAINER_CASES
 from tests.pool.test_parity import fill_in, start
 from tests.support import wait_until
@@ -22,6 +22,8 @@ def start_htcondor(pool):
     for path in knobs.values():
         os.chown(path, owner.st_uid, owner.st_gid)
     knobs |= runtimes.htcondor_knobs() | {"DAEMON_LIST": "MASTER STARTD", "SHARED_PORT_PORT": 9900}
+    knobs |= running.ssh_knobs()
+    knobs["SSH_TO_JOB_SSHD_CONFIG_TEMPLATE"] = "/usr/lib/condor/condor_ssh_to_job_sshd_config_template"
     knobs |= {"MASTER_NAME": "boxed", "STARTD_NAME": "boxed", "TestNode": '"boxed"'}
     lines = [f"include : {condor.pool_folder()}/condor_config", *(f"{k} = {v}" for k, v in knobs.items())]
     (folder / "config").write_text("\n".join([*lines, ""]))
@@ -32,10 +34,14 @@ def start_htcondor(pool):
 
 
 @pytest.fixture(scope="module")
-def runs(module_pool):
+def sides(module_pool):
+    node = module_pool.start_agent(**contained.KNOBS | runtimes.apptainer_knobs() | contained.ssh_knobs())
+    return [start_htcondor(module_pool), node]
+
+
+@pytest.fixture(scope="module")
+def runs(module_pool, sides):
     pool = module_pool
-    node = pool.start_agent(**contained.KNOBS | runtimes.apptainer_knobs())
-    sides = [start_htcondor(pool), node]
     runtimes.push("busy")
     places = {"@SIF@": runtimes.image("one.sif"), "@FOLDER@": runtimes.image("folder")}
     places["@REGISTRY@"] = runtimes.REGISTRY
@@ -55,3 +61,20 @@ def test_same_outcome(runs, name):
     for side, run in zip(("HTCondor", "the agent"), runs[name], strict=True):
         assert run.end() == case.end, f"on {side}: {run.job.wait()}"
         assert run.returned() == run.expected(case.returned), f"on {side}"
+
+
+def test_a_visitor_is_in_the_container(module_pool, sides):
+    image = {"container_image": runtimes.image("folder"), "transfer_container": False}
+    script = "echo mine >own; sleep 600"
+    jobs = [
+        module_pool.submit(script=script, on=on, request_memory=256, environment="A=set", **image)
+        for on in sides
+    ]
+    for job in jobs:
+        job.wait_for("Execute", timeout=120)
+        running.ssh(job, "true")
+        # HTCondor 23.9.6 runs a command outside the container, and drops what is typed before the prompt.
+        with contained.Terminal(job) as shell:
+            shell.type("echo $(cat /etc/image own) $A\n", until="folder mine set")
+            shell.type("exit\n")
+        job.command("condor_rm")

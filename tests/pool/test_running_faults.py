@@ -104,8 +104,8 @@ def test_all_goes_on_across_crashes_and_a_restart(pool):
     faults.assert_nothing_leaks(node)
 
 
-def test_hooks_deferral_tail_and_condor_now_outlast_a_crash(pool):
-    node = faults.start(pool, NUM_CPUS=4, **running.hook_knobs(pool), **running.visit_knobs())
+def test_hooks_tail_and_condor_now_outlast_a_crash(pool):
+    node = faults.start(pool, NUM_CPUS=3, **running.hook_knobs(pool), **running.visit_knobs())
     gates = Gates(pool)
     keyword = f'My.HookKeyword = "SITE"\nMy.Shared = "{gates.folder}"'
     hooked = pool.submit(keyword, script=f'{gates.prologue}echo "$@"; gate 1')
@@ -113,21 +113,72 @@ def test_hooks_deferral_tail_and_condor_now_outlast_a_crash(pool):
     gates.reached("1")
     for job in small:
         job.wait_for("Execute")
-    start = int(time.time()) + 8
-    deferred = pool.submit(script="date +%s", deferral_time=start, deferral_window=600)
-    wait_until(lambda: "deferred by" in node.log_text() or deferred.events("Execute"), "the wait")
     with faults.daemon_killed(node):
         pass
 
     tail = pool.tool("condor_tail", hooked.id, user="submitter")
     assert tail.stdout == "early given submitter\n"
-    assert int(deferred.succeeds()) >= start
     large = pool.submit(script="echo $AGENT_CPUS", request_cpus=2, priority=-10)
     pool.tool("condor_now", large.id, *(job.id for job in small), user="submitter")
     assert large.succeeds() == "2\n"
     gates.open("1")
     assert hooked.succeeds() == tail.stdout
     wait_until(lambda: gates.read("exits") == "exit ExitCode = 0\n", "the exit hook")
+
+
+def test_a_deferred_job_goes_on_waiting(pool):
+    node = faults.start(pool)
+    start = int(time.time()) + 20
+    options = {"deferral_window": 600, "deferral_prep_time": 600}
+    job = pool.submit(
+        script="date +%s; ./chirp get_job_attr Owner", deferral_time=start, stream_output=True,
+        files=chirp_files(), transfer_input_files="chirp", want_io_proxy=True, **options,
+    )  # fmt: skip
+    removed = pool.submit(script="true", deferral_time=start + 500, **options)
+    node.wait_for_log(f"job {removed.id}: deferred by")
+    wait_until(lambda: f"job {job.id}: deferred by" in node.log_text() or job.events("Execute"), "the wait")
+    shadow = removed.shadow_pid()
+    with faults.daemon_killed(node):
+        pass
+    node.wait_for_log(f"job {removed.id}: taken over")
+    with faults.agent_stopped(node, signal.SIGTERM):
+        pass
+    started, owner = job.succeeds(120).split()
+    assert int(started) >= start and owner == '"submitter"'
+    assert job.history()["NumShadowStarts"] == 1
+    assert removed.shadow_pid() == shadow and not removed.events("Execute")
+    removed.command("condor_rm")
+    faults.assert_nothing_leaks(node)
+
+
+def test_an_exit_hook_runs_once_and_to_its_end(pool):
+    node = faults.start(pool, **running.hook_knobs(pool), SITE_HOOK_JOB_EXIT_TIMEOUT=300)
+    gates = Gates(pool)
+    job = pool.submit(
+        f'My.HookKeyword = "SITE"\nMy.Shared = "{gates.folder}"\nMy.Wish = "linger"', script="true"
+    )
+    wait_until(lambda: gates.read("exits"), "the exit hook", 120)
+    with faults.daemon_killed(node):
+        pass
+    node.wait_for_log(f"job {job.id}: taken over")
+    gates.open("last")
+    job.succeeds()
+    assert gates.read("exits") == "exit ExitCode = 0\njob.sh\n"
+    faults.assert_nothing_leaks(node)
+
+
+def test_what_a_hook_leaves_running_ends_with_the_job_or_its_supervisor(pool):
+    node = faults.start(pool, **running.hook_knobs(pool))
+    gates = Gates(pool)
+    script = f"{gates.prologue}kill -0 $(cat server) && cat server >>{gates.folder}/servers && gate 1"
+    job = pool.submit('My.HookKeyword = "SITE"\nMy.Wish = "serve"', script=script)
+    gates.reached("1")
+    faults.kill(*faults.job_processes(node, "startd-job"))
+    wait_until(lambda: len(gates.read("servers").split()) == 2, "a second run", 180)
+    gates.open("1")
+    job.succeeds()
+    living = lambda: [pid for pid in gates.read("servers").split() if faults.read_proc(pid, "cmdline")]  # noqa: E731
+    faults.wait_for_none(living, "servers")
 
 
 def test_all_goes_on_with_new_shadows(pool):

@@ -3,15 +3,14 @@
 import concurrent.futures
 import functools
 import random
-import re
 import subprocess
 import time
 
 import pytest
 
-from tests.pool import condor, running
+from tests.pool import running
 from tests.pool.harness import HTCONDOR
-from tests.pool.running import CHECKPOINTING, Gates, chirp_files, hold_of, wait_for_text
+from tests.pool.running import CHECKPOINTING, Gates, chirp_files, hold_of, ssh, wait_for_text
 from tests.support import wait_until
 
 CASES = {}
@@ -232,6 +231,25 @@ def scripts_that_miss_their_exit_code_hold(side):
     assert [hold_of(job) for job in jobs] == [(43, 0), (44, 0)]
 
 
+# Prints which of the servers that are named are alive.
+SERVERS = """serve() { setsid sh -c "echo \\$\\$ >$1.pid; exec sleep 600" </dev/null >/dev/null 2>&1 &
+  until [ -s $1.pid ]; do sleep 0.1; done; }
+alive() {
+  for name; do grep -qs '^State:.[^Z]' /proc/$(cat $name.pid)/status && printf '%s ' $name; done; echo; }
+"""
+
+
+@on_both
+def servers_outlive_a_script_and_a_checkpoint(side):
+    files = {"pre": f"#!/bin/sh\n{SERVERS}serve pre", "post": f"#!/bin/sh\n{SERVERS}alive pre >from-post"}
+    job = side.submit(
+        f"{SERVERS}[ -e own.pid ] || {{ alive pre; serve own; exit 85; }}; alive pre own",
+        'My.PreCmd = "pre"\nMy.PostCmd = "post"',
+        files=files, transfer_input_files="pre, post", transfer_checkpoint_files="own.pid", **CHECKPOINTING,
+    )  # fmt: skip
+    assert (job.succeeds(120), job.read("from-post")) == ("pre \npre own \n", "pre \n")
+
+
 def hooked(side, script, wish="", keyword="SITE"):
     return side.submit(script, f'My.HookKeyword = "{keyword}"\nMy.Wish = "{wish}"')
 
@@ -271,23 +289,19 @@ def bad_hooks_harm_their_own_job(side):
     assert (rubbish.succeeds(), hold_of(flood)) == ("despite rubbish\n", (19, 0))
 
 
-def ssh(job, *command, user="submitter", **options):
-    def attempt():
-        result = condor.tool("condor_ssh_to_job", job.id, *command, user=user, check=False, **options)
-        return "-auto-retry" not in result.stderr and result
-
-    return wait_until(attempt, "the job to be ready for visitors", interval=0.5)
-
-
-CONTEXT = 'id -un; pwd; echo "$A"; cat /proc/self/cgroup; grep Cpus_allowed_list /proc/self/status'
+CONTEXT = 'id -un; pwd; echo "$A"; cat /proc/self/cgroup'
+# The job may have been moved since it started.
+ON_ITS_CPUS = (
+    "[ $(cat /proc/self/status /proc/$(cat pid)/status | grep Cpus_allowed_list | uniq | wc -l) = 1 ]"
+)
 
 
 @on_both
 def ssh_to_job(side):
-    job = side.submit(f"({CONTEXT}) >context; gate 1", environment="\"A='it''s $HOME'\"")
+    job = side.submit(f"({CONTEXT}) >context; echo $$ >pid; gate 1", environment="\"A='it''s $HOME'\"")
     side.gates.reached("1")
     job.wait_for("Execute")
-    inside = ssh(job, f"({CONTEXT}) | diff context - && cat && exit 7", input="piped")
+    inside = ssh(job, f"({CONTEXT}) | diff context - && {ON_ITS_CPUS} && cat && exit 7", input="piped")
     assert (inside.stdout, inside.returncode) == ("piped", 7), inside.stderr
     assert "not authorized" in ssh(job, "true", user="colleague").stderr
     side.gates.open("1")
@@ -297,13 +311,28 @@ def ssh_to_job(side):
 @on_the_agent
 def ssh_as_nobody_is_inside_the_job_and_ends_with_it(side):
     context = f"{CONTEXT}; readlink /proc/self/ns/*"
-    job = side.submit(f"({context}) >context; gate 1", run_as_owner=False)
+    job = side.submit(f"({context}) >context; echo $$ >pid; gate 1", run_as_owner=False)
     side.gates.reached("1")
     job.wait_for("Execute")
     with_terminal = {"_condor_SSH_TO_JOB_SSH_CMD": running.ssh_command("-tt")}
     assert "nobody at /dev/pts/" in ssh(job, input="echo $USER at $(tty); exit\n", env=with_terminal).stdout
-    inside = ssh(job, f"({context}) | diff context - && id -un && : >{side.gates.folder}/1 && sleep 600")
+    inside = ssh(
+        job,
+        f"({context}) | diff context - && {ON_ITS_CPUS} && id -un && : >{side.gates.folder}/1 && sleep 600",
+    )
     assert (inside.stdout, inside.returncode) == ("nobody\n", 255), inside.stderr
+    job.succeeds()
+
+
+@on_both
+def ssh_goes_on_across_a_checkpoint(side):
+    job = side.submit("[ -e saved ] || { gate 1; touch saved; exit 85; }; gate 2", **CHECKPOINTING)
+    side.gates.reached("1")
+    job.wait_for("Execute")
+    folder = side.gates.folder
+    inside = ssh(job, f"touch {folder}/1; until [ -e {folder}/at-2 ]; do sleep 0.1; done; echo alive")
+    assert inside.stdout == "alive\n", inside.stderr
+    side.gates.open("2")
     job.succeeds()
 
 
@@ -318,16 +347,8 @@ def a_site_can_shut_visitors_out(side):
 
 @on_both
 def interactive_job(side):
-    node = getattr(side.on, "name", side.on)
-    commands = f'requirements = TestNode == "{node}"\nMy.SubmittedBy = "{side.pool.name}"\nqueue'
-    commands = f'My.PreCmd = "/bin/sleep"\nMy.PreArguments = "2"\n{commands}'
-    folder = side.pool.new_folder({"job.sub": f"executable = /bin/true\n{commands}\n"})
-    session = side.pool.tool(
-        "condor_submit", "-i", "job.sub", user="submitter", cwd=folder, input="sleep 3; echo $((6 * 7))\n"
-    )
-    assert "\n42\n" in session.stdout, session.stderr
-    cluster = re.search(r"to cluster (\d+)", session.stdout)[1]
-    wait_until(lambda: not side.pool.schedd.queue(cluster), "the job to end with its shell", interval=0.5)
+    commands = 'My.PreCmd = "/bin/sleep"\nMy.PreArguments = "2"'
+    assert "\n42\n" in running.interact(side.pool, side.on, commands, "sleep 3; echo $((6 * 7))\n")
 
 
 @pytest.fixture(scope="module")

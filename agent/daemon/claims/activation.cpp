@@ -27,12 +27,15 @@ Activation::Activation(Owner owner, Shadow shadow) : Activation(std::move(owner)
 
 Result<std::unique_ptr<Activation>> Activation::restore(Owner owner, ActivationRecord record) {
   auto self = std::make_unique<Activation>(std::move(owner));
-  self->life_ = job::restored_life(std::move(record.fate));
-  self->life_.is_suspended = self->owner_.slot.state.activity() == policy::Activity::suspended;
+  const bool is_deferred = record.course.starts_at > 0;
+  self->life_ = is_deferred ? job::restored_deferral() : job::restored_life(std::move(record.fate));
+  self->life_.is_suspended =
+      !is_deferred && self->owner_.slot.state.activity() == policy::Activity::suspended;
   self->supervisor_id_ = std::move(record.supervisor);
   self->site_ = std::move(record.site);
   self->manifest_ = std::move(record.manifest);
   self->course_ = record.course;
+  self->runtimes_ = std::move(record.runtimes);
   self->hook_keyword_ = std::move(record.hook_keyword);
   self->life_.owes_exit_hook = !self->hook_keyword_.empty();
   Result<std::unique_ptr<Supervision>> found =
@@ -44,7 +47,11 @@ Result<std::unique_ptr<Activation>> Activation::restore(Owner owner, ActivationR
     return self;
   }
   self->supervision_ = *std::move(found);
-  self->frozen_ = true;  // unknown: this makes the first set_frozen(false) count
+  if (is_deferred) {
+    self->keep_in_touch();
+  } else {
+    self->frozen_ = true;  // unknown: this makes the first set_frozen(false) count
+  }
   self->cpus_.own = self->allocation().cpus;
   self->supervision_->command().set_cpus(self->cpus_);
   if (self->life_.is_suspended) self->supervision_->command().suspend();
@@ -53,8 +60,8 @@ Result<std::unique_ptr<Activation>> Activation::restore(Owner owner, ActivationR
 }
 
 std::optional<ActivationRecord> Activation::record() const {
-  if (!life_.is_worth_storing()) return std::nullopt;
-  return ActivationRecord{supervisor_id_, site_, manifest_, life_.fate, course_, hook_keyword_};
+  if (!life_.is_worth_storing() && !life_.waits_for_its_time()) return std::nullopt;
+  return ActivationRecord{supervisor_id_, site_, manifest_, life_.fate, course_, hook_keyword_, runtimes_};
 }
 
 // An effect may raise the next event at once. That one waits until all effects of this one are carried out.
@@ -177,7 +184,8 @@ void Activation::on_status() {
     log::warning("{}: {}", label(), seen_.notes.emplace_back(current.notes[seen_.notes.size()]));
   owner_.table.check_settled();
   const bool was_restored = life_.stage == job::Life::Stage::restored;
-  if (was_restored && before == guard::Phase::preparing) {
+  const bool resumes_deferral = life_.is_deferred && life_.shadow == job::Life::Shadow::awaited;
+  if ((was_restored || resumes_deferral) && before == guard::Phase::preparing) {
     resume_services();
     resume_shadow();
   }

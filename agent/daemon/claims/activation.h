@@ -112,7 +112,8 @@ class Activation {
   job::Hold enforce(const job::Verdict& verdict);
   // A sandbox that the supervisor has just measured is not looked at: its file system could hang the loop.
   job::Circumstances circumstances(bool sandbox_was_measured = false) const;
-  Result<job::JobPlan> make_plan();
+  Result<job::JobPlan> make_plan() { return make_plan(owner_.job); }
+  Result<job::JobPlan> make_plan(const classad::Ad& job);
   classad::Ad latest_update() const;
   std::string label() const;
   const slots::Allocation& allocation() const;
@@ -121,7 +122,7 @@ class Activation {
   // activation_course.cpp
   const config::Settings& job_settings() const;
   Result<std::optional<job::Hook>> hook_of(job::Hook::Kind kind) const;
-  std::unique_ptr<ErrandCall> run_hook(const job::Hook& hook, const classad::Ad& job, bool reads_output,
+  std::unique_ptr<ErrandCall> run_hook(const job::Hook& hook, const classad::Ad& job, job::Hook::Kind kind,
                                        std::function<void(Result<ProgramEnd>)> done);
   // Calls back, perhaps at once, unless the hook has failed the job.
   void prepare_by_hook(job::Hook::Kind kind, const std::function<void()>& then);
@@ -174,6 +175,7 @@ class Activation {
   std::string manifest_;
   job::Course course_;
   std::string hook_keyword_;
+  classad::Ad runtimes_;                    // empty unless the job is in a container
   std::optional<guard::JobStatus> status_;  // of all its programs as one
   std::optional<guard::JobSpec> spec_;      // until the job runs, to explain a failure
   guard::CpuAssignment cpus_;

@@ -28,8 +28,10 @@ Result<std::optional<job::Hook>> Activation::hook_of(job::Hook::Kind kind) const
 }
 
 std::unique_ptr<ErrandCall> Activation::run_hook(const job::Hook& hook, const classad::Ad& job,
-                                                 bool reads_output,
+                                                 job::Hook::Kind kind,
                                                  std::function<void(Result<ProgramEnd>)> done) {
+  const bool is_last = kind == job::Hook::Kind::exit;
+  const bool reads_output = !is_last && kind != job::Hook::Kind::update;
   // None of the job's own variables: the hook is the site's.
   classad::Ad bare;
   bare.set("Cmd", hook.arguments[0]);
@@ -47,8 +49,9 @@ std::unique_ptr<ErrandCall> Activation::run_hook(const job::Hook& hook, const cl
                         .output_limit = reads_output ? job::kMaxHookOutputBytes : 0,
                         .stop_past_output_limit = reads_output};
   return std::make_unique<ErrandCall>(
-      owner_.services.loop, *supervision_, job::program_errand(program),
-      ErrandCall::Terms{hook.time_limit + kHookSlack},
+      owner_.services.loop, *supervision_, job::program_errand(program, is_last),
+      ErrandCall::Terms{hook.time_limit + kHookSlack,
+                        is_last ? root::HelperKind::last : root::HelperKind::plain},
       [then = std::move(done)](const Result<Fields>& answer) { then(job::read_program_end(answer)); });
 }
 
@@ -58,7 +61,7 @@ void Activation::prepare_by_hook(job::Hook::Kind kind, const std::function<void(
   if (!*found) return then();
   const classad::Ad shown = job::visible_job_ad(owner_.job, site_);
   task_->errand =
-      run_hook(**found, shown, true, [this, hook = **found, shown, then](const Result<ProgramEnd>& end) {
+      run_hook(**found, shown, kind, [this, hook = **found, shown, then](const Result<ProgramEnd>& end) {
         const job::HookAnswer answer = job::read_hook_answer(hook, end);
         for (const std::string& note : answer.notes) log::warning("{}: {} {}", label(), hook.knob, note);
         if (!answer.failure) {
@@ -81,7 +84,7 @@ std::unique_ptr<ErrandCall> Activation::notify_hook(job::Hook::Kind kind,
   hook->arguments.insert(hook->arguments.begin() + 1, arguments.begin(), arguments.end());
   classad::Ad shown = job::visible_job_ad(owner_.job, site_);
   shown.update(latest_update());
-  return run_hook(*hook, shown, false, [this, kind, knob = hook->knob, then](const Result<ProgramEnd>& end) {
+  return run_hook(*hook, shown, kind, [this, kind, knob = hook->knob, then](const Result<ProgramEnd>& end) {
     // An update hook ends with the job.
     if (end ? !end->succeeded() : kind == job::Hook::Kind::exit)
       log::warning("{}: {}: {}", label(), knob, end ? end->describe() : end.error().message);
@@ -106,10 +109,18 @@ void Activation::run_exit_hook() {
 
 void Activation::await_start_time() {
   const auto now = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
-  const Result<std::int64_t> left = job::seconds_until_start(owner_.job, now.time_since_epoch().count());
+  const Result<std::int64_t> left =
+      job::seconds_until_start(owner_.job, now.time_since_epoch().count(), course_.starts_at);
   if (!left)
     return handle(
         {EventKind::failed, job::Hold{job::hold_code::kMissedDeferralTime, 0, left.error().message}});
+  if (*left > 0 && !std::exchange(life_.is_deferred, true)) {
+    course_.starts_at = now.time_since_epoch().count() + *left;
+    share_shadow();
+    shadow_->ping();  // a call that is under way has left no bookmark
+    park_services();
+    (void)owner_.save();
+  }
   if (*left > 0) log::info("{}: deferred by {} s", label(), *left);
   sleep_until(now + std::chrono::seconds(*left));
 }
@@ -123,9 +134,7 @@ void Activation::sleep_until(std::chrono::sys_seconds time) {
 
 Result<job::JobPlan> Activation::plan_program() {
   if (course_.program == job::Course::Program::main) return make_plan();
-  const classad::Ad script = course_.script_ad(owner_.job, site_.sandbox);
-  job::JobPlan plan = TRY(owner_.services.features.plan(
-      {script, owner_.table.ad(owner_.slot), allocation(), site_, supervision_->status().home}));
+  job::JobPlan plan = TRY(make_plan(course_.script_ad(owner_.job, site_.sandbox)));
   for (const auto& [name, value] : course_.variables()) plan.environment[name] = value;
   if (plan.spec.container) {
     plan.spec.container->apptainer.wrapper.clear();
@@ -142,6 +151,8 @@ void Activation::on_program_end(const guard::JobStatus& ended) {
   const job::Course::Next next =
       verdict ? job::Course::Next::end : course_.next(owner_.job, ended.wait_status, life_.fate);
   const bool was_pre = course_.program == job::Course::Program::pre;
+  if (next == job::Course::Next::end && course_.survival(owner_.job) != guard::Survival())
+    supervision_->command().kill();
   owner_.job.update(course_.script_attributes(ended.wait_status));
   if (next == job::Course::Next::end && !was_pre) {
     on_usage(ended);

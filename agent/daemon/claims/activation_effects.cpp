@@ -30,6 +30,7 @@ void Activation::carry_out(job::Effect effect) {
   loop::EventLoop& loop = owner_.services.loop;
   switch (effect) {
     case job::Effect::fetch_input: return fetch_input();
+    case job::Effect::await_start_time: return await_start_time();
     case job::Effect::await_cpus: return await_cpus();
     case job::Effect::start: return start();
     case job::Effect::rest: return rest();
@@ -60,7 +61,7 @@ void Activation::carry_out(job::Effect effect) {
     case job::Effect::drop_shadow:
       connect_services(nullptr);
       shadow_.reset();
-      if (life_.was_started && supervision_) supervision_->clear_parked();
+      if ((life_.was_started || life_.is_deferred) && supervision_) supervision_->clear_parked();
       return;
     case job::Effect::await_shadow:
       reconnect_limit_ = loop::Timer(loop, std::chrono::seconds(owner_.lease),
@@ -157,6 +158,7 @@ void Activation::start() {
   spec_ = plan->final_spec(site_);
   spec_->guard.cpus = cpus_;
   spec_->attempt = course_.attempt;
+  spec_->survival = course_.survival(owner_.job);
   if (streams_ && course_.program == job::Course::Program::main) {
     if (const Result<> lent = streams_->lend(supervision_->command(), *spec_); !lent)
       return handle({EventKind::not_started, enforce(job::blame_node(lent.error()))});
@@ -315,9 +317,20 @@ job::Circumstances Activation::circumstances(bool sandbox_was_measured) const {
                                   forbids_programs(site_.sandbox)};
 }
 
-Result<job::JobPlan> Activation::make_plan() {
-  return owner_.services.features.plan({owner_.job, owner_.table.ad(owner_.slot), allocation(), site_,
-                                        supervision_ ? supervision_->status().home : ""});
+// A job keeps the container runtimes that it began with: a new daemon has none until their trials are over.
+Result<job::JobPlan> Activation::make_plan(const classad::Ad& job) {
+  const classad::Ad& proved = owner_.table.status().runtimes;
+  std::optional<classad::Ad> as_it_was;
+  if (!runtimes_.empty() && runtimes_ != proved) {
+    as_it_was = owner_.table.ad(owner_.slot);
+    for (const auto& [name, value] : proved) as_it_was->erase(name);
+    as_it_was->update(runtimes_);
+  }
+  job::JobPlan plan = TRY(
+      owner_.services.features.plan({job, as_it_was ? *as_it_was : owner_.table.ad(owner_.slot), allocation(),
+                                     site_, supervision_ ? supervision_->status().home : ""}));
+  if (plan.spec.container && runtimes_.empty()) runtimes_ = proved;
+  return plan;
 }
 
 classad::Ad Activation::latest_update() const {

@@ -57,7 +57,9 @@ void Activation::connect_services(pool::ShadowLink* shadow) {
 }
 
 void Activation::park_services() {
-  if (!life_.was_started || is_over() || supervision_->is_gone() || (!streams_ && !chirp_)) return;
+  // A deferred job's streams are opened anew if the daemon does not live to start it.
+  if (!life_.was_started && (!life_.is_deferred || streams_)) return;
+  if (is_over() || supervision_->is_gone() || (!streams_ && !chirp_)) return;
   // A job must not be able to queue parcels for a supervisor that lags.
   if (supervision_->command().wants_write()) {
     park_timer_ =
@@ -120,7 +122,6 @@ void Activation::visit(const pool::VisitRequest& request, pool::VisitReply reply
   }
   const Result<job::JobPlan> plan = make_plan();
   if (!plan) return reply.refuse(plan.error());
-  if (plan->spec.container) return reply.refuse({"this node lets nobody log in to a job in a container"});
   job::SshSession session{.site = job_settings().added.get<job::VisitSettings>(),
                           .sandbox = site_.sandbox,
                           .working_folder = plan->spec.working_folder,

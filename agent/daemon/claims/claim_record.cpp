@@ -24,6 +24,8 @@ constexpr auto kActivationFields = [](auto& record, auto& field) {
     part("failure_subcode", failure.subcode);
   });
   field("hook_keyword", record.hook_keyword);
+  field("runtimes", record.runtimes);
+  field("starts_at", record.course.starts_at);
   field("program", record.course.program);
   field("attempt", record.course.attempt);
   field("has_post", record.course.has_post);

@@ -19,6 +19,7 @@ struct ActivationRecord {
   job::Fate fate;
   job::Course course;
   std::string hook_keyword;
+  classad::Ad runtimes;
 };
 
 struct ClaimRecord {

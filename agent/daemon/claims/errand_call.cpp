@@ -22,7 +22,7 @@ ErrandCall::ErrandCall(loop::EventLoop& loop, Supervision& supervision, const Fi
       [this](ChannelMessage message) { complete(job::errand_outcome(std::move(message.fields))); },
       [this](const Error&) { complete(fail("the process for it ended without an answer")); });
   channel_->send(errand);
-  supervision.command().start_helper(std::move(ends->second), terms.inside_job);
+  supervision.command().start_helper(std::move(ends->second), terms.helper);
   limit_ =
       loop::Timer(loop, terms.patience, [this] { complete(fail("the process for it does not answer")); });
 }

@@ -16,10 +16,10 @@ class ErrandCall {
 
   struct Terms {
     std::chrono::seconds patience;  // a job can stop any process of its user
-    bool inside_job = false;
+    root::HelperKind helper = root::HelperKind::plain;
   };
 
-  // Destroying the call ends any program that the helper has started for it.
+  // Destroying the call ends any program that the helper has started for it, but for the job's last.
   ErrandCall(loop::EventLoop& loop, Supervision& supervision, const Fields& errand, Terms terms, Done done);
 
   // From inside `done`, after a success.

@@ -1,10 +1,11 @@
 #include "agent/daemon/claims/supervision.h"
 
-#include <sys/random.h>
 #include <sys/socket.h>
 
 #include <array>
 #include <cstring>
+
+#include "probes/base/random_name.h"
 
 namespace startd::daemon {
 
@@ -31,9 +32,7 @@ Supervision::Supervision(Services& services, std::string id, root::SupervisorLin
                     [this] { io_.want({.readable = true, .writable = link_.wants_write()}); }) {}
 
 std::string Supervision::fresh_id(std::string_view slot) {
-  auto number = static_cast<std::uint32_t>(loop::Clock::now().time_since_epoch().count());
-  [[maybe_unused]] const ssize_t filled = getrandom(&number, sizeof number, GRND_NONBLOCK);
-  std::string id = fmt::format("{:.32}-{:08x}", slot, number);
+  std::string id = fmt::format("{:.32}-{:.8}", slot, random_name());
   for (char& c : id) {
     if (!is_letter(c) && !is_digit(c) && c != '-') c = '_';
   }

@@ -19,12 +19,12 @@ std::string base64_lines(std::string_view bytes) {
 
 }  // namespace
 
-void Visits::begin(Supervision& supervision, const Fields& errand, bool inside_job, pool::VisitReply reply,
-                   std::function<Result<>(Place, const Fields&)> answer) {
+void Visits::begin(Supervision& supervision, const Fields& errand, root::HelperKind helper,
+                   pool::VisitReply reply, std::function<Result<>(Place, const Fields&)> answer) {
   if (visits_.size() >= kMaxVisits) return reply.refuse({"the job has too many visitors at once", EAGAIN});
   const auto visit = visits_.insert(visits_.end(), Visit{std::move(reply)});
   visit->errand = std::make_unique<ErrandCall>(
-      loop_, supervision, errand, ErrandCall::Terms{kVisitPatience, inside_job},
+      loop_, supervision, errand, ErrandCall::Terms{kVisitPatience, helper},
       [this, visit, then = std::move(answer)](const Result<Fields>& outcome) {
         const Result<> answered = outcome ? then(visit, *outcome) : outcome.error();
         // A file that is missing may yet be written.
@@ -37,7 +37,7 @@ void Visits::begin(Supervision& supervision, const Fields& errand, bool inside_j
 void Visits::tail(Supervision& supervision, job::Tail tail, const job::JobSite& site,
                   pool::VisitReply reply) {
   const Fields errand = tail.errand(site);
-  begin(supervision, errand, false, std::move(reply),
+  begin(supervision, errand, root::HelperKind::plain, std::move(reply),
         [this, asked = std::move(tail)](Place visit, const Fields& answer) mutable -> Result<> {
           TRY(asked.take_answer(answer));
           send_pieces(visit, asked);
@@ -77,7 +77,7 @@ void Visits::send_pieces(Place visit, const job::Tail& tail) {
 }
 
 void Visits::ssh(Supervision& supervision, const job::SshSession& session, pool::VisitReply reply) {
-  begin(supervision, session.errand(), true, std::move(reply),
+  begin(supervision, session.errand(), root::HelperKind::guest, std::move(reply),
         [](Place visit, const Fields& keys) -> Result<> {
           classad::Ad answer;
           answer.set("RemoteUser", keys.text("user"));

@@ -28,7 +28,7 @@ class Visits {
   };
   using Place = std::list<Visit>::iterator;
 
-  void begin(Supervision& supervision, const Fields& errand, bool inside_job, pool::VisitReply reply,
+  void begin(Supervision& supervision, const Fields& errand, root::HelperKind helper, pool::VisitReply reply,
              std::function<Result<>(Place, const Fields&)> answer);
   void send_pieces(Place visit, const job::Tail& tail);
 

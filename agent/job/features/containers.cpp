@@ -14,11 +14,11 @@ constexpr std::string_view kAsksForNoContainer =
     R"ad(TARGET.WantDocker =!= true && TARGET.WantContainer =!= true && )ad"
     R"ad((eval("TARGET.DockerImage") ?: "") =?= "" && (eval("TARGET.ContainerImage") ?: "") =?= "")ad";
 
-// A login would be outside the container, and Chirp listens on the node's loopback.
+// Chirp listens on the node's loopback.
 constexpr std::string_view kFitsApptainer =
-    R"ad(TARGET.InteractiveJob =!= true && (TARGET.WantIOProxy =!= true || TARGET.DockerNetworkType =!= "none"))ad";
+    R"ad((TARGET.WantIOProxy =!= true || TARGET.DockerNetworkType =!= "none"))ad";
 constexpr std::string_view kFitsDocker =
-    R"ad(TARGET.InteractiveJob =!= true && (TARGET.WantIOProxy =!= true || TARGET.DockerNetworkType =?= "host"))ad";
+    R"ad((TARGET.WantIOProxy =!= true || TARGET.DockerNetworkType =?= "host"))ad";
 
 // Apptainer may run folders and no files, and it makes a file of what it pulls.
 std::string apptainer_runs(std::string_view image) {

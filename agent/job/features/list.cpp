@@ -25,9 +25,9 @@ namespace startd::job {
   FEATURE(checkpoints)           \
   FEATURE(deferral)              \
   FEATURE(job_hooks)             \
-  FEATURE(visits)                \
   FEATURE(manifest)              \
   FEATURE(containers)            \
+  FEATURE(visits)                \
   FEATURE(wrapper)
 
 #define DECLARE(name) Feature name();

@@ -1,6 +1,7 @@
 // condor_tail, condor_ssh_to_job and interactive jobs: running/errand.h.
 #include <unistd.h>
 
+#include "agent/guard/guest.h"
 #include "agent/job/features/feature.h"
 #include "agent/job/running/errand.h"
 
@@ -47,10 +48,12 @@ constexpr config::Knob kVisitKnobs[] = {
 
 // An interactive job's program only waits for its user, who may stay for longer.
 Result<> outlast_sessions(const JobFacts& facts, JobPlan& plan) {
-  if (!facts.job.boolean("InteractiveJob").value_or(false)) return {};
+  if (!facts.job.boolean("InteractiveJob").value_or(false) || plan.spec.executable.empty()) return {};
+  // An image's entry point need not run its arguments.
+  if (plan.spec.container) plan.spec.container->docker.overrides_entrypoint = true;
   const std::string script = fmt::format(
       R"("$@"; status=$?; while ls -d "$_CONDOR_SCRATCH_DIR"/{}* >/dev/null 2>&1; do sleep 2; done; exit $status)",
-      kSshFolderPrefix);
+      guard::kSshFolderPrefix);
   plan.spec.executable = "/bin/sh";
   plan.spec.arguments.insert(plan.spec.arguments.begin(), {"/bin/sh", "-c", script, "sh"});
   return {};

@@ -39,6 +39,19 @@ Course::Next Course::next(const classad::Ad& job, int wait_status, const Fate& f
   return has_post ? Next::post : Next::end;
 }
 
+// As in HTCondor: only the job's own end takes processes with it, and not those from PreCmd.
+guard::Survival Course::survival(const classad::Ad& job) const {
+  if (program != Program::main) return {.of_all = program == Program::pre};
+  if (!job.boolean("WantFTOnCheckpoint").value_or(false)) return {.of_elders = has_post};
+  // The worker for such a checkpoint needs the job's cgroup to itself.
+  if (job.contains("TransferPlugins")) return {};
+  const auto number = [&](std::string_view name) { return job.integer(name).value_or(0) & 0xff; };
+  const bool by_signal = job.boolean("SuccessCheckpointExitBySignal").value_or(false);
+  return {.of_all_at_status =
+              by_signal ? number("SuccessCheckpointExitSignal") : number("SuccessCheckpointExitCode") << 8,
+          .of_elders = has_post};
+}
+
 std::optional<Hold> Course::script_failure(const classad::Ad& job, int wait_status) const {
   if (program == Program::main || is_success_of(prefix_of(program), job, wait_status).value_or(true))
     return std::nullopt;
@@ -110,14 +123,15 @@ classad::Ad Course::script_ad(classad::Ad job, const std::string& sandbox) const
   return job;
 }
 
-Result<std::int64_t> seconds_until_start(const classad::Ad& job, std::int64_t now) {
+Result<std::int64_t> seconds_until_start(const classad::Ad& job, std::int64_t now, std::int64_t starts_at) {
   if (!job.contains("DeferralTime")) return 0;
   const auto seconds = [&](std::string_view name) {
     constexpr std::int64_t kFarthest = std::int64_t{1} << 40;
     return std::clamp(job.integer(name).value_or(0), -kFarthest, kFarthest);
   };
   if (seconds("DeferralTime") <= 0) return fail("its DeferralTime is not a time");
-  const std::int64_t left = seconds("DeferralTime") - (now - seconds("DeferralOffset"));
+  const std::int64_t left =
+      (starts_at > 0 ? starts_at : seconds("DeferralTime") + seconds("DeferralOffset")) - now;
   if (left < 0 && -left > seconds("DeferralWindow"))
     return fail("it missed its deferred execution time by {} s", -left);
   return std::max<std::int64_t>(left, 0);

@@ -9,6 +9,7 @@
 #include <optional>
 #include <string>
 
+#include "agent/guard/job_spec.h"
 #include "agent/guard/job_status.h"
 #include "agent/job/hold.h"
 #include "agent/job/life.h"
@@ -28,6 +29,8 @@ struct Course {
   std::optional<Hold> script_failure(const classad::Ad& job, int wait_status) const;
   // PreExitCode and the like, if the present program is a script.
   classad::Ad script_attributes(int wait_status) const;
+  // Of the present program's processes.
+  guard::Survival survival(const classad::Ad& job) const;
   // What tells PostCmd how the job ended.
   std::map<std::string, std::string> variables() const;
   void go_on(Next next, const guard::JobStatus& ended);
@@ -37,6 +40,7 @@ struct Course {
   // The ad from which a script's plan is made.
   classad::Ad script_ad(classad::Ad job, const std::string& sandbox) const;
 
+  std::int64_t starts_at = 0;  // while a deferred job waits
   Program program = Program::main;
   int attempt = 1;
   bool has_post = false;
@@ -51,7 +55,9 @@ struct Course {
   std::int64_t peak_memory_bytes = 0;
 };
 
-// By DeferralTime: the seconds from `now` until the job is to start. Fails if that time is bad or missed.
-Result<std::int64_t> seconds_until_start(const classad::Ad& job, std::int64_t now);
+// By DeferralTime: the seconds from `now` until the job is to start. Fails if that time is bad or missed. It
+// may be relative to the present, so a time that was worked out earlier is given as `starts_at`.
+Result<std::int64_t> seconds_until_start(const classad::Ad& job, std::int64_t now,
+                                         std::int64_t starts_at = 0);
 
 }  // namespace startd::job

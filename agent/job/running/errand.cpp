@@ -1,9 +1,15 @@
 #include "agent/job/running/errand.h"
 
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 
+#include "agent/guard/process.h"
+#include "agent/guard/process_tree.h"
 #include "agent/job/names.h"
 #include "agent/job/transfer/sandbox.h"
 #include "probes/base/field_list.h"
@@ -74,11 +80,43 @@ Result<Fields> read_tails(const Fields& request) {
 
 Result<Fields> carry_out_errand(Channel& daemon, const Fields& request) {
   const std::string errand = request.text("errand");
-  if (errand == "program") return run_program_errand(request, daemon.fd());
   if (errand == "tail") return read_tails(request);
   if (errand != "ssh") return fail("the job was started by a release that cannot do this");
   TRY(serve_ssh(daemon, TRY(SshSession::from_fields(request))));
   return Fields();
+}
+
+int send_answer(Channel& daemon, const Result<Fields>& answer) {
+  const Result<> sent = daemon.send_blocking(
+      answer ? *answer
+             : Fields().add("error", answer.error().message).add_integer("errno", answer.error().code));
+  return sent ? 0 : 1;
+}
+
+// No cgroup holds a hook. So the helper stays as long as any of its processes, and ends them if the
+// supervisor dies.
+int attend_hook(Channel& daemon, const Fields& request) {
+  const Result<Fd> supervisor_died = guard::watch_signals({SIGTERM});
+  const Result<Fd> signals = guard::watch_signals({SIGTERM, SIGCHLD});
+  const Fd cancel(epoll_create1(EPOLL_CLOEXEC));
+  if (!supervisor_died || !signals || !cancel) return send_answer(daemon, fail_errno("cannot watch a hook"));
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  prctl(PR_SET_PDEATHSIG, SIGTERM);
+  const bool is_last = request.flag("last");
+  epoll_event readable{.events = EPOLLIN};
+  epoll_ctl(cancel.get(), EPOLL_CTL_ADD, supervisor_died->get(), &readable);
+  if (!is_last) epoll_ctl(cancel.get(), EPOLL_CTL_ADD, daemon.fd(), &readable);
+
+  const Result<Fields> answer = run_program_errand(request, cancel.get());
+  const int status = is_readable(supervisor_died->get()) ? 1 : send_answer(daemon, answer);
+  while (!is_last && guard::next_signal(signals->get()) != SIGTERM) {
+    while (guard::reap_child()) continue;
+    if (!guard::has_children()) return status;
+    pollfd next{signals->get(), POLLIN, 0};
+    poll(&next, 1, -1);
+  }
+  guard::end_descendants();
+  return status;
 }
 
 }  // namespace
@@ -86,11 +124,8 @@ Result<Fields> carry_out_errand(Channel& daemon, const Fields& request) {
 bool is_errand(const Fields& request) { return request.has("errand"); }
 
 int run_errand(Channel& daemon, const Fields& request) {
-  const Result<Fields> answer = carry_out_errand(daemon, request);
-  const Result<> sent = daemon.send_blocking(
-      answer ? *answer
-             : Fields().add("error", answer.error().message).add_integer("errno", answer.error().code));
-  return sent ? 0 : 1;
+  if (request.text("errand") == "program") return attend_hook(daemon, request);
+  return send_answer(daemon, carry_out_errand(daemon, request));
 }
 
 Result<Fields> errand_outcome(Fields answer) {
@@ -100,13 +135,13 @@ Result<Fields> errand_outcome(Fields answer) {
                static_cast<int>(answer.integer("errno").value_or(0))};
 }
 
-Fields program_errand(const Program& program) {
+Fields program_errand(const Program& program, bool is_last) {
   Fields errand;
   errand.add("errand", "program").add_list("argument", program.arguments);
   errand.add_list("variable", to_assignments(program.environment)).add("folder", program.working_folder);
   errand.add_integer("time_limit", program.time_limit.count()).add("input", program.input);
   errand.add_integer("output_limit", static_cast<std::int64_t>(program.output_limit));
-  errand.add_flag("stop_past_output_limit", program.stop_past_output_limit);
+  errand.add_flag("stop_past_output_limit", program.stop_past_output_limit).add_flag("last", is_last);
   return errand;
 }
 

@@ -19,8 +19,9 @@ int run_errand(Channel& daemon, const Fields& request);
 // The failure that an answer reports, if any.
 Result<Fields> errand_outcome(Fields answer);
 
-// A hook. It gets the sandbox as its working folder, and is ended if the channel closes.
-Fields program_errand(const Program& program);
+// A hook. It gets the sandbox as its working folder, and is ended if the channel closes, unless it is the
+// job's last. What it has sent to the background in a session of its own lives no longer than the job.
+Fields program_errand(const Program& program, bool is_last);
 Result<ProgramEnd> read_program_end(const Result<Fields>& answer);
 
 struct VisitSettings {
@@ -68,9 +69,6 @@ struct SshSession {
   std::string slot;
   bool ends_job = false;  // if it is the last session
 };
-
-// What the names of the sessions' folders in the sandbox begin with. condor_submit -i relies on the first.
-inline constexpr std::string_view kSshFolderPrefix = ".condor_ssh_to_job_";
 
 // ssh_session.cpp
 Result<> serve_ssh(Channel& daemon, const SshSession& session);

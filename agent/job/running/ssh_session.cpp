@@ -10,6 +10,7 @@
 #include "agent/guard/guest.h"
 #include "agent/guard/process.h"
 #include "agent/job/names.h"
+#include "agent/job/running/container_login.h"
 #include "agent/job/running/errand.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
@@ -17,7 +18,6 @@
 namespace startd::job {
 namespace {
 
-constexpr int kMostSshSessions = 64;
 constexpr std::chrono::minutes kKeygenTime{2};
 constexpr std::size_t kMaxKeyBytes = 32 << 10;
 
@@ -30,12 +30,6 @@ StrictModes no
 PidFile none
 )";
 constexpr std::string_view kUsualSshdOptions = "AcceptEnv *\nX11Forwarding yes\nPrintMotd no\n";
-
-std::string shell_quoted(std::string_view text) {
-  std::string quoted = "'";
-  for (const char c : text) quoted += c == '\'' ? std::string(R"('\'')") : std::string(1, c);
-  return quoted + "'";
-}
 
 std::string with_each_replaced(std::string text, std::string_view mark, std::string_view value) {
   for (std::size_t at = 0; (at = text.find(mark, at)) != std::string::npos; at += value.size())
@@ -59,12 +53,12 @@ std::string first_program(const std::vector<std::string>& paths) {
 }
 
 Result<std::string> make_session_folder(const std::string& sandbox) {
-  for (int number = 1; number <= kMostSshSessions; ++number) {
-    std::string folder = fmt::format("{}/{}{}", sandbox, kSshFolderPrefix, number);
+  for (int number = 1; number <= guard::kMostSshSessions; ++number) {
+    std::string folder = fmt::format("{}/{}{}", sandbox, guard::kSshFolderPrefix, number);
     if (mkdir(folder.c_str(), 0700) == 0) return folder;
     if (errno != EEXIST) return fail_errno("cannot create {}", folder);
   }
-  return fail("the job has {} sessions already", kMostSshSessions);
+  return fail("the job has {} sessions already", guard::kMostSshSessions);
 }
 
 Result<> make_key(const VisitSettings& site, const std::string& file) {
@@ -102,16 +96,17 @@ exec {2} -l
                               shell_quoted(first_program({"/bin/bash", "/bin/sh"})), shell_quoted(shell));
 }
 
-Result<std::string> sshd_options(const VisitSettings& site, const std::string& folder) {
+Result<std::string> sshd_options(const VisitSettings& site, const std::string& folder,
+                                 const std::optional<ContainerLogin>& container) {
   if (folder.find_first_of("\"\\\n") != std::string::npos)
     return fail("sshd cannot take the path {}", folder);
   std::string text = fmt::format(kFixedSshdOptions, folder, with_each_replaced(folder, "%", "%%"),
                                  shell_quoted(folder + "/start"));
-  if (!site.config_template.empty()) {
-    const std::string own = with_each_replaced(TRY(read_file(site.config_template)), "_INSERT_HOST_KEY_",
-                                               fmt::format("\"{}/host_key\"", folder));
-    return text + with_each_replaced(own, "_INSERT_AUTHORIZED_KEYS_FILE_", "none");
-  }
+  std::string own = site.config_template.empty() ? "" : TRY(read_file(site.config_template));
+  own = with_each_replaced(own, "_INSERT_HOST_KEY_", fmt::format("\"{}/host_key\"", folder));
+  own = with_each_replaced(own, "_INSERT_AUTHORIZED_KEYS_FILE_", "none");
+  if (container) return text + container->sshd_options(own);
+  if (!site.config_template.empty()) return text + own;
   const std::string prefix = std::filesystem::path(site.sshd).parent_path().parent_path();
   const std::string sftp =
       first_program({prefix + "/lib/openssh/sftp-server", prefix + "/libexec/openssh/sftp-server",
@@ -132,14 +127,19 @@ Result<> run_session(Channel& daemon, const SshSession& session, const std::stri
   const std::string own_shell = account->pw_shell;
   if (own_shell.ends_with("/nologin") || own_shell.ends_with("/false"))
     return fail("the account {} has no login shell on this node", user);
+  std::optional<ContainerLogin> container;
+  if (std::optional<guard::Lodge>& lodge = guard::lodge_of_this_guest())
+    container = TRY(open_container(*lodge));
   std::vector<std::string> shells = split(session.shells, ",");
   shells.insert(shells.end(), {own_shell, "/bin/sh"});
 
   TRY(make_key(session.site, folder + "/host_key"));
   TRY(make_key(session.site, folder + "/client_key"));
-  TRY(replace_file(folder + "/start", start_script(session, real_name, first_program(shells), job_pids),
+  TRY(replace_file(folder + "/start",
+                   container ? container->start_script(session, real_name)
+                             : start_script(session, real_name, first_program(shells), job_pids),
                    0600));
-  TRY(replace_file(folder + "/sshd_config", TRY(sshd_options(session.site, folder)), 0600));
+  TRY(replace_file(folder + "/sshd_config", TRY(sshd_options(session.site, folder, container)), 0600));
   Fields keys;
   keys.add("user", user).add("host_key", TRY(read_file(folder + "/host_key.pub", kMaxKeyBytes)));
   keys.add("client_key", TRY(read_file(folder + "/client_key", kMaxKeyBytes)));
@@ -164,12 +164,15 @@ Result<> run_session(Channel& daemon, const SshSession& session, const std::stri
 Result<> serve_ssh(Channel& daemon, const SshSession& session) {
   const char* const variable = std::getenv(guard::kJobPidVariable);
   const std::string job_pids = variable != nullptr ? variable : "";
-  const std::string folder = TRY(make_session_folder(session.sandbox));
+  const std::string mark = TRY(make_session_folder(session.sandbox));
+  const std::optional<guard::Lodge>& lodge = guard::lodge_of_this_guest();
+  const std::string folder = lodge ? lodge->folder : mark;
   Result<> served = run_session(daemon, session, folder, job_pids);
   std::error_code ignored;
   std::filesystem::remove_all(folder, ignored);
+  if (lodge) rmdir(mark.c_str());
 
-  const auto is_session = [](const std::string& name) { return name.starts_with(kSshFolderPrefix); };
+  const auto is_session = [](const std::string& name) { return name.starts_with(guard::kSshFolderPrefix); };
   if (served && session.ends_job &&
       std::ranges::none_of(list_folder(session.sandbox).value_or({}), is_session)) {
     for (const pid_t pid : guard::parse_pids(job_pids)) kill(pid, SIGTERM);

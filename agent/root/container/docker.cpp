@@ -6,7 +6,6 @@
 
 #include <poll.h>
 #include <sched.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -21,6 +20,7 @@
 #include "agent/root/container/runtime.h"
 #include "probes/base/files.h"
 #include "probes/base/program.h"
+#include "probes/base/random_name.h"
 #include "probes/base/text.h"
 
 namespace startd::root {
@@ -120,6 +120,12 @@ class Docker final : public ContainerRuntime {
     return {};
   }
 
+  Result<> confine_guest(pid_t guest) override {
+    TRY(job_.cgroup->attach_guest(guest));
+    (void)guard::set_affinity(guest, {});
+    return {};
+  }
+
   // The engine refuses to remove an image that a container uses.
   void tidy_up() override {
     if (!pulled_ || !has_pulled_) return;
@@ -179,9 +185,7 @@ class Docker final : public ContainerRuntime {
     for (const std::string& mount : TRY(present_scratch_mounts(job_)))
       add_mount(TRY(open_folder_below(job_.sandbox.folder.get(), mount)), mount);
     // Under a name that no volume or link of the image can cover, since the guard does not hold this process.
-    std::uint64_t secret = 0;
-    if (getrandom(&secret, sizeof secret, 0) < 0) return fail_errno("cannot draw a random name");
-    place_.first_process = fmt::format("/.startd-{:016x}", secret);
+    place_.first_process = "/.startd-" + random_name();
     const Fd door = TRY(open_folder_below(job_.sandbox.folder.get(), kDoorFolder));
     add_mount(TRY(open_at(door.get(), kInitName, O_PATH | O_NOFOLLOW)), place_.first_process);
     if (job_.hides_other_cpus) {

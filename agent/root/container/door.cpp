@@ -18,19 +18,18 @@
 
 namespace startd::root {
 
-std::string_view init_program();
-
 namespace {
 
 constexpr int kOwnFolderFlags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW;
 // Kernels before 5.3 have no event for a process's end.
 constexpr int kRuntimeLookMilliseconds = 500;
+constexpr timeval kUsherPatience{20, 0};
 
 struct DescriptorSpace {
   alignas(cmsghdr) std::array<char, CMSG_SPACE(3 * sizeof(int))> bytes{};
 };
 
-Result<> send_order(int socket, init::Order order, const std::vector<int>& streams) {
+Result<> send_order(int socket, init::Order order, const std::vector<int>& streams, int flags = 0) {
   DescriptorSpace space;
   iovec data{&order, sizeof order};
   msghdr message{.msg_iov = &data, .msg_iovlen = 1, .msg_control = space.bytes.data()};
@@ -40,7 +39,7 @@ Result<> send_order(int socket, init::Order order, const std::vector<int>& strea
   header->cmsg_level = SOL_SOCKET;
   header->cmsg_type = SCM_RIGHTS;
   std::memcpy(CMSG_DATA(header), streams.data(), streams.size() * sizeof(int));
-  if (sendmsg(socket, &message, MSG_NOSIGNAL) < 0) return fail_errno("cannot talk to the container");
+  if (sendmsg(socket, &message, MSG_NOSIGNAL | flags) < 0) return fail_errno("cannot talk to the container");
   return {};
 }
 
@@ -126,6 +125,33 @@ std::optional<pid_t> Door::await_job(pid_t runtime) {
   listener_.reset();
   unlinkat(folder(), init::kSocket, 0);
   return peer;
+}
+
+// The job can stop the usher, and must not hold up the driver for ever by that.
+Result<pid_t> Door::call_usher() {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    return fail_errno("cannot make a socket");
+  job_.reset(ends[0]);
+  Fd theirs(ends[1]);
+  for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO})
+    setsockopt(job_.get(), SOL_SOCKET, option, &kUsherPatience, sizeof kUsherPatience);
+  const int on = 1;
+  setsockopt(job_.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on);
+  TRY(send_order(init_.get(), {}, {theirs.get()}, MSG_DONTWAIT));
+  theirs.reset();
+
+  char byte = 0;
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(ucred))> space{};
+  iovec data{&byte, 1};
+  msghdr message{
+      .msg_iov = &data, .msg_iovlen = 1, .msg_control = space.data(), .msg_controllen = space.size()};
+  const cmsghdr* header = recvmsg(job_.get(), &message, 0) == 1 ? CMSG_FIRSTHDR(&message) : nullptr;
+  ucred who{};
+  if (header != nullptr && header->cmsg_type == SCM_CREDENTIALS)
+    std::memcpy(&who, CMSG_DATA(header), sizeof who);
+  if (who.uid != account_.uid || who.pid <= 0) return fail("the container does not answer");
+  return who.pid;
 }
 
 Result<Fd> Door::admit(const guard::JobSpec& spec, const Admission& admission) {

@@ -14,6 +14,8 @@ namespace startd::root {
 
 using guard::kDoorFolder;
 inline constexpr const char* kInitName = "init";
+// Its bytes. Empty on a processor that it is not made for.
+std::string_view init_program();
 
 class Door {
  public:
@@ -38,6 +40,12 @@ class Door {
   Result<Fd> admit(const guard::JobSpec& spec, const Admission& admission);
   // After admit(). Nothing if the job has started.
   std::optional<guard::StartFailure> await_exec(const guard::JobSpec& spec, const std::string& program);
+  // Has the running container start an usher (init/visits.h), which then waits for admit() as the job did.
+  Result<pid_t> call_usher();
+  // Ends that process, unless it has been admitted.
+  void dismiss() { job_.reset(); }
+  // Readable once await_end() would not wait.
+  int end_fd() const { return init_.get(); }
   // Nothing if the container has gone without a word.
   std::optional<init::End> await_end();
 
@@ -51,7 +59,7 @@ class Door {
   Account account_;
   Fd listener_;
   Fd init_;
-  Fd job_;
+  Fd job_;  // or an usher
 };
 
 // Follows no link. `path` is relative, whatever it begins with.

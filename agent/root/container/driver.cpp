@@ -35,6 +35,7 @@ class Driver {
     std::optional<StartFailure> refusal = started ? let_in() : blame(started.error());
     runtime_->tidy_up();
     if (refusal) return *std::move(refusal);
+    serve_visits();
     if (const std::optional<init::End> end = door_.await_end())
       end_with(runtime_->finish(child_, static_cast<int>(end->wait_status)), end->largest_process_kib);
     const std::string words = last_words(runtime_output());
@@ -124,6 +125,27 @@ class Driver {
     unlinkat(door_.folder(), kInitName, 0);
     (void)supervisor_.send_blocking(started_.add_integer("started", process_), std::move(handle));
     return std::nullopt;
+  }
+
+  // Until the job has ended. After a failure the helper finds its socket closed.
+  void serve_visits() {
+    std::array<pollfd, 2> watched{{{door_.end_fd(), POLLIN, 0}, {supervisor_.fd(), POLLIN, 0}}};
+    while (poll(watched.data(), watched.size(), -1) < 0 || watched[0].revents == 0) {
+      const Result<std::optional<ChannelMessage>> request = supervisor_.receive();
+      if (!request) return;
+      if (*request && (*request)->fds.size() == 1) (void)let_usher_in((*request)->fds.front());
+      door_.dismiss();
+    }
+  }
+
+  Result<> let_usher_in(const Fd& helper) {
+    TRY(runtime_->confine_guest(TRY(door_.call_usher())));
+    fcntl(helper.get(), F_SETFL, 0);
+    Door::Admission admission = admission_;
+    admission.streams = {helper.get(), STDOUT_FILENO, STDERR_FILENO};
+    admission.filters_affinity = false;  // like any other guest
+    (void)door_.admit(spec_, admission);
+    return {};
   }
 
   // A job finds its ports in its own ad.

@@ -2,6 +2,10 @@
 //
 // The first process connects, and sends an End when the job has ended. Its child connects next,
 // reads an Order, answers with a Reply on the filter, and execs. Only if that fails does a second one follow.
+//
+// An empty Order with a socket makes the first process fork an usher (init/visits.h). That sends one byte on
+// the socket, and takes an Order like the job. To each visitor it sends a Reply with a terminal, reads an
+// Order whose texts are only the arguments, and sends an End.
 #pragma once
 
 #include <cstdint>
@@ -28,7 +32,7 @@ struct Order {
   std::int64_t program_in_sandbox;
 };
 
-enum class Step : std::int32_t { filter, working_folder, exec };
+enum class Step : std::int32_t { filter, working_folder, exec, terminal };
 
 struct Reply {
   Step step;

@@ -38,6 +38,8 @@ class ContainerRuntime {
   // With the process that waits to become the job. Fills in the arguments and streams, and any `ports`.
   virtual Result<> confine(pid_t job, const Streams& streams, Door::Admission& admission,
                            std::vector<guard::ServicePort>& ports) = 0;
+  // The same for a later child of the container's first process.
+  virtual Result<> confine_guest(pid_t /*guest*/) { return {}; }
   // Once the job has started, or has failed to.
   virtual void tidy_up() {}
   // Once it has ended, with this wait status. Gives the one to report.

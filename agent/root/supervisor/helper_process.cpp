@@ -10,6 +10,8 @@
 
 #include "agent/guard/guest.h"
 #include "agent/guard/process.h"
+#include "agent/guard/tree_walk.h"
+#include "agent/root/container/lodge.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
 
@@ -21,24 +23,41 @@ constexpr int kGuestOomScore = 800;  // the job's own
 Result<> join_job(const guard::GuardedJob& job, PoolUser& user, const CpuSet& cpus) {
   TRY(guard::set_affinity(0, cpus));
   setenv(guard::kJobPidVariable, std::to_string(job.main_pid()).c_str(), 1);
-  if (!std::exchange(user.own_ipc, false)) return {};
+  if (job.is_contained() || !std::exchange(user.own_ipc, false)) return {};
   const Fd ipc = TRY(open_at(AT_FDCWD, fmt::format("/proc/{}/ns/ipc", job.main_pid()), O_RDONLY));
   if (setns(ipc.get(), CLONE_NEWIPC) != 0) return fail_errno("cannot join the job's IPC namespace");
   return {};
 }
 
+Result<> become_guest(const Host& host, PoolUser user, Fd usher) {
+  TRY(join_job(host.job, user, host.cpus));
+  if (!usher) return leave_supervisor(user, kGuestOomScore);
+  guard::Lodge& lodge = guard::lodge_of_this_guest().emplace(
+      TRY(enter_lodge(host.sandbox, user.account, host.has_mounts, host.job.main_pid())));
+  lodge.usher = std::move(usher);
+  TRY(leave_supervisor(user, kGuestOomScore));
+  return furnish_lodge(lodge);
+}
+
 }  // namespace
 
-Result<> fork_helper(const Worker& worker, Fd socket, const PoolUser& user, const guard::GuardedJob* host,
-                     const CpuSet& cpus) {
-  if (host != nullptr && host->main_pid() == 0) return {};
-  if (TRY(host != nullptr ? host->fork_guest() : guard::fork_into(0)) != 0) return {};
-  guard::leave_descriptors_behind({socket.get()});
+Result<pid_t> fork_helper(const Worker& worker, Fd socket, const PoolUser& user,
+                          const std::optional<Host>& host) {
+  if (host && host->job.main_pid() == 0) return 0;
+  Fd usher = host && host->job.is_contained() ? TRY(host->job.call_usher()) : Fd();
+  if (const pid_t pid = TRY(host ? host->job.fork_guest() : guard::fork_into(0)); pid != 0) return pid;
+  guard::leave_descriptors_behind({socket.get(), usher.get()});
   guard::set_process_title("startd-helper", "");
-  PoolUser identity = user;
-  if (host != nullptr && !join_job(*host, identity, cpus)) _exit(EXIT_FAILURE);
-  if (!leave_supervisor(identity, host != nullptr ? kGuestOomScore : 0)) _exit(EXIT_FAILURE);
-  _exit(worker(std::move(socket)));
+  const Result<> ready = host ? become_guest(*host, user, std::move(usher)) : leave_supervisor(user, 0);
+  if (ready) _exit(worker(std::move(socket)));
+  (void)Channel(std::move(socket)).send(Fields().add("error", ready.error().message));
+  _exit(EXIT_FAILURE);
+}
+
+void remove_ssh_folders(const Sandbox& sandbox) {
+  (void)guard::remove_tree(sandbox.parent.get(), lodges_name(sandbox.name));
+  for (int number = 1; number <= guard::kMostSshSessions; ++number)
+    (void)guard::remove_tree(sandbox.folder.get(), fmt::format("{}{}", guard::kSshFolderPrefix, number));
 }
 
 Result<> give_login_shell(const Account& account, const Sandbox& sandbox, const std::string& draft_folder) {

@@ -9,10 +9,20 @@
 
 namespace startd::root {
 
-// Runs the worker once, as the job's user. With `host`, it does so inside that running job, and finds the id
-// of the job's main process in _CONDOR_JOB_PIDS. It gets the affinity `cpus` then.
-Result<> fork_helper(const Worker& worker, Fd socket, const PoolUser& user, const guard::GuardedJob* host,
-                     const CpuSet& cpus);
+// The running job of which a helper is a guest.
+struct Host {
+  guard::GuardedJob& job;
+  const Sandbox& sandbox;
+  bool has_mounts;
+  CpuSet cpus;  // the guest's affinity
+};
+
+// Runs the worker once, as the job's user. With `host`, it does so inside that job, and is told what
+// guard/guest.h lists. Gives its id, or 0 if that job has ended.
+Result<pid_t> fork_helper(const Worker& worker, Fd socket, const PoolUser& user,
+                          const std::optional<Host>& host);
+// Of sessions that were killed.
+void remove_ssh_folders(const Sandbox& sandbox);
 
 // Needs a mount namespace. sshd runs every command through the account's shell. If that is one such as
 // nologin, this covers /etc/passwd, in the job's mount namespace alone, with a copy that also has

@@ -7,6 +7,7 @@
 #include "agent/guard/cleanup.h"
 #include "agent/guard/tree_walk.h"
 #include "agent/root/container/docker.h"
+#include "agent/root/container/lodge.h"
 #include "agent/root/supervisor/protocol.h"
 #include "agent/root/supervisor/sandbox.h"
 #include "probes/base/files.h"
@@ -23,6 +24,7 @@ std::string record_name(const std::string& id) { return id + std::string(kRecord
 
 Result<> remove_sandbox(const std::string& execute_folder, const std::string& name) {
   const Result<Fd> parent = open_at(AT_FDCWD, execute_folder, O_RDONLY | O_DIRECTORY);
+  if (parent) (void)guard::remove_tree(parent->get(), lodges_name(name));
   return parent ? in_context(execute_folder + "/" + name, guard::remove_tree(parent->get(), name))
                 : Result<>();
 }

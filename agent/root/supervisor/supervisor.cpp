@@ -50,9 +50,9 @@ class Supervisor {
     status_.phase = prepared ? guard::Phase::ready : guard::Phase::failed;
     if (!prepared) status_.failure = prepared.error();
     lease_.connected(guard::monotonic_seconds());  // a slow directory service is not the daemon's silence
-    while (!finishing_ || job_is_alive()) {
+    while (!finishing_ || job_has_processes()) {
       report();
-      remove_cgroup();
+      clear_after_processes();
       wait();
       // A stop of the whole machine must not look like the job's own end, so it is read first.
       read_signals();
@@ -111,6 +111,7 @@ class Supervisor {
     return status_.phase == guard::Phase::ready && guard::monotonic_seconds() < quiet_until_;
   }
   bool job_is_alive() const { return job_ && !job_->over(); }
+  bool job_has_processes() const { return job_ && job_->has_processes(); }
 
   void wait() {
     std::vector<pollfd> fds = job_ ? job_->watched() : std::vector<pollfd>();
@@ -135,6 +136,10 @@ class Supervisor {
     }
     while (const std::optional<guard::EndedChild> child = guard::reap_child()) {
       if (!context_.worker().reaped(child->pid) && job_) job_->child_ended(*child);
+      if (child->pid == last_helper_) {
+        last_helper_ = 0;
+        answer_for_last_helper();
+      }
       spare_worker();
     }
   }
@@ -163,7 +168,7 @@ class Supervisor {
     };
     if (command == "start_worker" && message.fds.size() == 1) start_worker(std::move(message.fds[0]), fields);
     if (message.fds.size() == 1) {
-      if (command == "start_helper") start_helper(std::move(message.fds[0]), fields.flag("guest"));
+      if (command == "start_helper") start_helper(std::move(message.fds[0]), fields);
       if (command == "lend_stream" && number("number") <= STDERR_FILENO)
         lent_streams_[number("number")] = std::move(message.fds[0]);
       if (command == "keep_more") more_kept_ = std::move(message.fds[0]);
@@ -175,10 +180,10 @@ class Supervisor {
       released_ = true;
       finish();
     }
+    if (command == "kill" && job_has_processes()) job_->kill();
     if (!job_is_alive()) return;
     if (command == "signal") job_->signal(number("number"));
     if (command == "suspend" || command == "resume") job_->set_suspended(command == "suspend");
-    if (command == "kill") job_->kill();
     if (command == "set_cpus") job_->set_cpus(guard::decode_cpus(fields).value_or({}));
     if (command == "sample") job_->sample();
   }
@@ -197,7 +202,7 @@ class Supervisor {
   Result<> start_worker_in(const Sandbox& sandbox, Fd socket, const Fields& fields) {
     std::optional<Confinement> confinement;
     if (fields.has("confined_like")) {
-      remove_cgroup();
+      clear_after_processes();
       if (job_is_alive() || has_cgroup_) return fail("the job's cgroup is still in use");
       const guard::JobSpec spec = TRY(guard::decode_spec(TRY(Fields::decode(fields.text("confined_like")))));
       confinement.emplace(Confinement{setup_.cgroups, assignment_.tag, spec.guard});
@@ -206,21 +211,38 @@ class Supervisor {
   }
 
   // If none can start, its socket closes.
-  void start_helper(Fd socket, bool is_guest) {
+  void start_helper(Fd socket, const Fields& fields) {
     const Sandbox* sandbox = context_.sandbox();
+    const bool is_guest = fields.flag("guest");
+    const bool is_last = fields.flag("last");
     if (sandbox == nullptr || (is_guest && status_.phase != guard::Phase::running)) return;
+    if (is_last && last_helper_) {
+      awaits_last_helper_.emplace(std::move(socket));
+      return answer_for_last_helper();
+    }
     had_helpers_ = true;
-    if (is_guest && context_.has_mounts()) {
-      const Result<> given = give_login_shell(context_.user().account, *sandbox, setup_.policy.jobs_folder);
+    const Result<pid_t> started =
+        fork_helper(setup_.worker, std::move(socket), context_.user(),
+                    is_guest ? std::optional(expect_guest(*sandbox)) : std::nullopt);
+    if (!started) return guard::add_note(status_, "cannot start a helper: " + started.error().message);
+    if (is_last) last_helper_ = *started;
+  }
+
+  Host expect_guest(const Sandbox& sandbox) {
+    had_guests_ = true;
+    if (context_.has_mounts()) {
+      const Result<> given = give_login_shell(context_.user().account, sandbox, setup_.policy.jobs_folder);
       if (!given) guard::add_note(status_, given.error().message);
     }
     // A mask would narrow a cpuset after a move.
     const bool has_cpuset = status_.enforcement != guard::Enforcement::affinity && !status_.cpus.empty();
-    const CpuSet cpus =
-        !is_guest || has_cpuset ? CpuSet() : guard::affinity_of(job_->main_pid()).value_or(status_.cpus);
-    const Result<> started =
-        fork_helper(setup_.worker, std::move(socket), context_.user(), is_guest ? &*job_ : nullptr, cpus);
-    if (!started) guard::add_note(status_, "cannot start a helper: " + started.error().message);
+    return {*job_, sandbox, context_.has_mounts(),
+            has_cpuset ? CpuSet() : guard::affinity_of(job_->main_pid()).value_or(status_.cpus)};
+  }
+
+  void answer_for_last_helper() {
+    if (last_helper_ != 0 || !awaits_last_helper_) return;
+    (void)awaits_last_helper_->send(Fields().add_integer("wait_status", 0));
   }
 
   void stop_worker() {
@@ -237,23 +259,30 @@ class Supervisor {
     const bool may_start = job_ ? context_.sandbox() != nullptr && status_.phase == guard::Phase::exited
                                 : status_.phase == guard::Phase::ready;
     if (!may_start || (spec && job_ && spec->attempt <= status_.attempt)) return;
-    remove_cgroup();
+    clear_after_processes();
+    std::optional<guard::GuardedJob::Legacy> legacy = job_ ? job_->bequeath() : std::nullopt;
     job_.emplace(spec ? spec->guard : guard::Guard(), status_);
+    if (legacy) job_->inherit(*std::move(legacy));
     spare_worker();
     if (!spec) return job_->fail({guard::StartStep::request, spec.error()});
     status_.attempt = spec->attempt;
     quiet_until_ = guard::monotonic_seconds() + kQuietStartSeconds;
-    if (const Result<> started = launch(*spec); !started)
+    if (const Result<> started = launch(*spec, legacy.has_value()); !started)
       job_->fail({guard::StartStep::confine, started.error()});
   }
 
-  Result<> launch(const guard::JobSpec& spec) {
+  Result<> make_cgroup() {
     TRY(context_.worker().end_confinement());
     spare_worker();
     has_cgroup_ = true;
     TRY(job_->make_cgroup(setup_.cgroups, assignment_.tag));
-    TRY(job_->delegate_cgroup(assignment_.request.adoption ? assignment_.request.adoption->uid
-                                                           : context_.user().account.uid));
+    return job_->delegate_cgroup(assignment_.request.adoption ? assignment_.request.adoption->uid
+                                                              : context_.user().account.uid);
+  }
+
+  Result<> launch(const guard::JobSpec& spec, bool joins_survivors) {
+    if (!joins_survivors) TRY(make_cgroup());
+    job_->let_survive(spec.survival);
     if (assignment_.request.adoption)
       return job_->adopt(assignment_.request.adoption->pid, std::move(adoptee_.process));
     context_.set_cpu_view(*job_);
@@ -315,13 +344,15 @@ class Supervisor {
     if (job_) job_->kill();
   }
 
-  void remove_cgroup() {
-    if (has_cgroup_ && !job_is_alive())
+  void clear_after_processes() {
+    if (job_has_processes()) return;
+    if (std::exchange(had_guests_, false)) remove_ssh_folders(*context_.sandbox());
+    if (has_cgroup_)
       has_cgroup_ = !guard::remove_job_groups(guard::cleanup_record(setup_.cgroups, assignment_.tag));
   }
 
   Result<> clean_up() {
-    remove_cgroup();
+    clear_after_processes();
     disk_walk_.reset();
     // One that has done no task since may have been stopped or harmed by the job.
     TRY(context_.clear(may_take_another() && worker_has_outlived_job_ && !had_helpers_));
@@ -350,6 +381,9 @@ class Supervisor {
   bool owes_kept_ = false;
   std::array<Fd, 3> lent_streams_;
   bool had_helpers_ = false;
+  bool had_guests_ = false;
+  std::optional<pid_t> last_helper_;  // 0 once it has ended
+  std::optional<Channel> awaits_last_helper_;
 
   Adoptee adoptee_;
   bool has_cgroup_ = false;

@@ -78,8 +78,10 @@ void SupervisorLink::hand(std::string_view command, Fields fields, Fd fd) {
   (void)channel_.send(fields.add("command", std::string(command)), std::move(fds));
 }
 
-void SupervisorLink::start_helper(Fd socket, bool guest) {
-  hand("start_helper", Fields().add_flag("guest", guest), std::move(socket));
+void SupervisorLink::start_helper(Fd socket, HelperKind kind) {
+  hand("start_helper",
+       Fields().add_flag("guest", kind == HelperKind::guest).add_flag("last", kind == HelperKind::last),
+       std::move(socket));
 }
 
 void SupervisorLink::lend_stream(int number, Fd stream) {

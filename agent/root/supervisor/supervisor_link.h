@@ -42,6 +42,12 @@ struct LaunchRequest {
   std::int64_t promised_disk_bytes = 0;  // that the jobs in this EXECUTE folder have yet to fill
 };
 
+enum class HelperKind {
+  plain,
+  guest,  // started only while the job runs, in its cgroup and namespaces; its account has a login shell
+  last,   // started once for each job: a daemon that asks again gets a plain success when that one has ended
+};
+
 std::string sandbox_path(const std::string& jobs_folder, const std::string& execute_folder,
                          const std::string& id);
 // The ids of all supervisors, dead ones that are not yet swept included.
@@ -72,9 +78,8 @@ class SupervisorLink {
   // Ends any earlier worker first. While the job is not running, a guard holds the worker to its CPUs and
   // limits.
   void start_worker(Fd socket, const std::optional<guard::Guard>& guard = std::nullopt);
-  // One more worker, which ends after one task or with the job's processes. A `guest` is started only while
-  // the job runs, in its cgroup and namespaces, and its account has a login shell.
-  void start_helper(Fd socket, bool guest);
+  // One more worker, which ends after one task or with the job's processes.
+  void start_helper(Fd socket, HelperKind kind);
   // For the next start_job(), whose spec must name no file for it. `number` is 0, 1 or 2.
   void lend_stream(int number, Fd stream);
   void start_job(const guard::JobSpec& spec);

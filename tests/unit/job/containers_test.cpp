@@ -31,13 +31,19 @@ TEST_CASE("a container job needs the runtime that a trial has proved") {
   const std::string chirping = kInDocker + std::string("WantIOProxy = true; ");
   CHECK(contained(planner, kWithDocker, chirping).error().code == ENOTSUP);
   CHECK(contained(planner, kWithDocker, chirping + R"(DockerNetworkType = "host")"));
-  CHECK(contained(planner, kWithApptainer, kInSif + std::string("InteractiveJob = true")).error().code ==
-        ENOTSUP);
   const std::string pulled = R"(WantContainer = true; WantDockerImage = true; DockerImage = "busy")";
   CHECK(must(contained(planner, kWithApptainer, pulled)).container->image == "docker://busy");
   CHECK(must(contained(planner, kWithDocker, pulled)).container->image == "busy");
   CHECK(must(contained(planner, kWithApptainer, kInSif)).container->image == "/box/a.sif");
   CHECK_FALSE(must(contained(planner, kWithApptainer, "")).container);
+}
+
+TEST_CASE("an interactive job waits inside its container, whatever the entry point") {
+  const Planner planner({"SSH_TO_JOB_SSHD=/bin/true", "SSH_TO_JOB_SSH_KEYGEN=/bin/true"});
+  const std::string own = R"(InteractiveJob = true; Cmd = "wait"; TransferExecutable = false)";
+  const guard::JobSpec spec = must(contained(planner, kWithDocker, kInDocker + own));
+  CHECK((spec.executable == "/bin/sh" && spec.arguments.back() == "wait"));
+  CHECK(spec.container->docker.overrides_entrypoint);
 }
 
 TEST_CASE("a job that the site puts in a container runs in it or not at all") {

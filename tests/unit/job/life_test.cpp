@@ -228,6 +228,18 @@ TEST_CASE("a suspended job is called running before its end is reported, also to
   CHECK(advance(life, event_of(shadow_back)) == Effects{Effect::announce_resumption, Effect::report_failure});
 }
 
+TEST_CASE("a deferred job that is taken over goes on waiting, and is never reported as done") {
+  Life life = restored_deferral();
+  CHECK(advance(life, event_of(Kind::shadow_back)) == Effects{Effect::await_start_time});
+  CHECK(advance(life, event_of(Kind::input_done)) == Effects{Effect::await_cpus});
+  life = restored_deferral();
+  CHECK(advance(life, event_of(Kind::shadow_lost)).back() == Effect::finish);
+  life = restored_deferral();
+  CHECK(advance(life, event_of(Kind::stop_ordered)) == Effects{Effect::cancel_task});
+  CHECK(advance(life, event_of(Kind::shadow_back)) == Effects{Effect::report_exit});
+  CHECK(life.fate.stop == Stop::graceful);
+}
+
 TEST_CASE("whatever happens, a job starts at most once, ends, and is reported once") {
   std::mt19937 random(13);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
   int completed = 0;

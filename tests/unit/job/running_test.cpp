@@ -1,6 +1,7 @@
 #include <sys/wait.h>
 
 #include "agent/job/running/chirp.h"
+#include "agent/job/running/container_login.h"
 #include "agent/job/running/course.h"
 #include "agent/job/running/hooks.h"
 #include "agent/job/transfer/checkpoint_manifest.h"
@@ -61,6 +62,26 @@ TEST_CASE("when a deferred job starts") {
   CHECK(wait("DeferralTime = 990; DeferralWindow = 10") == 0);
   CHECK(wait("DeferralTime = 990; DeferralWindow = 9") == -1);
   CHECK(wait(R"(DeferralTime = "soon")") == -1);
+  CHECK(seconds_until_start(ad_of("DeferralTime = 1600"), 1000, 1010).value_or(-1) == 10);
+  CHECK_FALSE(seconds_until_start(ad_of("DeferralTime = 1600"), 1000, 990));
+}
+
+TEST_CASE("which processes outlive a job's program") {
+  const auto survival = [](const std::string& job) { return Course::of(ad_of(job)).survival(ad_of(job)); };
+  CHECK(survival("") == guard::Survival());
+  CHECK(survival(R"(PreCmd = "a")").of_all);
+  const std::string checkpointing = "WantFTOnCheckpoint = true; SuccessCheckpointExitCode = 85; ";
+  CHECK(survival(checkpointing).of_all_at_status == W_EXITCODE(85, 0));
+  CHECK(survival(checkpointing + "SuccessCheckpointExitBySignal = true; SuccessCheckpointExitSignal = 10")
+            .of_all_at_status == W_EXITCODE(0, 10));
+  CHECK(survival(checkpointing + R"(TransferPlugins = "a=b")") == guard::Survival());
+}
+
+TEST_CASE("sshd forwards no port of the node's, and takes no variable, for a job in a container") {
+  const std::string site = "Ciphers a\r\n  acceptenv=*\r\nSubsystem\tsftp /b\r\nMaxSessions 2";
+  const std::string options = ContainerLogin{}.sshd_options(site);
+  CHECK(options.ends_with("AllowTcpForwarding no\nCiphers a\nMaxSessions 2\n"));
+  CHECK(ContainerLogin{.has_jobs_network = true}.sshd_options("").find("Tcp") == std::string::npos);
 }
 
 TEST_CASE("which hooks a job gets") {

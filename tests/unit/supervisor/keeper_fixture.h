@@ -60,7 +60,8 @@ class Keeper {
     launcher = must(Launcher::create(policy, [](Fd socket) {
       const std::string title = must(read_file("/proc/self/comm"));
       const std::string answer = fmt::format("{} {} {}", getpid(), getuid(), title);
-      return replace_file("from-worker", "x", 0600) && write_all(socket.get(), answer) ? 0 : 1;
+      const bool is_helper = title == "startd-helper\n";
+      return (is_helper || replace_file("from-worker", "x", 0600)) && write_all(socket.get(), answer) ? 0 : 1;
     }));
   }
 

@@ -158,6 +158,53 @@ TEST_CASE("a job outlives keeper and daemon, and starts once for each attempt", 
   CHECK(keeper.output("a") == "started\nstarted\n");
 }
 
+TEST_CASE("processes outlive a program as its spec says, and never the job", "[kernel]") {
+  Keeper keeper(with_cgroups(GENERATE(true, false)));
+  SupervisorLink link = keeper.open(keeper.request("a"));
+  int attempt = 0;
+  const auto run = [&](MarkedJob job, const guard::Survival& survival) {
+    job.spec.attempt = ++attempt;
+    job.spec.survival = survival;
+    link.start_job(job.spec);
+    keeper.until(link, guard::Phase::exited);
+    return job;
+  };
+  const std::string leaves = "sleep 600 & exit 85";
+  // It binds itself once its program has ended.
+  const MarkedJob elder =
+      run(MarkedJob("(until [ -e go ]; do sleep 0.1; done; taskset 1 touch bound; exec sleep 600) &"),
+          {.of_all = true});
+  const MarkedJob saved = run(MarkedJob("touch go; until [ -e bound ]; do sleep 0.1; done; " + leaves),
+                              {.of_all_at_status = W_EXITCODE(85, 0), .of_elders = true});
+  keeper.until([&] { return elder.is_asleep_in(1) && saved.is_asleep_in(1); });
+  const MarkedJob last = run(MarkedJob(leaves), {.of_all_at_status = 0, .of_elders = true});
+  CHECK(elder.processes() == 1);
+  CHECK(saved.processes() + last.processes() == 0);
+  if (GENERATE(true, false)) {
+    run(MarkedJob("true"), {});
+    CHECK(elder.processes() == 0);
+  }
+  keeper.finish(link);
+  CHECK(elder.processes() == 0);
+  CHECK(is_all_clean(keeper));
+  CHECK_FALSE(has_cgroup(keeper, "a"));
+}
+
+TEST_CASE("a guest gets into a job that has divided its cgroup", "[kernel]") {
+  Keeper keeper;
+  SupervisorLink link = keeper.start("a", shell_job(R"(own=/sys/fs/cgroup$(sed -n s/^0:://p /proc/self/cgroup)
+      if [ -w $own/cgroup.subtree_control ]; then
+        mkdir $own/in && echo $$ >$own/in/cgroup.procs && echo +memory >$own/cgroup.subtree_control || exit
+      fi; echo up; exec sleep 600)"));
+  keeper.until(link, guard::Phase::running);
+  keeper.until_output("a", "up");
+  auto [ours, theirs] = must(make_socket_pair());
+  link.start_helper(std::move(theirs), HelperKind::guest);
+  keeper.until([fd = ours.get()] { return is_readable(fd); }, &link);
+  keeper.finish(link);
+  CHECK(must(read_all(ours.get())).ends_with("startd-helper\n"));
+}
+
 TEST_CASE("no process survives its job, its lease or its supervisor", "[kernel]") {
   Keeper keeper(with_cgroups(GENERATE(true, false)));
   const MarkedJob job(kEscapingScript);

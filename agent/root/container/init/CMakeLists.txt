@@ -13,7 +13,7 @@ add_custom_command(
   OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/init_bytes.cpp
   COMMAND ${make}
   COMMAND ${CMAKE_COMMAND} -DPROGRAM=${program} -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
-  DEPENDS main.cpp ../init_protocol.h system_call.h embed.cmake
+  DEPENDS main.cpp ../init_protocol.h steps.h system_call.h visits.h embed.cmake
   COMMENT "Building the containers' first process"
   VERBATIM)
 add_library(container-init STATIC ${CMAKE_CURRENT_BINARY_DIR}/init_bytes.cpp)

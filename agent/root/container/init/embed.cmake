@@ -1,4 +1,4 @@
-# Writes the bytes of PROGRAM as the function that door.cpp declares.
+# Writes the bytes of PROGRAM as the function that door.h declares.
 file(READ ${PROGRAM} digits HEX)
 string(REGEX REPLACE "(..)" "\\\\x\\1" escaped "${digits}")
 file(WRITE ${PROGRAM}_bytes.cpp "#include <string_view>

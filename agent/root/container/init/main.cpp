@@ -2,100 +2,19 @@
 //
 // It has to run in any image, so it uses no library. The job is its child, and starts only once the driver
 // has confined it. So no text of the job's passes through the runtime, and the runtime's failures are never
-// taken for the job's. When the driver goes, so does the container.
+// taken for the job's. When the driver goes, so does the container. For `init --visit`, see visits.h.
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/signalfd.h>
-#include <sys/socket.h>
-#include <sys/syscall.h>
-#include <sys/un.h>
-#include <sys/wait.h>
 
-#include <cerrno>
-#include <cstddef>
-
-#include "agent/root/container/init/system_call.h"
-#include "agent/root/container/init_protocol.h"
+#include "agent/root/container/init/steps.h"
+#include "agent/root/container/init/visits.h"
 
 namespace {
 
 using namespace startd::root::init;
-
-constexpr int kOwnFailure = 125;
-constexpr int kStreams = 3;
-constexpr long kLongestPath = 4096;
-
-[[noreturn]] void leave(long code) {
-  while (true) call(SYS_exit_group, code);
-}
-
-long length_of(const char* text, char end = '\0') {
-  long length = 0;
-  while (text[length] != '\0' && text[length] != end) ++length;
-  return length;
-}
-
-long checked(long result) {
-  constexpr char kComplaint[] = "the container cannot talk to the agent outside\n";
-  if (result >= 0) return result;
-  call(SYS_write, 2, &kComplaint[0], sizeof kComplaint - 1);
-  leave(kOwnFailure);
-}
-
-long connect_to_driver() {
-  sockaddr_un address{};
-  address.sun_family = AF_UNIX;
-  memcpy(address.sun_path, kSocket, sizeof kSocket);
-  const long driver = checked(call(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  checked(call(SYS_connect, driver, &address, sizeof address));
-  return driver;
-}
-
-char* allocate(long bytes) {
-  return reinterpret_cast<char*>(
-      checked(call(SYS_mmap, 0, bytes + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)));
-}
-
-char* read_bytes(long driver, long count) {
-  char* bytes = allocate(count);
-  for (long done = 0; done < count;) {
-    const long got = call(SYS_read, driver, bytes + done, count - done);
-    done += checked(got == 0 ? -EPIPE : got);
-  }
-  return bytes;
-}
-
-// A cmsghdr with its data.
-struct Descriptors {
-  std::size_t length;
-  int level;
-  int type;
-  int fds[kStreams + 1];
-};
-
-Order receive_order(long driver) {
-  Order order{};
-  Descriptors control{};
-  iovec data{&order, sizeof order};
-  msghdr message{nullptr, 0, &data, 1, &control, sizeof control, 0};
-  if (call(SYS_recvmsg, driver, &message, MSG_WAITALL | MSG_CMSG_CLOEXEC) != sizeof order) leave(kOwnFailure);
-  const long count = static_cast<long>((control.length - sizeof(cmsghdr)) / sizeof(int));
-  checked(count > kStreams ? -EINVAL : 0);
-  for (long i = 0; i < count; ++i) checked(call(SYS_dup3, control.fds[i], kStreams - count + i, 0));
-  return order;
-}
-
-void reply(long driver, Step step, long result) {
-  Reply answer{step, static_cast<std::int32_t>(result < 0 ? -result : 0)};
-  Descriptors control{CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS, {static_cast<int>(result)}};
-  iovec data{&answer, sizeof answer};
-  const msghdr message{nullptr, 0, &data, 1, &control, result < 0 ? 0 : CMSG_SPACE(sizeof(int)), 0};
-  checked(call(SYS_sendmsg, driver, &message, MSG_NOSIGNAL));
-}
 
 // With the flags of affinity_filter.cpp.
 long install_filter(char* code, long bytes) {
@@ -116,50 +35,6 @@ void lower_limit(int resource, std::int64_t bytes, bool also_hard) {
   call(SYS_prlimit64, 0, resource, &limit[0], 0);
 }
 
-// The value of the variable that `assignment` sets, or null.
-const char* value_among(char* const* variables, const char* assignment) {
-  const long name = length_of(assignment, '=');
-  for (; *variables != nullptr; ++variables) {
-    long same = 0;
-    while (same < name && (*variables)[same] == assignment[same]) ++same;
-    if (same == name && (*variables)[name] == '=') return *variables + name + 1;
-  }
-  return nullptr;
-}
-
-char** take_texts(char*& text, long count, long spare) {
-  char** texts = reinterpret_cast<char**>(allocate((count + spare + 1) * static_cast<long>(sizeof(char*))));
-  for (long i = 0; i < count; ++i, text += length_of(text) + 1) texts[i] = text;
-  return texts;
-}
-
-// A bare name is looked for in PATH, and then in the working folder.
-long exec_program(char** arguments, char** variables) {
-  const char* name = arguments[0];
-  const long size = length_of(name);
-  const char* path = length_of(name, '/') < size ? nullptr : value_among(variables, "PATH=");
-  long error = -ENOENT;
-  for (long folder = 0; path != nullptr && *path != '\0'; path += folder + (path[folder] == ':' ? 1 : 0)) {
-    char file[kLongestPath];
-    folder = length_of(path, ':');
-    if (folder == 0 || folder + size + 2 > kLongestPath) continue;
-    memcpy(file, path, folder);
-    file[folder] = '/';
-    memcpy(file + folder + 1, name, size + 1);
-    const long result = call(SYS_execve, &file[0], arguments, variables);
-    if (result != -ENOENT && result != -ENOTDIR) error = result;
-  }
-  const long result = call(SYS_execve, name, arguments, variables);
-  return result == -ENOENT ? error : result;
-}
-
-void reset_signals() {
-  constexpr long kDefaultAction[4] = {};
-  for (int number = 1; number < NSIG; ++number) call(SYS_rt_sigaction, number, &kDefaultAction[0], 0, 8);
-  const std::uint64_t none = 0;
-  call(SYS_rt_sigprocmask, SIG_SETMASK, &none, 0, sizeof none);
-}
-
 // With the folder above `door` in place of its first `replaced` bytes.
 char* below_sandbox(char* path, long replaced, const char* door) {
   if (replaced == 0) return path;
@@ -172,8 +47,14 @@ char* below_sandbox(char* path, long replaced, const char* door) {
   return whole;
 }
 
-[[noreturn]] void become_job(const char* door, char** of_image) {
-  const long driver = connect_to_driver();
+struct Start {
+  const char* folder;
+  char** arguments;
+  char** variables;
+};
+
+// Takes on the streams and limits of the job.
+Start obey_order(long driver, const char* door, char** of_image) {
   const Order order = receive_order(driver);
   char* filter = read_bytes(driver, order.filter_bytes);
   char* text = read_bytes(driver, order.text_bytes);
@@ -197,31 +78,54 @@ char* below_sandbox(char* path, long replaced, const char* door) {
   lower_limit(RLIMIT_STACK, order.stack_bytes, false);
   lower_limit(RLIMIT_AS, order.address_space_bytes, true);
   reply(driver, Step::filter, install_filter(filter, order.filter_bytes));
-  if (const long entered = call(SYS_chdir, folder); entered < 0) {
+  return {folder, arguments, variables};
+}
+
+[[noreturn]] void become_job(const char* door, char** of_image) {
+  const long driver = connect_to_driver();
+  const Start start = obey_order(driver, door, of_image);
+  if (const long entered = call(SYS_chdir, start.folder); entered < 0) {
     reply(driver, Step::working_folder, entered);
   } else {
-    reply(driver, Step::exec, exec_program(arguments, variables));
+    reply(driver, Step::exec, exec_program(start.arguments, start.variables));
   }
   leave(kOwnFailure);
 }
 
+[[noreturn]] void become_usher(long driver, const char* door, char** of_image) {
+  checked(call(SYS_write, driver, "", 1));
+  const Start start = obey_order(driver, door, of_image);
+  call(SYS_close, driver);
+  if (call(SYS_chdir, start.folder) < 0) call(SYS_chdir, "..");
+  usher_visitors(start.variables);
+}
+
 // Also reaps the job's orphans.
-[[noreturn]] void attend(long job, long driver) {
-  const std::uint64_t child_ended = std::uint64_t{1} << (SIGCHLD - 1);
-  const long signals = checked(call(SYS_signalfd4, -1, &child_ended, sizeof child_ended, SFD_NONBLOCK));
+[[noreturn]] void attend(long job, long driver, const char* door, char** of_image) {
+  const long signals = watch_signal(SIGCHLD);
   pollfd watched[2] = {{static_cast<int>(driver), POLLIN, 0}, {static_cast<int>(signals), POLLIN, 0}};
-  while (watched[0].revents == 0) {
+  while (true) {
     int status = 0;
     rusage usage{};
     for (long pid = 0; (pid = call(SYS_wait4, -1, &status, WNOHANG | __WALL, &usage)) > 0;) {
       if (pid != job) continue;
       const End end{status, usage.ru_maxrss};
       call(SYS_sendto, driver, &end, sizeof end, MSG_NOSIGNAL, 0, 0);
-      leave(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
+      leave(exit_code_for(status));
     }
     call(SYS_ppoll, &watched[0], 2, 0, 0, 0);
-    signalfd_siginfo info;
-    call(SYS_read, signals, &info, sizeof info);
+    take_signal(signals);
+    if (watched[0].revents == 0) continue;
+    Order empty;
+    Descriptors control{};
+    if (!receive(driver, &empty, sizeof empty, control)) break;
+    if (control.count() != 1) continue;
+    if (fork_plainly() == 0) {
+      call(SYS_close, driver);
+      call(SYS_close, signals);
+      become_usher(control.fds[0], door, of_image);
+    }
+    call(SYS_close, control.fds[0]);
   }
   call(SYS_kill, job, SIGKILL);
   leave(kOwnFailure);
@@ -233,13 +137,14 @@ void run_init(long* stack) {
   const long count = stack[0];
   char** arguments = reinterpret_cast<char**>(stack + 1);
   if (count < 2) leave(0);
+  if (count > 3 && arguments[1][0] == '-') visit(arguments[2], arguments + 3, count - 3);
   const std::uint64_t all = ~std::uint64_t{0};
   call(SYS_rt_sigprocmask, SIG_SETMASK, &all, 0, sizeof all);
   checked(call(SYS_chdir, arguments[1]));
   const long driver = connect_to_driver();
   // Under Docker this process is outside the job's cgroup, so the job must not get hold of it.
   call(SYS_prctl, PR_SET_DUMPABLE, 0);
-  const long job = checked(call(SYS_clone, SIGCHLD, 0, 0, 0, 0));
+  const long job = checked(fork_plainly());
   if (job == 0) become_job(arguments[1], arguments + count + 1);
-  attend(job, driver);
+  attend(job, driver, arguments[1], arguments + count + 1);
 }
