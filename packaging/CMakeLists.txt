@@ -9,6 +9,7 @@ install(CODE "
                  [[${CMAKE_CURRENT_BINARY_DIR}/startd-agent.service]] @ONLY)")
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/startd-agent.service DESTINATION lib/systemd/system)
 install(FILES startd-agent.sysusers DESTINATION lib/sysusers.d RENAME startd-agent.conf)
+install(FILES alerts.yml DESTINATION ${CMAKE_INSTALL_DATADIR}/startd-agent)
 install(PROGRAMS prepare-upgrade DESTINATION ${CMAKE_INSTALL_DATADIR}/startd-agent)
 
 install(FILES man/agent.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)

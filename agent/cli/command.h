@@ -62,5 +62,6 @@ Command status_command();
 Command stop_command();
 Command topology_command();
 Command vacate_command();
+Command why_command();
 
 }  // namespace startd::cli

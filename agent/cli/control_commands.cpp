@@ -1,10 +1,15 @@
 // The commands that give the running daemon an order.
+#include <algorithm>
+#include <ctime>
 #include <memory>
 
+#include "agent/cli/clock_text.h"
 #include "agent/cli/command.h"
 #include "agent/cli/slot_summary.h"
+#include "agent/cli/text_table.h"
 #include "agent/daemon/control/control_client.h"
 #include "probes/base/log.h"
+#include "slots/classad/ad_text.h"
 
 namespace startd::cli {
 namespace {
@@ -17,6 +22,8 @@ struct OrderOptions {
   bool peaceful = false;
   bool resume = false;
   bool no_wait = false;
+  bool json = false;
+  std::optional<std::string> until;
   std::optional<std::string> reason;
   std::optional<std::string> slot;
 
@@ -47,14 +54,79 @@ void count_down_to_stop(Channel& order, std::int64_t jobs, const node::NodeSourc
   }
 }
 
+std::string fate_text(const daemon::OrderReport::Job& job) {
+  if (!job.gone_by) return "runs to its end";
+  return fmt::format("{} {}", job.is_evicted ? "is evicted, and gone by" : "may run until",
+                     time_text(*job.gone_by));
+}
+
+void print_report(const daemon::OrderReport& report) {
+  constexpr std::size_t kMostJobsListed = 10;
+  if (report.done.empty()) return;  // from a daemon of release 0.1.0
+  for (const std::string_view line : split_lines(report.done)) fmt::print("{}\n", printable(line));
+  if (report.awaited.empty()) return;
+  std::vector<daemon::OrderReport::Job> jobs = report.awaited;
+  std::ranges::stable_sort(jobs, std::greater(),
+                           [](const auto& job) { return job.gone_by.value_or(INT64_MAX); });
+  fmt::print("It waits for {}{}:\n", count_of(std::ssize(jobs), "job"),
+             jobs.size() > kMostJobsListed ? "; these may stay longest" : "");
+  jobs.resize(std::min(jobs.size(), kMostJobsListed));
+  for (const daemon::OrderReport::Job& job : jobs)
+    fmt::print("  {}\n", printable(fmt::format("{}: {} of {} {}", job.slot, job.id, before_at(job.owner),
+                                               fate_text(job))));
+}
+
+std::string report_json(const daemon::OrderReport& report, std::optional<std::int64_t> deadline) {
+  std::vector<classad::Expr> jobs;
+  for (const daemon::OrderReport::Job& job : report.awaited) {
+    classad::Ad item;
+    item.set("Slot", job.slot);
+    item.set("JobId", job.id);
+    item.set("RemoteUser", job.owner);
+    item.set("Evicted", job.is_evicted);
+    if (job.gone_by) item.set("GoneBy", *job.gone_by);
+    jobs.emplace_back(std::move(item));
+  }
+  classad::Ad ad;
+  ad.set("Done", report.done);
+  ad.set("WaitsFor", classad::Expr(std::move(jobs)));
+  if (!report.note.empty()) ad.set("Warning", report.note);
+  if (deadline) ad.set("DrainDeadline", *deadline);
+  return classad::to_json_line(ad);
+}
+
+// Gives the deadline, if there is one.
+Result<std::optional<std::int64_t>> check_order(const OrderOptions& options) {
+  const char* gentle = options.peaceful ? "peaceful" : options.until ? "until" : nullptr;
+  if (options.fast && options.quick) return fail("--fast and --quick exclude each other");
+  if ((options.fast || options.quick) && gentle != nullptr)
+    return fail("--{} and --{} exclude each other", options.fast ? "fast" : "quick", gentle);
+  if (!options.until) return std::optional<std::int64_t>();
+  return std::optional(TRY(in_context("--until", parse_future_time(*options.until, std::time(nullptr)))));
+}
+
 Result<int> give_order(const std::string& command, const OrderOptions& options,
                        const node::NodeSource& source) {
-  if (options.fast && (options.quick || options.peaceful)) {
-    return usage_error(fail("--fast and --{} exclude each other", options.quick ? "quick" : "peaceful"));
-  }
+  const Result<std::optional<std::int64_t>> checked = check_order(options);
+  if (!checked) return usage_error(checked.error());
+  const std::optional<std::int64_t> deadline = *checked;
+  Fields request =
+      options.to_request(command == "drain" && (deadline || options.peaceful) ? "drain_gently" : command);
+  if (deadline) request.add_integer("until", *deadline);
+
   Channel daemon = TRY(daemon::require_daemon(source));
-  const Fields answer = TRY(daemon::ask(daemon, options.to_request(command)));
-  if (const std::string note = answer.text("note"); !note.empty()) log::warning("{}", note);
+  const Fields answer = TRY(daemon::ask(daemon, request));
+  daemon::OrderReport report = TRY(daemon::control::decode_order_report(answer));
+  if (deadline) {
+    report.done += fmt::format("\nUntil {}, in {}, it takes the jobs whose stated duration fits.",
+                               time_text(*deadline, "%a %F %T %Z"),
+                               short_duration(static_cast<double>(*deadline - std::time(nullptr))));
+  }
+  if (command == "drain" && report.awaited.empty() && !report.done.empty())
+    report.done += "\nNo job is running.";
+  if (!report.note.empty()) log::warning("{}", report.note);
+  options.json ? fmt::print("{}\n", report_json(report, deadline)) : print_report(report);
+  std::fflush(stdout);
   if (command != "stop" || options.no_wait) return kExitSuccess;
 
   const std::int64_t claims = answer.integer("claims").value_or(0);
@@ -69,6 +141,7 @@ Result<int> give_order(const std::string& command, const OrderOptions& options,
 }
 
 Command order_command(Command command, const std::shared_ptr<OrderOptions>& options) {
+  command.arguments.push_back({"--json", &options->json, "Print what was done and is awaited as JSON"});
   command.run = [options, name = command.name](const node::NodeSource& source) {
     return give_order(name, *options, source);
   };
@@ -82,8 +155,13 @@ Command drain_command() {
   return order_command(
       {.name = "drain",
        .summary = "Take no more jobs, and let the running ones retire",
-       .examples = "  agent drain --reason 'kernel update'\n  agent drain --quick --resume-on-completion\n",
+       .examples = "  agent drain --until 'tuesday 8:00' --reason 'kernel update'\n  agent drain --peaceful\n"
+                   "  agent drain --quick --resume-on-completion\n",
        .arguments = {{"--reason", &options->reason, "Why, for the DrainReason attribute", "TEXT"},
+                     {"--until", &options->until,
+                      "Be empty by then, and meanwhile take the jobs that fit: 17:00, 'tuesday 8:00', +2h",
+                      "TIME"},
+                     {"--peaceful", &options->peaceful, "Evict nothing, however long the jobs take"},
                      {"--quick", &options->quick, "Evict the jobs now, with time to stop"},
                      {"--fast", &options->fast, "Kill the jobs now"},
                      {"--resume-on-completion", &options->resume, "Take jobs again once the node is empty"}}},
@@ -91,9 +169,10 @@ Command drain_command() {
 }
 
 Command resume_command() {
-  return order_command(
-      {.name = "resume", .summary = "End a drain, or undo condor_off", .examples = "  agent resume\n"},
-      std::make_shared<OrderOptions>());
+  return order_command({.name = "resume",
+                        .summary = "End a drain, undo condor_off, and stop slowing failing owners",
+                        .examples = "  agent resume\n"},
+                       std::make_shared<OrderOptions>());
 }
 
 Command reconfig_command() {

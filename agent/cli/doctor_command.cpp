@@ -1,12 +1,15 @@
 // `agent doctor`: whether this host can serve, and how to mend what is wrong.
 #include <algorithm>
 #include <array>
+#include <memory>
 
 #include "agent/cli/command.h"
 #include "agent/cli/cpu_map.h"
 #include "agent/cli/doctor_checks.h"
+#include "agent/cli/notices.h"
 #include "agent/node/node.h"
 #include "agent/root/keeper/folders.h"
+#include "slots/classad/ad_text.h"
 #include "slots/settings/check.h"
 #include "slots/settings/site_maps.h"
 
@@ -60,15 +63,16 @@ RunningDaemon examine_daemon(const node::NodeSource& source, Diagnoses& out) {
                    "Kill 'agent serve' and start it again; its jobs keep running."});
     return std::nullopt;
   }
-  const classad::Ad any = status->slots.empty() ? classad::Ad() : status->slots.front();
-  if (const auto fault = any.string("NodeFault")) {
-    out.push_back({Diagnosis::Verdict::fault, "daemon", "closed by a fault: " + *fault,
-                   "Mend that; the node opens again by itself."});
-  } else if (any.contains("Draining") || status->stopping) {
-    out.push_back({Diagnosis::Verdict::warning, "daemon", "draining, stopping or switched off",
-                   "'agent resume' ends a drain and undoes condor_off."});
-  } else {
-    out.push_back({.subject = "daemon", .finding = "running"});
+  const std::vector<Notice> notices = node_notices(*status);
+  if (notices.empty()) out.push_back({.subject = "daemon", .finding = "running"});
+  for (const Notice& notice : notices) {
+    if (notice.kind == Notice::Kind::fault) {
+      out.push_back(
+          {Diagnosis::Verdict::fault, "daemon", "closed by a fault: " + notice.text, notice.remedy});
+    } else {
+      out.push_back({Diagnosis::Verdict::warning, "daemon",
+                     fmt::format("{}: {}", notice.heading, notice.text), notice.remedy});
+    }
   }
   return *std::move(status);
 }
@@ -79,6 +83,11 @@ Result<Diagnoses> examine_all(const node::NodeSource& source) {
   Diagnoses found = {examine_configuration(machine, settings)};
   if (!settings) return found;
   const RunningDaemon running = examine_daemon(source, found);
+  if (const classad::Expr& start = settings->any_slot.policy.start;
+      !running && start.is_literal() && !start.literal()->is_true()) {
+    found.push_back({Diagnosis::Verdict::warning, "config", "START is false for every job",
+                     "'agent config --verbose START' shows where it is set."});
+  }
   examine_host(*settings, running, found);
   examine_pool(*settings, running, found);
   return found;
@@ -96,22 +105,40 @@ void print_diagnosis(const Diagnosis& diagnosis, bool colour) {
     fmt::print("{}{}\n", std::exchange(prefix, std::string(kDiagnosisIndent, ' ')), printable(line));
 }
 
-Result<int> run_doctor(const node::NodeSource& source) {
+classad::Ad diagnosis_ad(const Diagnosis& diagnosis) {
+  constexpr std::array<std::string_view, 3> kWords = {"ok", "warning", "fault"};
+  classad::Ad ad;
+  ad.set("Verdict", kWords.at(static_cast<std::size_t>(diagnosis.verdict)));
+  ad.set("Subject", diagnosis.subject);
+  ad.set("Finding", diagnosis.finding);
+  ad.set("Remedy", diagnosis.remedy);
+  return ad;
+}
+
+Result<int> run_doctor(bool json, const node::NodeSource& source) {
   const Diagnoses found = TRY(examine_all(source));
-  for (const Diagnosis& diagnosis : found) print_diagnosis(diagnosis, standard_output_style().colour);
   const auto faults = std::ranges::count(found, Diagnosis::Verdict::fault, &Diagnosis::verdict);
-  fmt::print("\n{}.\n", faults == 0 ? "No faults" : count_of(faults, "fault"));
+  if (json) {
+    std::vector<classad::Ad> ads(found.size());
+    std::ranges::transform(found, ads.begin(), diagnosis_ad);
+    fmt::print("{}", classad::to_json(ads));
+  } else {
+    for (const Diagnosis& diagnosis : found) print_diagnosis(diagnosis, standard_output_style().colour);
+    fmt::print("\n{}.\n", faults == 0 ? "No faults" : count_of(faults, "fault"));
+  }
   return faults == 0 ? kExitSuccess : kExitFailure;
 }
 
 }  // namespace
 
 Command doctor_command() {
+  const auto json = std::make_shared<bool>();
   return {
       .name = "doctor",
       .summary = "Check enforcement, folders, account, token, port and collector, and say how to mend them",
       .examples = "  sudo agent doctor\n  sudo agent doctor -D CONDOR_HOST=cm.example.org\n",
-      .run = run_doctor};
+      .arguments = {{"--json", json.get(), "Print an array of findings"}},
+      .run = [json](const node::NodeSource& source) { return run_doctor(*json, source); }};
 }
 
 }  // namespace startd::cli

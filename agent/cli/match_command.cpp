@@ -6,78 +6,15 @@
 #include "agent/cli/ad_file.h"
 #include "agent/cli/command.h"
 #include "agent/cli/idle_ads.h"
-#include "agent/job/features/list.h"
+#include "agent/cli/obstacle_text.h"
 #include "agent/job/ignored_attributes.h"
 #include "probes/base/log.h"
 #include "slots/ads/obstacles.h"
-#include "slots/ads/requirements.h"
 #include "slots/carving/job_request.h"
-#include "slots/classad/ad_text.h"
 #include "slots/settings/site_maps.h"
 
 namespace startd::cli {
 namespace {
-
-constexpr std::size_t kMaxShownBytes = 400;
-constexpr std::size_t kMaxShownSlots = 4;
-
-std::string shown(std::string_view text) {
-  return text.size() <= kMaxShownBytes ? printable(text) : printable(text.substr(0, kMaxShownBytes)) + "...";
-}
-
-std::string_view name_of(slots::Party party) { return party == slots::Party::job ? "job" : "slot"; }
-
-std::string describe_evidence(const slots::Evidence& evidence) {
-  const std::string start =
-      fmt::format("      {:5} {}", fmt::format("{}:", name_of(evidence.party)), shown(evidence.name));
-  if (evidence.value.empty()) return start + " is undefined\n";
-  if (evidence.definition.empty()) return fmt::format("{} = {}\n", start, shown(evidence.value));
-  return fmt::format("{} = {}, which is {}\n", start, shown(evidence.definition), shown(evidence.value));
-}
-
-std::string describe_obstacles(const std::vector<slots::Obstacle>& obstacles) {
-  std::string text;
-  for (const slots::Obstacle& obstacle : obstacles) {
-    const std::string path = obstacle.path.empty() ? "Requirements" : join(obstacle.path, " > ");
-    text += fmt::format("  In the {}'s {}, this is {}:\n    {}\n", name_of(obstacle.party), shown(path),
-                        shown(obstacle.outcome), shown(obstacle.clause));
-    for (const slots::Evidence& evidence : obstacle.evidence) text += describe_evidence(evidence);
-    if (const std::string_view feature = job::feature_behind(obstacle.clause);
-        !feature.empty() && !obstacle.path.empty() && obstacle.path.back() == slots::kSupportsJobAttribute) {
-      text += fmt::format("    This agent does not support {}.\n", feature);
-    }
-  }
-  return text;
-}
-
-// HTCondor's JSON marks an expression as "\/Expr(...)\/", and tools such as jq drop the backslashes.
-void restore_expressions(classad::Ad& job) {
-  constexpr std::string_view kOpening = "/Expr(";
-  constexpr std::string_view kClosing = ")/";
-  std::vector<classad::Attribute> restored;
-  for (const auto& [name, expr] : job) {
-    const std::string text = expr.literal().value_or(classad::Value()).string().value_or("");
-    if (!text.starts_with(kOpening) || !text.ends_with(kClosing)) continue;
-    const std::string inner = text.substr(kOpening.size(), text.size() - kOpening.size() - kClosing.size());
-    restored.push_back({name, classad::parse_expr(inner, classad::Syntax::new_style).value_or(expr)});
-  }
-  job.update(classad::Ad(std::move(restored)));
-}
-
-// condor_submit gives every job these, and an ad written by hand may well lack them.
-void complete_job_ad(classad::Ad& job) {
-  const std::pair<std::string_view, classad::Expr> defaults[] = {{"RequestCpus", classad::Expr(1)},
-                                                                 {"RequestMemory", classad::Expr(128)},
-                                                                 {"RequestDisk", classad::Expr(1024)},
-                                                                 {"Requirements", classad::Expr(true)}};
-  std::vector<std::string> assumed;
-  for (const auto& [name, value] : defaults) {
-    if (job.contains(name)) continue;
-    job.set(name, value);
-    assumed.push_back(classad::to_wire_line(name, value));
-  }
-  if (!assumed.empty()) log::info("note: assuming {}", join(assumed, ", "));
-}
 
 class MatchTrial {
  public:
@@ -138,7 +75,9 @@ class MatchTrial {
   static Result<> check(const classad::Ad& job, const classad::Ad& slot, std::string_view preface) {
     const std::vector<slots::Obstacle> obstacles = slots::find_obstacles(job, slot);
     if (obstacles.empty()) return {};
-    return fail("{}{}", preface, describe_obstacles(obstacles));
+    std::string text(preface);
+    for (const slots::Obstacle& obstacle : obstacles) text += describe_obstacle(obstacle);
+    return Error{text};
   }
 
   template <typename T>
@@ -160,23 +99,10 @@ struct Refusers {
   std::vector<std::string> slots;
 };
 
-void print_refusals(std::vector<Refusers> groups) {
-  fmt::print("The job would not run here.\n");
-  for (Refusers& group : groups) {
-    const std::size_t hidden = group.slots.size() - std::min(group.slots.size(), kMaxShownSlots);
-    group.slots.resize(group.slots.size() - hidden);
-    fmt::print("{}{}:\n{}", shown(join(group.slots, ", ")),
-               hidden > 0 ? fmt::format(" and {} more", hidden) : "", group.reasons);
-  }
-}
-
 Result<int> match_job(const std::string& path, const node::NodeSource& source) {
-  classad::Ad job = TRY(read_ad_file(path));
-  if (job.empty()) return fail("{}: there is no ad in it", path == "-" ? "standard input" : path);
+  classad::Ad job = TRY(read_job_file(path));
   const node::Node node = TRY(node::load_node(source));
   TRY(config::use_site_maps(*node.settings.config));
-  restore_expressions(job);
-  complete_job_ad(job);
   for (const std::string& note : job::describe_ignored_attributes(job)) log::info("note: {}", note);
 
   const MatchTrial trial(node, std::move(job));
@@ -191,7 +117,8 @@ Result<int> match_job(const std::string& path, const node::NodeSource& source) {
     (known != groups.end() ? *known : groups.emplace_back(Refusers{grant.error().message}))
         .slots.push_back(slot->name);
   }
-  print_refusals(std::move(groups));
+  fmt::print("The job would not run here.\n");
+  for (const Refusers& group : groups) fmt::print("{}:\n{}", names_text(group.slots), group.reasons);
   return kExitFailure;
 }
 

@@ -1,10 +1,13 @@
 // `agent metrics`: the daemon's state in Prometheus's text format.
+#include <array>
 #include <map>
 
 #include "agent/cli/command.h"
 #include "agent/cli/gpu_summary.h"
+#include "agent/cli/notices.h"
 #include "agent/cli/slot_summary.h"
 #include "agent/daemon/control/control_client.h"
+#include "agent/job/ending.h"
 #include "agent/node/node.h"
 #include "probes/base/log.h"
 
@@ -68,6 +71,9 @@ void add_node_metrics(const classad::Ad& any, Exposition& out) {
   out.add("cpus", "CPUs on offer.", any.integer("TotalCpus"));
   out.add("memory_bytes", "Memory on offer.", mib_in_bytes(any.integer("TotalMemory")));
   out.add("draining", "Whether the node is draining.", any.contains("Draining"));
+  out.add("drain_deadline_seconds", "When the node has to be empty.", any.integer("DrainDeadline"));
+  out.add("black_hole", "Whether owners are slowed because their jobs fail within seconds.",
+          any.contains("BlackHoleSuspicion"));
   out.add("faulty", "Whether a fault of the node has closed it.", any.contains("NodeFault"));
   if (const auto fault = any.string("NodeFault"))
     out.add("fault_info", "Why the node is closed.", 1, {{"reason", *fault}});
@@ -82,6 +88,8 @@ void add_held_slot_metrics(const SlotSummary& slot, Exposition& out) {
   const MetricLabels labels = {{"slot", slot.name}, {"owner", slot.owner}};
   out.add("slot_cpus", "CPUs of a claimed slot.", slot.use.cpus, labels);
   out.add("slot_used_cpus", "Mean CPUs that its job has used.", slot.use.cpus_used, labels);
+  out.add("slot_current_cpus", "CPUs that its job uses now.", slot.use.cpus_now, labels);
+  out.add("slot_disk_bytes", "The size of its job's sandbox.", slot.use.disk_used_bytes, labels);
   out.add("slot_runnable_threads", "Mean runnable threads of its job.", slot.threads, labels);
   out.add("slot_memory_bytes", "Memory of a claimed slot.", slot.use.memory_mib * kMiB, labels);
   out.add("slot_peak_memory_bytes", "The most memory that its job has used.",
@@ -122,7 +130,50 @@ void add_gpu_metrics(const GpuSummary& gpus, Exposition& out) {
   }
 }
 
+// Every cause is there from the start, or increase() would miss its first job.
+void add_end_metrics(const daemon::DaemonStatus& status, Exposition& out) {
+  constexpr std::array<std::pair<const char*, const char*>, job::kOutcomeNames.size()> kFamilies = {
+      {{"job_successes_total", "Jobs that succeeded."},
+       {"job_failures_total", "Jobs that ended with an error or a signal."},
+       {"job_holds_total", "Jobs that the node put on hold."},
+       {"job_evictions_total", "Jobs that were told to leave."},
+       {"job_returns_total", "Jobs that went back to their queue after a mishap."}}};
+  for (std::size_t i = 0; i < kFamilies.size(); ++i) {
+    std::map<std::string, std::int64_t> counts;
+    for (const std::string_view cause : job::causes_of(static_cast<job::Outcome>(i)))
+      counts.emplace(cause, 0);
+    for (const daemon::EndCount& ends : status.ends) {
+      if (ends.outcome == job::kOutcomeNames.at(i)) counts[ends.cause] = ends.count;
+    }
+    for (const auto& [cause, count] : counts) {
+      out.add(kFamilies.at(i).first, kFamilies.at(i).second, count,
+              cause.empty() ? MetricLabels() : MetricLabels{{"cause", cause}});
+    }
+  }
+  for (const auto& [direction, bytes] :
+       {std::pair("input", status.input_bytes), std::pair("output", status.output_bytes)})
+    out.add("transferred_bytes_total", "Bytes of jobs' file transfers.", bytes, {{"direction", direction}});
+}
+
+void add_policy_metrics(const daemon::DaemonStatus& status, Exposition& out) {
+  out.add("stopping", "Whether the node is stopping or switched off.", status.stopping);
+  const FalseStart start = find_false_start(status);
+  out.add("start_false", "Whether START is false for every job, in every free slot.", start.is_everywhere);
+  if (!start.slots.empty())
+    out.add("start_false_info", "The clause of START that no job meets.", 1,
+            {{"clause", start.obstacle.clause}});
+  for (const daemon::CronReport& script : status.scripts) {
+    out.add("cron_failing", "Whether a STARTD_CRON script's last run failed.", !script.problem.empty(),
+            {{"script", script.script}});
+    if (script.problem.empty()) continue;
+    out.add("cron_failure_info", "How it failed, and its last words.", 1,
+            {{"script", script.script}, {"problem", script.problem}, {"last_words", script.last_words}});
+  }
+}
+
 void add_daemon_metrics(const daemon::DaemonStatus& status, Exposition& out) {
+  add_end_metrics(status, out);
+  add_policy_metrics(status, out);
   out.add("waiting_local_jobs", "Local jobs that wait for a slot.", status.waiting_runs);
   for (const daemon::LinkReport& link : status.links) {
     out.add("link_up", "Whether a collector or broker is connected.", link.connected,

@@ -28,9 +28,19 @@ SlotSummary summarize_slot(const classad::Ad& ad) {
   if (slot.job.empty()) return slot;
   slot.command = text("Cmd");
   slot.use.cpus_used = ad.real("CpusUsage");
+  slot.stage = text("JobStage");
+  slot.pid = ad.integer("JobPid");
+  slot.use.cpus_now = ad.real("CurrentCpusUsage");
+  slot.use.memory_now_mib = ad.integer("CurrentMemoryUsage");
+  if (const auto kib = ad.real("DiskUsage")) slot.use.disk_used_bytes = *kib * kKiB;
   slot.use.memory_used_mib = ad.integer("MemoryUsage");
   if (const auto start = ad.real("JobStart")) slot.seconds = static_cast<double>(std::time(nullptr)) - *start;
   return slot;
+}
+
+template <typename Number>
+void add_known(std::optional<Number>& sum, const std::optional<Number>& more) {
+  if (more) sum = sum.value_or(0) + *more;
 }
 
 }  // namespace
@@ -41,8 +51,11 @@ void SlotUse::add(const SlotUse& other) {
   oversubscribed += other.oversubscribed;
   cpus += other.cpus;
   memory_mib += other.memory_mib;
-  if (other.cpus_used) cpus_used = cpus_used.value_or(0) + *other.cpus_used;
-  if (other.memory_used_mib) memory_used_mib = memory_used_mib.value_or(0) + *other.memory_used_mib;
+  add_known(cpus_used, other.cpus_used);
+  add_known(cpus_now, other.cpus_now);
+  add_known(memory_used_mib, other.memory_used_mib);
+  add_known(memory_now_mib, other.memory_now_mib);
+  add_known(disk_used_bytes, other.disk_used_bytes);
   assigned |= other.assigned;
 }
 

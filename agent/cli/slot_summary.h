@@ -20,8 +20,11 @@ struct SlotUse {
   std::int64_t oversubscribed = 0;
   std::int64_t cpus = 0;
   std::int64_t memory_mib = 0;
-  std::optional<double> cpus_used;
-  std::optional<std::int64_t> memory_used_mib;
+  std::optional<double> cpus_used;  // the mean
+  std::optional<double> cpus_now;
+  std::optional<std::int64_t> memory_used_mib;  // the peak
+  std::optional<std::int64_t> memory_now_mib;
+  std::optional<double> disk_used_bytes;
   CpuSet assigned;
 };
 
@@ -33,6 +36,8 @@ struct SlotSummary {
   std::string owner;
   std::string job;  // "12.0", or "local"
   std::string command;
+  std::string stage;  // such as "Input"; empty while the job runs
+  std::optional<std::int64_t> pid;
   std::optional<double> seconds;  // since the job started
   std::optional<double> threads;
   std::vector<std::string> gpus;

@@ -39,7 +39,7 @@ class StatusReader {
   // Fails if there is neither a daemon nor a job.
   Result<NodeView> read() {
     Result<Channel> channel = daemon::require_daemon(source_);
-    if (channel) return NodeView{true, TRY(daemon::ask_status(*channel, true))};
+    if (channel) return NodeView{true, TRY(daemon::ask_status(*channel, true)), probes::read_pressure()};
     std::vector<classad::Ad> ads = TRY(own_slots());
     if (ads.empty()) return channel.error();
     return NodeView{false, {.slots = std::move(ads)}};
@@ -77,8 +77,11 @@ std::string status_text(const StatusOptions& options, const NodeView& view, cons
 
 // Draws over the last picture, so nothing flickers and an interrupt leaves the terminal as it should be.
 std::string over_last_screen(std::string_view text) {
+  std::vector<std::string_view> lines = split_lines(text);
+  // More would scroll the top away.
+  lines.resize(std::min<std::size_t>(lines.size(), standard_output_style().height - 1));
   std::string screen = "\033[H";
-  for (const std::string_view line : split_lines(text)) screen += fmt::format("\033[2K{}\n", line);
+  for (const std::string_view line : lines) screen += fmt::format("\033[2K{}\n", line);
   return screen + "\033[J";
 }
 

@@ -7,12 +7,14 @@
 
 #include "agent/cli/cpu_map.h"
 #include "agent/daemon/control/control_client.h"
+#include "probes/host/pressure.h"
 
 namespace startd::cli {
 
 struct NodeView {
   bool has_daemon = false;
   daemon::DaemonStatus status;  // without a daemon, the slots are those of the caller's own runs
+  std::vector<probes::Pressure> pressure;
 };
 
 // Without `rows`, every slot has its line.

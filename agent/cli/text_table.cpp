@@ -1,6 +1,7 @@
 #include "agent/cli/text_table.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "agent/cli/cpu_map.h"
@@ -9,33 +10,64 @@
 namespace startd::cli {
 namespace {
 
-constexpr int kColumnGap = 2;
 constexpr int kNarrowestText = 7;
+constexpr int kRoomOfAName = 8;
 
-// Takes from the widest column of this kind, again and again.
-void narrow_columns(const std::vector<TableColumn>& columns, TableColumn::Kind kind, int width,
-                    std::vector<int>& widths) {
-  int excess = std::accumulate(widths.begin(), widths.end(), -kColumnGap - width,
-                               [](int sum, int each) { return each > 0 ? sum + each + kColumnGap : sum; });
-  for (; excess > 0; --excess) {
-    int* widest = nullptr;
-    for (std::size_t i = 0; i < columns.size(); ++i) {
-      if (columns[i].kind == kind && (widest == nullptr || widths[i] > *widest)) widest = &widths[i];
+class ColumnFitter {
+ public:
+  ColumnFitter(const std::vector<TableColumn>& columns, std::vector<int>& widths, int width)
+      : columns_(columns), widths_(widths), width_(width) {}
+
+  // Gives the gap between columns.
+  int fit() && {
+    narrow(TableColumn::Kind::extra, kNarrowestText);
+    if (excess() > 0) gap_ = 1;
+    for (std::size_t i = 0; i < columns_.size() && excess() > 0; ++i) {
+      if (columns_[i].kind == TableColumn::Kind::extra) widths_[i] = 0;
     }
-    if (widest == nullptr) return;
-    if (*widest <= kNarrowestText) {
-      if (kind == TableColumn::Kind::extra) *widest = 0;
-      return;
-    }
-    --*widest;
+    std::vector<int> kept = widths_;
+    do {
+      widths_ = kept;
+      narrow(TableColumn::Kind::text, kRoomOfAName);
+    } while (excess() > 0 && drop_a_spare(kept));
+    narrow(TableColumn::Kind::text, kNarrowestText);
+    return gap_;
   }
-}
 
-std::string short_memory(std::int64_t mib) {
-  if (mib < 1000) return fmt::format("{}M", mib);
-  const double gib = static_cast<double>(mib) / 1024;
-  return fmt::format("{:.{}f}G", gib, gib < 10 ? 1 : 0);
-}
+ private:
+  int excess() const {
+    return std::accumulate(widths_.begin(), widths_.end(), -gap_ - width_,
+                           [this](int sum, int each) { return each > 0 ? sum + each + gap_ : sum; });
+  }
+
+  // Takes from the widest column of this kind, again and again.
+  void narrow(TableColumn::Kind kind, int least) {
+    for (int left = excess(); left > 0; --left) {
+      int* widest = nullptr;
+      for (std::size_t i = 0; i < columns_.size(); ++i) {
+        if (columns_[i].kind == kind && (widest == nullptr || widths_[i] > *widest)) widest = &widths_[i];
+      }
+      if (widest == nullptr || *widest <= least) return;
+      --*widest;
+    }
+  }
+
+  bool drop_a_spare(std::vector<int>& widths) const {
+    std::optional<std::size_t> first;
+    for (std::size_t i = 0; i < columns_.size(); ++i) {
+      if (widths[i] > 0 && columns_[i].spare > (first ? columns_[*first].spare : 0)) first = i;
+    }
+    if (first) widths[*first] = 0;
+    return first.has_value();
+  }
+
+  const std::vector<TableColumn>& columns_;
+  std::vector<int>& widths_;
+  int width_;
+  int gap_ = 2;
+};
+
+std::string short_memory(std::int64_t mib) { return short_size(static_cast<double>(mib) * kMiB); }
 
 }  // namespace
 
@@ -49,8 +81,7 @@ std::vector<std::string> table_lines(const std::vector<TableColumn>& columns, st
     headings.push_back(columns[i].heading);
   }
   rows.insert(rows.begin(), std::move(headings));
-  narrow_columns(columns, TableColumn::Kind::extra, width, widths);
-  narrow_columns(columns, TableColumn::Kind::text, width, widths);
+  const int gap = ColumnFitter(columns, widths, width).fit();
 
   std::vector<std::string> lines;
   for (const TableRow& row : rows) {
@@ -60,7 +91,7 @@ std::vector<std::string> table_lines(const std::vector<TableColumn>& columns, st
       const std::string cell = fit_text(row[i], widths[i]);
       const std::string padding(widths[i] - columns_of(cell), ' ');
       line += columns[i].kind == TableColumn::Kind::figure ? padding + cell : cell + padding;
-      line.append(kColumnGap, ' ');
+      line.append(gap, ' ');
     }
     line.erase(line.find_last_not_of(' ') + 1);
     lines.push_back(fit_text(line, width));
@@ -74,6 +105,14 @@ std::string short_duration(double seconds) {
   if (whole < 3600) return fmt::format("{}m{:02}s", whole / 60, whole % 60);
   if (whole < 86400) return fmt::format("{}h{:02}m", whole / 3600, whole / 60 % 60);
   return fmt::format("{}d{:02}h", whole / 86400, whole / 3600 % 24);
+}
+
+std::string short_size(double bytes) {
+  const double mib = std::ceil(bytes / kMiB);
+  if (mib < 1000) return fmt::format("{:.0f}M", mib);
+  const bool is_huge = mib >= 1000 * 1024;
+  const double amount = mib / (is_huge ? 1024 * 1024 : 1024);
+  return fmt::format("{:.{}f}{}", amount, amount < 10 ? 1 : 0, is_huge ? 'T' : 'G');
 }
 
 std::string cpus_against(std::optional<double> used, std::int64_t requested) {

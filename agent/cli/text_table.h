@@ -18,6 +18,7 @@ struct TableColumn {
 
   std::string heading;
   Kind kind = Kind::name;
+  int spare = 0;  // left out of a table that is too wide, the highest first; never if 0
 };
 
 using TableRow = std::vector<std::string>;
@@ -28,6 +29,8 @@ std::vector<std::string> table_lines(const std::vector<TableColumn>& columns, st
 
 // "42s", "7m05s", "3h20m", "2d04h"
 std::string short_duration(double seconds);
+// "120M", "2.0G"
+std::string short_size(double bytes);
 // Use against request, as "0.9/1" and "120M/2.0G". An unknown use is "-", and no memory limit is left out.
 std::string cpus_against(std::optional<double> used, std::int64_t requested);
 std::string memory_against(std::optional<std::int64_t> used_mib, std::int64_t requested_mib);

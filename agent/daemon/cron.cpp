@@ -21,6 +21,8 @@ namespace {
 using CronMode = config::CronJob::Mode;
 
 constexpr int kErrorLinesPerRun = 10;
+constexpr std::size_t kLongestErrorLine = 300;
+constexpr std::size_t kMostNamedAttributes = 256;
 
 Result<pid_t> spawn_script(const config::CronJob& job, int output, int errors) {
   Program script{.arguments = job.arguments,
@@ -69,6 +71,11 @@ class Cron::Script {
     if (job_.mode != CronMode::on_demand && (is_other || job_.reconfig_rerun)) timer_.restart({});
   }
 
+  CronReport report() const {
+    const std::vector<std::string> lines = split(problem_.empty() ? "" : last_words_, "\n");
+    return {job_.name, {attributes_.begin(), attributes_.end()}, problem_, lines.empty() ? "" : lines.back()};
+  }
+
  private:
   std::chrono::seconds period() const {
     return std::chrono::seconds(std::max<config::Seconds>(job_.period, 1));
@@ -77,15 +84,20 @@ class Cron::Script {
   void on_time() {
     if (job_.mode == CronMode::periodic) timer_.restart(period());
     if (pid_ != 0) {
-      complain(job_.kill ? "it was still running at its next turn, and was killed"
-                         : "it is still running at its next turn");
+      note_failure(job_.kill ? "it was still running at its next turn, and was killed"
+                             : "it is still running at its next turn");
+      last_words_ = words_of_run_;
+      if (!job_.kill) problem_of_run_.clear();  // it may yet end well
       if (job_.kill) kill(-pid_, SIGKILL);
       return;
     }
     const bool is_wanted =
         !job_.condition || classad::evaluate(*job_.condition, table_.builder().machine_ad().get()).is_true();
+    problem_of_run_.clear();
+    words_of_run_.clear();
+    if (!is_wanted) problem_.clear();
     if (const Result<> started = is_wanted ? start() : Result<>(); !started)
-      complain(started.error().message);
+      note_failure(started.error().message);
     if (pid_ == 0) table_.cron_job_ran(job_.name);
     if (pid_ == 0 && job_.mode == CronMode::wait_for_exit) timer_.restart(period());
   }
@@ -112,17 +124,20 @@ class Cron::Script {
     return count > 0;
   }
 
-  void log_errors() {
-    constexpr std::size_t kLongestLine = 300;
+  bool log_errors() {
     std::array<char, 4096> buffer{};
     const ssize_t count = read(errors_.get(), buffer.data(), buffer.size());
     if (count == 0) reading_errors_ = {};
-    for (const std::string& line :
-         split({buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(count, 0))}, "\n")) {
-      if (error_lines_left_ == 0) return;
+    if (count <= 0) return false;
+    const std::string_view text(buffer.data(), static_cast<std::size_t>(count));
+    words_of_run_ += text;
+    words_of_run_.erase(0, words_of_run_.size() - std::min(words_of_run_.size(), kLongestErrorLine));
+    for (const std::string& line : split(text, "\n")) {
+      if (error_lines_left_ == 0) break;
       --error_lines_left_;
-      complain("it says: " + printable(line.substr(0, kLongestLine)));
+      complain("it says: " + printable(line.substr(0, kLongestErrorLine)));
     }
+    return true;
   }
 
   void on_exit(int wait_status) {
@@ -131,12 +146,14 @@ class Cron::Script {
     if (!WIFSIGNALED(wait_status)) publish(parser_->finish());
     reading_ = {};
     output_.reset();
-    log_errors();
+    for (int chunks = 0; chunks < 16 && log_errors();) ++chunks;
     reading_errors_ = {};
     errors_.reset();
     pid_ = 0;
     table_.cron_job_ran(job_.name);
-    if (wait_status != 0) complain("it ended with " + guard::describe_exit(wait_status));
+    if (wait_status != 0) note_failure("it ended with " + guard::describe_exit(wait_status));
+    problem_ = problem_of_run_;
+    last_words_ = words_of_run_;
     if (job_.mode == CronMode::wait_for_exit) timer_.restart(period());
   }
 
@@ -145,10 +162,22 @@ class Cron::Script {
     for (policy::CronAd& ad : ads) {
       if (auto metrics = policy::take_metrics(ad.attributes, job_.metrics, problems); !metrics.empty())
         table_.store_metrics(job_, ad, std::move(metrics));
+      for (const classad::Attribute& attribute : ad.attributes) {
+        if (attributes_.size() < kMostNamedAttributes) attributes_.insert(attribute.name);
+      }
       if (!ad.attributes.empty()) ad.attributes.set(job_.prefix + "LastUpdate", now().wall);
       table_.store_cron_ad(job_, std::move(ad));
     }
-    for (const std::string& problem : problems) complain("its output, " + problem);
+    for (const std::string& problem : problems) note_failure("its output, " + problem);
+    // Such a script may never end.
+    if (!ads.empty() && job_.mode == CronMode::wait_for_exit) problem_ = problem_of_run_;
+  }
+
+  void note_failure(const std::string& problem) {
+    complain(problem);
+    if (problem_of_run_.empty()) problem_of_run_ = problem;
+    problem_ = problem_of_run_;
+    if (pid_ == 0) last_words_.clear();
   }
 
   // Once, not at every turn.
@@ -167,6 +196,12 @@ class Cron::Script {
   int error_lines_left_ = 0;
   std::optional<policy::CronParser> parser_;
   std::set<std::string> complaints_;
+  std::set<std::string> attributes_;
+  // The first of each pair stands until the next run is over, so that a failing script does not flicker.
+  std::string problem_;
+  std::string problem_of_run_;
+  std::string last_words_;  // the end of its standard error
+  std::string words_of_run_;
   loop::Timer timer_;
   loop::IoWatch reading_;
   loop::IoWatch reading_errors_;
@@ -176,6 +211,13 @@ class Cron::Script {
 Cron::Cron(Services& services, SlotTable& table) : services_(services), table_(table) { configure(); }
 
 Cron::~Cron() = default;
+
+std::vector<CronReport> Cron::reports() const {
+  std::vector<CronReport> reports;
+  reports.reserve(scripts_.size());
+  for (const auto& [name, script] : scripts_) reports.push_back(script->report());
+  return reports;
+}
 
 void Cron::configure() {
   std::map<std::string, std::unique_ptr<Script>> old = std::exchange(scripts_, {});

@@ -17,6 +17,7 @@ class Cron {
 
   // Follows the settings. A script that is still configured keeps its schedule and its attributes.
   void configure();
+  std::vector<CronReport> reports() const;
 
  private:
   class Script;

@@ -38,8 +38,7 @@ Fields keeper_request(std::string_view kind) {
 class Daemon {
  public:
   Daemon(root::DaemonStart& start, FirstSetup first, RecordStore records)
-      : log_folder_(start.folders.log),
-        enforcement_(start.enforcement),
+      : enforcement_(start.enforcement),
         records_(std::move(records)),
         history_(start.folders.spool),
         keeper_(
@@ -56,8 +55,11 @@ class Daemon {
             .jobs_can_be_moved = guard::can_filter_affinity_calls(),
             .to_launcher =
                 [this](ChannelMessage request) { keeper_.send(request.fields, std::move(request.fds)); },
-            .job_ended = [this](classad::Ad entry) { on_job_ended(std::move(entry)); },
-            .remote_knobs = first.options.remote_knobs},
+            .job_ended = [this](classad::Ad entry,
+                                const job::Ending& ending) { on_job_ended(std::move(entry), ending); },
+            .remote_knobs = first.options.remote_knobs,
+            .spool_folder = start.folders.spool,
+            .log_folder = start.folders.log},
         table_(services_, abilities(),
                {.changed =
                     [this](const std::string& slot, Change change) {
@@ -76,9 +78,15 @@ class Daemon {
                  [this] {
                    if (pool_) pool_->daemon_core().everything_changed();
                  }}),
-        control_(services_, table_, administration_, std::move(start.control),
-                 start.privileges.switches_users,
-                 [this] { return pool_ ? pool_->daemon_core().status() : std::vector<pool::LinkStatus>(); }),
+        control_(
+            services_, table_, administration_, std::move(start.control), start.privileges.switches_users,
+            {.links =
+                 [this] { return pool_ ? pool_->daemon_core().status() : std::vector<pool::LinkStatus>(); },
+             .scripts = [this] { return cron_.reports(); },
+             .release_brake =
+                 [this] {
+                   if (pool_) pool_->release_brake();
+                 }}),
         host_(services_, table_,
               {.cpus_changed = [this](probes::Machine machine) { on_cpus_changed(std::move(machine)); },
                .unused = [this] { stop(pool::PowerRequest::Speed::graceful, "STARTD_NOCLAIM_SHUTDOWN"); }}),
@@ -135,15 +143,17 @@ class Daemon {
   }
 
   void restore(const std::vector<Record>& stored) {
+    const Fields* old_drain = nullptr;
     for (const auto& [name, record] : stored) {
       const std::string kind = record.text("kind");
       Result<> restored;
-      if (kind == "drain") administration_.restore_drain(record);
+      if (kind == "drain") old_drain = &record;
       if (kind == "local") restored = LocalRun::restore(services_, table_, record);
       if (kind == "claim")
         restored = pool_ ? pool_->restore(record) : fail("the node is no longer in a pool");
       if (!restored) records_.set_aside(name, restored.error());
     }
+    administration_.restore_orders(old_drain);
     table_.take_over(stored);
 
     std::set<std::string> known;
@@ -167,12 +177,13 @@ class Daemon {
     }
   }
 
-  void on_job_ended(classad::Ad entry) {
+  void on_job_ended(classad::Ad entry, const job::Ending& ending) {
     if (Slot* slot = table_.find(entry.string("Name").value_or(""))) {
       entry.update(table_.use().of_job(*slot));
       table_.status().jobs.note_end(entry, table_.ad(*slot), now());
     }
     history_.add(entry);
+    table_.status().tally.note_end(entry, ending);
     gpus_.on_job_ended(entry);
   }
 
@@ -252,7 +263,7 @@ class Daemon {
       TRY(pool_->daemon_core().reconfigure(pool_options(settings, privileges().uid)));
     keeper_.send(keeper_request(root::keeper_protocol::kAccepted));
     keeper_.send(keeper_request(root::keeper_protocol::kSecrets));
-    node::direct_log(settings.daemon, log_folder_);
+    node::direct_log(settings.daemon, services_.log_folder);
     // The keeper may have counted the CPUs for the DETECTED_* macros before this change.
     if (setup->node.machine.topology.cpus != services_.node.machine.topology.cpus) reconfigure({});
     classad::UserMaps::put_in_force(std::move(setup->user_maps.maps));
@@ -294,7 +305,6 @@ class Daemon {
     reconfigure({});
   }
 
-  std::string log_folder_;
   guard::Enforcement enforcement_;
   loop::EventLoop loop_;
   RecordStore records_;

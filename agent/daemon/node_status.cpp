@@ -2,26 +2,9 @@
 
 #include <cmath>
 
-#include "slots/classad/ad_fields.h"
+#include "slots/policy/deadline.h"
 
 namespace startd::daemon {
-namespace {
-
-constexpr auto kDrainFields = [](auto& drain, auto& field) {
-  field("id", drain.id);
-  field("reason", drain.reason);
-  field("then", drain.then);
-  field("started_at", drain.started_at);
-  field("start", drain.start);
-};
-
-}  // namespace
-
-Fields ActiveDrain::to_fields() const { return write_fields(*this, kDrainFields); }
-
-Result<ActiveDrain> ActiveDrain::from_fields(const Fields& fields) {
-  return read_fields<ActiveDrain>(fields, kDrainFields);
-}
 
 void NodeStatus::note_job_gap(double seconds) {
   constexpr double kWeight = 0.1;  // so it is about the mean of the last 20 gaps
@@ -38,6 +21,16 @@ void NodeStatus::publish(classad::Ad& ad) const {
     ad.set("DrainReason", drain->reason);
     ad.set("DrainingRequestId", drain->id);
   }
+  if (drain && drain->until) {
+    ad.set("DrainDeadline", *drain->until);
+    ad.set("EndsBeforeDrainDeadline", policy::ends_before_deadline());
+    if (const classad::Expr* requirements = ad.find("Requirements")) {
+      ad.set("Requirements",
+             classad::Expr::all_of(
+                 {*requirements, classad::Expr::attribute({.name = "EndsBeforeDrainDeadline"})}));
+    }
+  }
+  if (!black_hole.empty()) ad.set("BlackHoleSuspicion", black_hole);
   if (last_drain_start != 0) ad.set("LastDrainStartTime", last_drain_start);
   if (last_drain_stop != 0) ad.set("LastDrainStopTime", last_drain_stop);
   if (!fault.empty()) ad.set("NodeFault", fault);
@@ -60,6 +53,14 @@ void NodeStatus::publish(classad::Ad& ad) const {
   ad.set("JobPreemptions", counters.rank_preemptions + counters.priority_preemptions);
   ad.set("JobRankPreemptions", counters.rank_preemptions);
   ad.set("JobUserPrioPreemptions", counters.priority_preemptions);
+}
+
+void NodeStatus::turn_away_paused_users(classad::Ad& ad) const {
+  if (paused_users.empty()) return;
+  static const classad::Expr is_not_paused =
+      *classad::parse_expr("member(TARGET.User, MY.PausedUsers) =!= true");
+  ad.set("Requirements", classad::Expr::all_of({*ad.find("Requirements"), is_not_paused}));
+  ad.set("PausedUsers", classad::Expr(std::vector<classad::Expr>(paused_users.begin(), paused_users.end())));
 }
 
 }  // namespace startd::daemon

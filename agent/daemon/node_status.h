@@ -5,23 +5,12 @@
 #include <optional>
 #include <string>
 
+#include "agent/daemon/job_tally.h"
 #include "agent/daemon/statistics.h"
-#include "agent/pool/server/requests.h"
-#include "probes/base/fields.h"
+#include "agent/daemon/store/standing_orders.h"
 #include "slots/policy/moment.h"
 
 namespace startd::daemon {
-
-struct ActiveDrain {
-  static Result<ActiveDrain> from_fields(const Fields& fields);
-  Fields to_fields() const;
-
-  std::string id;
-  std::string reason;
-  pool::DrainRequest::Then then = pool::DrainRequest::Then::stay_drained;
-  std::optional<classad::Expr> start;  // jobs that meet it may still start
-  policy::Seconds started_at = 0;      // wall time
-};
 
 struct NodeCounters {
   std::int64_t claim_requests = 0;
@@ -39,20 +28,26 @@ inline constexpr std::string_view kNotAsOwner = " (not as owner)";
 
 struct NodeStatus {
   // Whether new claims are possible at all.
-  bool is_open() const { return !stopping && fault.empty() && (!drain || drain->start); }
+  bool is_open() const { return !stopping && fault.empty() && (!drain || drain->start || drain->until); }
   void note_job_gap(double seconds);
   void publish(classad::Ad& ad) const;
+  // For a slot without a claim.
+  void turn_away_paused_users(classad::Ad& ad) const;
 
   std::string address;  // empty without a pool
   std::optional<ActiveDrain> drain;
   policy::Seconds last_drain_start = 0;
   policy::Seconds last_drain_stop = 0;
   bool stopping = false;
-  std::string fault;  // why the node cannot run jobs; empty if it can
+  std::string stopping_because;  // "switched off by ..."
+  std::string fault;             // why the node cannot run jobs; empty if it can
   std::vector<std::string> users_without_account;
+  std::string black_hole;  // why the node may be one; empty if it is not suspected
+  std::vector<std::string> paused_users;
   classad::Ad runtimes;  // HasDocker and the like
   NodeCounters counters;
   JobStatistics jobs;
+  JobTally tally;
   OwnUsage own_usage;
   std::optional<double> job_gap_seconds;
 };

@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include "agent/daemon/pool_options.h"
+#include "agent/daemon/store/history.h"
+#include "agent/node/daemon_log.h"
 #include "probes/base/log.h"
 #include "probes/host/privileges.h"
 #include "slots/config/values.h"
@@ -146,7 +148,7 @@ std::optional<classad::Ad> PoolService::startd_ad() {
 }
 
 void PoolService::vacate(const pool::VacateRequest& request) {
-  if (const Result<> done = administration_.vacate(request); !done)
+  if (const auto done = administration_.vacate(request); !done)
     log::warning("cannot vacate for {}: {}", request.requester, done.error().message);
 }
 
@@ -179,6 +181,37 @@ void PoolService::update_machine_ad(const classad::Ad& attributes, const std::st
                                                          .attributes = classad::Ad(std::vector{attribute})});
   }
   table_.touch_all(Change::urgent);
+}
+
+Result<pool::PastJobs> PoolService::past_jobs(bool oldest_first) {
+  using Order = HistoryReader::Order;
+  const auto reader = std::make_shared<HistoryReader>(TRY(
+      HistoryReader::open(services_.spool_folder, oldest_first ? Order::oldest_first : Order::newest_first)));
+  return pool::PastJobs([reader]() -> Result<std::optional<classad::Ad>> {
+    std::optional<classad::Ad> entry = TRY(reader->next());
+    if (entry) entry = as_condor_job(*std::move(entry)).value_or(classad::Ad());
+    return entry;
+  });
+}
+
+// One log stands for those of the master, the startd and each starter.
+Result<std::string> PoolService::log_named(const std::string& name) {
+  std::vector<std::string> parts = split(name, ".");
+  const bool old = parts.size() > 1 && parts.back() == "old";
+  if (old) parts.pop_back();
+  const std::string daemon = parts.empty() ? "" : to_upper(parts.front());
+  const bool is_of_slot = daemon == "STARTER" && parts.size() == 2;
+  if (!is_of_slot && (parts.size() != 1 || (daemon != "MASTER" && daemon != "STARTD" && daemon != "STARTER")))
+    return Error{"there is no such log", EINVAL};
+  Result<std::string> text = node::read_log(services_.node.settings.daemon, services_.log_folder, old);
+  if (!text) log::warning("cannot serve condor_fetchlog: {}", text.error().message);
+  if (!text || !is_of_slot) return text;
+  const std::string mark = fmt::format(" {}: ", parts.back());
+  std::string lines;
+  for (const std::string_view line : split_lines(*text)) {
+    if (line.find(mark) != std::string_view::npos) lines += fmt::format("{}\n", line);
+  }
+  return lines;
 }
 
 std::optional<pool::ConfigValue> PoolService::config_value(const std::string& name) {

@@ -45,6 +45,8 @@ class PoolService final : public ClaimTable, public pool::AdSource {
   void update_machine_ad(const classad::Ad& attributes, const std::string& requester) override;
   std::optional<pool::ConfigValue> config_value(const std::string& name) override;
   std::vector<std::string> config_names() override { return services_.node.settings.config->names(); }
+  Result<pool::PastJobs> past_jobs(bool oldest_first) override;
+  Result<std::string> log_named(const std::string& name) override;
 
  private:
   void on_address_changed();

@@ -6,6 +6,7 @@
 
 #include "agent/daemon/remote_knobs.h"
 #include "agent/daemon/store/record_store.h"
+#include "agent/job/ending.h"
 #include "agent/job/features/list.h"
 #include "agent/job/transfer/plugins.h"
 #include "agent/loop/event_loop.h"
@@ -23,8 +24,10 @@ struct Services {
   std::string jobs_folder;
   bool jobs_can_be_moved = false;  // the kernel lets us disable their sched_setaffinity()
   std::function<void(ChannelMessage)> to_launcher;
-  std::function<void(classad::Ad history_entry)> job_ended;
+  std::function<void(classad::Ad history_entry, const job::Ending&)> job_ended;
   RemoteKnobs remote_knobs;
+  std::string spool_folder;
+  std::string log_folder;
 };
 
 }  // namespace startd::daemon

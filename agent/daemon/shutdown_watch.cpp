@@ -47,7 +47,7 @@ void ShutdownWatch::apply(const config::ShutdownRules& rules, const classad::Ad&
 }
 
 void ShutdownWatch::order(const PowerRequest& request) {
-  if (ordered_.insert(request.requester).second) administration_.power(request);
+  if (ordered_.insert(request.requester).second) administration_.power_for_now(request);
 }
 
 }  // namespace startd::daemon

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "agent/daemon/cpu_story.h"
 #include "agent/guard/job_spec.h"
 #include "agent/guard/job_status.h"
 #include "slots/ads/latches.h"
@@ -22,6 +23,8 @@ class Tenant {
   // The ad of the running job, else of the last one or of the request.
   virtual const classad::Ad& job_ad() const = 0;
   virtual void publish(classad::Ad& slot_ad) const = 0;
+  // What `agent status` shows besides, and the pool is not told.
+  virtual void describe(classad::Ad& /*slot_ad*/) const {}
   // Makes the job do what the slot's state says, and stores that state.
   virtual void follow_state() = 0;
   // The slot's CPUs, or the idle ones, may have changed. Does nothing if they have not.
@@ -44,6 +47,8 @@ struct Slot {
   std::unique_ptr<Tenant> tenant;
   std::optional<classad::Ad> challenger;  // the Preempting* attributes of a claim that waits for this slot
 
+  CpuStory cpu_story;
+  std::string ordered_by;        // who last told it to empty
   bool outlived_layout = false;  // it may hold what other slots now have as theirs
   double outside_load = 0;
   std::optional<policy::Seconds> cpu_busy_since;

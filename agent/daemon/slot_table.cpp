@@ -18,11 +18,13 @@ constexpr double kLoadWorthStoring = 0.1;
 struct StoredSlot {
   slots::Allocation allocation;
   policy::SlotState state{0};
+  CpuStory cpu_story;
 };
 
 constexpr auto kStoredSlotFields = [](auto& slot, auto& field) {
   field("allocation", slot.allocation);
   field("state", slot.state);
+  CpuStory::kFields(slot.cpu_story, field);
 };
 
 constexpr auto kJobLoadFields = [](auto& load, auto& field) {
@@ -80,7 +82,8 @@ Result<Slot*> SlotTable::admit(const std::function<Result<slots::Grant>()>& choo
   if (!grant) return grant.error();
   Slot& slot = slot_named(grant->allocation.name);
   log::debug("{}: gets CPUs {}: {}", slot.name, grant->allocation.cpus.to_string(), grant->why);
-  allocations_changed(slot.name, grant->moves);
+  slot.cpu_story.begin({.cpus = grant->allocation.cpus, .why = grant->why});
+  allocations_changed(slot.name, grant->moves, "to make room for a new job");
   return &slot;
 }
 
@@ -98,7 +101,9 @@ Result<Slot*> SlotTable::take(const slots::Request& request) {
 
 Result<Slot*> SlotTable::restore(const Fields& record) {
   StoredSlot stored = TRY(read_fields<StoredSlot>(record, kStoredSlotFields));
-  return restore(std::move(stored.allocation), stored.state);
+  Slot* slot = TRY(restore(std::move(stored.allocation), stored.state));
+  slot->cpu_story = std::move(stored.cpu_story);
+  return slot;
 }
 
 Result<Slot*> SlotTable::restore(slots::Allocation allocation, const policy::SlotState& state) {
@@ -115,7 +120,7 @@ Result<slots::Allocation> SlotTable::allocation_in(const Fields& record) {
 }
 
 Fields SlotTable::record_of(const Slot& slot) const {
-  return write_fields(StoredSlot{*manager_.find(slot.name), slot.state}, kStoredSlotFields);
+  return write_fields(StoredSlot{*manager_.find(slot.name), slot.state, slot.cpu_story}, kStoredSlotFields);
 }
 
 void SlotTable::take_over(const std::vector<Record>& records) {
@@ -160,7 +165,7 @@ void SlotTable::give_back(Slot& slot) {
     slots_.erase(name);
     events_.changed(name, Change::urgent);
   }
-  allocations_changed(spec != nullptr ? spec->name : name, moves);
+  allocations_changed(spec != nullptr ? spec->name : name, moves, "after another job had ended");
   repair();
 }
 
@@ -168,15 +173,17 @@ void SlotTable::leave_shared_cpus() {
   const node::HostClaims::Turn turn(host_claims_);
   manager_.set_neighbours(host_claims_.of_others());
   const std::vector<slots::Move> moves = manager_.leave_shared_cpus();
-  if (!moves.empty()) allocations_changed(moves.front().slot, moves);
+  if (!moves.empty()) allocations_changed(moves.front().slot, moves, "away from another agent's job");
 }
 
-void SlotTable::allocations_changed(const std::string& name, const std::vector<slots::Move>& moves) {
+void SlotTable::allocations_changed(const std::string& name, const std::vector<slots::Move>& moves,
+                                    std::string_view why) {
   host_claims_.claim(manager_.held_cpus());
   if (Slot* slot = find(name)) touch(*slot, Change::urgent);
   for (const slots::Move& move : moves) {
     Slot& moved = slots_.at(move.slot);
     log::debug("{}: moves to CPUs {}", moved.name, move.cpus.to_string());
+    moved.cpu_story.note_move({now().wall, move.cpus, std::string(why)});
     touch(moved, Change::routine);
     if (moved.tenant) moved.tenant->assign_cpus(cpus_of(moved));
   }
@@ -203,7 +210,9 @@ void SlotTable::repair() {
   host_claims_.claim(manager_.held_cpus());
   for (const slots::Move& move : repairs.moves)
     log::info("{}: now has CPUs {}", move.slot, move.cpus.to_string());
-  if (!repairs.moves.empty()) allocations_changed(repairs.moves.front().slot, repairs.moves);
+  if (!repairs.moves.empty())
+    allocations_changed(repairs.moves.front().slot, repairs.moves,
+                        "since the node's CPUs or slots had changed");
   for (const slots::Stranded& stranded : repairs.stranded) {
     Slot& slot = slots_.at(stranded.slot);
     const std::string reason =
@@ -293,6 +302,7 @@ void SlotTable::review() {
 }
 
 bool SlotTable::drain_is_complete() const {
+  if (status_.drain && status_.drain->until > now().wall) return false;
   return std::ranges::none_of(slots_, [](const auto& entry) {
     return entry.second.tenant && !entry.second.state.accepted_while_draining();
   });

@@ -93,7 +93,10 @@ class SlotTable {
   // With the expressions that are not published.
   classad::Ad policy_ad(Slot& slot);
   policy::Situation situation(Slot& slot);
-  // Whether no job is left from before the drain.
+  // The slot's Requirements as they are while nothing closes it.
+  classad::Expr open_requirements(const Slot& slot) const;
+  bool awaits_cron() const { return cron_.is_waiting(); }
+  // Whether no job is left from before the drain, and any deadline has come.
   bool drain_is_complete() const;
 
  private:
@@ -105,7 +108,9 @@ class SlotTable {
   Result<Slot*> admit(const std::function<Result<slots::Grant>()>& choose);
   void leave_shared_cpus();
   Slot& slot_named(const std::string& name);
-  void allocations_changed(const std::string& name, const std::vector<slots::Move>& moves);
+  // `why` follows "moved": "to make room for slot1_3".
+  void allocations_changed(const std::string& name, const std::vector<slots::Move>& moves,
+                           std::string_view why = "for a better placement");
   void review();
   void run_waiters();
   void repair();

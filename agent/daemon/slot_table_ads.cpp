@@ -31,7 +31,7 @@ classad::Ad SlotTable::make_ad(Slot& slot) {
   result.set("MyCurrentTime", moment.wall);
   slot.state.publish(result, moment);
   status_.publish(result);
-  if (slot.tenant) slot.tenant->publish(result);
+  slot.tenant ? slot.tenant->publish(result) : status_.turn_away_paused_users(result);
   if (slot.challenger) result.update(*slot.challenger);
   add_load(slot, result);
   cron_.merge_into(result);
@@ -61,6 +61,12 @@ classad::Ad SlotTable::make_ad(Slot& slot) {
     result.set("Requirements", false);
   slot.latches.update(result, settings_of(slot).latches, moment.wall);
   return result;
+}
+
+classad::Expr SlotTable::open_requirements(const Slot& slot) const {
+  classad::Ad open = builder_.slot_ad(manager_, slot.name);
+  status_.publish(open);
+  return *open.find("Requirements");
 }
 
 void SlotTable::add_load(Slot& slot, classad::Ad& ad) const {
@@ -148,7 +154,8 @@ classad::Ad SlotTable::policy_ad(Slot& slot) {
 
 policy::Situation SlotTable::situation(Slot& slot) {
   policy::Situation result = bare_situation(slot, policy_ad(slot));
-  if (status_.drain) result.drain = {longest_retirement(), drain_is_complete()};
+  if (const std::optional<ActiveDrain>& drain = status_.drain)
+    result.drain = {longest_retirement(), drain_is_complete(), !drain->peaceful && !drain->until};
   return result;
 }
 

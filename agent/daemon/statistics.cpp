@@ -44,7 +44,8 @@ void Durations::publish(std::string_view name, classad::Ad& ad) const {
 void JobStatistics::note_end(const classad::Ad& entry, const classad::Ad& slot,
                              const policy::Moment& moment) {
   last_end = moment.wall;
-  if (!entry.contains("GlobalJobId")) return;  // a job of `agent run`
+  // Not a job of `agent run`, nor one that never ran.
+  if (!entry.contains("GlobalJobId") || !entry.contains("JobStartDate")) return;
   const double ran = entry.real("JobDuration").value_or(0);
   const policy::Seconds busy = moment.wall - slot.integer("JobStart").value_or(moment.wall);
   duration.add(ran, moment.uptime);

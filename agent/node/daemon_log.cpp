@@ -9,6 +9,7 @@
 #include <ctime>
 #include <functional>
 #include <memory>
+#include <mutex>
 
 #include "probes/base/fd.h"
 #include "probes/base/files.h"
@@ -20,6 +21,23 @@ namespace {
 
 constexpr const char* kLogName = "/AgentLog";
 constexpr std::size_t kLongestLine = 4000;  // so that one write to a pipe cannot block halfway
+constexpr std::size_t kRecentLogBytes = std::size_t{64} << 10;
+
+// The daemon's latest lines, while no file has them.
+struct RecentLog {
+  void add(std::string_view line) {
+    const std::lock_guard lock(mutex);
+    if (newer.size() + line.size() > kRecentLogBytes) {
+      older.swap(newer);
+      newer.clear();
+    }
+    newer += line;
+  }
+
+  std::mutex mutex;
+  std::string older;
+  std::string newer;
+} recent_log;
 
 bool stderr_is_journal() {
   const char* stream = std::getenv("JOURNAL_STREAM");
@@ -51,9 +69,12 @@ void append_as(uid_t uid, gid_t gid, const std::string& path, std::string_view l
   setfsgid(own_gid);
 }
 
-void set_log_sink(const config::DaemonSettings& settings, std::function<void(std::string_view)> file) {
+bool keeps_log_file(const config::DaemonSettings& settings) {
+  return settings.log.is_set || !stderr_is_journal();
+}
+
+void set_log_sink(const config::DaemonSettings& settings, const std::function<void(std::string_view)>& file) {
   const bool journal = stderr_is_journal();
-  if (journal && !settings.log.is_set) file = nullptr;
   log::set_threshold(settings.debug ? log::Level::debug : log::Level::info);
   log::set_sink([journal, file](log::Level level, std::string_view text) {
     constexpr std::array<std::string_view, 4> kPriorities = {"<7>", "<6>", "<4>", "<3>"};
@@ -69,13 +90,22 @@ void set_log_sink(const config::DaemonSettings& settings, std::function<void(std
 }  // namespace
 
 void direct_log(const config::DaemonSettings& settings, const std::string& folder) {
+  if (!keeps_log_file(settings))
+    return set_log_sink(settings, [](std::string_view line) { recent_log.add(line); });
   const auto file = std::make_shared<RotatingFile>(folder + kLogName, settings.max_log_bytes);
   set_log_sink(settings, [file](std::string_view line) { (void)file->append(line); });
 }
 
 void direct_keepers_log(const config::DaemonSettings& settings, const std::string& folder, uid_t uid,
                         gid_t gid) {
+  if (!keeps_log_file(settings)) return set_log_sink(settings, nullptr);
   set_log_sink(settings, [=](std::string_view line) { append_as(uid, gid, folder + kLogName, line); });
+}
+
+Result<std::string> read_log(const config::DaemonSettings& settings, const std::string& folder, bool old) {
+  if (old || keeps_log_file(settings)) return read_file(folder + kLogName + (old ? ".old" : ""));
+  const std::lock_guard lock(recent_log.mutex);
+  return "The journal has the whole log: journalctl -u startd-agent\n" + recent_log.older + recent_log.newer;
 }
 
 }  // namespace startd::node

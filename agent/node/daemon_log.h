@@ -17,4 +17,7 @@ void direct_log(const config::DaemonSettings& settings, const std::string& folde
 void direct_keepers_log(const config::DaemonSettings& settings, const std::string& folder, uid_t uid,
                         gid_t gid);
 
+// In the daemon: AgentLog or AgentLog.old. Where only the journal has the log, its latest lines.
+Result<std::string> read_log(const config::DaemonSettings& settings, const std::string& folder, bool old);
+
 }  // namespace startd::node

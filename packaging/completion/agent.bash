@@ -14,10 +14,15 @@ _agent() {
     words=$("$program" ${command:+"$command"} --help | grep -E '^ +-' | grep -oE -- '--[a-z-]+|-D' | sort -u)
   elif [[ $previous =~ ^--(config|topology|cpuid|cpuinfo)$ ]]; then
     return # file names
+  elif [[ $previous == --outcome ]]; then
+    words='succeeded failed held evicted returned'
   elif [[ -z $command ]]; then
     words=$(_agent_commands "$program")
   elif [[ $command == config ]]; then
     words=$("$program" config --reference | sed -nE '/^## Not honoured/q; s/^\| .([A-Z][A-Z0-9_]*). \|.*/\1/p')
+  elif [[ $command == why || $previous == --job ]]; then
+    words=$({ "$program" status --json; "$program" history --json --limit 50; } 2>/dev/null |
+      sed -nE 's/^ *"JobId": "([0-9.]+)",?$/\1/p' | sort -u)
   elif [[ $command == vacate ]]; then
     words=$("$program" status --all 2>/dev/null | sed -nE '/^  SLOT /,$ s/^. ([a-z][[:alnum:]_]*) .*/\1/p')
   fi

@@ -22,12 +22,18 @@ if [[ $PREFIX == -* ]]; then
   _describe option choices
 elif [[ $words[CURRENT-1] == --(config|topology|cpuid|cpuinfo) ]]; then
   _files
+elif [[ $words[CURRENT-1] == --outcome ]]; then
+  compadd succeeded failed held evicted returned
 elif ((!$#chosen)); then
   _describe command commands
 elif [[ $chosen[1] == config ]]; then
   choices=(${(f)"$($program config --reference |
     sed -nE '/^## Not honoured/q; s/^\| .([A-Z][A-Z0-9_]*). \|.*/\1/p')"})
   _describe knob choices
+elif [[ $chosen[1] == why || $words[CURRENT-1] == --job ]]; then
+  choices=(${(fu)"$({ $program status --json; $program history --json --limit 50 } 2>/dev/null |
+    sed -nE 's/^ *"JobId": "([0-9.]+)",?$/\1/p')"})
+  _describe job choices || _files
 elif [[ $chosen[1] == vacate ]]; then
   choices=(${(f)"$($program status --all 2>/dev/null |
     sed -nE '/^  SLOT /,$ s/^. ([a-z][[:alnum:]_]*) .*/\1/p')"})

@@ -15,6 +15,7 @@ struct Drain {
   // The longest retirement left among the jobs that were running when the drain began.
   Seconds retirement_left = 0;
   bool complete = false;  // none of those is left
+  bool evicts = true;     // false if it is peaceful, or goes by a deadline and not by retirement
 };
 
 struct Situation {

@@ -194,16 +194,23 @@ Seconds SlotState::retirement_left(const Situation& situation) const {
   return std::max<Seconds>(limit - job_run_time(situation.now.uptime), 0);
 }
 
-bool SlotState::retirement_is_over(const Situation& situation) const {
-  Seconds left = retirement_left(situation);
-  if (situation.drain && accepted_while_draining_) {
-    left = std::min(left, situation.drain->retirement_left);
-  } else if (situation.drain && left > 0 && !preempt_was_true_) {
-    // Evicting this job gains nothing while the drain waits for another.
-    left = std::max(left, situation.drain->retirement_left);
+Seconds SlotState::retirement_granted(const Situation& situation) const {
+  const Seconds left = retirement_left(situation);
+  if (!situation.drain) return left;
+  if (!situation.drain->evicts) {
+    const bool has_other_reason =
+        preempt_was_true_ || !retired_because_.reason.empty() || situation.challenged;
+    return has_other_reason ? left : kForever;
   }
+  if (accepted_while_draining_) return std::min(left, situation.drain->retirement_left);
+  // Evicting this job gains nothing while the drain waits for another.
+  return left > 0 && !preempt_was_true_ ? std::max(left, situation.drain->retirement_left) : left;
+}
+
+bool SlotState::retirement_is_over(const Situation& situation) const {
+  const Seconds left = retirement_granted(situation);
   // The time to vacate is part of the retirement.
-  return left <= vacate_time(situation);
+  return left <= vacate_time(situation) && (left < kForever || !situation.drain || situation.drain->evicts);
 }
 
 Seconds SlotState::vacate_time(const Situation& situation) const {

@@ -60,6 +60,8 @@ class SlotState {
   Seconds job_run_time(Seconds now) const;
   // What is left of the running job's MaxJobRetirementTime.
   Seconds retirement_left(const Situation& situation) const;
+  // The same, as a drain lengthens or shortens it.
+  Seconds retirement_granted(const Situation& situation) const;
   // Whether the job would be evicted at once if its slot were wanted.
   bool retirement_is_over(const Situation& situation) const;
   // MachineMaxVacateTime when the running job started.

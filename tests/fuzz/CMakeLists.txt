@@ -2,7 +2,9 @@ option(STARTD_FUZZ "Build the libFuzzer programs, as tests/fuzz/run does" OFF)
 
 # These files spare the build of the whole daemon.
 set(record_store ${PROJECT_SOURCE_DIR}/agent/daemon/store/record_store.cpp
-                 ${PROJECT_SOURCE_DIR}/agent/daemon/claims/claim_record.cpp)
+                 ${PROJECT_SOURCE_DIR}/agent/daemon/claims/claim_record.cpp
+                 ${PROJECT_SOURCE_DIR}/agent/daemon/store/standing_orders.cpp
+                 ${PROJECT_SOURCE_DIR}/agent/cli/clock_text.cpp)
 
 # Keeps the targets compiled, linted and true to their seeds. `ctest -C seeds` adds it to the unit tests.
 add_executable(fuzz-replay EXCLUDE_FROM_ALL replay.cpp classad.cpp config.cpp containers.cpp framing.cpp

@@ -2,10 +2,13 @@
 //
 // For the latter each line is `part name value`. The parts are restored as a restarted daemon restores them.
 // The part "worker" is a transfer worker's report, from which a record gets its manifest and its failure.
+// An input is also tried as the file of standing orders, and as the time of a drain.
 #include <map>
 
+#include "agent/cli/clock_text.h"
 #include "agent/daemon/claims/claim_record.h"
 #include "agent/daemon/store/record_store.h"
+#include "agent/daemon/store/standing_orders.h"
 #include "agent/job/transfer/manifest.h"
 #include "agent/job/transfer/worker_task.h"
 #include "agent/pool/wire/claim_id.h"
@@ -53,6 +56,14 @@ void load_as_file(std::string_view input) {
   must(store.save("good", Fields().add("text", std::string(input))));
   const std::vector<daemon::Record> records = store.load();
   require(!records.empty() && records[0].fields.text("text") == input, "a bad record costs no good one");
+}
+
+void read_as_order(std::string_view input) {
+  if (const auto orders = daemon::StandingOrders::decode(input))
+    must(daemon::StandingOrders::decode(orders->encode()));
+  constexpr std::int64_t kToday = 1'798'700'000;
+  if (const auto time = cli::parse_future_time(input, kToday))
+    require(*time > kToday, "a deadline lies ahead");
 }
 
 void restore_slots(const std::map<std::string_view, Fields>& parts) {
@@ -108,6 +119,7 @@ void read_as_gpu_report(std::string_view input) {
 }  // namespace
 
 void fuzz_records(std::string_view input) {
+  read_as_order(input);
   if (input.starts_with("startd")) return load_as_file(input);
   if (input.starts_with("#gpu")) return read_as_gpu_report(input);
   std::map<std::string_view, Fields> parts;

@@ -16,7 +16,7 @@ def test_doctor_tells_whether_the_collector_takes_the_token(pool):
 def test_status_and_history_show_a_pool_job(pool):
     node = pool.start_agent()
     job = pool.submit(script=f"until [ -e {pool.folder}/go ]; do sleep 0.1; done")
-    row = re.compile(r"^A slot1_1 +Busy +\S+ +(\d+\.0) +\S+ +\d\.\d/1 +\d+M/", re.M)
+    row = re.compile(r"^A slot1_1 +Busy +\S+ +(\d+\.0) +\d+ .* \d\.\d/1 .*\d+M/", re.M)
     found = wait_until(lambda: row.search(node("status").stdout), "the job", interval=0.3)
     assert re.search(r"^collector .*connected as", found.string, re.M)
     (pool.folder / "go").touch()

@@ -58,6 +58,7 @@ def test_bash_completes_commands_and_options(agent):
     assert complete_in_bash("--dump") == ["--dump-ad"]
     assert complete_in_bash("--config", "x", "status", "--w") == ["--watch"]
     assert complete_in_bash("config", "COUNT_H") == ["COUNT_HYPERTHREAD_CPUS"]
+    assert complete_in_bash("history", "--outcome", "h") == ["held"]
     assert complete_in_bash("run", "--", "ls", "--c") == []
 
 
@@ -67,6 +68,7 @@ def test_bash_completes_commands_and_options(agent):
     [
         ("doc", "doctor"),
         ("status --w", "status --watch"),
+        ("history --outcome h", "history --outcome held"),
         ("config COUNT_H", "config COUNT_HYPERTHREAD_CPUS"),
     ],
 )

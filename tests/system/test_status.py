@@ -39,13 +39,16 @@ def test_status_shows_a_job_with_its_owner_cpus_and_use(runner):
         parent, child = json.loads(runner("status", "--json").stdout)
         assert (parent["NumDynamicSlots"], child["State"], child["Memory"]) == (1, "Claimed", 64)
         assert cpu_list(child["AssignedCpuList"]) == job.cpus()
-        text = runner("status").stdout
+        wait_until(lambda: "JobPid" in runner("status", "--json").stdout, "the job's first sample")
+        text = runner("status", env={"COLUMNS": "120"}).stdout
         assert re.search(
-            rf"^A slot1_1 +Busy +\S+ +local +{child['AssignedCpuList']} +\S+/1 +\S+/64M", text, re.M
+            rf"^A slot1_1 +Busy +\S+ +local +\d+ +{child['AssignedCpuList']} +\S+ +\S+/1 +\d+M +\S+/64M",
+            text,
+            re.M,
         )
         assert re.search(r"^socket \d.* CPU \S+ .*A", text, re.M)
         assert "1 job; 1 of" in text
-        assert re.search(r"^(socket \d+)? +[.]*A[.]*$", runner("status", env={"LINES": "8"}).stdout, re.M)
+        assert re.search(r"^(socket \d+)? +[.]*A[.]*$", runner("status", env={"LINES": "12"}).stdout, re.M)
         runner("drain", "--reason", "new kernel")
         assert "DRAINING: new kernel" in runner("status").stdout
 
@@ -53,7 +56,7 @@ def test_status_shows_a_job_with_its_owner_cpus_and_use(runner):
 def test_status_measures_a_running_job_that_the_daemon_does_not_supervise(runner):
     with serving(runner):
         runner.hold("--memory", "64M")
-        measured = re.compile(r"^A slot1_1 +Busy .* \d\.\d/1 +\d+M/64M", re.M)
+        measured = re.compile(r"^A slot1_1 +Busy .* \d\.\d/1 .*\d+M/64M", re.M)
         wait_until(lambda: measured.search(runner("status").stdout), "the job's use")
 
 
@@ -61,7 +64,7 @@ def test_status_measures_another_users_running_job(runner):
     skip_unless_usable("nobody")
     with serving(runner):
         runner.hold("--memory", "64M", user=NOBODY, group=NOBODY, extra_groups=[])
-        measured = re.compile(r"^A slot1_1 +Busy +nobody .* \d\.\d/1 +\d+M/64M", re.M)
+        measured = re.compile(r"^A slot1_1 +Busy +nobody .* \d\.\d/1 .*\d+M/64M", re.M)
         wait_until(lambda: measured.search(runner("status").stdout), "the job's use")
         assert "startd_agent_slot_peak_memory_bytes{" in runner("metrics").stdout
 
@@ -77,7 +80,7 @@ def test_256_jobs_fit_one_screen(runner):
         text = runner("status", env={"LINES": "24", "COLUMNS": "80"}).stdout
         assert len(text.splitlines()) < 24
         assert max(map(len, text.splitlines())) <= 80
-        assert re.search(r"^A \S+ +256 +\S+/256 ", text, re.M)
+        assert re.search(r"^A \S+ +256 .*/256 ", text, re.M)
         assert runner("status", "--all").stdout.count(" slot1_") == 256
 
 
@@ -130,7 +133,11 @@ def test_history_lists_finished_jobs_with_their_efficiency(runner):
     assert first["CpuEfficiency"] == first["CpusUsage"]
     heading, row = runner("history", "--limit", 1).stdout.splitlines()
     assert "EFFICIENCY" in heading
-    assert re.search(r"local .* sig 9 +1 +\d+% .* sh$", row)
+    assert re.search(r"local .* failed +SIGKILL +1 +\d+% .* sh$", row)
+    assert runner("history", "--outcome", "exit code").stdout.count("exit 3") == 1
+    assert "no such job" in runner("history", "--outcome", "held,succeeded").stderr
+    assert "evicted" in runner("history", "--outcome", "lost", status=2).stderr
+    assert "--job" in runner("history", "--job", "1.x", status=2).stderr
     assert "--limit" in runner("history", "--limit", "many", status=2).stderr
 
 

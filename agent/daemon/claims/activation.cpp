@@ -72,6 +72,12 @@ void Activation::handle(job::Event event, std::string reason) {
     const job::Life before = life_;
     const std::vector<job::Effect> effects = job::advance(life_, events_.front().first);
     log_changes(before, events_.front().second);
+    const bool was_undecided = !life_.fate.failure && life_.fate.stop == job::Stop::none &&
+                               before.stage != job::Life::Stage::reporting;
+    // Without a reason, an earlier daemon has reported it.
+    if (was_undecided && life_.shadow == job::Life::Shadow::gone && before.shadow != life_.shadow &&
+        !events_.front().second.empty())
+      given_up_ = events_.front().second;
     for (const job::Effect effect : effects) carry_out(effect);
   }
 }
@@ -231,6 +237,7 @@ void Activation::on_usage(const guard::JobStatus& current) {
   status_ = course_.whole(current);
   owner_.job.update(shadow_update(*status_));
   owner_.job.update(owner_.table.use().of_job(owner_.slot));
+  owner_.health.brake().note_use(owner_.slot, status_->usage);
   const bool warns = current.oversubscribed && !std::exchange(seen_.oversubscribed, true);
   // An eviction may have waited for the first status of a restored job.
   const bool matters = warns || life_.stage == job::Life::Stage::restored;

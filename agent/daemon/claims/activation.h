@@ -61,6 +61,10 @@ class Activation {
   bool has_settled() const { return !life_.may_have_processes() || supervision_->caught_up(); }
   const std::string& supervisor_id() const { return supervisor_id_; }
   classad::Ad starter_ad() const;
+  // In activation_story.cpp, for `agent status`, `agent why` and the history.
+  void describe(classad::Ad& slot_ad) const;
+  void describe_transfers(classad::Ad& ad) const;
+  job::Ending ending() const;
 
   void reconnect(std::unique_ptr<pool::ShadowLink> link, const classad::Ad& shadow);
   // Evicts the job. The shadow gets `hold` in place of the eviction, if there is one.
@@ -139,6 +143,9 @@ class Activation {
   void rest();
   void on_checkpoint(int number, const job::WorkerReport& report);
 
+  // activation_story.cpp
+  void count_transfer(job::WorkerTask::Kind kind, std::int64_t bytes);
+
   // activation_services.cpp
   void make_streams();
   void make_chirp(job::chirp::Rights rights);
@@ -185,6 +192,10 @@ class Activation {
   classad::Ad output_result_;
   std::optional<loop::Clock::time_point> output_first_cut_;
   bool shadow_has_dropped_key_ = false;
+  std::optional<job::Party> blamed_;
+  std::optional<std::string> given_up_;  // as in job::EndFacts
+  std::int64_t input_bytes_ = 0;
+  std::int64_t output_bytes_ = 0;
 
   loop::Timer contact_timer_;
   loop::Timer move_timer_;

@@ -285,14 +285,17 @@ void Activation::run_worker(const job::WorkerTask& task, WorkerCall::Done done) 
   std::optional<guard::Guard> guard;
   if (task.may_run_own_plugin())
     guard = node::make_guard(owner_.services.node, allocation(), owner_.job, false);
-  task_->worker = std::make_unique<WorkerCall>(owner_.services.loop, *supervision_, task, guard, label(),
-                                               [this, then = std::move(done)](job::WorkerReport report) {
-                                                 task_->worker.reset();
-                                                 then(std::move(report));
-                                               });
+  task_->worker = std::make_unique<WorkerCall>(
+      owner_.services.loop, *supervision_, task, guard, label(),
+      [this, kind = task.kind, then = std::move(done)](job::WorkerReport report) {
+        task_->worker.reset();
+        count_transfer(kind, report.bytes);
+        then(std::move(report));
+      });
 }
 
 job::Hold Activation::enforce(const job::Verdict& verdict) {
+  if (!life_.fate.failure) blamed_ = verdict.party;
   // Or the schedd would send the next job, or the same one, straight into the same trouble.
   if (verdict.party == job::Party::node || verdict.party == job::Party::unknown_user) {
     owner_.slot.state.retire({verdict.hold.reason, policy::Cause::node_fault}, true);

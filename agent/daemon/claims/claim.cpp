@@ -79,6 +79,7 @@ Result<> Claim::begin(ClaimContext& context, Slot& slot, const wire::ClaimId& id
                           });
   slot.tenant = std::move(claim);
   context.table.touch(slot, Change::urgent);
+  context.health.brake().note_claim(request.job);
   return {};
 }
 
@@ -154,6 +155,7 @@ void Claim::activate(pool::ActivationRequest request, pool::ActivationReply repl
   ++context_.table.status().counters.activation_requests;
   if (const auto refusal = reason_to_refuse(request.job)) {
     log::info("{}: refused job {}: {}", slot_.name, job_id_of(request.job), refusal->second);
+    context_.table.status().tally.note_refusal(request.job, slot_.name, refusal->second);
     return reply.refuse(refusal->first, refusal->second);
   }
   std::unique_ptr<pool::ShadowLink> link = reply.accept();
@@ -164,6 +166,7 @@ void Claim::activate(pool::ActivationRequest request, pool::ActivationReply repl
   const policy::Situation situation = context_.table.situation(slot_);
   rank_ = situation.of_slot("Rank").real().value_or(0);
   slot_.state.begin_job(situation);
+  slot_.cpu_story.begin_job();
   const Services& services = context_.services;
   context_.table.set_movable(slot_,
                              node::may_be_moved(services.node.settings, job_, services.jobs_can_be_moved));
@@ -211,8 +214,12 @@ void Claim::on_activation_ended() {
     if (last_exit_time_)
       context_.table.status().note_job_gap(std::max(0.0, status->start_time - *last_exit_time_));
     last_exit_time_ = status->phase == guard::Phase::exited ? std::optional(status->exit_time) : std::nullopt;
-    context_.services.job_ended(history_entry(context_.table.ad(slot_), *status, job_));
   }
+  const job::Ending ending = activation_->ending();
+  classad::Ad entry = history_entry(slot_, context_.table.ad(slot_), activation_->status(), job_, ending);
+  activation_->describe_transfers(entry);
+  context_.services.job_ended(entry, ending);
+  context_.health.brake().note_end(slot_, ending, activation_->status());
   (void)save();
   const bool awaits_deactivation =
       activation_->life().was_reported && !next_job_ && !kill_timer_.pending() && !vacate_timer_.pending();
@@ -362,6 +369,10 @@ void Claim::publish(classad::Ad& slot_ad) const {
     slot_ad.update(usage_attributes(*status));
     slot_ad.set("JobPid", status->pid);
   }
+}
+
+void Claim::describe(classad::Ad& slot_ad) const {
+  if (activation_) activation_->describe(slot_ad);
 }
 
 void Claim::follow_state() {

@@ -57,6 +57,7 @@ class Claim final : public Tenant {
   const guard::JobStatus* job_status() const override {
     return activation_ ? activation_->status() : nullptr;
   }
+  void describe(classad::Ad& slot_ad) const override;
   void follow_state() override;
   void assign_cpus(const guard::CpuAssignment& cpus) override;
   bool has_settled() const override { return !activation_ || activation_->has_settled(); }

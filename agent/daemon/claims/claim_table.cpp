@@ -87,6 +87,7 @@ void ClaimTable::request_claim(pool::ClaimRequest request, pool::ClaimReply repl
 void ClaimTable::refuse(Applicant& applicant, const Error& why) {
   log::info("{}: refused a claim for {}: {}", applicant.slot,
             applicant.request.job.string("User").value_or("?"), why.message);
+  table_.status().tally.note_refusal(applicant.request.job, applicant.slot, why.message);
   applicant.reply.refuse();
   daemon_core_->retire_claim(applicant.request.claim);
 }

@@ -18,6 +18,7 @@ class ClaimTable : public pool::CommandHandler {
   Result<> restore(const Fields& record);
   // Once the records are restored, and after each reconfiguration.
   void prove_node() { health_.prove(); }
+  void release_brake() { health_.brake().release(); }
   // Gives a slot whose tenant has left to the claim that waits for it.
   void on_vacated(Slot& slot);
   // After each round of the policy.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "agent/daemon/clock.h"
 #include "agent/node/job_outcome.h"
 
 namespace startd::daemon {
@@ -16,6 +17,17 @@ void add_exit(classad::Ad& ad, int wait_status) {
   const bool by_signal = WIFSIGNALED(wait_status);
   ad.set("ExitBySignal", by_signal);
   ad.set(by_signal ? "ExitSignal" : "ExitCode", by_signal ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status));
+}
+
+void add_ending(classad::Ad& entry, const job::Ending& ending, const std::string& ordered_by) {
+  entry.set("Outcome", to_string(ending.outcome));
+  if (!ending.cause.empty()) entry.set("Cause", ending.cause);
+  if (!ending.reason.empty()) entry.set("Reason", ending.reason);
+  if (!ending.by.empty())
+    entry.set("EndedBy", ending.by == job::kByAdministrator && !ordered_by.empty() ? ordered_by : ending.by);
+  if (!ending.codes) return;
+  entry.set("HoldReasonCode", ending.codes->code);
+  entry.set("HoldReasonSubCode", ending.codes->subcode);
 }
 
 }  // namespace
@@ -73,19 +85,35 @@ classad::Ad shadow_update(const guard::JobStatus& status) {
   return ad;
 }
 
-classad::Ad history_entry(const classad::Ad& slot, const guard::JobStatus& status, const classad::Ad& job) {
-  classad::Ad entry = shadow_update(status);
+classad::Ad present_use(const guard::JobStatus& status) {
+  classad::Ad ad;
+  ad.set("JobPid", status.pid);
+  ad.set("CurrentCpusUsage", thousandths(status.usage.recent_cpus));
+  ad.set("CurrentMemoryUsage", units_of(status.usage.memory_bytes, kMiB));
+  return ad;
+}
+
+classad::Ad history_entry(const Slot& slot, const classad::Ad& slot_ad, const guard::JobStatus* status,
+                          const classad::Ad& job, const job::Ending& ending) {
+  classad::Ad entry = status != nullptr ? shadow_update(*status) : classad::Ad();
   for (const char* name : {"JobState", "JobPid", "NumPids", "ImageSize"}) entry.erase(name);
   for (const char* name :
        {"Name", "JobId", "GlobalJobId", "RemoteUser", "Cpus", "Memory", "AssignedCpuList", "AssignedGPUs"}) {
-    if (const classad::Value value = slot.evaluate(name); !value.is_undefined()) entry.set(name, value);
+    if (const classad::Value value = slot_ad.evaluate(name); !value.is_undefined()) entry.set(name, value);
   }
   constexpr std::size_t kLongestCommand = 1024;
   entry.set("Cmd", job.string("Cmd").value_or("").substr(0, kLongestCommand));
-  entry.set("JobStartDate", static_cast<std::int64_t>(status.start_time));
-  entry.set("CompletionDate", static_cast<std::int64_t>(status.start_time + status.usage.wall_seconds));
-  if (const double cpus = slot.real("Cpus").value_or(0); cpus > 0) {
-    entry.set("CpuEfficiency", thousandths(status.usage.cpus / cpus));
+  if (const auto submitted = job.integer("QDate")) entry.set("QDate", *submitted);
+  add_ending(entry, ending, slot.ordered_by);
+  slot.cpu_story.describe(entry);
+  if (status == nullptr) {
+    entry.set("CompletionDate", now().wall);
+    return entry;
+  }
+  entry.set("JobStartDate", static_cast<std::int64_t>(status->start_time));
+  entry.set("CompletionDate", static_cast<std::int64_t>(status->start_time + status->usage.wall_seconds));
+  if (const double cpus = slot_ad.real("Cpus").value_or(0); cpus > 0) {
+    entry.set("CpuEfficiency", thousandths(status->usage.cpus / cpus));
   }
   return entry;
 }

@@ -1,7 +1,9 @@
 // What a job's supervisor measured, in the words of HTCondor's ads and holds.
 #pragma once
 
+#include "agent/daemon/slot.h"
 #include "agent/guard/job_status.h"
+#include "agent/job/ending.h"
 #include "agent/job/hold.h"
 #include "slots/carving/slot_manager.h"
 
@@ -15,8 +17,11 @@ classad::Ad assigned_attributes(const slots::SlotManager& manager, const slots::
 classad::Ad usage_attributes(const guard::JobStatus& status);
 // For the shadow and the policy: the usage, the job's state and, once it has ended, how.
 classad::Ad shadow_update(const guard::JobStatus& status);
-// What `agent history` keeps of a job.
-classad::Ad history_entry(const classad::Ad& slot, const guard::JobStatus& status, const classad::Ad& job);
+// For `agent status`: the use at this moment.
+classad::Ad present_use(const guard::JobStatus& status);
+// What `agent history` keeps of a job. `status` is null if it never ran.
+classad::Ad history_entry(const Slot& slot, const classad::Ad& slot_ad, const guard::JobStatus* status,
+                          const classad::Ad& job, const job::Ending& ending);
 // What the job adds to the machine's load average.
 double load_of(const guard::JobStatus& status);
 

@@ -19,7 +19,8 @@ NodeHealth::NodeHealth(Services& services, SlotTable& table, std::function<void(
     : services_(services),
       table_(table),
       first_result_(std::move(first_result)),
-      runtimes_(services, table) {}
+      runtimes_(services, table),
+      brake_(services.loop, table, [this] { suspect_node(); }) {}
 
 void NodeHealth::prove() {
   unknown_users_.clear();

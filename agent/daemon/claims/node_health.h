@@ -8,6 +8,7 @@
 #include <set>
 #include <string>
 
+#include "agent/daemon/claims/intake_brake.h"
 #include "agent/daemon/claims/runtime_trials.h"
 #include "agent/job/blame.h"
 
@@ -26,6 +27,7 @@ class NodeHealth {
   void note_success() { suspects_.note_success(); }
   // The node stays open unless the trial that this starts fails.
   void suspect_node();
+  IntakeBrake& brake() { return brake_; }
 
  private:
   void try_next();
@@ -38,6 +40,7 @@ class NodeHealth {
   std::function<void()> first_result_;
   bool has_result_ = false;
   RuntimeTrials runtimes_;
+  IntakeBrake brake_;
   job::Suspects suspects_;
   std::map<std::string, loop::Timer> unknown_users_;
 

@@ -20,6 +20,9 @@ class WorkerCall {
   WorkerCall(loop::EventLoop& loop, Supervision& supervision, const job::WorkerTask& task,
              const std::optional<guard::Guard>& guard, std::string label, Done done);
 
+  const job::WorkerProgress& progress() const { return progress_; }
+  loop::Clock::time_point began() const { return began_; }
+
  private:
   void on_message(const Fields& fields);
   void log_progress();

@@ -48,6 +48,35 @@ constexpr auto kDaemonStatusFields = [](auto& status, auto& field) {
   });
   field("stopping", status.stopping);
   field("waiting", status.waiting_runs);
+  field("stopping_because", status.stopping_because);
+  field.nested("script", status.scripts, [](auto& script, auto& part) {
+    part("name", script.script);
+    part("attribute", script.attributes);
+    part("problem", script.problem);
+    part("last_words", script.last_words);
+  });
+  field("awaits_scripts", status.awaits_scripts);
+  field.nested("ends", status.ends, [](auto& ends, auto& part) {
+    part("outcome", ends.outcome);
+    part("cause", ends.cause);
+    part("count", ends.count);
+  });
+  field("input_bytes", status.input_bytes);
+  field("output_bytes", status.output_bytes);
+  field("mishap", status.mishaps);
+  field("refusal", status.refusals);
+};
+
+constexpr auto kOrderReportFields = [](auto& report, auto& field) {
+  field("done", report.done);
+  field("note", report.note);
+  field.nested("awaited", report.awaited, [](auto& job, auto& part) {
+    part("slot", job.slot);
+    part("job", job.id);
+    part("owner", job.owner);
+    part("evicted", job.is_evicted);
+    part("gone_by", job.gone_by);
+  });
 };
 
 }  // namespace
@@ -83,6 +112,12 @@ Fields encode(const DaemonStatus& status) { return write_fields(status, kDaemonS
 
 Result<DaemonStatus> decode_daemon_status(const Fields& fields) {
   return read_fields<DaemonStatus>(fields, kDaemonStatusFields);
+}
+
+Fields encode(const OrderReport& report) { return write_fields(report, kOrderReportFields); }
+
+Result<OrderReport> decode_order_report(const Fields& fields) {
+  return read_fields<OrderReport>(fields, kOrderReportFields);
 }
 
 Fields with_status(Fields fields, const guard::JobStatus& status) {

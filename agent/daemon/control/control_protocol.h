@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,11 +23,49 @@ struct LinkReport {
   std::string message;
 };
 
+struct CronReport {
+  std::string script;
+  std::vector<std::string> attributes;  // that it has printed
+  std::string problem;                  // empty unless it is failing
+  std::string last_words;
+};
+
+struct EndCount {
+  std::string outcome;
+  std::string cause;
+  std::int64_t count = 0;
+};
+
+// Any local user and any job may ask for it. Only an administrator gets a script's words, and the Message of
+// a mishap or refusal.
 struct DaemonStatus {
   std::vector<classad::Ad> slots;
   std::vector<LinkReport> links;
   std::int64_t waiting_runs = 0;
   bool stopping = false;
+  std::string stopping_because;
+  std::vector<CronReport> scripts;
+  bool awaits_scripts = false;
+  std::vector<EndCount> ends;
+  double input_bytes = 0;
+  double output_bytes = 0;
+  std::vector<classad::Ad> mishaps;   // the latest jobs that did not succeed, the oldest first
+  std::vector<classad::Ad> refusals;  // likewise, of claims and activations
+};
+
+// What an order did, and which jobs it waits for.
+struct OrderReport {
+  struct Job {
+    std::string slot;
+    std::string id;
+    std::string owner;
+    bool is_evicted = false;              // it has been told to stop
+    std::optional<std::int64_t> gone_by;  // nothing if it may run to its end
+  };
+
+  std::string done;
+  std::string note;  // a warning
+  std::vector<Job> awaited;
 };
 
 }  // namespace startd::daemon
@@ -59,6 +98,8 @@ Fields encode(const local::SlotGrant& grant);
 Result<local::SlotGrant> decode_grant(const Fields& fields);
 Fields encode(const DaemonStatus& status);
 Result<DaemonStatus> decode_daemon_status(const Fields& fields);
+Fields encode(const OrderReport& report);
+Result<OrderReport> decode_order_report(const Fields& fields);
 
 Fields with_status(Fields fields, const guard::JobStatus& status);
 Result<guard::JobStatus> status_in(const Fields& fields);

@@ -49,13 +49,13 @@ bool is_administrator(const PeerCredentials& peer) { return peer.uid == 0 || pee
 }  // namespace
 
 ControlServer::ControlServer(Services& services, SlotTable& table, Administration& administration,
-                             Fd listener, bool can_adopt, Links links)
+                             Fd listener, bool can_adopt, Others others)
     : services_(services),
       table_(table),
       administration_(administration),
       listener_(std::move(listener)),
       can_adopt_(can_adopt),
-      links_(std::move(links)),
+      others_(std::move(others)),
       accepting_(services.loop, listener_.get(), {.readable = true},
                  [this](loop::IoWatch::Events) { accept(); }) {}
 
@@ -128,23 +128,82 @@ void ControlServer::on_status(Session& session, bool fresh) {
   }
   const loop::Duration delay = fresh && table_.has_tenants() ? kSamplingTime : loop::Duration();
   session.timer = loop::Timer(services_.loop, delay, [this, &session] {
-    DaemonStatus status{.waiting_runs = std::ranges::count_if(
-                            sessions_, [](const Session& other) { return other.run.has_value(); }),
-                        .stopping = table_.status().stopping};
-    for (const std::string& name : table_.manager().slot_names()) {
-      Slot& slot = *table_.find(name);
-      classad::Ad ad = table_.public_ad(slot);
-      // Any local user can see a command line, but the pool is not told.
-      if (const auto command = slot.tenant ? slot.tenant->job_ad().string("Cmd") : std::nullopt)
-        ad.set("Cmd", *command);
-      status.slots.push_back(std::move(ad));
-    }
-    for (const pool::LinkStatus& link : links_()) {
-      status.links.push_back({link.role == pool::LinkStatus::Role::collector ? "collector" : "broker",
-                              link.peer, link.state == pool::LinkStatus::State::connected, link.message});
-    }
-    answer(session, control::encode(status));
+    answer(session, control::encode(status_for(session.caller->identity)));
   });
+}
+
+DaemonStatus ControlServer::status_for(const PeerCredentials& peer) {
+  DaemonStatus status{.waiting_runs = std::ranges::count_if(
+                          sessions_, [](const Session& other) { return other.run.has_value(); }),
+                      .stopping = table_.status().stopping,
+                      .stopping_because = table_.status().stopping_because,
+                      .scripts = others_.scripts(),
+                      .awaits_scripts = table_.awaits_cron()};
+  for (const std::string& name : table_.manager().slot_names()) {
+    Slot& slot = *table_.find(name);
+    classad::Ad ad = table_.public_ad(slot);
+    if (slot.tenant) {
+      // Any local user can see a command line, but the pool is not told.
+      if (const auto command = slot.tenant->job_ad().string("Cmd")) ad.set("Cmd", *command);
+      slot.tenant->describe(ad);
+      slot.cpu_story.describe(ad);
+      if (const auto gone_by = administration_.gone_by(slot)) ad.set("GoneBy", *gone_by);
+      // Another job's failure can be the reason for this cause.
+      if (slot.state.state() == policy::State::preempting &&
+          slot.state.eviction().cause != policy::Cause::node_fault)
+        ad.set("VacateReason", slot.state.eviction().reason);
+    }
+    if (!ad.contains("DynamicSlot") && *ad.find("Requirements") == classad::Expr(false))
+      ad.set("RequirementsWhenOpen", table_.open_requirements(slot));
+    if (const std::optional<ActiveDrain>& drain = table_.status().drain; drain && drain->start)
+      ad.set("DrainHasOwnStart", true);
+    status.slots.push_back(std::move(ad));
+  }
+  for (const pool::LinkStatus& link : others_.links()) {
+    status.links.push_back({link.role == pool::LinkStatus::Role::collector ? "collector" : "broker",
+                            link.peer, link.state == pool::LinkStatus::State::connected, link.message});
+  }
+  table_.status().tally.report(status, is_administrator(peer));
+  for (CronReport& script : status.scripts) {
+    if (!is_administrator(peer)) script.last_words.clear();
+  }
+  return status;
+}
+
+Result<OrderReport> ControlServer::drain(const Fields& request, const std::string& requester) {
+  using Speed = pool::DrainRequest::Speed;
+  using After = pool::DrainRequest::Then;
+  pool::DrainRequest order{.speed = request.flag("fast")    ? Speed::fast
+                                    : request.flag("quick") ? Speed::quick
+                                                            : Speed::graceful,
+                           .then = request.flag("resume") ? After::resume : After::stay_drained,
+                           .reason = request.text("reason"),
+                           .requester = requester,
+                           .until = request.integer("until"),
+                           .peaceful = request.flag("peaceful")};
+  order.replaces = order.speed != Speed::graceful || order.until || order.peaceful;
+  const bool was_draining = table_.status().drain.has_value();
+  TRY(administration_.drain(order));
+  return OrderReport{fmt::format("{}. {}", was_draining ? "The drain is changed" : "The node is draining",
+                                 order.then == After::resume ? "It takes jobs again once it is empty."
+                                                             : "That lasts until 'agent resume'."),
+                     administration_.storage_problem(), administration_.awaited_jobs()};
+}
+
+Result<OrderReport> ControlServer::resume(const std::string& requester) {
+  const NodeStatus& status = table_.status();
+  std::vector<std::string> done;
+  if (status.drain) done.emplace_back("The drain is ended.");
+  if (!status.black_hole.empty()) done.emplace_back("No owner is slowed any more.");
+  const bool was_stopping = status.stopping;
+  TRY(administration_.cancel_drain("", requester));
+  administration_.power({.action = pool::PowerRequest::Action::startd_on, .requester = requester});
+  others_.release_brake();
+  if (was_stopping && !status.stopping) done.emplace_back("The node is switched on.");
+  if (done.empty()) done.emplace_back("There was no drain or condor_off to undo.");
+  if (status.stopping) done.emplace_back("The daemon is stopping, which cannot be undone.");
+  if (!status.fault.empty()) done.push_back("A fault still closes the node: " + status.fault);
+  return OrderReport{join(done, " "), administration_.storage_problem()};
 }
 
 Result<> ControlServer::on_order(Session& session, const std::string& command, const Fields& request) {
@@ -155,37 +214,37 @@ Result<> ControlServer::on_order(Session& session, const std::string& command, c
   if (command == "reconfig") {
     administration_.reconfigure(
         requester, [this, &session, alive = session.lifetime.watch()](const Result<std::string>& outcome) {
-          if (alive)
-            answer(session, outcome ? Result<Fields>(Fields().add("note", *outcome)) : outcome.error());
+          if (!alive) return;
+          if (!outcome) return answer(session, outcome.error());
+          answer(session, control::encode(OrderReport{"The new configuration is in force.", *outcome}));
         });
     return {};
   }
   if (command == "stop") {
     using Speed = pool::PowerRequest::Speed;
     const Speed speed = fast ? Speed::fast : request.flag("peaceful") ? Speed::peaceful : Speed::graceful;
-    // The connection stays open, so the client sees when the daemon has gone.
-    session.caller->channel.send(Fields().add_integer("claims", std::ssize(table_.manager().allocations())));
     administration_.power({pool::PowerRequest::Action::exit, speed, requester});
+    // The connection stays open, so the client sees when the daemon has gone.
+    session.caller->channel.send(
+        control::encode(OrderReport{"The daemon is stopping.", "", administration_.awaited_jobs()})
+            .add_integer("claims", std::ssize(table_.manager().allocations())));
     return {};
   }
-  if (command == "drain") {
-    using Speed = pool::DrainRequest::Speed;
-    using After = pool::DrainRequest::Then;
-    TRY(administration_.drain({.speed = fast                    ? Speed::fast
-                                        : request.flag("quick") ? Speed::quick
-                                                                : Speed::graceful,
-                               .then = request.flag("resume") ? After::resume : After::stay_drained,
-                               .reason = request.text("reason"),
-                               .requester = requester}));
+  OrderReport report;
+  // The second is for what an older daemon would take for a plain drain, which evicts.
+  if (command == "drain" || command == "drain_gently") {
+    report = TRY(drain(request, requester));
   } else if (command == "resume") {
-    TRY(administration_.cancel_drain("", requester));
-    administration_.power({.action = pool::PowerRequest::Action::startd_on, .requester = requester});
+    report = TRY(resume(requester));
   } else if (command == "vacate") {
-    TRY(administration_.vacate({request.text("slot"), fast, requester}));
+    const std::vector<Slot*> vacated = TRY(administration_.vacate({request.text("slot"), fast, requester}));
+    report.awaited = administration_.awaited_jobs(vacated);
+    report.done = vacated.empty() ? "The slot has no claim, so nothing was done."
+                                  : fmt::format("Ending {}.", count_of(std::ssize(vacated), "claim"));
   } else {
     return fail("the daemon does not know the command '{}'; it may be of an older release", command);
   }
-  answer(session, Fields());
+  answer(session, control::encode(report));
   return {};
 }
 

@@ -15,10 +15,15 @@ namespace startd::daemon {
 
 class ControlServer {
  public:
-  using Links = std::function<std::vector<pool::LinkStatus>()>;
+  // What other parts of the daemon know and do.
+  struct Others {
+    std::function<std::vector<pool::LinkStatus>()> links;
+    std::function<std::vector<CronReport>()> scripts;
+    std::function<void()> release_brake;
+  };
 
   ControlServer(Services& services, SlotTable& table, Administration& administration, Fd listener,
-                bool can_adopt, Links links);
+                bool can_adopt, Others others);
 
   // After each round of the policy: gives free slots to the runs that wait, in the order they came.
   void serve_waiting();
@@ -41,6 +46,9 @@ class ControlServer {
   Result<> on_order(Session& session, const std::string& command, const Fields& request);
   Result<> on_run(Session& session, const Fields& request);
   void on_status(Session& session, bool fresh);
+  DaemonStatus status_for(const PeerCredentials& peer);
+  Result<OrderReport> drain(const Fields& request, const std::string& requester);
+  Result<OrderReport> resume(const std::string& requester);
   // False if it has to wait.
   bool try_to_run(Session& session, bool is_first);
   void answer(Session& session, const Result<Fields>& result);
@@ -51,7 +59,7 @@ class ControlServer {
   Administration& administration_;
   Fd listener_;
   bool can_adopt_;
-  Links links_;
+  Others others_;
   std::list<Session> sessions_;  // in order of arrival
   // Each running look-up holds a copy, even after its caller has gone.
   std::shared_ptr<char> lookups_ = std::make_shared<char>();

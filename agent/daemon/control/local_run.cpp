@@ -165,7 +165,11 @@ void LocalRun::end() {
   const Fields released = control::message(control::kReleased);
   send(supervision_ && status_ ? control::with_status(released, *status_) : released);
   const bool is_only_a_sample = !supervision_ && !releasing_;
-  if (status_ && !is_only_a_sample) services_.job_ended(history_entry(table_.ad(slot_), *status_, job_));
+  if (status_ && !is_only_a_sample) {
+    const job::Ending ending =
+        job::ending_of(*status_, last_signal_ != 0 ? &slot_.state.eviction() : nullptr);
+    services_.job_ended(history_entry(slot_, table_.ad(slot_), &*status_, job_, ending), ending);
+  }
   if (started_) log::info("{}: local job of {} ended", slot_.name, request_.user);
   process_watch_ = {};
   slot_.state.kill(now().uptime, {"the job has ended"});
@@ -184,6 +188,10 @@ void LocalRun::publish(classad::Ad& slot_ad) const {
   slot_ad.set("IsLocalJob", true);
   slot_ad.set("LocalJobPid", pid_);
   if (status_) slot_ad.update(usage_attributes(*status_));
+}
+
+void LocalRun::describe(classad::Ad& slot_ad) const {
+  if (status_) slot_ad.update(present_use(*status_));
 }
 
 void LocalRun::follow_state() {

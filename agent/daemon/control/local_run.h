@@ -30,6 +30,7 @@ class LocalRun final : public Tenant {
   const classad::Ad& job_ad() const override { return job_; }
   void publish(classad::Ad& slot_ad) const override;
   const guard::JobStatus* job_status() const override { return status_ ? &*status_ : nullptr; }
+  void describe(classad::Ad& slot_ad) const override;
   void follow_state() override;
   void assign_cpus(const guard::CpuAssignment& cpus) override;
   bool has_settled() const override;

@@ -54,6 +54,9 @@ classad::Ad ClientHandshake::hello() {
   for (const char* feature : {"Authentication", "Encryption", "Integrity", "OutgoingNegotiation"}) {
     ad.set(feature, "REQUIRED");
   }
+  for (const char* feature : {"Authentication", "Encryption", "Integrity"}) {
+    if (methods_.only_asks) ad.set(feature, "NEVER");
+  }
   ad.set("SessionDuration", "86400");
   ad.set("SessionLease", 3600);
   ad.set("Subsystem", "STARTD");
@@ -107,6 +110,10 @@ Result<> ClientHandshake::on_resumption(Framer& framer, const classad::Ad& answe
 
 Result<> ClientHandshake::on_policy(Framer& framer, const classad::Ad& policy) {
   peer_version_ = policy.string("RemoteVersion").value_or("");
+  if (methods_.only_asks) {
+    awaiting_ = Awaiting::verdict;
+    return {};
+  }
   TRY(plan_attempts(policy));
   if (policy.string("Encryption") != "YES" || !list_has(policy, "CryptoMethods", "AES")) {
     return Error{"it does not offer AES, the one cipher that we have", EPROTONOSUPPORT};
@@ -336,7 +343,7 @@ Result<> ClientHandshake::on_challenge(Framer& framer, MessageReader& message) {
 Result<> ClientHandshake::on_verdict(const classad::Ad& verdict) {
   user_ = printable(verdict.string("User").value_or(""));
   if (verdict.string("ReturnCode") == "AUTHORIZED") return {};
-  const Token* token = token_in_turn();
+  const Token* token = methods_.only_asks ? nullptr : token_in_turn();
   const std::string limit = token && token->body.scopes
                                 ? ", whose token is limited to " + printable(join(*token->body.scopes, ", "))
                                 : "";

@@ -30,6 +30,7 @@ struct ClientMethods {
   bool checks_host = true;   // against a server's certificate
   bool only_ssl = false;     // and without a certificate
   std::string claimed_name;  // for CLAIMTOBE
+  bool only_asks = false;    // for a query: in the clear, and neither side proves who it is
 };
 
 // What we know of the server before it has proved anything.

@@ -39,6 +39,8 @@ std::span<const CommandSpec> all_commands() {
 
       {kQueryStartdAds, "QUERY_STARTD_ADS", Level::read, kPayload | kToStartd, serve_query},
       {kQueryMultipleAds, "QUERY_MULTIPLE_ADS", Level::read, kPayload | kToStartd, serve_query},
+      {kGetHistory, "GET_HISTORY", Level::read, kPayload | kToStartd, serve_history},
+      {kDcFetchLog, "DC_FETCH_LOG", kAdmin, kPayload | kToEither, serve_fetch_log},
       {kConfigVal, "CONFIG_VAL", Level::read, kPayload | kToEither | kAsksWho, serve_config_value},
       {kDcConfigVal, "DC_CONFIG_VAL", Level::read, kPayload | kToEither | kAsksWho, serve_config_value},
 

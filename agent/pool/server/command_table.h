@@ -95,5 +95,11 @@ Result<> serve_invalidate_key(CommandCall& call);
 // query_commands.cpp
 Result<> serve_query(CommandCall& call);
 Result<> serve_config_value(CommandCall& call);
+// All of the ad if `names` is empty.
+classad::Ad projected(const classad::Ad& ad, const std::vector<std::string>& names);
+
+// record_commands.cpp
+Result<> serve_history(CommandCall& call);
+Result<> serve_fetch_log(CommandCall& call);
 
 }  // namespace startd::pool

@@ -212,6 +212,10 @@ void Exchange::settle(const Result<>& step) {
   end();
 }
 
+void Exchange::send(const wire::MessageWriter& part) {
+  if (connection_) connection_->send(part);
+}
+
 void Exchange::finish(const wire::MessageWriter& answer) {
   if (!connection_) return;
   stage_ = Stage::answering;

@@ -17,6 +17,8 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
  public:
   Exchange(CommandServer& server, std::uint64_t id, std::unique_ptr<Connection> connection);
 
+  // For an answer of several messages: all but the last.
+  void send(const wire::MessageWriter& part);
   // Sends the answer, if it is not empty, and closes.
   void finish(const wire::MessageWriter& answer);
   // Logs why, and closes.

@@ -9,7 +9,6 @@
 #include "slots/classad/user_maps.h"
 
 namespace startd::pool {
-namespace {
 
 classad::Ad projected(const classad::Ad& ad, const std::vector<std::string>& names) {
   if (names.empty()) return ad;
@@ -26,6 +25,8 @@ classad::Ad projected(const classad::Ad& ad, const std::vector<std::string>& nam
   }
   return part;
 }
+
+namespace {
 
 // A slot that goes away meanwhile is left out, and one that is new is not seen.
 class AdQuery {

@@ -25,10 +25,10 @@ std::chrono::nanoseconds cpu_time() {
 QueryQueue::QueryQueue(loop::EventLoop& loop, std::chrono::milliseconds allowance)
     : allowance_(allowance), next_turn_(loop, {}, [this] { take_turn(); }) {}
 
-Result<> QueryQueue::add(std::weak_ptr<Exchange> exchange, Step step) {
+Result<> QueryQueue::add(std::weak_ptr<Exchange> exchange, Step step, int weight) {
   forget_abandoned();
   if (queries_.size() >= kMaxWaiting) return fail("{} queries are waiting already", kMaxWaiting);
-  queries_.push_back({std::move(exchange), std::move(step)});
+  queries_.push_back({std::move(exchange), std::move(step), weight * allowance_});
   if (!next_turn_.pending()) next_turn_.restart({});
   return {};
 }
@@ -52,7 +52,7 @@ void QueryQueue::take_turn() {
   next_turn_.restart(std::min(kRestPerWork * held, kLongestRest));
 }
 
-bool QueryQueue::work_on(Query& query) const {
+bool QueryQueue::work_on(Query& query) {
   const std::shared_ptr<Exchange> exchange = query.exchange.lock();
   const auto start = cpu_time();
   Result<bool> is_whole = query.step(query.answer);
@@ -63,8 +63,8 @@ bool QueryQueue::work_on(Query& query) const {
     exchange->refuse(is_whole.error());
   } else if (*is_whole) {
     exchange->finish(query.answer);
-  } else if (query.spent >= allowance_) {
-    exchange->refuse(fail("it takes over {} ms to evaluate", allowance_.count()));
+  } else if (query.spent >= query.allowance) {
+    exchange->refuse(fail("it takes over {} ms to evaluate", query.allowance.count()));
   } else {
     return false;
   }

@@ -27,13 +27,14 @@ class QueryQueue {
   QueryQueue(const QueryQueue&) = delete;
   QueryQueue& operator=(const QueryQueue&) = delete;
 
-  // Later finishes or refuses the exchange, unless that has ended.
-  Result<> add(std::weak_ptr<Exchange> exchange, Step step);
+  // Later finishes or refuses the exchange, unless that has ended. It gets `weight` times the allowance.
+  Result<> add(std::weak_ptr<Exchange> exchange, Step step, int weight = 1);
 
  private:
   struct Query {
     std::weak_ptr<Exchange> exchange;
     Step step;
+    std::chrono::milliseconds allowance;
     wire::MessageWriter answer{};
     std::chrono::nanoseconds spent{};
   };
@@ -41,7 +42,7 @@ class QueryQueue {
   void forget_abandoned();
   void take_turn();
   // True if the query is over.
-  bool work_on(Query& query) const;
+  static bool work_on(Query& query);
 
   std::chrono::milliseconds allowance_;
   std::deque<Query> queries_;

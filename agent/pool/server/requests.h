@@ -7,6 +7,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -183,6 +184,10 @@ struct DrainRequest {
   std::optional<classad::Expr> check;  // must hold for every slot, or the request fails
   std::optional<classad::Expr> start;  // START while draining
   std::string requester;               // "user@domain at address", for the log
+  // Only `agent drain` sets these.
+  std::optional<std::int64_t> until;
+  bool peaceful = false;
+  bool replaces = false;  // a drain that is going on
 };
 
 struct VacateRequest {
@@ -221,6 +226,10 @@ struct KnobChange {
   std::string requester;
 };
 
+// Gives the next job of the history, or nothing at its end. An empty ad stands for an entry that is not
+// shown.
+using PastJobs = std::function<Result<std::optional<classad::Ad>>()>;
+
 class CommandHandler {
  public:
   virtual ~CommandHandler() = default;
@@ -258,6 +267,9 @@ class CommandHandler {
   virtual std::optional<ConfigValue> config_value(const std::string& name) = 0;
   // Every knob that is set, for condor_config_val -dump.
   virtual std::vector<std::string> config_names() = 0;
+  virtual Result<PastJobs> past_jobs(bool oldest_first) = 0;
+  // By condor_fetchlog's name for it. Fails with the code EINVAL if there is no such log.
+  virtual Result<std::string> log_named(const std::string& name) = 0;
 };
 
 }  // namespace startd::pool

@@ -1,10 +1,12 @@
 #include <cstdio>
 
 #include "agent/daemon/control/control_protocol.h"
+#include "agent/daemon/cpu_story.h"
 #include "agent/daemon/node_status.h"
 #include "agent/daemon/store/disk_sizes.h"
 #include "agent/daemon/store/history.h"
 #include "agent/daemon/store/record_store.h"
+#include "probes/base/field_list.h"
 #include "probes/base/files.h"
 #include "slots/carving/allocation.h"
 #include "slots/policy/slot_state.h"
@@ -95,6 +97,56 @@ TEST_CASE("the history reads its older file too, and refuses a later release's")
   CHECK(must(read_history(folder.path(), 2)).at(0).integer("N") == 2);
   folder.write("agent-history", "# startd-agent history 2\n");
   CHECK(test::error_of(read_history(folder.path(), 2)).ends_with("written by a later release"));
+}
+
+TEST_CASE("a long history is read whole in both directions, past a line without an end") {
+  constexpr int kJobs = 3000;
+  const test::TempDir folder;
+  std::string text;
+  for (int n = 0; n < kJobs; ++n) {
+    text += fmt::format("{{\"N\": {}, \"Cmd\": \"{}\"}}\n", n, std::string(n % 500, 'x'));
+    if (n == 1000) folder.write("agent-history.old", std::exchange(text, ""));
+    if (n == 2000) text += std::string(600'000, '{') + "\n";
+  }
+  folder.write("agent-history", text);
+  const bool forwards = GENERATE(false, true);
+  using Order = HistoryReader::Order;
+  HistoryReader reader =
+      must(HistoryReader::open(folder.path(), forwards ? Order::oldest_first : Order::newest_first));
+  int count = 0;
+  for (; const auto job = must(reader.next()); ++count) {
+    if (job->integer("N") != (forwards ? count : kJobs - 1 - count)) break;
+  }
+  CHECK(count == kJobs);
+  CHECK(reader.damaged_places().at(0).ends_with("agent-history:1001"));
+}
+
+TEST_CASE("standing orders of version 1 open whole, and no part of them passes for none") {
+  const std::string stored = released_file("orders-1");
+  const StandingOrders orders = must(StandingOrders::decode(stored));
+  CHECK((orders.drain->until == 1'798'800'000 && orders.drain->peaceful && orders.off));
+  CHECK(orders.encode() == stored);
+  for (std::size_t size = 0; size < stored.size(); ++size) {
+    const Result<StandingOrders> cut = StandingOrders::decode(stored.substr(0, size));
+    CHECK((!cut || cut->drain));
+  }
+  CHECK(test::error_of(StandingOrders::decode("startd-agent-orders 1\n2\n")).ends_with("later release"));
+}
+
+TEST_CASE("a slot's story keeps its first CPUs and its last moves") {
+  CpuStory story;
+  story.begin({0, must(CpuSet::parse("0")), "the best fit"});
+  for (int cpu = 1; cpu <= 9; ++cpu)
+    story.note_move({cpu, must(CpuSet::parse(std::to_string(cpu))), "to make room"});
+  story = must(read_fields<CpuStory>(write_fields(story, CpuStory::kFields), CpuStory::kFields));
+  classad::Ad ad;
+  story.describe(ad);
+  CHECK((ad.string("FirstCpuList") == "0" && ad.integer("NumCpuMoves") == 9));
+  CHECK(ad.find("CpuMoves")->list()->size() == 5);
+  CHECK(ad.find("CpuMoves")->list()->back().ad()->string("CpuList") == "9");
+  story.begin_job();
+  story.describe(ad = {});
+  CHECK((ad.size() == 1 && ad.string("CpuChoice") == "its claim was moved there to make room"));
 }
 
 TEST_CASE("the slot in a record of release 0.1.0 opens whole") {

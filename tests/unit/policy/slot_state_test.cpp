@@ -2,6 +2,7 @@
 
 #include "slots/classad/ad_text.h"
 #include "slots/config/load.h"
+#include "slots/policy/deadline.h"
 #include "tests/unit/support.h"
 
 namespace startd::policy {
@@ -287,6 +288,29 @@ TEST_CASE("a stored state goes on where it was") {
   CHECK(slot.after(5) == "Preempting/Killing");
   CHECK(slot.state.eviction().hold_subcode == 0);
   CHECK_FALSE(SlotState::from_fields(Fields().add_integer("state", 9).add_integer("activity", 0)));
+}
+
+TEST_CASE("a gentle drain evicts nothing, and saves no job from the policy") {
+  SimulatedSlot slot("PREEMPT = Hot =?= true\n");
+  slot.start_job("MaxJobRetirementTime = 0");
+  slot.drain = {.evicts = false};
+  CHECK(slot.after(3600) == "Claimed/Retiring");
+  slot.readings.set("Hot", true);
+  CHECK(slot.after(0).starts_with("Preempting"));
+}
+
+TEST_CASE("a job is warned of a deadline, unless it says that it will have ended") {
+  const auto [job, length, notice] = GENERATE(table<std::string, Seconds, Seconds>({
+      {"", 86400, 601},
+      {"", 300, 31},
+      {"JobMaxVacateTime = 120", 300, 121},
+      {"AllowedExecuteDuration = 290", 300, 1},
+      {"AllowedExecuteDuration = 310", 300, 31},
+      {"AllowedExecuteDuration = 290\nSuccessCheckpointExitCode = 85", 300, 31},
+  }));
+  SimulatedSlot slot("");
+  slot.start_job(job);
+  CHECK(notice_before_deadline(slot.state, slot.situation(), slot.clock.wall + length, length) == notice);
 }
 
 }  // namespace startd::policy

@@ -126,6 +126,8 @@ class Rig : public CommandHandler, public AdSource {
   void update_machine_ad(const classad::Ad&, const std::string&) override {}
   std::optional<ConfigValue> config_value(const std::string& name) override;
   Lines config_names() override { return {"NUM_CPUS", "NUM_SECRET", "START"}; }
+  Result<PastJobs> past_jobs(bool) override { return fail("no history"); }
+  Result<std::string> log_named(const std::string&) override { return fail("no log"); }
 
   Lines slot_names() override;
   std::optional<SlotAdvert> slot_advert(const std::string& name) override;

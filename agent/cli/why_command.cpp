@@ -1,0 +1,190 @@
+// `agent why`: why a job does not run here, what became of one that did, or why the node is idle.
+//
+// The job's ad is fetched and evaluated by this command, with the caller's credentials. The daemon only tells
+// what anybody may ask it.
+#include <algorithm>
+#include <memory>
+
+#include "agent/cli/ad_file.h"
+#include "agent/cli/command.h"
+#include "agent/cli/explanation.h"
+#include "agent/cli/history_files.h"
+#include "agent/cli/job_story.h"
+#include "agent/daemon/control/control_client.h"
+#include "agent/daemon/pool_options.h"
+#include "agent/job/job_ad.h"
+#include "agent/node/node.h"
+#include "agent/root/keeper/secrets.h"
+#include "agent/root/keeper/service_account.h"
+#include "probes/base/log.h"
+#include "probes/host/privileges.h"
+#include "slots/settings/settings.h"
+#include "slots/settings/site_maps.h"
+
+namespace startd::cli {
+namespace {
+
+constexpr std::size_t kMostRunsTold = 5;
+
+struct WhyOptions {
+  std::optional<std::string> job;
+  std::optional<std::string> schedd;
+  bool json = false;
+};
+
+// Root reads nothing from the network, and evaluates no job's expression.
+Result<> give_up_root(const config::Settings& settings) {
+  constexpr uid_t kNobody = 65534;
+  if (!privileges().switches_users) return {};
+  return root::become(root::find_service_account(settings).value_or({kNobody, kNobody}));
+}
+
+Result<pool::JobSearch> ask_schedds(const config::Settings& settings, const pool::JobName& job) {
+  if (settings.pool.collectors.empty() && !job.schedd.starts_with('<'))
+    return pool::JobSearch{.problems = {"CONDOR_HOST is not set"}};
+  // Most pools answer without credentials, so those that this user cannot read are no news.
+  log::set_threshold(log::Level::error);
+  ChannelMessage files;
+  root::attach_secrets(settings.security, files);
+  const pool::PoolOptions options = daemon::pool_options(settings, privileges().uid);
+  TRY(give_up_root(settings));
+  pool::JobSearch search = pool::search_for_job(options, daemon::read_secrets(files), job);
+  log::set_threshold(log::Level::info);
+  return search;
+}
+
+// Empty for an idle job.
+std::string state_in_queue(const classad::Ad& job) {
+  switch (job.integer("JobStatus").value_or(1)) {
+    case 1: return "";
+    case 3: return "The job has been removed.";
+    case 4: return "The job is completed.";
+    case 5:
+      return "The job is held, and runs nowhere until condor_release: " +
+             job.string("HoldReason").value_or("");
+    default:
+      return fmt::format("The job is running on {}.", job.string("RemoteHost").value_or("another node"));
+  }
+}
+
+class JobInquiry {
+ public:
+  JobInquiry(config::Settings settings, Result<daemon::DaemonStatus> status)
+      : settings_(std::move(settings)),
+        status_(std::move(status)),
+        site_maps_(config::use_site_maps(*settings_.config)) {}
+
+  Result<Explanation> of_id(const pool::JobName& name) && {
+    TRY(find_runs(name));
+    if (out_.verdict == "running") return std::move(out_);
+    const pool::JobSearch search = TRY(ask_schedds(settings_, name));
+    for (const std::string& problem : search.problems) log::warning("cannot ask for the job: {}", problem);
+    if (search.jobs.size() == 1) return std::move(*this).match(search.jobs.front());
+
+    const std::string id = fmt::format("{}.{}", name.cluster, name.process);
+    std::vector<std::string> schedds;
+    schedds.reserve(search.jobs.size());
+    for (const classad::Ad& job : search.jobs) schedds.push_back(schedd_of(job));
+    if (!schedds.empty())
+      return fail("the schedds {} all have a job {}; choose with --schedd", join(schedds, ", "), id);
+    if (!out_.runs.empty()) return std::move(out_);
+    return fail("job {0} is not in this node's history, and {1}", id,
+                search.problems.empty()
+                    ? "in no schedd's queue"
+                    : fmt::format("was not found; try 'condor_q -long {} | agent why -'", id));
+  }
+
+  Result<Explanation> of_ad(const classad::Ad& job) && {
+    if (const auto name = parse_job_name(job.string("GlobalJobId").value_or(""))) TRY(find_runs(*name));
+    if (out_.verdict == "running") return std::move(out_);
+    TRY(give_up_root(settings_));
+    return std::move(*this).match(job);
+  }
+
+ private:
+  Result<> find_runs(const pool::JobName& name) {
+    const auto is_it = [&](const classad::Ad& ad) { return is_of_job(ad, name); };
+    const std::string word = fmt::format("\"{}.{}\"", name.cluster, name.process);
+    out_.runs = TRY(read_node_history(settings_, kMostRunsTold, {word, is_it}));
+    if (!out_.runs.empty()) out_.verdict = "ended";
+    if (!status_) return {};
+    for (classad::Ad& run : out_.runs) add_message(run);
+    for (const classad::Ad& slot : status_->slots) {
+      if (!is_it(slot) || slot.string("JobStage") == "Over") continue;
+      out_.runs.push_back(story_attributes(slot));
+      out_.verdict = "running";
+    }
+    return {};
+  }
+
+  void add_message(classad::Ad& run) const {
+    for (const classad::Ad& mishap : status_->mishaps) {
+      const bool is_same = mishap.string("GlobalJobId") == run.string("GlobalJobId") &&
+                           mishap.integer("CompletionDate") == run.integer("CompletionDate");
+      if (const auto message = mishap.string("Message"); is_same && message) run.set("Message", *message);
+    }
+  }
+
+  Explanation match(const classad::Ad& job) && {
+    if (std::string state = state_in_queue(job); !state.empty()) out_.lines.push_back(std::move(state));
+    const std::int64_t in_queue = job.integer("JobStatus").value_or(1);
+    if (!out_.runs.empty() && in_queue != 1) return std::move(out_);
+    if (!status_) {
+      out_.verdict = "down";
+      out_.lines.push_back(fmt::format("No job runs here: {}.", status_.error().message));
+      return std::move(out_);
+    }
+    if (!site_maps_)
+      log::warning("{}; userMap() may answer otherwise in the daemon", site_maps_.error().message);
+    const std::optional<config::Macro> start = settings_.config->find("START");
+    explain_match(job::without_secrets(job), *status_,
+                  start && start->origin.is_set() ? start->origin.describe() : "", out_);
+    if (in_queue != 1) out_.verdict = in_queue == 5 ? "held" : "elsewhere";
+    return std::move(out_);
+  }
+
+  config::Settings settings_;
+  Result<daemon::DaemonStatus> status_;
+  Result<> site_maps_;
+  Explanation out_;
+};
+
+Result<Explanation> explain(const WhyOptions& options, const node::NodeSource& source) {
+  Result<Channel> channel = daemon::require_daemon(source);
+  Result<daemon::DaemonStatus> status = channel ? daemon::ask_status(*channel, true) : channel.error();
+  if (!options.job && status) return explain_node(*status);
+  config::Settings settings = TRY(node::load_settings(source)).settings;
+  if (!options.job)
+    return Explanation{"down", {fmt::format("The node is down: {}.", status.error().message)}};
+
+  JobInquiry inquiry(std::move(settings), std::move(status));
+  std::optional<pool::JobName> name = parse_job_name(*options.job);
+  if (!name) return std::move(inquiry).of_ad(TRY(read_job_file(*options.job)));
+  name->process = std::max<std::int64_t>(name->process, 0);
+  name->schedd = options.schedd.value_or(name->schedd);
+  return std::move(inquiry).of_id(*name);
+}
+
+Result<int> tell_why(const WhyOptions& options, const node::NodeSource& source) {
+  if (options.schedd && !parse_job_name(options.job.value_or("")))
+    return usage_error(fail("--schedd goes with a job's id"));
+  const Explanation explanation = TRY(explain(options, source));
+  fmt::print("{}", options.json ? to_json(explanation) : to_text(explanation));
+  return kExitSuccess;
+}
+
+}  // namespace
+
+Command why_command() {
+  const auto options = std::make_shared<WhyOptions>();
+  return {
+      .name = "why",
+      .summary = "Tell why a job does not run here, what became of it, or why the node is idle",
+      .examples = "  agent why\n  agent why 1234.0\n  condor_q -long 1234.0 | agent why -\n",
+      .arguments = {{"JOB", &options->job, "A job's id, or a file with its ad; - for standard input"},
+                    {"--schedd", &options->schedd, "The schedd that has the job (any of the pool's)", "NAME"},
+                    {"--json", &options->json, "Print one JSON object"}},
+      .run = [options](const node::NodeSource& source) { return tell_why(*options, source); }};
+}
+
+}  // namespace startd::cli

@@ -1,0 +1,62 @@
+#include "agent/job/black_hole.h"
+
+#include <algorithm>
+
+#include "probes/base/text.h"
+
+namespace startd::job {
+namespace {
+
+constexpr std::int64_t kFewestQuickFailures = 5;
+// So one stray failure does not turn an owner's bad cluster into the node's fault.
+constexpr std::int64_t kFewestOfOtherOwners = 2;
+constexpr std::size_t kMostSlowedOwners = 256;
+constexpr policy::Seconds kLongestOwnerPause = 300;
+constexpr policy::Seconds kQuietToForget = 3 * kLongestOwnerPause;
+
+}  // namespace
+
+bool BlackHole::could_cause(const Ending& ending) {
+  if (ending.outcome == Outcome::succeeded || ending.outcome == Outcome::evicted) return false;
+  constexpr std::array<std::string_view, 8> kOfOthers = {
+      "memory limit", "disk limit",        "process limit", "too many threads",
+      "site policy",  "missed start time", "no account",    "lost contact"};
+  return std::ranges::count(kOfOthers, ending.cause) == 0;
+}
+
+void BlackHole::note_failure(const std::string& owner, policy::Seconds now) {
+  forget_if_quiet(now);
+  if (total_++ == 0) first_at_ = now;
+  last_at_ = now;
+  if (failures_.size() < kMostSlowedOwners || failures_.contains(owner)) ++failures_[owner];
+  if (is_suspected_) return note_claim(owner);
+
+  const auto worst = std::ranges::max_element(failures_, {}, [](const auto& entry) { return entry.second; });
+  is_suspected_ = total_ >= kFewestQuickFailures && total_ - worst->second >= kFewestOfOtherOwners;
+  for (const auto& [failing, count] : failures_) note_claim(failing);
+}
+
+// One that came earlier says nothing of what has broken since.
+void BlackHole::note_sound_job(policy::Seconds came) {
+  if (total_ > 0 && came >= first_at_) *this = {};
+}
+
+void BlackHole::forget_if_quiet(policy::Seconds now) {
+  if (total_ > 0 && now - last_at_ >= kQuietToForget) *this = {};
+}
+
+void BlackHole::note_claim(const std::string& owner) {
+  if (is_suspected_ && failures_.contains(owner)) paused_.insert(owner);
+}
+
+void BlackHole::end_pause() {
+  paused_.clear();
+  pause_ = std::min(2 * pause_, kLongestOwnerPause);
+}
+
+std::string BlackHole::describe() const {
+  return fmt::format("{} of {} have failed within seconds, one after another", count_of(total_, "job"),
+                     count_of(std::ssize(failures_), "owner"));
+}
+
+}  // namespace startd::job

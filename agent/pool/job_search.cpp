@@ -1,0 +1,131 @@
+#include "agent/pool/job_search.h"
+
+#include <list>
+
+#include "agent/pool/keyring_setup.h"
+#include "agent/pool/links/peer_call.h"
+#include "agent/pool/wire/commands.h"
+#include "probes/base/text.h"
+
+namespace startd::pool {
+namespace {
+
+constexpr std::chrono::seconds kSearchStepLimit{10};
+constexpr std::size_t kMostScheddsSearched = 200;
+
+class JobSearcher {
+ public:
+  JobSearcher(const PoolOptions& options, const Credentials& credentials)
+      : context_{.loop = loop_, .options = options, .keyring = make_keyring(credentials, options.security)} {}
+
+  JobSearch run(const JobName& job) && {
+    if (job.schedd.starts_with('<')) {
+      schedds_[job.schedd] = job.schedd;
+    } else {
+      find_schedds(job.schedd);
+    }
+    classad::Ad query;
+    (void)query.set_parsed("Requirements",
+                           fmt::format("ClusterId == {} && ProcId == {}", job.cluster, job.process));
+    for (const auto& [name, address] : schedds_) {
+      ask("schedd " + name, address, wire::command::kQueryJobAds, query,
+          [this](wire::MessageReader& answer) { return read_job(answer); });
+    }
+    await_answers();
+    return std::move(found_);
+  }
+
+ private:
+  struct Question {
+    std::string peer;  // for people
+    std::string address;
+    int command = 0;
+    classad::Ad query;
+    std::function<Result<>(wire::MessageReader&)> read;
+    std::unique_ptr<PeerCall> call;
+  };
+
+  void find_schedds(const std::string& name) {
+    classad::Ad query;
+    query.set("MyType", "Query");
+    query.set("TargetType", "Scheduler");
+    query.set("Projection", "Name MyAddress");
+    (void)query.set_parsed("Requirements", name.empty() ? "true"
+                                                        : fmt::format("Name == {0} || Machine == {0}",
+                                                                      classad::Expr(name).to_string()));
+    for (const std::string& collector : context_.options.collectors) {
+      ask("collector " + collector, collector, wire::command::kQueryScheddAds, query,
+          [this](wire::MessageReader& answer) { return read_schedds(answer); });
+    }
+    await_answers();
+    if (schedds_.size() > kMostScheddsSearched) {
+      found_.problems.push_back(fmt::format("the pool has {} schedds; name one", schedds_.size()));
+      schedds_.clear();
+    } else if (schedds_.empty() && found_.problems.empty()) {
+      found_.problems.push_back(name.empty() ? "the collector knows no schedd"
+                                             : "the collector knows no schedd " + name);
+    }
+  }
+
+  Result<> read_schedds(wire::MessageReader& answer) {
+    while (TRY(answer.integer()) != 0) {
+      const classad::Ad schedd = TRY(answer.ad());
+      schedds_.emplace(schedd.string("Name").value_or(""), schedd.string("MyAddress").value_or(""));
+    }
+    return {};
+  }
+
+  // The first ad is the job's, or else the summary that ends every answer.
+  Result<> read_job(wire::MessageReader& answer) {
+    classad::Ad first = TRY(answer.job_ad());
+    if (first.contains("JobStatus")) {
+      found_.jobs.push_back(std::move(first));
+    } else if (first.integer("ErrorCode").value_or(0) != 0) {
+      return fail("it refuses the query: {}", first.string("ErrorString").value_or(""));
+    }
+    return {};
+  }
+
+  void ask(std::string peer, std::string address, int command, classad::Ad query,
+           std::function<Result<>(wire::MessageReader&)> read) {
+    questions_.push_back({std::move(peer), std::move(address), command, std::move(query), std::move(read)});
+    call(std::prev(questions_.end()), std::nullopt);
+  }
+
+  // `refusal` is why the call with our credentials has failed, once it has.
+  void call(std::list<Question>::iterator question, const std::optional<Error>& refusal) {
+    wire::ClientMethods methods = client_methods(context_.options.security);
+    methods.only_asks = refusal.has_value();
+    const wire::Encoding encoding = refusal ? wire::Encoding::clear : wire::Encoding::encrypted;
+    question->call = std::make_unique<PeerCall>(
+        context_, question->address, question->command, std::move(methods),
+        [question, encoding] { return wire::MessageWriter(encoding).ad(question->query); },
+        [this, question, refusal](Result<wire::MessageReader> answer) {
+          if (!answer && !refusal) return call(question, answer.error());
+          if (const Result<> read = answer ? question->read(*answer) : *refusal; !read)
+            found_.problems.push_back(fmt::format("{}: {}", question->peer, read.error().message));
+          questions_.erase(question);
+        });
+  }
+
+  void await_answers() {
+    loop_.run_until([this] { return questions_.empty(); }, kSearchStepLimit);
+    for (const Question& question : std::exchange(questions_, {}))
+      found_.problems.push_back(
+          fmt::format("{}: no answer in {} s", question.peer, kSearchStepLimit.count()));
+  }
+
+  loop::EventLoop loop_;
+  LinkContext context_;
+  std::map<std::string, std::string> schedds_;  // their addresses, by name
+  std::list<Question> questions_;
+  JobSearch found_;
+};
+
+}  // namespace
+
+JobSearch search_for_job(const PoolOptions& options, const Credentials& credentials, const JobName& job) {
+  return JobSearcher(options, credentials).run(job);
+}
+
+}  // namespace startd::pool

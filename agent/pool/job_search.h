@@ -1,0 +1,27 @@
+// Looks for a job at the pool's schedds, as condor_q -global does. Blocks: for `agent why`.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "agent/pool/options.h"
+#include "slots/classad/ad.h"
+
+namespace startd::pool {
+
+struct JobName {
+  std::int64_t cluster = 0;
+  std::int64_t process = 0;
+  std::string schedd;  // its name, host or <address>; empty for any
+};
+
+struct JobSearch {
+  std::vector<classad::Ad> jobs;  // one from each schedd that has the id
+  std::vector<std::string> problems;
+};
+
+// Where the credentials are missing or do not serve for READ, it asks without a name, which most pools allow.
+JobSearch search_for_job(const PoolOptions& options, const Credentials& credentials, const JobName& job);
+
+}  // namespace startd::pool

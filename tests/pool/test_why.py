@@ -1,0 +1,196 @@
+"""The node explains itself: `agent why`, the history's causes, the metrics, and HTCondor's tools for both."""
+
+import json
+import re
+import signal
+
+from tests.pool import condor
+from tests.pool.test_policy import administer, cron_knobs, local_tools
+from tests.support import wait_until
+
+SUBMITTER = {"user": 4242, "group": 4242, "extra_groups": []}
+
+
+def why(node, *args, **options):
+    return json.loads(node("why", "--json", *args, **options).stdout)
+
+
+def remedies(answer):
+    return " ".join(obstacle["Remedy"] for slots in answer["Slots"] for obstacle in slots["Obstacles"])
+
+
+def ended(node, job):
+    find = lambda: json.loads(node("history", "--json", "--job", job.id).stdout)  # noqa: E731
+    return wait_until(find, f"job {job.id} in the node's history", interval=0.2)[0]
+
+
+def metrics(node):
+    lines = node("metrics").stdout.splitlines()
+    pairs = (line.removeprefix("startd_agent_").rsplit(" ", 1) for line in lines if line[0] != "#")
+    return {name: float(value) for name, value in pairs}
+
+
+def test_why_a_job_does_not_run(pool):
+    knobs, publish = cron_knobs(pool, Healthy="false")
+    node = pool.start_agent(START="Healthy =?= true", NUM_CPUS=2, MEMORY=1000, **knobs)
+    wait_until(lambda: "Healthy" in node("status", "--json").stdout, "the script")
+    first = pool.submit(script="sleep 600", request_memory=640, environment="KEY=hush")
+
+    wait_until(lambda: why(node, first.id)["Verdict"] == "refused", "the script's ad")
+    # Whoever has no token asks the schedd without a name.
+    text = node("why", first.id, **SUBMITTER).stdout
+    assert "In the slot's Requirements > START, this is false:\n    Healthy =?= true" in text
+    assert "slot: Healthy = false" in text
+    assert re.search(rf"from the STARTD_CRON script probe, or a change of START \({node.config}:\d+\)", text)
+    assert "hush" not in text + json.dumps(why(node, first.id))
+    idle = why(node)
+    assert (idle["Verdict"], [notice["Kind"] for notice in idle["Notices"]]) == ("closed", ["start"])
+
+    publish(Healthy="true")
+    first.wait_for("Execute")
+    waiting, huge = (pool.submit(script="true", request_memory=size) for size in (500, 5000))
+    picky = pool.submit(script="true", requirements="TARGET.HasUnicorn")
+    assert why(node, waiting.id)["Verdict"] == "waits"
+    assert "140 MiB more of Memory is free, or now with request_memory = 360" in remedies(
+        why(node, waiting.id)
+    )
+    assert "lower request_memory from 5000 to 1000 MiB" in remedies(why(node, huge.id))
+    (obstacle,) = why(node, picky.id)["Slots"][0]["Obstacles"]
+    assert (obstacle["Of"], obstacle["Clause"], obstacle["Value"]) == (
+        "job",
+        "TARGET.HasUnicorn",
+        "undefined",
+    )
+    assert why(node, "-", input=pool.schedd.tool("condor_q", "-long", huge.id).stdout)["Verdict"] == "refused"
+    assert why(node, "-", input="RequestCpus = 1\n")["Verdict"] == "matches"
+
+    node("drain", "--peaceful", "--reason", "new fans")
+    closed = why(node, "-", input="RequestCpus = 1\n")
+    assert (closed["Verdict"], closed["Notices"][0]["Text"]) == ("closed", "DRAINING: new fans")
+    assert why(node, huge.id)["Verdict"] == "refused"
+    assert "in no schedd's queue" in node("why", "999999.0", status=1).stderr
+    assert "knows no schedd elsewhere" in node("why", huge.id, "--schedd", "elsewhere", status=1).stderr
+
+
+def test_a_schedd_that_wants_a_name_is_shown_the_nodes_token(pool):
+    node = pool.start_agent(START=False)
+    job = pool.submit(script="true")
+    before = condor.read_configuration()
+    try:
+        condor.write_configuration(f"{before}\nSCHEDD.SEC_READ_AUTHENTICATION = REQUIRED\n")
+        pool.tool("condor_reconfig", "-schedd")
+        refused = lambda: node("why", job.id, status=None, **SUBMITTER).stderr  # noqa: E731
+        wait_until(lambda: f"condor_q -long {job.id} | agent why -" in refused(), "the schedd", interval=0.3)
+        assert why(node, job.id)["Verdict"] == "refused"
+    finally:
+        condor.write_configuration(before)
+        pool.tool("condor_reconfig", "-schedd")
+
+
+def test_a_jobs_story_and_its_cause(pool):
+    node = pool.start_agent(NUM_CPUS=8, **local_tools(pool))
+    good = pool.submit(script="cat data", files={"data": "x" * 5000}, transfer_input_files="data")
+    bad = pool.submit(script="exit 3", user="colleague")
+    greedy = pool.submit(script="head -c 900M /dev/zero | tail", request_memory=32)
+    secret = pool.submit(executable="/no/\x1b[2J", transfer_executable=False, arguments="--password=hush")
+    long = pool.submit(script="sleep 600")
+
+    long.wait_for("Execute")
+    (run,) = why(node, long.id)["Runs"]
+    assert run["JobPid"] > 1 and run["CpuChoice"]
+    assert f"CPUs:    {run['AssignedCpuList']} ({run['CpuChoice']})" in node("why", long.id).stdout
+    node.stop(signal.SIGTERM)
+    node.serve()
+    assert why(node, long.id)["Runs"][0]["CpuChoice"] == run["CpuChoice"]
+    slot = run["Name"].split("@")[0]
+    assert f"{slot}: {long.id} of submitter is evicted" in node("vacate", slot).stdout
+    assert (ended(node, long)["Cause"], ended(node, long)["EndedBy"]) == ("vacate", "local user root")
+    long.command("condor_rm")
+
+    for job, outcome, cause in (
+        (good, "succeeded", None), (bad, "failed", "exit code"),
+        (greedy, "held", "memory limit"), (secret, "held", "cannot start"),
+    ):  # fmt: skip
+        job.wait()
+        entry = ended(node, job)
+        assert (entry["Outcome"], entry.get("Cause")) == (outcome, cause)
+    assert re.search(
+        r"by the node: held, memory limit\n.*\n.*higher request_memory", node("why", greedy.id).stdout
+    )
+    assert re.search(
+        r"\n.* colleague .* failed +exit 3 .*\n$", node("history", "--owner", "colleague").stdout
+    )
+    assert "\x1b" not in node("why", secret.id).stdout + node("history").stdout + node("status").stdout
+
+    name = f"{node.name}@localhost"
+    listed = {
+        f"{ad['ClusterId']}.{ad['ProcId']}": ad
+        for ad in condor.ads("condor_history", "-startd", "-name", name)
+    }
+    assert (listed[bad.id]["Owner"], listed[bad.id]["ExitCode"], listed[greedy.id]["JobStatus"]) == (
+        "colleague",
+        3,
+        5,
+    )
+    table = administer(pool, node, "condor_history", "-startd", "colleague", user="submitter").stdout
+    assert re.search(rf"^ *{bad.id} +colleague .* C ", table, re.M) and good.id not in table
+
+    def ids(*args):
+        return administer(pool, node, "condor_history", "-startd", *args, "-af", "JobId").stdout.split()
+
+    assert ids("-forwards") == ids()[::-1] and ids("-limit", "2") == ids()[:2]
+
+    assert "hush" not in (node.spool / "agent-history").read_text() + json.dumps(listed)
+
+
+def test_only_root_is_told_what_may_quote_a_job(pool):
+    node = pool.start_agent()
+    job = pool.submit(executable="/missing", transfer_executable=False, arguments="--password=hush")
+    good = pool.submit(script="cat data", files={"data": "x" * 5000}, transfer_input_files="data")
+    job.wait()
+    ended(node, job), ended(node, good)
+    assert "hush" in why(node, job.id)["Runs"][0]["Message"]
+    assert "hush" not in json.dumps(why(node, job.id, **SUBMITTER)["Runs"])
+    assert f"{job.id} of submitter held: cannot start" in node("status", **SUBMITTER).stdout
+    counts = metrics(node)
+    assert (counts['job_holds_total{cause="cannot start"}'], counts["job_successes_total"]) == (1, 1)
+    assert counts['job_evictions_total{cause="drain"}'] == 0
+    assert counts['transferred_bytes_total{direction="input"}'] > 5000
+    assert counts['transferred_bytes_total{direction="output"}'] == 5000
+
+
+def test_condor_fetchlog_is_for_administrators(pool):
+    node = pool.start_agent(**local_tools(pool))
+    job = pool.submit(script="true")
+    ended(node, job)
+    log = node.folder / "log/AgentLog"
+    name = f"{node.name}@localhost"
+    fetch = lambda *args, **options: pool.tool("condor_fetchlog", *args, check=False, **options)  # noqa: E731
+    assert f"job {job.id}: started" in fetch(name, "STARTD").stdout
+    assert log.read_text().startswith(fetch("-startd", f"slot1@{name}", "MASTER").stdout[:1000] or "nothing")
+    assert all(" slot1_1: " in line for line in fetch(name, "STARTER.slot1_1").stdout.splitlines() or [""])
+    empty = fetch(name, "STARTER.slot9")
+    assert (empty.returncode, empty.stdout) == (0, "")
+    long = "".join(f"line {number}\n" for number in range(200_000))
+    log.with_suffix(".old").write_text(long)
+    assert fetch(name, "STARTD.old").stdout == long
+    for other in ("SCHEDD", "STARTD./../../tokens.d/startd"):
+        assert "no log file by that name" in fetch(name, other).stderr
+    denied = fetch(name, "STARTD", user="submitter")
+    assert denied.returncode != 0 and not denied.stdout
+
+    copy = pool.new_folder({"history": fetch(name, "STARTD_HISTORY").stdout}) / "history"
+    assert pool.tool("condor_history", "-file", copy, "-af", "JobId", "JobStatus").stdout == f"{job.id} 4\n"
+
+
+def test_status_shows_a_transfer(pool):
+    plugin = """#!/bin/sh
+        [ "$1" != -classad ] || exec printf 'PluginType = "FileTransfer"\\nSupportedMethods = "slow"\\n'
+        sleep 600"""
+    folder = pool.new_folder({"plugin": plugin})
+    node = pool.start_agent(FILETRANSFER_PLUGINS=folder / "plugin")
+    job = pool.submit(script="true", transfer_input_files="slow://host/file")
+    wait_until(
+        lambda: f"Transfer  {job.id} receiving input" in node("status").stdout, "the line", interval=0.3
+    )
+    assert re.search(r"^A slot1_1 +Input ", node("status").stdout, re.M)

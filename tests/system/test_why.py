@@ -1,0 +1,138 @@
+"""What a node without a pool says of itself: `why`, notices, orders, `cron`, and the alert rules."""
+
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROOT, wait_until
+from tests.system.local_daemon import serving
+from tests.system.local_jobs import skip_unless_usable
+
+ALERTS = ROOT / "packaging/alerts.yml"
+needs_promtool = pytest.mark.skipif(not shutil.which("promtool"), reason="needs promtool")
+
+
+def health_check(runner):
+    """Knobs for a script that fails until the file that it returns exists."""
+    script, mended = runner.folder / "check", runner.folder / "mended"
+    script.write_text(
+        f"#!/bin/sh\n[ -e {mended} ] && exec echo 'Healthy = true'\n"
+        "seq 2000 >&2; printf 'no mount\\033[2J\\n' >&2; exit 3\n"
+    )
+    script.chmod(0o755)
+    knobs = f"STARTD_CRON_JOBLIST = check\nSTARTD_CRON_CHECK_EXECUTABLE = {script}\n"
+    return knobs + "STARTD_CRON_CHECK_PERIOD = 1\n", mended
+
+
+def test_every_view_shows_a_false_start_and_a_failing_script(runner):
+    skip_unless_usable("nobody")
+    knobs, mended = health_check(runner)
+    with serving(runner, f'{knobs}START = Healthy =?= true && TARGET.Owner != "mallory"\n'):
+        wait_until(lambda: "fails" in runner("status").stdout, "the script")
+        for command in ("status", "doctor", "why"):
+            text = runner(command, status=None, env={"COLUMNS": "200"}).stdout
+            assert "START is false for every job: Healthy =?= true is false; Healthy is undefined" in text
+            assert re.search(r"script check fails: .* 3: no mount\\x1b\[2J$", text, re.M | re.I)
+        text = runner("metrics").stdout
+        assert "startd_agent_start_false 1\n" in text
+        assert re.search(r'cron_failure_info\{script="check",.*last_words="no mount', text, re.I)
+        assert "no mount" not in runner("status", user=4242, group=4242, extra_groups=[]).stdout
+        assert "no mount" in runner("doctor", "--json", status=None).stdout
+
+        mended.touch()
+        wait_until(lambda: "fails" not in runner("status").stdout, "the script to pass")
+        assert "START is false" not in runner("status").stdout
+
+
+@pytest.mark.parametrize(
+    "start, is_false",
+    [
+        ("false", 1),
+        ("Memory < 0 && Owner == 1", 1),
+        ("MY.Missing", 1),
+        ('Owner =?= "a"', 0),
+        ("TARGET.A =?= 1", 0),
+        ("IsOurs =?= true", 0),
+    ],
+)
+def test_only_a_start_that_no_job_can_meet_is_called_false(runner, start, is_false):
+    with serving(runner, f"START = {start}\n"):
+        assert f"startd_agent_start_false {is_false}\n" in runner("metrics").stdout
+
+
+def test_why_without_a_daemon_or_a_pool(runner):
+    assert json.loads(runner("why", "--json").stdout)["Verdict"] == "down"
+    assert "START is false" in runner("doctor", "-D", "START=false", status=None).stdout
+    with serving(runner):
+        assert "IN NO POOL" in runner("why").stdout
+        assert "CONDOR_HOST is not set" in runner("why", "1.0", status=1).stderr
+        assert "no-such.ad" in runner("why", "no-such.ad", status=1).stderr
+        text = runner("why", "-", input='\ufeffCmd = "\x1b[2J"\r\nRequirements = Cmd == ""').stdout
+        assert r'Cmd = "\x1b[2J"' in text or r"\033[2J" in text
+
+
+def test_orders_say_what_they_did(runner):
+    with serving(runner):
+        runner.hold()
+        assert "has passed" in runner("drain", "--until", "2001-01-01", status=2).stderr
+        assert "exclude" in runner("drain", "--until", "+1h", "--fast", status=2).stderr
+        assert re.search(
+            r"It waits for 1 job:\n  slot1_1: local of \S+ runs to its end", runner("drain").stdout
+        )
+        assert runner("resume").stdout == "The drain is ended.\n"
+        assert "no drain" in json.loads(runner("resume", "--json").stdout)["Done"]
+        assert "in force" in runner("reconfig").stdout
+        runner("drain", "--until", "+2s")
+        wait_until(lambda: re.search("evicted +drain", runner("history").stdout), "the job's end")
+
+
+def test_a_damaged_order_keeps_the_node_drained(runner):
+    with serving(runner):
+        runner("drain")
+    orders = runner.folder / "spool/agent-orders"
+    orders.write_bytes(orders.read_bytes()[:40])
+    with serving(runner):
+        assert "DRAINING: cannot read the stored order" in runner("status").stdout
+        runner("resume")
+    assert not orders.exists()
+
+
+def test_a_drain_that_spool_cannot_take_says_so_and_survives_a_restart(runner):
+    with serving(runner):
+        (runner.folder / "spool/agent-orders.tmp").mkdir()
+        assert "will not last through a reboot" in runner("drain").stderr
+    with serving(runner):
+        assert "DRAINING" in runner("status").stdout
+
+
+def test_a_drain_of_release_0_1_0_goes_on_and_then_lasts(runner):
+    with serving(runner):
+        pass
+    record = (ROOT / "tests/data/records/drain-1").read_text()
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    (runner.folder / "run/claims/drain").write_text(
+        record.replace("00000000-0000-0000-0000-000000000000", boot)
+    )
+    for _ in range(2):
+        with serving(runner):
+            assert "DRAINING" in runner("status").stdout
+        assert not (runner.folder / "run/claims/drain").exists()
+
+
+@needs_promtool
+def test_the_alert_rules_fire_when_they_should():
+    subprocess.run(["promtool", "check", "rules", ALERTS], check=True)
+    cases = ROOT / "tests/data/alerts.yml"
+    subprocess.run(["promtool", "test", "rules", cases], check=True)
+    assert set(re.findall(r"alert: (\w+)", ALERTS.read_text())) == set(
+        re.findall(r'alertname="(\w+)"', cases.read_text())
+    )
+
+
+def test_the_alert_rules_name_only_metrics_that_exist():
+    source = (ROOT / "agent/cli/metrics_command.cpp").read_text()
+    assert set(re.findall(r"startd_agent_(\w+)", ALERTS.read_text())) <= set(re.findall(r'"(\w+)"', source))
