@@ -47,6 +47,7 @@ int usage_error(const Error& error);
 Command dump_ad_command();
 
 Command config_command();
+Command cron_command();
 Command doctor_command();
 Command drain_command();
 Command eval_command();

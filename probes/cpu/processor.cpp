@@ -94,6 +94,17 @@ FeatureSet published_features(const FeatureSet& features) {
   return published;
 }
 
+// "Neoverse-V2", "Fujitsu A64FX", "ARM part 0xd99"
+std::string arm_model_name(const ModelKey& key, const Microarchitecture* row) {
+  if (row == nullptr || row->name.empty()) return fmt::format("{} part {:#05x}", key.vendor, key.model);
+  std::vector<std::string> words = split(row->name, "_");
+  for (std::string& word : words) {
+    const bool is_code = std::ranges::count_if(word, is_letter) <= 4;
+    word = is_code ? to_upper(word) : to_upper(word.front()) + word.substr(1);
+  }
+  return (key.vendor == "ARM" ? "" : key.vendor + " ") + join(words, "-");
+}
+
 }  // namespace
 
 CpuIdentity identify(const Processor& processor) {
@@ -103,6 +114,10 @@ CpuIdentity identify(const Processor& processor) {
     cpu.x86_64_level = x86_64_level_of(processor);
   }
   const Microarchitecture* row = processor.key ? find_row(*processor.key) : nullptr;
+  // An Arm kernel gives no name, or only that of the architecture.
+  const bool is_arm = processor.machine == "aarch64" || processor.machine.starts_with("arm");
+  if (is_arm && processor.key && cpu.model_name.value_or("ARMv").starts_with("ARMv"))
+    cpu.model_name = arm_model_name(*processor.key, row);
   if (row == nullptr) return cpu;
   if (row->name.empty()) {
     cpu.generation_year = newest_year(row->vendor);

@@ -158,6 +158,13 @@ classad::Expr available_devices(const CustomResource& resource, std::vector<std:
 
 }  // namespace
 
+classad::Ad hardware_attributes(const probes::Machine& machine) {
+  classad::Ad ad;
+  add_processor(ad, machine.cpu);
+  add_shape(ad, machine);
+  return ad;
+}
+
 classad::Ad machine_attributes(const probes::Machine& machine, const config::Settings& settings,
                                const Layout& layout, const Abilities& abilities) {
   classad::Ad ad = abilities.of_plugins;

@@ -7,6 +7,9 @@
 
 namespace startd::slots {
 
+// The processor and the machine's shape.
+classad::Ad hardware_attributes(const probes::Machine& machine);
+
 // What no reading, slot or job changes.
 classad::Ad machine_attributes(const probes::Machine& machine, const config::Settings& settings,
                                const Layout& layout, const Abilities& abilities);

@@ -20,6 +20,7 @@ IN_BOTH = [
     "/usr/share/man/man5/agent.conf.5.gz",
     "/usr/share/bash-completion/completions/agent",
     "/_agent",
+    "/usr/share/startd-agent/50-hardware.conf",
     "/usr/share/startd-agent/alerts.yml",
     "/usr/share/doc/startd-agent/admin/pool.md",
     "/usr/share/doc/startd-agent/CHANGELOG.md",

@@ -123,6 +123,20 @@ def test_a_drain_of_release_0_1_0_goes_on_and_then_lasts(runner):
         assert not (runner.folder / "run/claims/drain").exists()
 
 
+def test_cron_needs_no_configuration_and_names_an_arm_processor(agent):
+    agent.config.write_text("this is no configuration")
+    cpuinfo = agent.folder / "cpuinfo"
+    for implementer, part, name in (
+        ("41", "d4f", "Neoverse-V2"),
+        ("46", "001", "Fujitsu A64FX"),
+        ("41", "dfe", "ARM part 0xdfe"),
+    ):
+        cpuinfo.write_text(f"processor : 0\nCPU implementer : 0x{implementer}\nCPU part : 0x{part}\n")
+        *lines, last = agent("cron", "--cpuinfo", cpuinfo).stdout.splitlines()
+        assert f'CpuModelName = "{name}"' in lines and last == "- update:true"
+    assert json.loads(agent("cron", "--json", "--cpuinfo", cpuinfo).stdout)[0]["CpuVendor"] == "ARM"
+
+
 @needs_promtool
 def test_the_alert_rules_fire_when_they_should():
     subprocess.run(["promtool", "check", "rules", ALERTS], check=True)
