@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "agent/daemon/clock.h"
+#include "agent/node/job_guard.h"
 #include "probes/base/field_list.h"
 #include "probes/base/log.h"
 #include "probes/host/allowance.h"
@@ -78,6 +79,7 @@ Slot& SlotTable::slot_named(const std::string& name) {
 Result<Slot*> SlotTable::admit(const std::function<Result<slots::Grant>()>& choose) {
   const node::HostClaims::Turn turn(host_claims_);
   manager_.set_neighbours(host_claims_.of_others());
+  manager_.set_crossing_facts(node::crossing_facts(services_.node));
   const Result<slots::Grant> grant = choose();
   if (!grant) return grant.error();
   Slot& slot = slot_named(grant->allocation.name);
@@ -182,7 +184,8 @@ void SlotTable::allocations_changed(const std::string& name, const std::vector<s
   if (Slot* slot = find(name)) touch(*slot, Change::urgent);
   for (const slots::Move& move : moves) {
     Slot& moved = slots_.at(move.slot);
-    log::debug("{}: moves to CPUs {}", moved.name, move.cpus.to_string());
+    log::debug("{}: moves to CPUs {}{}", moved.name, move.cpus.to_string(),
+               move.crosses ? " on another NUMA node" : "");
     moved.cpu_story.note_move({now().wall, move.cpus, std::string(why)});
     touch(moved, Change::routine);
     if (moved.tenant) moved.tenant->assign_cpus(cpus_of(moved));
@@ -192,7 +195,8 @@ void SlotTable::allocations_changed(const std::string& name, const std::vector<s
   for (const slots::Allocation& allocation : manager_.allocations()) {
     if (!lends && !allocation.backfill) continue;
     Slot& slot = slots_.at(allocation.name);
-    if (lends && slot.tenant) slot.tenant->assign_cpus({allocation.cpus, idle});
+    if (lends && slot.tenant)
+      slot.tenant->assign_cpus({allocation.cpus, idle, slots::home_node(manager_.layout(), allocation)});
     if (allocation.backfill) touch(slot, Change::routine);
   }
   for (const slots::SlotSpec& spec : manager_.layout().slots) {
@@ -201,8 +205,9 @@ void SlotTable::allocations_changed(const std::string& name, const std::vector<s
 }
 
 guard::CpuAssignment SlotTable::cpus_of(const Slot& slot) const {
-  return {manager_.find(slot.name)->cpus,
-          services_.node.settings.cpus.lend_idle ? manager_.idle_cpus() : CpuSet()};
+  const slots::Allocation& held = *manager_.find(slot.name);
+  return {held.cpus, services_.node.settings.cpus.lend_idle ? manager_.idle_cpus() : CpuSet(),
+          slots::home_node(manager_.layout(), held)};
 }
 
 void SlotTable::repair() {

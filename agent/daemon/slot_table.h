@@ -59,6 +59,7 @@ class SlotTable {
   Fields record_of(const Slot& slot) const;
   void give_back(Slot& slot);
   void set_movable(const Slot& slot, bool movable) { manager_.set_movable(slot.name, movable); }
+  void set_portable(const Slot& slot, std::int64_t mib) { manager_.set_portable(slot.name, mib); }
   guard::CpuAssignment cpus_of(const Slot& slot) const;
 
   // Calls back from the loop once every moved job has left its old CPUs, or has taken too long to say so.

@@ -1,6 +1,11 @@
 // The parts of GuardedJob that keep a job on its CPUs.
+#include <sys/wait.h>
+
+#include <csignal>
+
 #include "agent/guard/affinity_filter.h"
 #include "agent/guard/guarded_job.h"
+#include "agent/guard/page_migration.h"
 #include "agent/guard/process.h"
 
 namespace startd::guard {
@@ -75,12 +80,40 @@ Result<> GuardedJob::apply_cpus() {
 void GuardedJob::set_cpus(const CpuAssignment& cpus) {
   if (ending_ || cpus.own.empty()) return;
   const bool moved = cpus.own != guard_.cpus.own;
+  const bool crossed = moved && cpus.numa_node >= 0 && cpus.numa_node != guard_.cpus.numa_node;
   guard_.cpus = cpus;
   Result<> applied = apply_cpus();
   // Without a cgroup, a child that is being born has the old CPUs and is not listed yet.
   pins_again_ = !cgroup_;
   if (applied && moved && view_ != nullptr) applied = view_->show(cpus.own);
   if (!applied) add_note(status_, applied.error().message);
+  if (applied && crossed && status_.portable_mib > 0) migrate_memory();
+}
+
+void GuardedJob::publish_portability() {
+  if (status_.phase != Phase::running || ending_) return;
+  const bool may_cross =
+      status_.movable && guard_.pin && guard_.cpus.numa_node >= 0 && guard_.memory_nodes.empty();
+  if (may_cross && !can_migrate_) can_migrate_ = can_migrate_pages_of(contained_ ? contained_->pid : pid_);
+  status_.portable_mib = may_cross && *can_migrate_ ? coarse_mib(status_.usage.peak_memory_bytes) : 0;
+}
+
+void GuardedJob::migrate_memory() {
+  // One that is still at work has the wrong node.
+  if (migration_ != 0) ::kill(migration_, SIGKILL);
+  const Result<pid_t> child = start_page_migration(processes(), guard_.cpus.numa_node);
+  migration_ = child.value_or(0);
+  if (!child) add_note(status_, "its memory stays on another NUMA node: " + child.error().message);
+}
+
+void GuardedJob::migration_ended(int wait_status) {
+  migration_ = 0;
+  if (ending_) {
+    deadline_ = 0;
+  } else if (wait_status != 0) {
+    const std::string what = "some of its memory stays on another NUMA node";
+    add_note(status_, WIFEXITED(wait_status) ? system_error(WEXITSTATUS(wait_status), what).message : what);
+  }
 }
 
 }  // namespace startd::guard

@@ -73,6 +73,7 @@ GuardedJob::GuardedJob(Guard guard, JobStatus& status)
   status_.overrun = Overrun::none;
   status_.oversubscribed = false;
   status_.host_ports.clear();
+  status_.portable_mib = 0;
   status_.enforcement = Enforcement::affinity;
   guard_.pin = guard_.pin && !guard_.cpus.own.empty();
   status_.movable = guard_.pin && guard_.movable;
@@ -231,7 +232,9 @@ void GuardedJob::kill() {
 }
 
 std::vector<pid_t> GuardedJob::processes() const {
-  return cgroup_ ? cgroup_->processes() : descendants(spared_);
+  std::vector<pid_t> members = cgroup_ ? cgroup_->processes() : descendants(spared_);
+  std::erase(members, migration_);
+  return members;
 }
 
 CpuTime GuardedJob::cpu_time() const {
@@ -332,6 +335,7 @@ std::vector<pollfd> GuardedJob::watched() const {
 void GuardedJob::child_ended(const EndedChild& child) {
   if (!has_processes()) return;
   const pid_t pid = child.pid;
+  if (pid == migration_) return migration_ended(child.wait_status);
   const rusage& usage = child.usage;
   reaped_cpu_.user += to_seconds(usage.ru_utime);
   reaped_cpu_.system += to_seconds(usage.ru_stime);
@@ -371,7 +375,7 @@ bool GuardedJob::kill_processes() const {
 bool GuardedJob::advance() {
   if (!has_processes()) return false;
   const auto summary = [this] {
-    return std::tuple(status_.phase, status_.oversubscribed, status_.notes.size());
+    return std::tuple(status_.phase, status_.oversubscribed, status_.notes.size(), status_.portable_mib);
   };
   const auto before = summary();
   read_start_reports();
@@ -383,6 +387,7 @@ bool GuardedJob::advance() {
   }
   if (cgroup_ && !ending_ && is_readable(cgroup_->alarm_fd())) end_for(cgroup_->overrun());
   if (!ending_ && monotonic_seconds() >= deadline_) sample();
+  publish_portability();
   if (ending_ && monotonic_seconds() >= deadline_) {
     if (kill_processes() || pid_ != 0) {
       deadline_ = monotonic_seconds() + ending_pause_;

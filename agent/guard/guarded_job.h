@@ -125,6 +125,9 @@ class GuardedJob {
   void bring_back_strays(const std::vector<pid_t>& threads);
   CpuSet wanted_cpus() const;
   Result<> apply_cpus();
+  void publish_portability();
+  void migrate_memory();
+  void migration_ended(int wait_status);
   std::vector<pid_t> processes() const;
   CpuTime cpu_time() const;
   std::int64_t measure_memory(const std::vector<pid_t>& processes);
@@ -163,6 +166,8 @@ class GuardedJob {
   Fd adopted_;
   pid_t pid_ = 0;  // until it has ended
   pid_t spared_ = 0;
+  pid_t migration_ = 0;  // our child, but none of the job's processes
+  std::optional<bool> can_migrate_;
   bool pins_again_ = false;  // at the next sample
   bool suspend_once_started_ = false;
   bool ending_ = false;

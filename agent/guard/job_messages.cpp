@@ -6,6 +6,7 @@ namespace {
 constexpr auto kCpuFields = [](auto& cpus, auto& field) {
   field("cpus", cpus.own);
   field("borrowed_cpus", cpus.borrowed);
+  field("numa_node", cpus.numa_node);
 };
 
 constexpr auto kGuardFields = [](auto& guard, auto& field) {
@@ -117,6 +118,7 @@ constexpr auto kStatusFields = [](auto& status, auto& field) {
   field("enforcement", status.enforcement);
   field("movable", status.movable);
   field("cpus", status.cpus);
+  field("portable_mib", status.portable_mib);
   kUsageFields(status.usage, field);
   field("note", status.notes);
   field.nested("host_port", status.host_ports, kPortFields);

@@ -19,7 +19,8 @@ struct OversubscriptionRule {
 
 struct CpuAssignment {
   CpuSet own;
-  CpuSet borrowed;  // idle CPUs; used only by a job that is really movable
+  CpuSet borrowed;     // idle CPUs; used only by a job that is really movable
+  int numa_node = -1;  // of a one-CPU job that has others to go to; when it changes, the job's memory follows
 
   bool operator==(const CpuAssignment&) const = default;
 };

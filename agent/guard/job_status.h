@@ -83,6 +83,8 @@ struct JobStatus {
   Enforcement enforcement = Enforcement::affinity;
   bool movable = false;  // it cannot be harmed by losing a CPU
   CpuSet cpus;           // where it may run now, borrowed CPUs included; empty if it is not pinned
+  // Its peak memory in coarse steps, if that would follow it to another NUMA node. Never said by 0.1.0.
+  std::int64_t portable_mib = 0;
   Usage usage;
   std::vector<ServicePort> host_ports;  // of its container
   std::string runtime_version;          // only after a trial

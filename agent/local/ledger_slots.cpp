@@ -78,6 +78,7 @@ class LedgerChange {
         claims_(claims),
         turn_(claims) {
     manager_.set_neighbours(claims.of_others());
+    manager_.set_crossing_facts(node::crossing_facts(node));
     before_ = assignments();
     for (const LedgerEntry& entry : entries_) {
       if (entry.slot && is_rival(entry)) (void)manager_.restore(seen_from_here(entry));
@@ -206,6 +207,7 @@ class LedgerHold final : public SlotHold {
     grant = local_slot_grant(node_, change.manager(), *own.slot, request);
     grant.guard.cpus.borrowed = own.borrowed;
     promised_movable_ = grant.guard.pin && grant.guard.movable;
+    recorded_portable_mib_ = own.slot->portable_mib;
     earlier_runs_ = other_running(change);
     return std::nullopt;
   }
@@ -238,6 +240,7 @@ class LedgerHold final : public SlotHold {
   void keep_cleanup_record(const Fields& cleanup) override { ledger_.keep_cleanup_record(self_.id, cleanup); }
 
   void started(const guard::JobStatus& status) override {
+    record_portability(status);
     if (status.movable || !promised_movable_) return;
     (void)amend([](LedgerChange& change) {
       LedgerEntry& own = change.own_entry();
@@ -248,6 +251,7 @@ class LedgerHold final : public SlotHold {
 
   // Nothing tells us when another agent's job ends.
   void sampled(const guard::JobStatus& status) override {
+    record_portability(status);
     const auto is_shared = [&](const slots::Neighbour& other) {
       return other.cpus.intersects(claims_.claimed());
     };
@@ -263,7 +267,7 @@ class LedgerHold final : public SlotHold {
     for (const LedgerEntry& entry : entries.value_or({})) {
       if (entry.id != self_.id || !entry.slot) continue;
       claims_.claim(entry.slot->cpus);
-      apply({entry.slot->cpus, entry.borrowed});
+      apply({entry.slot->cpus, entry.borrowed, slots::home_node(*node_.layout, *entry.slot)});
     }
     clear_pokes();
     return entries ? Result<>() : entries.error();
@@ -299,6 +303,14 @@ class LedgerHold final : public SlotHold {
     return ids;
   }
 
+  void record_portability(const guard::JobStatus& status) {
+    if (std::exchange(recorded_portable_mib_, status.portable_mib) == status.portable_mib) return;
+    (void)amend([&](LedgerChange& change) {
+      if (const LedgerEntry& own = change.own_entry(); own.slot)
+        change.manager().set_portable(own.slot->name, status.portable_mib);
+    });
+  }
+
   Result<> amend(const std::function<void(LedgerChange&)>& edit) {
     const Ledger::Lock lock(ledger_);
     LedgerChange change(node_, ledger_, self_, TRY(ledger_.load()), claims_);
@@ -318,6 +330,7 @@ class LedgerHold final : public SlotHold {
   node::HostClaims claims_;
   Fd fifo_;
   bool promised_movable_ = false;
+  std::int64_t recorded_portable_mib_ = 0;
   std::vector<std::string> earlier_runs_;
 };
 

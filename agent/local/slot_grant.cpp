@@ -43,7 +43,8 @@ classad::Ad local_job_ad(const RunRequest& request) {
 slots::Request local_slot_request(const config::Settings& settings, const RunRequest& request) {
   slots::Request wanted{
       .amounts = {.cpus = request.cpus, .memory_mib = requested_mib(request)},
-      .movable = node::may_be_moved(settings, local_job_ad(request), request.can_be_movable)};
+      .movable = node::may_be_moved(settings, local_job_ad(request), request.can_be_movable),
+      .portable_mib = slots::kUnmeasuredMib};
   if (request.gpus > 0) wanted.amounts.custom.emplace(slots::kGpus, request.gpus);
   return wanted;
 }

@@ -1,5 +1,6 @@
 #include "agent/node/job_guard.h"
 
+#include "agent/guard/process.h"
 #include "slots/sizing/gpus.h"
 
 namespace startd::node {
@@ -26,6 +27,11 @@ bool may_borrow(const config::Settings& settings, const classad::Ad& job, bool i
   return settings.cpus.lend_idle && is_safe && holds_for_job(settings.cpus.assign_affinity, job);
 }
 
+slots::CrossingFacts crossing_facts(const Node& node) {
+  return {.now = static_cast<std::int64_t>(guard::monotonic_seconds()),
+          .available_mib = node.machine.described ? nullptr : probes::read_available_memory};
+}
+
 guard::Guard make_guard(const Node& node, const slots::Allocation& slot, const classad::Ad& job,
                         bool is_safe) {
   const config::CpuSettings& cpus = node.settings.for_jobs_of(slot.type_id).cpus;
@@ -35,7 +41,7 @@ guard::Guard make_guard(const Node& node, const slots::Allocation& slot, const c
   const bool keeps_to_layout =
       !node.machine.described || node.layout->topology.cpus != node.layout->online_cpus;
   return {
-      .cpus = {.own = slot.cpus},
+      .cpus = {.own = slot.cpus, .numa_node = slots::home_node(*node.layout, slot)},
       .cpu_count = static_cast<int>(slot.resources.cpus),
       .pin = holds_for_job(cpus.assign_affinity, job),
       .unpinned_cpus = keeps_to_layout ? node.layout->topology.cpus : CpuSet(),

@@ -13,6 +13,8 @@ guard::CgroupOptions cgroup_options(const config::Settings& settings);
 // For Request::movable. `is_safe`: the job's sched_setaffinity() calls can be filtered.
 bool may_be_moved(const config::Settings& settings, const classad::Ad& job, bool is_safe);
 bool may_borrow(const config::Settings& settings, const classad::Ad& job, bool is_safe);
+// As they are now on this host.
+slots::CrossingFacts crossing_facts(const Node& node);
 
 // The slot's memory is the job's limit. Borrowed CPUs are the caller's to add.
 guard::Guard make_guard(const Node& node, const slots::Allocation& slot, const classad::Ad& job,

@@ -44,6 +44,19 @@ Result<double> read_load_average() {
   return fail("/proc/loadavg does not start with a number");
 }
 
+std::optional<std::int64_t> read_available_memory(int numa_node) {
+  const Result<std::string> text =
+      read_file(fmt::format("/sys/devices/system/node/node{}/meminfo", numa_node));
+  if (!text) return std::nullopt;
+  std::int64_t kib = 0;
+  for (const std::string_view line : split_lines(*text)) {
+    const std::vector<std::string> words = split(line);  // Node 0 MemFree: 1024 kB
+    if (words.size() > 3 && (words[2] == "MemFree:" || words[2].ends_with("(file):")))
+      kib += parse_integer(words[3]).value_or(0);
+  }
+  return kib / kKiB;
+}
+
 Result<DiskSpace> read_disk_space(const std::string& path) {
   std::string existing = path.empty() ? "." : path;
   struct statvfs status {};

@@ -15,6 +15,9 @@ namespace startd::probes {
 // TotalLoadAvg: the mean over one minute.
 Result<double> read_load_average();
 
+// What is free or holds only file cache, in MiB. Nothing if the kernel does not tell.
+std::optional<std::int64_t> read_available_memory(int numa_node);
+
 struct DiskSpace {
   std::int64_t free_bytes = 0;  // what an ordinary user can still write
   std::int64_t total_bytes = 0;

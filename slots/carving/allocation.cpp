@@ -41,6 +41,8 @@ constexpr auto kAllocationFields = [](auto& stored, auto& field) {
   field("cpu_list", held.cpus);
   field.flag("movable", held.movable);
   field("missing_cpus", held.missing_cpus);
+  field("portable_mib", held.portable_mib);
+  field("rests_until", held.rests_until);
   field.nested("resource", stored.custom, [](auto& resource, auto& part) {
     part("name", resource.name);
     part("amount", resource.amount);

@@ -21,6 +21,9 @@ struct Allocation {
   CpuSet cpus;  // hardware threads
   bool movable = false;
   int missing_cpus = 0;  // went offline and could not be replaced yet
+  // The most memory that the job has used; 0 if that cannot follow it to another NUMA node.
+  std::int64_t portable_mib = 0;
+  std::int64_t rests_until = 0;  // after a crossing, on the clock of CrossingFacts
 
   bool is_dynamic() const { return dynamic_id != 0; }
   Fields to_fields() const;

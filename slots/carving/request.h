@@ -14,7 +14,8 @@ struct Request {
   Resources amounts{.cpus = 1};  // zero reserves nothing
   // For a resource with an entry here, only these devices will do.
   DeviceIds acceptable;
-  bool movable = false;  // REBALANCE_CPUS; heeded for dynamic slots of one CPU
+  bool movable = false;           // REBALANCE_CPUS; heeded for dynamic slots of one CPU
+  std::int64_t portable_mib = 0;  // as in an Allocation
 
   bool accepts(std::string_view resource, std::string_view device) const;
 };

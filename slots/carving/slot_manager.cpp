@@ -192,13 +192,20 @@ Result<Grant> SlotManager::grant(const SlotSpec& slot, const Unclaimed& unclaime
   DeviceChoice choice = choose_devices(layout_->inventory, unclaimed, request, allocations_, placer_);
   const int count = static_cast<int>(request.amounts.cpus);
   const bool movable = request.movable && slot.partitionable;
-  std::vector<placement::Holding> holdings = holdings_for(slot.id);
+  std::vector<placement::Holding> holdings = holdings_for(slot.id, std::move(recycled_));
   if (!slot.backfill && !layout_->shares_cpus) displace_backfill(holdings, unclaimed.allowed, count);
-  Result<placement::Placement> placed = place(holdings, {.count = count,
-                                                         .allowed = unclaimed.allowed,
-                                                         .near = std::move(choice.near),
-                                                         .movable = movable && count == 1,
-                                                         .may_share = layout_->shares_cpus});
+  const bool is_portable = movable && request.portable_mib > 0 && request.portable_mib <= kMostPortableMib &&
+                           choice.devices.empty();
+  Result<placement::Placement> placed =
+      place(holdings,
+            {.count = count,
+             .allowed = unclaimed.allowed,
+             .near = std::move(choice.near),
+             .movable = movable && count == 1,
+             .portable = is_portable && count == 1,
+             .may_share = layout_->shares_cpus,
+             .spare_mib = [this](int node) { return spare_memory(*layout_, allocations_, facts_, node); }});
+  recycled_ = std::move(holdings);
   if (!placed) return Error{placed.error().message, EAGAIN};
 
   const int dynamic_id = slot.partitionable ? next_dynamic_id(slot.id) : 0;
@@ -213,6 +220,7 @@ Result<Grant> SlotManager::grant(const SlotSpec& slot, const Unclaimed& unclaime
                           .devices = std::move(choice.devices),
                           .cpus = std::move(placed->cpus),
                           .movable = movable});
+  if (home_node(*layout_, allocations_.back()) >= 0) allocations_.back().portable_mib = request.portable_mib;
   return Grant{allocations_.back(), std::move(placed->why), std::move(moves)};
 }
 
@@ -222,7 +230,8 @@ std::vector<Move> SlotManager::release(std::string_view name) {
   const SlotSpec* parent = found->is_dynamic() ? spec_of(name) : nullptr;
   allocations_.erase(found);
   if (parent == nullptr) return {};
-  return apply(placer_.rebalance(with_neighbours(holdings_for(parent->id)), parent->cpus));
+  recycled_ = with_neighbours(holdings_for(parent->id, std::move(recycled_)));
+  return apply(placer_.rebalance(recycled_, parent->cpus));
 }
 
 void SlotManager::set_movable(std::string_view name, bool movable) {
@@ -230,14 +239,22 @@ void SlotManager::set_movable(std::string_view name, bool movable) {
   if (found != allocations_.end()) found->movable = movable && found->is_dynamic();
 }
 
+void SlotManager::set_portable(std::string_view name, std::int64_t portable_mib) {
+  const auto found = std::ranges::find(allocations_, name, &Allocation::name);
+  if (found != allocations_.end()) found->portable_mib = home_node(*layout_, *found) >= 0 ? portable_mib : 0;
+}
+
 // One for each allocation, in the same order. Only the children of this slot may be moved.
-std::vector<placement::Holding> SlotManager::holdings_for(int slot_id) const {
-  std::vector<placement::Holding> holdings;
-  holdings.reserve(allocations_.size());
-  for (const Allocation& held : allocations_) {
-    holdings.push_back({held.cpus, held.movable && held.slot_id == slot_id && held.resources.cpus == 1});
+std::vector<placement::Holding> SlotManager::holdings_for(int slot_id,
+                                                          std::vector<placement::Holding> recycled) const {
+  recycled.resize(allocations_.size());
+  for (std::size_t i = 0; i < recycled.size(); ++i) {
+    const Allocation& held = allocations_[i];
+    recycled[i].cpus = held.cpus;
+    recycled[i].movable = held.movable && held.slot_id == slot_id && held.resources.cpus == 1;
+    recycled[i].portable_mib = memory_to_cross(held, facts_.now);
   }
-  return holdings;
+  return recycled;
 }
 
 // Overlooks backfill jobs, the newest first, until `count` CPUs are free. conflicts() will name them.
@@ -256,8 +273,10 @@ std::vector<Move> SlotManager::apply(const std::vector<placement::Move>& moves) 
   std::vector<Move> named;
   named.reserve(moves.size());
   for (const placement::Move& move : moves) {
-    allocations_[move.holding].cpus = move.cpus;
-    named.push_back({allocations_[move.holding].name, move.cpus});
+    Allocation& held = allocations_[move.holding];
+    held.cpus = move.cpus;
+    if (move.crosses) held.rests_until = facts_.now + kCrossingRestSeconds;
+    named.push_back({held.name, move.cpus, move.crosses});
   }
   return named;
 }

@@ -14,6 +14,7 @@
 
 #include "probes/base/result.h"
 #include "slots/carving/allocation.h"
+#include "slots/carving/crossing_terms.h"
 #include "slots/carving/neighbour.h"
 #include "slots/carving/request.h"
 #include "slots/carving/unclaimed.h"
@@ -23,7 +24,8 @@ namespace startd::slots {
 
 struct Move {
   std::string slot;
-  CpuSet cpus;  // all that it has now
+  CpuSet cpus;           // all that it has now
+  bool crosses = false;  // to another NUMA node, for a wide job
   bool operator==(const Move&) const = default;
 };
 
@@ -71,6 +73,9 @@ class SlotManager {
   // Removes a dynamic slot or vacates a static one. Safe to repeat.
   std::vector<Move> release(std::string_view name);
   void set_movable(std::string_view name, bool movable);
+  void set_portable(std::string_view name, std::int64_t portable_mib);
+  // For the grants that follow.
+  void set_crossing_facts(CrossingFacts facts) { facts_ = std::move(facts); }
 
   // Jobs get their CPUs only if no other is free. No count changes.
   void set_neighbours(std::vector<Neighbour> neighbours) { neighbours_ = std::move(neighbours); }
@@ -96,7 +101,8 @@ class SlotManager {
 
  private:
   Result<Grant> grant(const SlotSpec& slot, const Unclaimed& unclaimed, const Request& request);
-  std::vector<placement::Holding> holdings_for(int slot_id) const;
+  std::vector<placement::Holding> holdings_for(int slot_id,
+                                               std::vector<placement::Holding> recycled = {}) const;
   void displace_backfill(std::vector<placement::Holding>& holdings, const CpuSet& allowed, int count) const;
   std::vector<Move> apply(const std::vector<placement::Move>& moves);
   bool is_shared(const CpuSet& cpus) const;
@@ -110,6 +116,9 @@ class SlotManager {
   placement::Placer placer_;
   std::vector<Allocation> allocations_;
   std::vector<Neighbour> neighbours_;
+  CrossingFacts facts_;
+  // Kept for its memory: allocating a set for each job would take longer than placing one.
+  std::vector<placement::Holding> recycled_;
 };
 
 }  // namespace startd::slots

@@ -85,14 +85,16 @@ std::string_view describe_fit(const Occupancy& occupancy, std::span<const int> c
 }  // namespace
 
 std::string explain(const Occupancy& occupancy, std::span<const int> cpus, const Request& request,
-                    std::size_t moves) {
+                    std::span<const Move> moves) {
   const Footprint footprint = footprint_of(occupancy.machine(), cpus, request.near);
   std::string why = describe_cores(occupancy, cpus) + describe_domains(footprint);
   why += describe_kinds(occupancy.machine(), footprint.kinds);
   if (!request.near.empty()) why += footprint.near ? ", near its devices" : ", not all near its devices";
   why += ": ";
   why += describe_fit(occupancy, cpus, footprint);
-  if (moves > 0) why += "; moves " + counted(static_cast<int>(moves), "one-CPU job");
+  if (!moves.empty()) why += "; moves " + counted(static_cast<int>(moves.size()), "one-CPU job");
+  if (const auto crossing = std::ranges::count_if(moves, &Move::crosses); crossing > 0)
+    why += fmt::format(", {} to another node", crossing);
   return why;
 }
 

@@ -23,7 +23,8 @@ Occupancy::Occupancy(const Machine& machine, std::span<const Holding> holdings, 
       held.erase(std::unique(held.begin(), held.end()), held.end());
     }
     if (held.size() == 1 && holdings[holding].movable && cpus_[held[0]].allowed) {
-      movers_.push_back({holding, held[0], held[0]});
+      const bool has_node = machine.nodes[machine.cpus[held[0]].node].id != kNone;
+      movers_.push_back({holding, held[0], held[0], has_node ? holdings[holding].portable_mib : 0});
       add_load(held[0], false);
     } else {
       hold(held);
@@ -50,6 +51,14 @@ Survey Occupancy::survey() const {
     survey.free += room.free;
   }
   return survey;
+}
+
+std::vector<Room> Occupancy::nodes_without_portable_jobs(const Survey& survey) const {
+  std::vector<Room> nodes = survey.nodes;
+  for (const Mover& mover : movers_) {
+    if (can_leave(mover)) ++nodes[machine_->cpus[mover.cpu].node].free;
+  }
+  return nodes;
 }
 
 Occupancy Occupancy::at_level(int level) const {

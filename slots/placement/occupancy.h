@@ -35,6 +35,7 @@ class Occupancy {
     std::size_t holding = 0;
     int origin = 0;
     int cpu = 0;
+    std::int64_t portable_mib = 0;  // 0 if it stays in its node
   };
 
   Occupancy(const Machine& machine, std::span<const Holding> holdings, const CpuSet& allowed);
@@ -51,12 +52,16 @@ class Occupancy {
   const std::vector<Piece>& fixed_pieces() const { return fixed_pieces_; }
 
   Survey survey() const;
+  // The survey's nodes, where the CPU of a mover that can leave counts as free.
+  std::vector<Room> nodes_without_portable_jobs(const Survey& survey) const;
+  bool can_leave(const Mover& mover) const { return mover.portable_mib > 0 && is_open(mover.cpu); }
   // The same machine with only the CPUs of exactly this load free, and no movers.
   Occupancy at_level(int level) const;
 
   // Adds a job that stays where it is.
   void hold(std::span<const int> cpus);
   void move(std::size_t mover, int cpu);
+  void keep_in_its_node(std::size_t mover) { movers_[mover].portable_mib = 0; }
 
  private:
   struct CpuUse {

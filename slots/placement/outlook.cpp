@@ -47,7 +47,7 @@ Outlook::ByWidth Outlook::Returns::expected_holes(int room, const Widths& widths
 }
 
 Outlook::Outlook(const Occupancy& occupancy, const Survey& survey)
-    : machine_(occupancy.machine()), survey_(survey) {
+    : machine_(occupancy.machine()), survey_(survey), nodes_(occupancy.nodes_without_portable_jobs(survey)) {
   const bool knows_jobs = !occupancy.movers().empty() || !occupancy.fixed_pieces().empty();
   if (!knows_jobs || is_roomy(occupancy, survey)) return;
   for (int i = 0; i < kWidths; ++i) {
@@ -63,7 +63,9 @@ void Outlook::expect_returns(const Occupancy& occupancy) {
   const auto jobs = static_cast<float>(occupancy.movers().size() + occupancy.fixed_pieces().size());
   const float chance = kJobsEnding / (jobs + 1.5F * kJobsEnding);  // well below 1 even with few jobs
   std::vector<int> movers(machine_.nodes.size());
-  for (const Occupancy::Mover& mover : occupancy.movers()) ++movers[machine_.cpus[mover.cpu].node];
+  for (const Occupancy::Mover& mover : occupancy.movers()) {
+    if (!occupancy.can_leave(mover)) ++movers[machine_.cpus[mover.cpu].node];
+  }
   node_returns_.reserve(movers.size());
   for (const int count : movers) node_returns_.emplace_back(count, chance);
   cell_returns_.resize(machine_.cells.size());
@@ -76,7 +78,7 @@ void Outlook::expect_returns(const Occupancy& occupancy) {
 void Outlook::count_holes() {
   node_holes_.resize(machine_.nodes.size());
   for (std::size_t node = 0; node < node_holes_.size(); ++node) {
-    node_holes_[node].in_node = node_returns_[node].expected_holes(survey_.nodes[node].free, node_widths_);
+    node_holes_[node].in_node = node_returns_[node].expected_holes(nodes_[node].free, node_widths_);
   }
   cell_holes_.resize(machine_.cells.size());
   for (std::size_t cell = 0; cell < cell_holes_.size(); ++cell) {
@@ -116,7 +118,7 @@ Outlook::Cost Outlook::cost(std::span<const Piece> pieces, bool movable) const {
   for (auto piece = pieces.begin(); piece != pieces.end();) {
     const int node = machine_.cells[piece->cell].node;
     Holes left = node_holes_[node];
-    int free = survey_.nodes[node].free;
+    int free = nodes_[node].free;
     for (; piece != pieces.end() && machine_.cells[piece->cell].node == node; ++piece) {
       free -= piece->count;
       if (movable) continue;

@@ -2,7 +2,8 @@
 //
 // Plain best fit sees only today's holes. But a node with one large job is likelier to fall empty than one
 // with eight small ones, so it is the worse place for a ninth. The outlook counts the holes of 2, 4, 8 and 16
-// CPUs to be expected once a few jobs have ended, and prices each width by its scarcity.
+// CPUs to be expected once a few jobs have ended, and prices each width by its scarcity. A job that can
+// leave its node counts as gone already.
 #pragma once
 
 #include <array>
@@ -59,6 +60,7 @@ class Outlook {
 
   const Machine& machine_;
   const Survey& survey_;
+  std::vector<Room> nodes_;
   Widths node_widths_{};
   Widths cell_widths_{};
   std::vector<Returns> node_returns_;

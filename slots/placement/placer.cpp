@@ -11,9 +11,9 @@
 namespace startd::placement {
 namespace {
 
-std::vector<int> choose_free(const Occupancy& occupancy, const Survey& survey, const Request& request) {
-  if (request.count == 1) return {choose_single(occupancy, survey, request)};
-  return choose_wide(occupancy, survey, request.count, request.near);
+WideChoice choose_free(Occupancy& occupancy, const Survey& survey, const Request& request) {
+  if (request.count == 1) return {{choose_single(occupancy, survey, request)}};
+  return choose_wide(occupancy, survey, request);
 }
 
 // The least loaded CPUs. Where several are loaded alike, the usual rule chooses among them.
@@ -33,8 +33,8 @@ std::vector<int> choose_shared(const Occupancy& occupancy, Request request) {
   if (request.near.empty()) {
     for (const int cpu : cpus) request.near |= occupancy.machine().cpus[cpu].threads;
   }
-  const Occupancy view = occupancy.at_level(level);
-  for (const int cpu : choose_free(view, view.survey(), request)) cpus.push_back(cpu);
+  Occupancy view = occupancy.at_level(level);
+  for (const int cpu : choose_free(view, view.survey(), request).cpus) cpus.push_back(cpu);
   std::sort(cpus.begin(), cpus.end());
   return cpus;
 }
@@ -49,7 +49,9 @@ std::vector<Move> moves_in(const Occupancy& occupancy, const CpuSet& allowed) {
   std::vector<Move> moves;
   for (const Occupancy::Mover& mover : occupancy.movers()) {
     if (mover.cpu == mover.origin) continue;
-    moves.push_back({mover.holding, occupancy.machine().cpus[mover.cpu].threads & allowed});
+    const Machine::Cpu& cpu = occupancy.machine().cpus[mover.cpu];
+    moves.push_back(
+        {mover.holding, cpu.threads & allowed, cpu.node != occupancy.machine().cpus[mover.origin].node});
   }
   return moves;
 }
@@ -89,15 +91,16 @@ Result<Placement> Placer::place(std::span<const Holding> holdings, const Request
     return fail("needs {} CPU{}, {} {} free", request.count, request.count == 1 ? "" : "s", survey.free,
                 survey.free == 1 ? "is" : "are");
   }
-  const std::vector<int> cpus =
-      fits ? choose_free(occupancy, survey, request) : choose_shared(occupancy, request);
+  const auto [cpus, crossings] =
+      fits ? choose_free(occupancy, survey, request) : WideChoice{choose_shared(occupancy, request)};
   occupancy.hold(cpus);
+  cross(occupancy, crossings);
   if (fits) step_aside(occupancy, cpus);
   spread(occupancy);
 
   Placement placement{.cpus = threads_of(*machine_, cpus, request.allowed),
                       .moves = moves_in(occupancy, request.allowed)};
-  placement.why = explain(occupancy, cpus, request, placement.moves.size());
+  placement.why = explain(occupancy, cpus, request, placement.moves);
   return placement;
 }
 

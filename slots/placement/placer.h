@@ -6,6 +6,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -23,6 +25,8 @@ enum class Unit { kThread, kCore };
 struct Holding {
   CpuSet cpus;
   bool movable = false;  // heeded only for a holding of one CPU
+  // Above 0, a movable holding may cross to another NUMA node that has this much memory to spare.
+  std::int64_t portable_mib = 0;
 };
 
 struct Request {
@@ -30,14 +34,18 @@ struct Request {
   CpuSet allowed;          // the parent slot's share of the machine
   CpuSet near;             // CPUs to be close to, such as those local to the job's GPUs; may be empty
   bool movable = false;    // what the new holding will be
+  bool portable = false;   // likewise
   bool may_share = false;  // NUM_CPUS exceeds the hardware, so held CPUs may be handed out again
+  // What the NUMA node with this number has to spare. Asked only if a job is about to cross. Empty: plenty.
+  std::function<std::int64_t(int node)> spare_mib;
 };
 
-// A movable one-CPU holding gets another CPU of its NUMA node, within the allowed set. The moves of one
-// call take effect together, and name each holding at most once.
+// A movable one-CPU holding gets another CPU of the allowed set. The moves of one call take effect together,
+// and name each holding at most once.
 struct Move {
   std::size_t holding = 0;  // index into the call's holdings
   CpuSet cpus;
+  bool crosses = false;  // to another NUMA node, which happens only when a wide job starts
 
   bool operator==(const Move&) const = default;
 };
@@ -48,8 +56,8 @@ struct Placement {
   std::vector<Move> moves;
 };
 
-// The widest request that place() would put within one NUMA node, and within one L3 group. The latter is 0
-// on a machine without L3 caches.
+// The widest request that place() would put within one NUMA node, and within one L3 group, if no job
+// crosses. The latter is 0 on a machine without L3 caches.
 struct LargestFree {
   int numa = 0;
   int l3 = 0;

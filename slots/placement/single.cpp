@@ -12,6 +12,7 @@ namespace {
 
 // Small, so that a node with an idle core is preferred only where that spoils no scarce hole.
 constexpr Outlook::Cost kCostOfHalfACore = 20;
+constexpr Outlook::Cost kCostOfAFixedCpu = 10;
 
 // What a one-CPU job has to put up with on a CPU; less is better. A slow core of its own beats half a fast
 // one, as it does for the kernel's scheduler.
@@ -113,17 +114,23 @@ bool has_better_cpu(const Occupancy& occupancy, Run cpus, const Crowding& than) 
 
 int choose_single(const Occupancy& occupancy, const Survey& survey, const Request& request) {
   const Machine& machine = occupancy.machine();
-  const Outlook outlook(occupancy, survey);
   const bool roomy = is_roomy(occupancy, survey);
+  std::optional<Outlook> outlook;
+  if (!roomy && !request.portable) outlook.emplace(occupancy, survey);
+  const auto harm_in = [&](int cell) {
+    const Piece piece{cell, 1};
+    if (outlook) return outlook->cost({&piece, 1}, request.movable);
+    // A job that can leave again keeps out of the gaps between wide jobs, which the next of those should
+    // fill.
+    return roomy ? 0 : -kCostOfAFixedCpu * survey.nodes[machine.cells[cell].node].open;
+  };
   const auto is_far = [&](int cell) { return !machine.cells[cell].threads.intersects(request.near); };
   // First the node, judged by each of its cells that has room.
   const auto rank_of = [&](int cell) {
     const int node = machine.cells[cell].node;
     const Room& room = survey.nodes[node];
-    const Piece piece{cell, 1};
     return std::tuple(is_far(cell), roomy && room.idle == 0, machine.nodes[node].id == kNone,
-                      machine.cells[cell].kind,
-                      outlook.cost({&piece, 1}, request.movable) + (room.idle == 0 ? kCostOfHalfACore : 0),
+                      machine.cells[cell].kind, harm_in(cell) + (room.idle == 0 ? kCostOfHalfACore : 0),
                       room.free, cell);
   };
   std::optional<decltype(rank_of(0))> best;
@@ -145,6 +152,13 @@ int least_crowded(const Occupancy& occupancy) {
     if (best == kNone || crowding_at(occupancy, cpu) < crowding_at(occupancy, best)) best = cpu;
   }
   return best;
+}
+
+void cross(Occupancy& occupancy, std::span<const Crossing> crossings) {
+  if (crossings.empty()) return;
+  const Survey survey = occupancy.survey();
+  for (const Crossing& crossing : crossings)
+    occupancy.move(crossing.mover, best_seat_for_mover(occupancy, survey, crossing.node).cpu);
 }
 
 void step_aside(Occupancy& occupancy, std::span<const int> taken) {

@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "slots/placement/crossing.h"
 #include "slots/placement/occupancy.h"
 
 namespace startd::placement {
@@ -12,6 +13,9 @@ int choose_single(const Occupancy& occupancy, const Survey& survey, const Reques
 
 // The least crowded allowed CPU of the whole machine; the first of equals.
 int least_crowded(const Occupancy& occupancy);
+
+// Gives each of these movers the best CPU of its new node.
+void cross(Occupancy& occupancy, std::span<const Crossing> crossings);
 
 // Moves the movers off CPUs that a new job has just taken. `taken` is sorted.
 void step_aside(Occupancy& occupancy, std::span<const int> taken);

@@ -10,6 +10,12 @@
 namespace startd::placement {
 namespace {
 
+// Each try that fails rules out the jobs that found no room.
+constexpr int kMostCrossingTries = 4;
+constexpr Outlook::Cost kCostOfACrossing = 100;
+// So many nodes are worth keeping clear of all jobs but those that fill a node or can leave it.
+constexpr int kNodesKeptWhole = 2;
+
 // What is wrong with a draft, the gravest first; less is better.
 struct Faults {
   bool far = false;  // has CPUs outside the request's `near`
@@ -53,27 +59,42 @@ void keep_kind(const Machine& machine, std::span<const int> cells, int kind, Dom
 // Keeps the best draft of those that the domains shown to it allow.
 class Contest {
  public:
-  Contest(const Occupancy& occupancy, const Survey& survey, int count, const CpuSet& near)
-      : machine_(occupancy.machine()),
+  // `offer` has what each node may give. What that is beyond the survey, jobs have to cross for.
+  Contest(const Machine& machine, const Survey& survey, const Survey& offer, const Outlook& outlook,
+          const Request& request)
+      : machine_(machine),
         survey_(survey),
-        count_(count),
-        drafter_(machine_, survey),
-        outlook_(occupancy, survey) {
+        count_(request.count),
+        drafter_(machine, offer),
+        outlook_(outlook) {
+    const CpuSet& near = request.near;
     for (int cell = 0; cell < std::ssize(machine_.cells) && !near.empty(); ++cell) {
       if (machine_.cells[cell].threads.intersects(near)) near_cells_.push_back(cell);
     }
+    run();
   }
 
-  Draft winner() {
-    for (const Domain& domain : machine_.domains) {
-      if (domain.size() > 1 && is_flawless()) return best_;
-      enter_each_kind(domain);
-    }
-    if (!near_cells_.empty()) enter_each_kind(near_cells_);
-    return best_;
+  const Draft& winner() const { return best_; }
+  bool is_split() const { return best_faults_.extra_nodes || best_faults_.extra_l3_groups; }
+  bool mends(const Contest& other) const {
+    const auto splits = [](const Faults& faults) {
+      return std::pair(faults.extra_nodes, faults.extra_l3_groups);
+    };
+    return best_faults_ < other.best_faults_ && splits(best_faults_) < splits(other.best_faults_);
+  }
+  bool does_less_harm_than(const Contest& other) const {
+    return best_faults_ < other.best_faults_ && best_faults_.cost < other.best_faults_.cost && !is_split();
   }
 
  private:
+  void run() {
+    for (const Domain& domain : machine_.domains) {
+      if (domain.size() > 1 && is_flawless()) return;
+      enter_each_kind(domain);
+    }
+    if (!near_cells_.empty()) enter_each_kind(near_cells_);
+  }
+
   // No draft from a domain of several cells could then do better.
   bool is_flawless() const { return best_.size() == 1 && best_faults_ < Faults{.nodes = 2}; }
 
@@ -116,6 +137,8 @@ class Contest {
     faults.extra_l3_groups =
         distinct_in(machine_, draft, &Machine::Cell::l3) > parts_needed(count_, machine_.widest_l3);
     int last_node = kNone;
+    int node_free = 0;
+    int crossings = 0;
     for (const Piece& piece : draft) {
       const Machine::Cell& cell = machine_.cells[piece.cell];
       const Room& room = survey_.cells[piece.cell];
@@ -126,13 +149,17 @@ class Contest {
       if (!near_cells_.empty() && !std::binary_search(near_cells_.begin(), near_cells_.end(), piece.cell)) {
         faults.far_cpus += piece.count;
       }
-      if (std::exchange(last_node, cell.node) != cell.node)
-        faults.node_slack += survey_.nodes[cell.node].free;
+      if (std::exchange(last_node, cell.node) != cell.node) {
+        node_free = survey_.nodes[cell.node].free;
+        faults.node_slack += node_free;
+      }
+      crossings += std::max(0, piece.count - node_free);
+      node_free = std::max(0, node_free - piece.count);
       faults.cell_slack += room.open;
       faults.displaced += std::max(0, piece.count - room.idle);
     }
     faults.far = faults.far_cpus > 0;
-    faults.cost = outlook_.cost(draft, false);
+    faults.cost = outlook_.cost(draft, false) + crossings * kCostOfACrossing;
     return faults;
   }
 
@@ -140,7 +167,7 @@ class Contest {
   const Survey& survey_;
   int count_;
   Drafter drafter_;
-  Outlook outlook_;
+  const Outlook& outlook_;
   Domain near_cells_;
   Domain of_kind_;
   Draft best_;
@@ -174,16 +201,47 @@ void pick_cpus(const Occupancy& occupancy, const Piece& piece, std::vector<int>&
   }
 }
 
-}  // namespace
-
-std::vector<int> choose_wide(const Occupancy& occupancy, const Survey& survey, int count,
-                             const CpuSet& near) {
+std::vector<int> cpus_of_draft(const Occupancy& occupancy, const Draft& draft) {
   std::vector<int> cpus;
-  cpus.reserve(count);
-  for (const Piece& piece : Contest(occupancy, survey, count, near).winner())
-    pick_cpus(occupancy, piece, cpus);
+  for (const Piece& piece : draft) pick_cpus(occupancy, piece, cpus);
   std::sort(cpus.begin(), cpus.end());
   return cpus;
+}
+
+// Whether the draft takes a part of one of the last whole nodes, on a machine that is three quarters full.
+// The next job that needs a node to itself would then be split, whoever crosses for it.
+bool breaks_into_reserve(const Occupancy& occupancy, const Survey& survey, const Draft& draft, int count) {
+  const Machine& machine = occupancy.machine();
+  if (std::ssize(machine.nodes) <= kNodesKeptWhole || 4 * (survey.free - count) > occupancy.allowed_count())
+    return false;
+  const std::vector<Room> rooms = occupancy.nodes_without_portable_jobs(survey);
+  const auto is_whole = [&](int node) { return rooms[node].free == machine.nodes[node].cpus.size(); };
+  int whole = 0;
+  for (int node = 0; node < std::ssize(rooms); ++node) whole += static_cast<int>(is_whole(node));
+  const int entered = machine.cells[draft.front().cell].node;
+  return whole <= kNodesKeptWhole && is_whole(entered) && count < rooms[entered].free;
+}
+
+}  // namespace
+
+WideChoice choose_wide(Occupancy& occupancy, const Survey& survey, const Request& request) {
+  const Machine& machine = occupancy.machine();
+  const Outlook outlook(occupancy, survey);
+  const Contest plain(machine, survey, survey, outlook, request);
+  const bool wants_crossings =
+      std::ranges::any_of(occupancy.movers(), std::bind_front(&Occupancy::can_leave, &occupancy)) &&
+      (plain.is_split() || breaks_into_reserve(occupancy, survey, plain.winner(), request.count));
+  if (wants_crossings) {
+    CrossingPlanner planner(occupancy, survey, request);
+    for (int tries = 0; tries < kMostCrossingTries; ++tries) {
+      const Survey offer{survey.cells, occupancy.nodes_without_portable_jobs(survey), survey.free};
+      const Contest rival(machine, survey, offer, outlook, request);
+      if (!(plain.is_split() ? rival.mends(plain) : rival.does_less_harm_than(plain))) break;
+      std::vector<int> cpus = cpus_of_draft(occupancy, rival.winner());
+      if (auto crossings = planner.make_room(cpus)) return {std::move(cpus), *std::move(crossings)};
+    }
+  }
+  return {cpus_of_draft(occupancy, plain.winner())};
 }
 
 LargestFree widest_in_one_domain(const Machine& machine, const Survey& survey) {

@@ -3,14 +3,20 @@
 
 #include <vector>
 
+#include "slots/placement/crossing.h"
 #include "slots/placement/occupancy.h"
 
 namespace startd::placement {
 
-// Open CPUs for a new job, ascending; movers may still be on them. `count` CPUs have to be free.
-std::vector<int> choose_wide(const Occupancy& occupancy, const Survey& survey, int count, const CpuSet& near);
+struct WideChoice {
+  std::vector<int> cpus;  // open ones, ascending; movers may still be on them
+  std::vector<Crossing> crossings;
+};
 
-// The widest jobs that choose_wide() keeps in one domain.
+// As many CPUs as the request asks for have to be free. Moves nobody, but may rule that a mover cannot cross.
+WideChoice choose_wide(Occupancy& occupancy, const Survey& survey, const Request& request);
+
+// The widest jobs that choose_wide() keeps in one domain without crossings.
 LargestFree widest_in_one_domain(const Machine& machine, const Survey& survey);
 
 }  // namespace startd::placement

@@ -78,7 +78,7 @@ constexpr Knob kCpuKnobs[] = {
     {"ASSIGN_CPU_AFFINITY", kExpression, "true", FIELD(all->cpus.assign_affinity),
      "Pin the job to its CPUs. HTCondor's default is false."},
     {"REBALANCE_CPUS", kExpression, "true", FIELD(all->cpus.rebalance),
-     "A one-CPU job may be moved within its NUMA node."},
+     "A one-CPU job may be moved; a small one also to another NUMA node, with its memory."},
     {"HIDE_OTHER_CPUS", kExpression, "true", FIELD(all->cpus.hide_others),
      "A job that counts online CPUs finds only its own."},
     {"LEND_IDLE_CPUS", kBoolean, "false", FIELD(all->cpus.lend_idle),

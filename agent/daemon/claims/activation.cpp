@@ -53,6 +53,7 @@ Result<std::unique_ptr<Activation>> Activation::restore(Owner owner, ActivationR
     self->frozen_ = true;  // unknown: this makes the first set_frozen(false) count
   }
   self->cpus_.own = self->allocation().cpus;
+  self->cpus_.numa_node = self->owner_.table.cpus_of(self->owner_.slot).numa_node;
   self->supervision_->command().set_cpus(self->cpus_);
   if (self->life_.is_suspended) self->supervision_->command().suspend();
   for (const job::Effect effect : job::effects_of_restoring(self->life_)) self->carry_out(effect);
@@ -189,6 +190,8 @@ void Activation::on_status() {
   while (seen_.notes.size() < current.notes.size())
     log::warning("{}: {}", label(), seen_.notes.emplace_back(current.notes[seen_.notes.size()]));
   owner_.table.check_settled();
+  const bool has_memory = current.phase == guard::Phase::running || current.phase == guard::Phase::suspended;
+  owner_.table.set_portable(owner_.slot, has_memory ? current.portable_mib : slots::kUnmeasuredMib);
   const bool was_restored = life_.stage == job::Life::Stage::restored;
   const bool resumes_deferral = life_.is_deferred && life_.shadow == job::Life::Shadow::awaited;
   if ((was_restored || resumes_deferral) && before == guard::Phase::preparing) {

@@ -94,6 +94,7 @@ void LocalRun::on_step(const Fields& step) {
   if (kind == control::kStarted && status && !started_) on_started(*status);
   if (kind == control::kSampled && status && started_ && !supervision_) {
     status_ = *status;
+    table_.set_portable(slot_, status->portable_mib);
     table_.touch(slot_, Change::unadvertised);
   }
   if (kind == control::kMoved && unanswered_moves_ > 0) --unanswered_moves_;
@@ -128,6 +129,7 @@ void LocalRun::on_started(const guard::JobStatus& status) {
   log::info("{}: local job of {} started on CPUs {}", slot_.name, request_.user, guard_.cpus.own.to_string());
   const bool is_safe = status.movable || !guard_.pin;
   table_.set_movable(slot_, is_safe && local::local_slot_request(services_.node.settings, request_).movable);
+  if (!supervision_) table_.set_portable(slot_, status.portable_mib);
   assign_cpus(table_.cpus_of(slot_));
   follow_state();
 }
@@ -147,6 +149,7 @@ void LocalRun::on_supervisor_status() {
   }
   if (std::exchange(adopting_, false)) send(control::message(control::kAdopted).add_flag("done", true));
   status_ = current;
+  table_.set_portable(slot_, current.portable_mib);
   table_.touch(slot_, Change::unadvertised);
   if (current.phase == guard::Phase::exited && (releasing_ || !caller_)) end();
 }

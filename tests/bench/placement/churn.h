@@ -3,6 +3,7 @@
 //
 // Jobs of 1, 2, 4, 8 and 16 threads arrive in shares of 55, 10, 15, 15 and 5 and start in order. While the
 // next one would take the machine past the load, a random job ends. Each start and each stop is a step.
+// As in `agent plan`, every job has little memory, and one that has crossed stays for some steps.
 #pragma once
 
 #include <algorithm>
@@ -54,7 +55,7 @@ struct Rule {
 
 inline Rule our_rule(const probes::Topology& topology) {
   const placement::Placer placer(topology, placement::Unit::kThread);
-  return {[placer, request = placement::Request{.allowed = topology.cpus, .movable = true}](
+  return {[placer, request = placement::Request{.allowed = topology.cpus, .movable = true, .portable = true}](
               auto holdings, int count) mutable {
             request.count = count;
             return *placer.place(holdings, request);
@@ -82,9 +83,13 @@ struct Figures {
   double shared_core = 0;
   double needless_sharing = 0;  // percent of steps with a shared core and an idle one in the same node
   double moves_per_step = 0;
+  double crossings_per_step = 0;  // the moves to another NUMA node
 };
 
-inline constexpr Figures kTargets{5, 5, 3, 1, 1.3};
+inline constexpr Figures kTargets{3, 5, 3, 1, 1.5, 0.4};
+
+// From one crossing of a job to its next, at least: what the lines of `agent plan` give it.
+inline constexpr int kRestingSteps = 5;
 
 class Simulation {
  public:
@@ -116,9 +121,12 @@ class Simulation {
     tally_ = {};
     start_jobs(starts);
     const auto percent = [](int part, int whole) { return 100.0 * part / std::max(whole, 1); };
-    return {percent(tally_.extra_nodes, tally_.wide_jobs), percent(tally_.extra_l3_groups, tally_.wide_jobs),
-            percent(tally_.shared_core, tally_.wide_jobs), percent(tally_.needless_sharing, tally_.steps),
-            static_cast<double>(tally_.moves) / tally_.steps};
+    return {percent(tally_.extra_nodes, tally_.wide_jobs),
+            percent(tally_.extra_l3_groups, tally_.wide_jobs),
+            percent(tally_.shared_core, tally_.wide_jobs),
+            percent(tally_.needless_sharing, tally_.steps),
+            static_cast<double>(tally_.moves) / tally_.steps,
+            static_cast<double>(tally_.crossings) / tally_.steps};
   }
 
  private:
@@ -126,6 +134,7 @@ class Simulation {
     int id = 0;
     int size = 0;
     bool has_shared = false;
+    int rests_until = 0;  // a step
   };
   struct CoreState {
     std::size_t node = 0;
@@ -139,6 +148,7 @@ class Simulation {
     int shared_core = 0;
     int needless_sharing = 0;
     int moves = 0;
+    int crossings = 0;
   };
 
   static bool spans_too_many(const CpuSet& cpus, const std::vector<CpuSet>& domains) {
@@ -158,6 +168,8 @@ class Simulation {
   void start_next() {
     const int size = next_size();
     while (used_ + size > limit_) stop(random_() % jobs_.size());
+    for (std::size_t job = 0; job < jobs_.size(); ++job)
+      holdings_[job].portable_mib = step_ >= jobs_[job].rests_until ? 1 : 0;
     const placement::Placement placed = rule_.start(holdings_, size);
     if (size > 1) {
       ++tally_.wide_jobs;
@@ -186,7 +198,15 @@ class Simulation {
   }
 
   void finish_step(const std::vector<placement::Move>& moves) {
-    for (const placement::Move& move : moves) assign(move.holding, move.cpus);
+    const auto node_of = [&](const CpuSet& cpus) { return cores_[core_of_[cpus.first()]].node; };
+    for (const placement::Move& move : moves) {
+      if (node_of(move.cpus) != node_of(holdings_[move.holding].cpus)) {
+        ++tally_.crossings;
+        jobs_[move.holding].rests_until = step_ + kRestingSteps;
+      }
+      assign(move.holding, move.cpus);
+    }
+    ++step_;
     tally_.moves += static_cast<int>(moves.size());
     ++tally_.steps;
     CpuSet nodes_with_idle;
@@ -220,6 +240,7 @@ class Simulation {
   bool only_one_cpu_jobs_ = false;
   int used_ = 0;
   int next_id_ = 0;
+  int step_ = 0;
   Tally tally_;
 };
 

@@ -1,5 +1,5 @@
 // bench-placement [quality|time]: prints the tables of docs/internals/placement.md. Build it optimized.
-#include <chrono>
+#include <ctime>
 #include <string>
 #include <string_view>
 
@@ -10,8 +10,9 @@ namespace {
 
 constexpr int kStarts = 10000;
 constexpr unsigned kSeeds = 4;
-constexpr std::array kMeasures{&Figures::extra_nodes, &Figures::extra_l3_groups, &Figures::shared_core,
-                               &Figures::needless_sharing, &Figures::moves_per_step};
+constexpr std::array kMeasures{&Figures::extra_nodes,    &Figures::extra_l3_groups,
+                               &Figures::shared_core,    &Figures::needless_sharing,
+                               &Figures::moves_per_step, &Figures::crossings_per_step};
 
 // The mean over the seeds, which alternate between the two sibling numberings.
 Figures measure(Shape shape, int load, Rule (*make_rule)(const probes::Topology&)) {
@@ -29,17 +30,18 @@ Figures measure(Shape shape, int load, Rule (*make_rule)(const probes::Topology&
 std::string table_cells(const Figures& figures) {
   std::string cells;
   for (const auto member : kMeasures) {
+    const bool is_per_step = member == &Figures::moves_per_step || member == &Figures::crossings_per_step;
     cells += fmt::format(" {0}{1:.{2}f}{0} |", figures.*member > kTargets.*member ? "**" : "",
-                         figures.*member, member == &Figures::moves_per_step ? 2 : 1);
+                         figures.*member, is_per_step ? 2 : 1);
   }
   return cells;
 }
 
 void print_quality(int load) {
   fmt::print("At {}% load, ours and then the lowest free CPUs:\n\n", load);
-  const std::string_view measures = " Nodes % | L3 % | Core % | Idle % | Moves |";
+  const std::string_view measures = " Nodes % | L3 % | Core % | Idle % | Moves | Crossings |";
   fmt::print("| Threads | NUMA nodes | L3 groups |{0}{0}\n", measures);
-  fmt::print("|---|---|---|{0}{0}\n", "---|---|---|---|---|");
+  fmt::print("|---|---|---|{0}{0}\n", "---|---|---|---|---|---|");
   for (const int threads : {64, 96, 128, 192, 256}) {
     for (const auto& [nodes, l3_groups] : kNodesAndL3Groups) {
       const Shape shape{threads, nodes, l3_groups};
@@ -49,6 +51,13 @@ void print_quality(int load) {
     }
   }
   fmt::print("\n");
+}
+
+// CPU time, so that other work on the machine does not count.
+double thread_microseconds() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return static_cast<double>(now.tv_sec) * 1e6 + static_cast<double>(now.tv_nsec) / 1e3;
 }
 
 // A settled simulation at 90% load that keeps the time of each further place() call.
@@ -76,10 +85,9 @@ class TimedMachine {
   Rule timed_rule() {
     const Rule ours = our_rule(topology_);
     const auto timed_start = [this, ours](std::span<const placement::Holding> holdings, int count) {
-      const auto before = std::chrono::steady_clock::now();
+      const double before = thread_microseconds();
       placement::Placement placed = ours.start(holdings, count);
-      microseconds_.push_back(
-          std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - before).count());
+      microseconds_.push_back(thread_microseconds() - before);
       return placed;
     };
     return {timed_start, ours.after_stop};

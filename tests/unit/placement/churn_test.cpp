@@ -11,14 +11,15 @@ Figures simulate(const Shape& shape, int load, int starts,
   return Simulation(topology, make_rule(topology), load, 1).run(starts);
 }
 
-void check_within(const Shape& shape, int load, int starts, const Figures& limits) {
+void check_targets(const Shape& shape, int load, int starts) {
   CAPTURE(shape.threads, shape.nodes, shape.l3_groups, load);
   const Figures figures = simulate(shape, load, starts);
-  CHECK(figures.extra_nodes <= limits.extra_nodes);
-  CHECK(figures.extra_l3_groups <= limits.extra_l3_groups);
-  CHECK(figures.shared_core <= limits.shared_core);
-  CHECK(figures.needless_sharing <= limits.needless_sharing);
-  CHECK(figures.moves_per_step <= limits.moves_per_step);
+  CHECK(figures.extra_nodes <= kTargets.extra_nodes);
+  CHECK(figures.extra_l3_groups <= kTargets.extra_l3_groups);
+  CHECK(figures.shared_core <= kTargets.shared_core);
+  CHECK(figures.needless_sharing <= kTargets.needless_sharing);
+  CHECK(figures.moves_per_step <= kTargets.moves_per_step);
+  CHECK(figures.crossings_per_step <= kTargets.crossings_per_step);
 }
 
 }  // namespace
@@ -35,24 +36,16 @@ TEST_CASE("the simulation sees what is wrong with taking the lowest free CPUs") 
 TEST_CASE("placement meets its targets at 60% load") {
   for (const int threads : {64, 128, 256}) {
     for (const auto& [nodes, l3_groups] : kNodesAndL3Groups) {
-      check_within({threads, nodes, l3_groups, l3_groups == 8}, 60, 200, kTargets);
+      check_targets({threads, nodes, l3_groups, l3_groups == 8}, 60, 200);
     }
   }
 }
 
 TEST_CASE("placement meets its targets at 90% load") {
-  for (const Shape& shape : {Shape{64, 2, 2}, Shape{64, 2, 8, true}, Shape{128, 2, 8},
-                             Shape{256, 2, 16, true}, Shape{256, 8, 16}}) {
-    check_within(shape, 90, 4000, kTargets);
+  for (const Shape& shape : {Shape{64, 2, 2}, Shape{64, 2, 8, true}, Shape{128, 2, 8}, Shape{64, 8, 8},
+                             Shape{128, 8, 16}, Shape{256, 2, 16, true}, Shape{256, 8, 16}}) {
+    check_targets(shape, 90, 4000);
   }
-}
-
-// The widest jobs need a whole node of this machine, and at 90% load there is seldom one.
-TEST_CASE("small NUMA nodes at 90% load cost locality, and nothing else") {
-  Figures limits = kTargets;
-  limits.extra_nodes = 14;
-  limits.extra_l3_groups = 6.5;
-  check_within({128, 8, 16}, 90, 4000, limits);
 }
 
 }  // namespace startd::churn

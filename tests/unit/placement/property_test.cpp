@@ -137,17 +137,19 @@ class RandomNode {
 
   void start(int wanted) {
     const CpuSet free = allowed_ - held();
-    const Request request{.count = wanted, .allowed = allowed_, .movable = random_() % 4 != 0};
+    const Request request{
+        .count = wanted, .allowed = allowed_, .movable = random_() % 4 != 0, .portable = random_() % 3 != 0};
     const Placement placed = test::must(placer_.place(holdings_, request));
     const Placement again = test::must(placer_.place(holdings_, request));
     CAPTURE(placed.cpus.to_string(), placed.why);
     REQUIRE((placed.cpus == again.cpus && placed.moves == again.moves));
     REQUIRE(count(placed.cpus) == wanted);
     if (wanted > 1) check_locality(free, placed.cpus);
+    REQUIRE((wanted > 1 || std::ranges::none_of(placed.moves, &Move::crosses)));
     apply(placed.moves);
     REQUIRE(allowed_.includes(placed.cpus));
     REQUIRE_FALSE(placed.cpus.intersects(held()));
-    holdings_.push_back({placed.cpus, request.movable});
+    holdings_.push_back({placed.cpus, request.movable, request.portable ? 100 : 0});
     REQUIRE(count(allowed_ - held()) == count(free) - wanted);
   }
 
@@ -162,9 +164,10 @@ class RandomNode {
       Holding& holding = holdings_.at(move.holding);
       REQUIRE((holding.movable && count(holding.cpus) == 1 && count(move.cpus) == 1));
       REQUIRE((move.cpus != holding.cpus && allowed_.includes(move.cpus)));
-      REQUIRE(std::all_of(nodes_.begin(), nodes_.end(), [&](const CpuSet& node) {
-        return node.includes(holding.cpus) == node.includes(move.cpus);
-      }));
+      REQUIRE((!move.crosses || holding.portable_mib > 0));
+      REQUIRE(move.crosses != std::all_of(nodes_.begin(), nodes_.end(), [&](const CpuSet& node) {
+                return node.includes(holding.cpus) == node.includes(move.cpus);
+              }));
       holding.cpus = move.cpus;
     }
   }
@@ -216,19 +219,20 @@ class RandomNode {
     }
   }
 
-  // A job of the advertised width lands in one domain, and a wider one does not.
+  // A job of the advertised width lands in one domain, and a wider one does not unless jobs cross.
   void check_largest_free() const {
     const LargestFree largest = placer_.largest_free(holdings_, allowed_);
-    const auto lands_in_one = [&](int wanted, const std::vector<CpuSet>& domains) {
-      const Result<Placement> placed = placer_.place(holdings_, {wanted, allowed_});
+    const auto lands_in_one = [&](int wanted, const std::vector<CpuSet>& domains, std::int64_t spare_mib) {
+      const Result<Placement> placed = placer_.place(
+          holdings_, {.count = wanted, .allowed = allowed_, .spare_mib = [=](int) { return spare_mib; }});
       return placed && within_one(domains, placed->cpus);
     };
     std::vector<CpuSet> nodes = placer_.partition(Layout::kNuma, topology_.cpus);
     std::erase_if(nodes, [&](const CpuSet& node) { return !within_one(nodes_, node); });
     for (const auto& [width, domains] : {std::pair(largest.numa, nodes), {largest.l3, topology_.l3_groups}}) {
       CAPTURE(largest.numa, largest.l3, width);
-      if (width > 1) REQUIRE(lands_in_one(width, domains));
-      REQUIRE_FALSE(lands_in_one(width + 1, domains));
+      if (width > 1) REQUIRE(lands_in_one(width, domains, 1000));
+      REQUIRE_FALSE(lands_in_one(width + 1, domains, 0));
     }
   }
 
