@@ -80,6 +80,7 @@ add_layer(config slots/config USES classad)
 add_layer(settings slots/settings USES config)
 add_layer(placement slots/placement USES probes)
 add_layer(slots slots/sizing slots/carving slots/ads USES settings placement)
+add_layer(replay slots/replay USES slots)
 add_layer(policy slots/policy USES slots)
 add_layer(guard agent/guard USES probes)
 add_subdirectory(agent/root/container/init)
@@ -93,7 +94,7 @@ add_layer(local agent/local USES node)
 add_layer(keeper agent/root/keeper USES supervisor local)
 add_layer(daemon agent/daemon agent/daemon/claims agent/daemon/control agent/daemon/store
           USES keeper policy pool job)
-add_layer(cli agent/cli USES daemon LINKS nlohmann_json::nlohmann_json)
+add_layer(cli agent/cli USES daemon replay LINKS nlohmann_json::nlohmann_json)
 
 # Only their headers: loading these takes longer than all of --dump-ad, so it waits until they are needed.
 target_include_directories(wire SYSTEM PRIVATE ${OPENSSL_INCLUDE_DIR} ${krb5_INCLUDE_DIRS} ${SCITOKENS_INCLUDE_DIR})

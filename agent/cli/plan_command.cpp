@@ -1,11 +1,14 @@
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <memory>
 #include <unordered_map>
 
 #include "agent/cli/command.h"
+#include "agent/cli/plan_history.h"
+#include "agent/cli/svg_file.h"
 #include "agent/node/node.h"
 #include "probes/base/files.h"
 #include "probes/base/log.h"
@@ -16,8 +19,12 @@
 namespace startd::cli {
 namespace {
 
+// Lines have no times, but a job that has crossed to another NUMA node has to rest.
+constexpr std::int64_t kSecondsPerPlanLine = 2;
+
 struct PlanOptions {
   bool json = false;
+  std::optional<std::string> svg;
   std::optional<std::string> file;
 };
 
@@ -25,6 +32,21 @@ struct PlanOptions {
 class PlanInput {
  public:
   explicit PlanInput(int fd) : fd_(fd) {}
+
+  // The first that is not blank, without a byte order mark; 0 if there is none. Call it before next_line().
+  Result<char> first_character() {
+    while (TRY(refill())) {
+      unread_ = without_byte_order_mark(unread_);
+      if (const std::string_view text = trim(unread_); !text.empty()) return text.front();
+      blank_lines_ += std::ranges::count(unread_, '\n');
+    }
+    return '\0';
+  }
+
+  // What first_character() has read, for another reader.
+  std::string start() const { return std::string(blank_lines_, '\n').append(unread_); }
+  std::int64_t blank_lines() const { return blank_lines_; }
+  int fd() const { return fd_; }
 
   // Nothing at the end. An overlong line comes back cut to just over the limit.
   Result<std::optional<std::string>> next_line() {
@@ -57,6 +79,7 @@ class PlanInput {
 
   int fd_;
   bool has_ended_ = false;
+  std::int64_t blank_lines_ = 0;  // that first_character() has dropped
   std::array<char, 16384> buffer_{};
   std::string_view unread_;
 };
@@ -74,14 +97,18 @@ class PlanAnswer {
                       : fmt::format(fmt::runtime(phrase), printable(value));
   }
 
-  void add_moves(const std::vector<std::pair<std::string_view, std::string>>& moves) {
+  // These name jobs in place of slots.
+  void add_moves(const std::vector<slots::Move>& moves) {
     std::vector<std::string> items;
-    items.reserve(moves.size());
-    for (const auto& [job, cpus] : moves) {
-      items.push_back(is_json_ ? fmt::format("{}: \"{}\"", classad::json_quoted(job), cpus)
-                               : fmt::format("{} to {}", printable(job), cpus));
+    std::vector<std::string> crossed;
+    for (const auto& [job, cpus, crosses] : moves) {
+      items.push_back(is_json_ ? fmt::format("{}: \"{}\"", classad::json_quoted(job), cpus.to_string())
+                               : fmt::format("{} to {}{}", printable(job), cpus.to_string(),
+                                             crosses ? " with its memory" : ""));
+      if (crosses) crossed.push_back(classad::json_quoted(job));
     }
     if (is_json_) text_ += fmt::format(", \"moved\": {{{}}}", join(items, ", "));
+    if (is_json_ && !crossed.empty()) text_ += fmt::format(", \"crossed\": [{}]", join(crossed, ", "));
     if (!is_json_ && !items.empty()) text_ += "; moved " + join(items, ", ");
   }
 
@@ -100,6 +127,7 @@ class Planner {
   Result<> answer(const slots::PlanLine& line) {
     PlanAnswer answer(is_json_, line.job);
     TRY(line.starts ? start(line, answer) : stop(line, answer));
+    manager_.set_crossing_facts({.now = now_ += kSecondsPerPlanLine});
     if (settings_.lend_idle) {
       const CpuSet idle = manager_.idle_cpus();
       if (is_json_ || !idle.empty()) answer.add("lent", "; jobs may borrow {}", idle.to_string());
@@ -119,18 +147,18 @@ class Planner {
     return classad::evaluate(settings_.rebalance, &job).is_true();
   }
 
-  void add_moves(PlanAnswer& answer, const std::vector<slots::Move>& moves) const {
-    std::vector<std::pair<std::string_view, std::string>> by_job;
-    by_job.reserve(moves.size());
-    for (const slots::Move& move : moves) by_job.emplace_back(job_in_.at(move.slot), move.cpus.to_string());
-    answer.add_moves(by_job);
+  void add_moves(PlanAnswer& answer, std::vector<slots::Move> moves) const {
+    for (slots::Move& move : moves) move.slot = job_in_.at(move.slot);
+    answer.add_moves(moves);
   }
 
   Result<> start(const slots::PlanLine& line, PlanAnswer& answer) {
     std::string& slot = slot_of_[line.job];
     if (!slot.empty()) return fail("the job '{}' is already running", line.job);
     const Result<slots::Grant> grant =
-        manager_.take({.amounts = line.amounts, .movable = is_movable(line.amounts)});
+        manager_.take({.amounts = line.amounts,
+                       .movable = is_movable(line.amounts),
+                       .portable_mib = std::max<std::int64_t>(line.amounts.memory_mib, 1)});
     if (!grant) {
       answer.add("refused", " refused: {}", grant.error().message);
       return {};
@@ -164,6 +192,7 @@ class Planner {
   const config::CpuSettings& settings_;
   slots::SlotManager manager_;
   bool is_json_;
+  std::int64_t now_ = 0;
   std::unordered_map<std::string, std::string> slot_of_;  // empty unless the job is running
   std::unordered_map<std::string, std::string> job_in_;
 };
@@ -176,16 +205,11 @@ Result<> answer_plan_line(Planner& planner, std::string_view text, std::string& 
   return planner.answer(*line);
 }
 
-Result<int> run_plan(const PlanOptions& options, const node::NodeSource& source) {
-  const bool reads_file = options.file && *options.file != "-";
-  const std::string input_name = reads_file ? *options.file : "standard input";
-  const Fd file = reads_file ? TRY(open_at(AT_FDCWD, *options.file, O_RDONLY)) : Fd();
-  const node::Node node = TRY(node::load_node(source));
+Result<int> answer_plan_lines(const PlanOptions& options, const node::Node& node, PlanInput& input,
+                              const std::string& input_name) {
   Planner planner(node, options.json);
-  PlanInput input(reads_file ? file.get() : STDIN_FILENO);
-
   int status = kExitSuccess;
-  for (std::int64_t number = 1;; ++number) {
+  for (std::int64_t number = input.blank_lines() + 1;; ++number) {
     const std::optional<std::string> line = TRY(in_context(input_name, input.next_line()));
     if (!line) return status;
     if (line->find('\0') != std::string::npos)
@@ -205,20 +229,56 @@ Result<int> run_plan(const PlanOptions& options, const node::NodeSource& source)
   }
 }
 
+Result<int> report_history(const PlanOptions& options, const node::Node& node, const PlanInput& input,
+                           const std::string& input_name) {
+  const HistoryReport report = TRY(in_context(input_name, replay_history(node, input.fd(), input.start())));
+  if (options.svg) TRY(write_svg(*options.svg, history_svg(node, report)));
+  if (options.svg != "-")
+    TRY(write_all(STDOUT_FILENO, options.json ? history_json(report) : history_text(node, report)));
+  return kExitSuccess;
+}
+
+// "ClusterId = 12"
+bool starts_like_a_long_ad(std::string_view text) {
+  const std::vector<std::string> words = split(trim(text).substr(0, slots::kMaxPlanLineBytes), kWhitespace);
+  return words.size() > 2 && words[1] == "=" && classad::is_plain_name(words[0]) &&
+         !equals_nocase(words[0], "start") && !equals_nocase(words[0], "stop");
+}
+
+Result<int> run_plan(const PlanOptions& options, const node::NodeSource& source) {
+  if (options.json && options.svg == "-")
+    return usage_error(fail("--json and --svg - would both write to standard output"));
+  const bool reads_file = options.file && *options.file != "-";
+  const std::string input_name = reads_file ? *options.file : "standard input";
+  const Fd file = reads_file ? TRY(open_at(AT_FDCWD, *options.file, O_RDONLY)) : Fd();
+  const node::Node node = TRY(node::load_node(source));
+  PlanInput input(reads_file ? file.get() : STDIN_FILENO);
+
+  const char first = TRY(in_context(input_name, input.first_character()));
+  if (first == '[' || first == '{') return report_history(options, node, input, input_name);
+  if (starts_like_a_long_ad(input.start()))
+    return fail("{}: these are ads in the long form; give condor_history -json", input_name);
+  if (options.svg) return fail("{}: --svg needs the output of condor_history -json", input_name);
+  return answer_plan_lines(options, node, input, input_name);
+}
+
 }  // namespace
 
 Command plan_command() {
   auto options = std::make_shared<PlanOptions>();
   return {
       .name = "plan",
-      .summary = "Show where jobs would be placed, without running anything",
+      .summary = "Show where jobs would be placed, or replay a site's history, without running anything",
       .examples =
           "  printf 'start a 4\\nstart b 1 memory=2G\\nstop a\\n' | agent plan\n"
-          "  agent plan --json --topology 'pack:2 l3:2 core:8 pu:2' jobs.txt\n",
-      .arguments =
-          {{"--json", &options->json, "Answer each line with one JSON object"},
-           {"FILE", &options->file,
-            "Lines of 'start NAME CPUS [memory=SIZE] [gpus=N]' and 'stop NAME'; by default, standard input"}},
+          "  agent plan --json --topology 'pack:2 l3:2 core:8 pu:2' jobs.txt\n"
+          "  condor_history -json >week.json && agent plan week.json --svg week.svg -D SLOT_LAYOUT=numa\n",
+      .arguments = {{"--json", &options->json, "Answer each line, or a history, with one JSON object"},
+                    {"--svg", &options->svg, "Also draw a history to this file; - is standard output",
+                     "FILE"},
+                    {"FILE", &options->file,
+                     "Lines of 'start NAME CPUS [memory=SIZE] [gpus=N]' and 'stop NAME', or the output of "
+                     "condor_history -json; by default, standard input"}},
       .accepts_other_machine = true,
       .run = [options](const node::NodeSource& source) { return run_plan(*options, source); }};
 }

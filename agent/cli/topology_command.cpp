@@ -7,6 +7,7 @@
 #include "agent/cli/command.h"
 #include "agent/cli/cpu_map.h"
 #include "agent/cli/slot_summary.h"
+#include "agent/cli/svg_file.h"
 #include "agent/cli/text_table.h"
 #include "agent/daemon/control/control_client.h"
 #include "agent/local/running_jobs.h"
@@ -119,12 +120,6 @@ std::string topology_json(const CpuMap& map) {
   return object.dump(2, ' ', true, TopologyJson::error_handler_t::replace) + "\n";
 }
 
-Result<> write_svg(const std::string& path, const CpuMap& map) {
-  if (path == "-") return write_all(STDOUT_FILENO, draw_svg(map));
-  const Fd file = TRY(open_at(AT_FDCWD, path, O_WRONLY | O_CREAT | O_TRUNC, 0666));
-  return in_context(path, write_all(file.get(), draw_svg(map)));
-}
-
 Result<int> show_topology(const TopologyOptions& options, const node::NodeSource& source) {
   if (options.json && options.svg == "-")
     return usage_error(fail("--json and --svg - would both write to standard output"));
@@ -132,7 +127,7 @@ Result<int> show_topology(const TopologyOptions& options, const node::NodeSource
   node.machine.gpus = offered_gpus(node);
   const CpuMap map = {node.machine, TRY(jobs_on(node)),
                       node.machine.topology.cpus - node.layout->topology.cpus};
-  if (options.svg) TRY(write_svg(*options.svg, map));
+  if (options.svg) TRY(write_svg(*options.svg, draw_svg(map)));
   if (options.json) {
     TRY(write_all(STDOUT_FILENO, topology_json(map)));
   } else if (!options.svg) {

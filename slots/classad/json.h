@@ -13,5 +13,7 @@ namespace startd::classad {
 
 // Objects, or arrays of them, one after another from offset `from`. A failure starts with "line N: ".
 Result<std::vector<Ad>> parse_json_ads(std::string_view text, std::size_t from);
+// The value of one attribute.
+Result<Expr> parse_json_value(std::string_view text);
 
 }  // namespace startd::classad

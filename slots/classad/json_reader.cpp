@@ -33,6 +33,12 @@ class JsonReader {
     return ads;
   }
 
+  Result<Expr> sole_value() {
+    Expr expr = TRY(value(0));
+    if (!trim(rest_).empty()) return expected("the end");
+    return expr;
+  }
+
  private:
   void skip_blanks() {
     while (!rest_.empty() && is_space(rest_[0])) rest_.remove_prefix(1);
@@ -189,6 +195,8 @@ class JsonReader {
 };
 
 }  // namespace
+
+Result<Expr> parse_json_value(std::string_view text) { return JsonReader(text).sole_value(); }
 
 Result<std::vector<Ad>> parse_json_ads(std::string_view text, std::size_t from) {
   JsonReader reader(text.substr(from));

@@ -11,6 +11,7 @@ from tests.bench import (
     equal_guards,
     full_node,
     guard,
+    history,
     large_file,
     plot,
     steady_state,
@@ -29,6 +30,7 @@ BENCHMARKS = {
     "containers": containers,
     "commands": commands,
     "guard": guard,
+    "history": history,
 }
 
 

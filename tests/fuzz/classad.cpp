@@ -1,5 +1,7 @@
 // Parses the input as ads, as an expression and as a user map, then evaluates and prints what it got.
 #include "slots/classad/ad_text.h"
+#include "slots/classad/json.h"
+#include "slots/classad/json_scanner.h"
 #include "slots/classad/user_maps.h"
 #include "tests/fuzz/target.h"
 
@@ -38,9 +40,40 @@ void check_printing(const Ad& ad) {
   require(lines <= ad.size(), "no value poses as another attribute in the long form");
 }
 
+// The names and values that the scanner finds in pieces of this size, or its complaint.
+Result<std::vector<std::string>> scanned(std::string_view input, std::size_t piece) {
+  std::vector<std::string> found;
+  const auto note = [&](std::span<const classad::RawAttribute> raw) {
+    found.emplace_back();
+    for (const auto& [name, value] : raw) {
+      found.back().append(name).append(value);
+      (void)classad::parse_json_value(value);
+    }
+  };
+  classad::JsonScanner scanner;
+  std::string buffer;
+  do {
+    buffer += input.substr(0, piece);
+    input.remove_prefix(std::min(piece, input.size()));
+    buffer.erase(0, TRY(scanner.scan(buffer, input.empty(), note)));
+  } while (!input.empty());
+  return found;
+}
+
+void check_scanning(std::string_view input) {
+  const auto whole = scanned(input, input.size());
+  const auto in_pieces = scanned(input, 7);
+  require(whole ? in_pieces && *whole == *in_pieces
+                : !in_pieces && whole.error().message == in_pieces.error().message,
+          "the size of the pieces does not matter");
+  if (const auto ads = classad::parse_json_ads(input, 0))
+    require(whole && whole->size() == ads->size(), "the scanner finds the ads that the parser does");
+}
+
 }  // namespace
 
 void fuzz_classad(std::string_view input) {
+  check_scanning(input);
   classad::UserMaps maps;
   if (maps.add("m", input)) evaluate_and_print(must(classad::parse_expr(R"(userMap("m", Owner))")), {}, maps);
   for (const Syntax syntax : {Syntax::old_style, Syntax::new_style}) {

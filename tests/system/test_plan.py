@@ -1,6 +1,7 @@
 """`agent plan`: its input, its answers, and the knobs that steer it."""
 
 import json
+import random
 import subprocess
 
 import pytest
@@ -85,3 +86,35 @@ def test_a_name_cannot_break_the_output(agent):
     name = 'a"\\\x1b[2J{}'
     assert plan(agent, f"start {name} 1", *TWO_CORES)[0]["job"] == name
     assert "\x1b" not in agent("plan", *TWO_CORES, input=f"start {name} 1").stdout
+
+
+def one_job_on_each_node(option=""):
+    fillers = range(4)  # the first node's four cores come first
+    lines = [f"start {name} 1 {option}" for name in [*fillers, "b"]] + [
+        f"stop {name}" for name in fillers[1:]
+    ]
+    return "\n".join([*lines, "start wide 8", ""])
+
+
+@pytest.mark.parametrize("option, crosses", [("", True), ("memory=2G", True), ("memory=2049M", False)])
+def test_a_small_job_crosses_for_a_wide_one(agent, option, crosses):
+    wide = plan(agent, one_job_on_each_node(option), *TWO_NODES)[-1]
+    assert (wide["cpus"] in ("0-7", "8-15")) == crosses
+    assert wide.get("crossed") == (list(wide["moved"]) if crosses else None)
+
+
+def test_no_job_crosses_twice_within_five_lines(agent):
+    draw, running, lines = random.Random(1), {}, []
+    for job in range(1500):
+        size = draw.choice([1, 1, 1, 1, 2, 4, 4])
+        while sum(running.values()) + size > 15:
+            lines.append(f"stop {(ended := draw.choice(list(running)))}")
+            del running[ended]
+        running[job] = size
+        lines.append(f"start {job} {size}")
+    last, rests = {}, []
+    for line, answer in enumerate(plan(agent, "\n".join(lines), "--topology", "pack:4 numa:1 core:2 pu:2")):
+        for job in answer.get("crossed", []):
+            rests += [line - last[job]] if job in last else []
+            last[job] = line
+    assert 5 <= min(rests) < 10
