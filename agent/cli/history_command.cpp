@@ -61,7 +61,10 @@ Result<daemon::HistoryFilter> history_filter(const HistoryOptions& options) {
                                }};
 }
 
-TableRow history_row(const classad::Ad& job) {
+TableRow history_row(classad::Ad job) {
+  if (job.contains("NeverStarted")) {
+    for (const char* name : {"JobDuration", "CpuEfficiency", "MemoryUsage"}) job.erase(name);
+  }
   const auto seconds = job.real("JobDuration");
   const auto efficiency = job.real("CpuEfficiency");
   const char* warning = job.boolean("Oversubscribed").value_or(false) ? "!" : "";

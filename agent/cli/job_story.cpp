@@ -39,7 +39,7 @@ class StoryTeller {
     const std::string slot = before_at(text("Name"));
     if (!run_.contains("Outcome"))
       return fmt::format("{} is in {}, since {}.", who, slot, time_text(number("JobStart")));
-    if (!run_.contains("JobStartDate")) return fmt::format("{} came to {}, and never started.", who, slot);
+    if (run_.contains("NeverStarted")) return fmt::format("{} came to {}, and never started.", who, slot);
     return fmt::format("{} ran in {} for {}, from {}.", who, slot,
                        short_duration(run_.real("JobDuration").value_or(0)),
                        time_text(number("JobStartDate")));
@@ -61,7 +61,7 @@ class StoryTeller {
   }
 
   void tell_use() {
-    if (const auto mean = run_.real("CpusUsage")) {
+    if (const auto mean = run_.real("CpusUsage"); mean && !run_.contains("NeverStarted")) {
       const auto current = run_.real("CurrentCpusUsage");
       const bool is_crowded = run_.boolean("Oversubscribed") == true;
       add("Use", fmt::format("{:.2f} of {} in the mean{}{}", *mean, count_of(number("Cpus"), "CPU"),

@@ -7,6 +7,7 @@
 #include "agent/cli/text_table.h"
 #include "probes/base/text.h"
 #include "slots/ads/requirements.h"
+#include "slots/policy/deadline.h"
 
 namespace startd::cli {
 namespace {
@@ -73,9 +74,9 @@ class RemedyFinder {
     const std::int64_t left = deadline - std::time(nullptr);
     if (left <= 0) return "The drain's deadline has passed; 'agent resume' ends the drain.";
     return fmt::format(
-        "The node drains until {}. Submit it with an allowed_job_duration or allowed_execute_duration below "
-        "{} s.",
-        time_text(deadline), left);
+        "The node drains until {}. Submit it with an allowed_job_duration below {} s, or an "
+        "allowed_execute_duration below {} s.",
+        time_text(deadline), left, policy::longest_execute_duration(left));
   }
 
   std::string for_shortage(const std::string& resource) const {

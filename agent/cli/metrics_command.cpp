@@ -166,8 +166,9 @@ void add_policy_metrics(const daemon::DaemonStatus& status, Exposition& out) {
     out.add("cron_failing", "Whether a STARTD_CRON script's last run failed.", !script.problem.empty(),
             {{"script", script.script}});
     if (script.problem.empty()) continue;
-    out.add("cron_failure_info", "How it failed, and its last words.", 1,
-            {{"script", script.script}, {"problem", script.problem}, {"last_words", script.last_words}});
+    out.add(
+        "cron_failure_info", "How it failed, and its last words.", 1,
+        {{"script", script.script}, {"problem", script.steady_problem}, {"last_words", script.steady_words}});
   }
 }
 

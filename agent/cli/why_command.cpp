@@ -4,6 +4,7 @@
 // what anybody may ask it.
 #include <algorithm>
 #include <memory>
+#include <set>
 
 #include "agent/cli/ad_file.h"
 #include "agent/cli/command.h"
@@ -18,7 +19,8 @@
 #include "agent/root/keeper/service_account.h"
 #include "probes/base/log.h"
 #include "probes/host/privileges.h"
-#include "slots/settings/settings.h"
+#include "slots/config/names.h"
+#include "slots/settings/compile.h"
 #include "slots/settings/site_maps.h"
 
 namespace startd::cli {
@@ -39,6 +41,14 @@ Result<> give_up_root(const config::Settings& settings) {
   return root::become(root::find_service_account(settings).value_or({kNobody, kNobody}));
 }
 
+bool clients_must_be_secure(const config::Config& site) {
+  config::KnobReader reader(site);
+  return std::ranges::any_of(split("AUTHENTICATION ENCRYPTION INTEGRITY"), [&](const std::string& feature) {
+    const std::optional<config::Setting> setting = config::security_setting(reader, "CLIENT", feature);
+    return setting && config::matches_any("REQUIRED YES TRUE", setting->text);
+  });
+}
+
 Result<pool::JobSearch> ask_schedds(const config::Settings& settings, const pool::JobName& job) {
   if (settings.pool.collectors.empty() && !job.schedd.starts_with('<'))
     return pool::JobSearch{.problems = {"CONDOR_HOST is not set"}};
@@ -47,8 +57,9 @@ Result<pool::JobSearch> ask_schedds(const config::Settings& settings, const pool
   ChannelMessage files;
   root::attach_secrets(settings.security, files);
   const pool::PoolOptions options = daemon::pool_options(settings, privileges().uid);
+  const bool may_ask_in_clear = !clients_must_be_secure(*settings.config);
   TRY(give_up_root(settings));
-  pool::JobSearch search = pool::search_for_job(options, daemon::read_secrets(files), job);
+  pool::JobSearch search = pool::search_for_job(options, daemon::read_secrets(files), job, may_ask_in_clear);
   log::set_threshold(log::Level::info);
   return search;
 }
@@ -67,6 +78,27 @@ std::string state_in_queue(const classad::Ad& job) {
   }
 }
 
+std::vector<std::string> schedds_of(const std::vector<classad::Ad>& ads) {
+  std::set<std::string> names;
+  for (const classad::Ad& ad : ads) names.insert(schedd_of(ad));
+  return {names.begin(), names.end()};
+}
+
+Result<> require_one_schedd(const std::vector<classad::Ad>& ads, const std::string& id) {
+  const std::vector<std::string> schedds = schedds_of(ads);
+  if (schedds.size() <= 1) return {};
+  return fail("{} is the id of jobs of the schedds {}; choose with --schedd", id, join(schedds, ", "));
+}
+
+// Of a job that is not idle. `last_slot` is where it last ran on this node, if it has.
+const char* verdict_by_queue(const classad::Ad& job, const std::optional<std::string>& last_slot) {
+  const std::int64_t state = job.integer("JobStatus").value_or(1);
+  if (state == 5) return "held";
+  // The schedd hears of a job's end a moment after the node.
+  return last_slot && (state == 3 || state == 4 || job.string("RemoteHost") == last_slot) ? "ended"
+                                                                                          : "elsewhere";
+}
+
 class JobInquiry {
  public:
   JobInquiry(config::Settings settings, Result<daemon::DaemonStatus> status)
@@ -75,28 +107,37 @@ class JobInquiry {
         site_maps_(config::use_site_maps(*settings_.config)) {}
 
   Result<Explanation> of_id(const pool::JobName& name) && {
+    const std::string id = fmt::format("{}.{}", name.cluster, name.process);
     TRY(find_runs(name));
-    if (out_.verdict == "running") return std::move(out_);
+    // Only the schedd itself can tell which name goes with its address.
+    if (!present_.empty() && !name.schedd.starts_with('<')) {
+      TRY(require_one_schedd(present_, id));
+      choose_runs(present_.front());
+      return std::move(out_);
+    }
     const pool::JobSearch search = TRY(ask_schedds(settings_, name));
     for (const std::string& problem : search.problems) log::warning("cannot ask for the job: {}", problem);
-    if (search.jobs.size() == 1) return std::move(*this).match(search.jobs.front());
+    TRY(require_one_schedd(search.jobs, id));
+    if (!search.jobs.empty()) {
+      choose_runs(search.jobs.front());
+      return std::move(*this).match(search.jobs.front());
+    }
 
-    const std::string id = fmt::format("{}.{}", name.cluster, name.process);
-    std::vector<std::string> schedds;
-    schedds.reserve(search.jobs.size());
-    for (const classad::Ad& job : search.jobs) schedds.push_back(schedd_of(job));
-    if (!schedds.empty())
-      return fail("the schedds {} all have a job {}; choose with --schedd", join(schedds, ", "), id);
-    if (!out_.runs.empty()) return std::move(out_);
-    return fail("job {0} is not in this node's history, and {1}", id,
-                search.problems.empty()
-                    ? "in no schedd's queue"
-                    : fmt::format("was not found; try 'condor_q -long {} | agent why -'", id));
+    const std::string hint = fmt::format("try 'condor_q -long {} | agent why -'", id);
+    if (past_.empty()) {
+      return fail("job {} is not in this node's history, and {}", id,
+                  search.problems.empty() ? "in no schedd's queue" : "was not found; " + hint);
+    }
+    TRY(require_one_schedd(past_, id));
+    choose_runs(past_.back());
+    if (!search.problems.empty())
+      out_.lines.push_back(fmt::format("It may still be in its queue; {}.", hint));
+    return std::move(out_);
   }
 
   Result<Explanation> of_ad(const classad::Ad& job) && {
     if (const auto name = parse_job_name(job.string("GlobalJobId").value_or(""))) TRY(find_runs(*name));
-    if (out_.verdict == "running") return std::move(out_);
+    choose_runs(job);
     TRY(give_up_root(settings_));
     return std::move(*this).match(job);
   }
@@ -105,16 +146,31 @@ class JobInquiry {
   Result<> find_runs(const pool::JobName& name) {
     const auto is_it = [&](const classad::Ad& ad) { return is_of_job(ad, name); };
     const std::string word = fmt::format("\"{}.{}\"", name.cluster, name.process);
-    out_.runs = TRY(read_node_history(settings_, kMostRunsTold, {word, is_it}));
-    if (!out_.runs.empty()) out_.verdict = "ended";
+    past_ = TRY(read_node_history(settings_, SIZE_MAX, {word, is_it}));
     if (!status_) return {};
-    for (classad::Ad& run : out_.runs) add_message(run);
+    for (classad::Ad& run : past_) add_message(run);
     for (const classad::Ad& slot : status_->slots) {
-      if (!is_it(slot) || slot.string("JobStage") == "Over") continue;
-      out_.runs.push_back(story_attributes(slot));
-      out_.verdict = "running";
+      if (is_it(slot) && slot.string("JobStage") != "Over") present_.push_back(story_attributes(slot));
     }
     return {};
+  }
+
+  // Each schedd has ids of its own, and begins them anew when it loses its queue.
+  void choose_runs(const classad::Ad& job) {
+    std::vector<classad::Ad> of_other_schedds;
+    for (const auto& [runs, verdict] : {std::pair(&past_, "ended"), std::pair(&present_, "running")}) {
+      for (const classad::Ad& run : *runs) {
+        if (schedd_of(run) != schedd_of(job)) of_other_schedds.push_back(run);
+        if (run.string("GlobalJobId") != job.string("GlobalJobId")) continue;
+        out_.runs.push_back(run);
+        out_.verdict = verdict;
+      }
+    }
+    if (out_.runs.size() > kMostRunsTold) out_.runs.erase(out_.runs.begin(), out_.runs.end() - kMostRunsTold);
+    if (of_other_schedds.empty()) return;
+    out_.lines.push_back(
+        fmt::format("This is the job of {}. The node has had the same id from {}; see --schedd.",
+                    schedd_of(job), join(schedds_of(of_other_schedds), ", ")));
   }
 
   void add_message(classad::Ad& run) const {
@@ -126,9 +182,13 @@ class JobInquiry {
   }
 
   Explanation match(const classad::Ad& job) && {
+    if (out_.verdict == "running") return std::move(out_);
     if (std::string state = state_in_queue(job); !state.empty()) out_.lines.push_back(std::move(state));
     const std::int64_t in_queue = job.integer("JobStatus").value_or(1);
-    if (!out_.runs.empty() && in_queue != 1) return std::move(out_);
+    if (!out_.runs.empty() && in_queue != 1) {
+      out_.verdict = verdict_by_queue(job, out_.runs.back().string("Name"));
+      return std::move(out_);
+    }
     if (!status_) {
       out_.verdict = "down";
       out_.lines.push_back(fmt::format("No job runs here: {}.", status_.error().message));
@@ -139,13 +199,16 @@ class JobInquiry {
     const std::optional<config::Macro> start = settings_.config->find("START");
     explain_match(job::without_secrets(job), *status_,
                   start && start->origin.is_set() ? start->origin.describe() : "", out_);
-    if (in_queue != 1) out_.verdict = in_queue == 5 ? "held" : "elsewhere";
+    if (in_queue != 1) out_.verdict = verdict_by_queue(job, std::nullopt);
     return std::move(out_);
   }
 
   config::Settings settings_;
   Result<daemon::DaemonStatus> status_;
   Result<> site_maps_;
+  // The runs that have the id, of whichever job.
+  std::vector<classad::Ad> past_;
+  std::vector<classad::Ad> present_;
   Explanation out_;
 };
 

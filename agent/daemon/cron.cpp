@@ -23,6 +23,7 @@ using CronMode = config::CronJob::Mode;
 constexpr int kErrorLinesPerRun = 10;
 constexpr std::size_t kLongestErrorLine = 300;
 constexpr std::size_t kMostNamedAttributes = 256;
+constexpr std::size_t kMostKindsOfFailure = 16;
 
 Result<pid_t> spawn_script(const config::CronJob& job, int output, int errors) {
   Program script{.arguments = job.arguments,
@@ -71,12 +72,25 @@ class Cron::Script {
     if (job_.mode != CronMode::on_demand && (is_other || job_.reconfig_rerun)) timer_.restart({});
   }
 
-  CronReport report() const {
+  CronReport report() {
     const std::vector<std::string> lines = split(problem_.empty() ? "" : last_words_, "\n");
-    return {job_.name, {attributes_.begin(), attributes_.end()}, problem_, lines.empty() ? "" : lines.back()};
+    CronReport result{
+        job_.name, {attributes_.begin(), attributes_.end()}, problem_, lines.empty() ? "" : lines.back()};
+    if (!problem_.empty()) add_steady_texts(result);
+    return result;
   }
 
  private:
+  // Words that differ only in digits, such as a time or a pid, count as the first of their kind.
+  void add_steady_texts(CronReport& failure) {
+    std::pair kind(failure.problem, failure.last_words);
+    std::erase_if(kind.second, [](char c) { return c >= '0' && c <= '9'; });
+    if (first_words_.size() < kMostKindsOfFailure) first_words_.emplace(kind, failure.last_words);
+    const auto known = first_words_.find(kind);
+    failure.steady_problem = known != first_words_.end() ? failure.problem : "it fails in many ways";
+    failure.steady_words = known != first_words_.end() ? known->second : "see 'agent status'";
+  }
+
   std::chrono::seconds period() const {
     return std::chrono::seconds(std::max<config::Seconds>(job_.period, 1));
   }
@@ -202,6 +216,7 @@ class Cron::Script {
   std::string problem_of_run_;
   std::string last_words_;  // the end of its standard error
   std::string words_of_run_;
+  std::map<std::pair<std::string, std::string>, std::string> first_words_;  // by kind of failure
   loop::Timer timer_;
   loop::IoWatch reading_;
   loop::IoWatch reading_errors_;

@@ -45,7 +45,7 @@ void JobStatistics::note_end(const classad::Ad& entry, const classad::Ad& slot,
                              const policy::Moment& moment) {
   last_end = moment.wall;
   // Not a job of `agent run`, nor one that never ran.
-  if (!entry.contains("GlobalJobId") || !entry.contains("JobStartDate")) return;
+  if (!entry.contains("GlobalJobId") || entry.contains("NeverStarted")) return;
   const double ran = entry.real("JobDuration").value_or(0);
   const policy::Seconds busy = moment.wall - slot.integer("JobStart").value_or(moment.wall);
   duration.add(ran, moment.uptime);

@@ -14,6 +14,20 @@ constexpr std::size_t kMostSlowedOwners = 256;
 constexpr policy::Seconds kLongestOwnerPause = 300;
 constexpr policy::Seconds kQuietToForget = 3 * kLongestOwnerPause;
 
+// It could not send the input or store the output, which it would fail to do for every node.
+bool is_of_access_point(const Ending& ending) {
+  constexpr int kHeldForLargeInput = 32;
+  switch (ending.codes ? ending.codes->code : 0) {
+    case hold_code::kUnableToOpenInputStream:
+    case hold_code::kUnableToOpenOutputStream:
+    case kHeldForLargeInput:
+    case hold_code::kOutputTooLarge: return true;
+    case hold_code::kSenderFailed: return ending.cause == "input transfer";
+    case hold_code::kReceiverFailed: return ending.cause == "output transfer";
+    default: return false;
+  }
+}
+
 }  // namespace
 
 bool BlackHole::could_cause(const Ending& ending) {
@@ -21,7 +35,7 @@ bool BlackHole::could_cause(const Ending& ending) {
   constexpr std::array<std::string_view, 8> kOfOthers = {
       "memory limit", "disk limit",        "process limit", "too many threads",
       "site policy",  "missed start time", "no account",    "lost contact"};
-  return std::ranges::count(kOfOthers, ending.cause) == 0;
+  return std::ranges::count(kOfOthers, ending.cause) == 0 && !is_of_access_point(ending);
 }
 
 void BlackHole::note_failure(const std::string& owner, policy::Seconds now) {

@@ -15,8 +15,9 @@ constexpr std::size_t kMostScheddsSearched = 200;
 
 class JobSearcher {
  public:
-  JobSearcher(const PoolOptions& options, const Credentials& credentials)
-      : context_{.loop = loop_, .options = options, .keyring = make_keyring(credentials, options.security)} {}
+  JobSearcher(const PoolOptions& options, const Credentials& credentials, bool may_ask_in_clear)
+      : context_{.loop = loop_, .options = options, .keyring = make_keyring(credentials, options.security)},
+        may_ask_in_clear_(may_ask_in_clear) {}
 
   JobSearch run(const JobName& job) && {
     if (job.schedd.starts_with('<')) {
@@ -101,8 +102,9 @@ class JobSearcher {
         context_, question->address, question->command, std::move(methods),
         [question, encoding] { return wire::MessageWriter(encoding).ad(question->query); },
         [this, question, refusal](Result<wire::MessageReader> answer) {
-          if (!answer && !refusal) return call(question, answer.error());
-          if (const Result<> read = answer ? question->read(*answer) : *refusal; !read)
+          if (!answer && !refusal && may_ask_in_clear_) return call(question, answer.error());
+          if (const Result<> read = answer ? question->read(*answer) : refusal.value_or(answer.error());
+              !read)
             found_.problems.push_back(fmt::format("{}: {}", question->peer, read.error().message));
           questions_.erase(question);
         });
@@ -117,6 +119,7 @@ class JobSearcher {
 
   loop::EventLoop loop_;
   LinkContext context_;
+  bool may_ask_in_clear_;
   std::map<std::string, std::string> schedds_;  // their addresses, by name
   std::list<Question> questions_;
   JobSearch found_;
@@ -124,8 +127,9 @@ class JobSearcher {
 
 }  // namespace
 
-JobSearch search_for_job(const PoolOptions& options, const Credentials& credentials, const JobName& job) {
-  return JobSearcher(options, credentials).run(job);
+JobSearch search_for_job(const PoolOptions& options, const Credentials& credentials, const JobName& job,
+                         bool may_ask_in_clear) {
+  return JobSearcher(options, credentials, may_ask_in_clear).run(job);
 }
 
 }  // namespace startd::pool

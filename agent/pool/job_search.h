@@ -21,7 +21,8 @@ struct JobSearch {
   std::vector<std::string> problems;
 };
 
-// Where the credentials are missing or do not serve for READ, it asks without a name, which most pools allow.
-JobSearch search_for_job(const PoolOptions& options, const Credentials& credentials, const JobName& job);
+// With `may_ask_in_clear`, a query that fails with the credentials is repeated without a name or a cipher.
+JobSearch search_for_job(const PoolOptions& options, const Credentials& credentials, const JobName& job,
+                         bool may_ask_in_clear);
 
 }  // namespace startd::pool

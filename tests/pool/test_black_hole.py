@@ -45,3 +45,27 @@ def test_one_owners_failures_change_nothing(pool):
     pool.wait_for_all(pool.submit_many(15, script="false"))
     wait_until(lambda: metrics(node)['job_failures_total{cause="exit code"}'] == 16, "the count")
     assert "black hole" not in node.log_text()
+
+
+def test_a_paused_owner_evicts_nobody(pool):
+    node = pool.start_agent(NUM_CPUS=2, NUM_SLOTS_TYPE_1=2, SLOT_TYPE_1="cpus=1", RANK="TARGET.Vip =?= true")
+    healthy = pool.submit(script="sleep 600", requirements="TARGET.SlotID == 1")
+    healthy.wait_for("Execute")
+    for user, count in (("colleague", 2), ("submitter", 3)):
+        pool.wait_for_all(pool.submit_many(count, script="false", user=user))
+    node.wait_for_log("the node may be a black hole")
+    pool.submit("My.Vip = true", script="true", user="colleague", requirements="TARGET.SlotID == 1")
+    node.wait_for_log("its owner is paused")
+    assert not healthy.events("JobEvicted")
+
+
+def test_an_access_points_faults_change_nothing(pool):
+    node = pool.start_agent(NUM_CPUS=2)
+    for user, fault in (
+        ("colleague", {"transfer_input_files": "missing"}),
+        ("submitter", {"transfer_output_remaps": '"out = /proc/missing/out"'}),
+    ):
+        pool.wait_for_all(pool.submit_many(3, script="touch out", user=user, **fault))
+    holds = lambda: [metrics(node)[f'job_holds_total{{cause="{way}put transfer"}}'] for way in ("in", "out")]  # noqa: E731
+    wait_until(lambda: holds() == [3, 3], "the counts")
+    assert "black hole" not in node.log_text()

@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 
+from tests.pool import faults
 from tests.pool.test_policy import administer, local_tools, wait_for_slot
 from tests.pool.test_why import ended, remedies, why
 from tests.support import wait_until
@@ -46,6 +47,31 @@ def test_a_drain_with_a_deadline_takes_what_fits_and_evicts_the_rest(pool):
     ] * 2
     assert ended(node, stubborn)["ExitSignal"] == signal.SIGKILL
     wait_for_slot(node, "Drained", "Idle")
+
+
+def test_a_deadline_holds_again_when_the_clock_is_set_back(pool):
+    clock = faults.Clock(pool.folder)
+    node = pool.add_agent()
+    node.env |= clock.env
+    # The pool keeps the true time, by which the deadline is still ahead.
+    clock.step_to(3600)
+    node.serve()
+    node("drain", "--until", "+2s")
+    wait_for_slot(node, "Drained", "Idle")
+    clock.step_to(0)
+    job = pool.submit(script="sleep 600", allowed_job_duration=1000)
+    job.wait_for("Execute")
+    clock.step_to(3600)
+    assert ended(node, job)["Cause"] == "drain"
+
+
+def test_a_drain_that_replaces_condor_defrags_does_not_pass_for_it(pool):
+    node = pool.start_agent()
+    for reason, kept in (("Defrag cm", "by command"), ("fans", "fans")):
+        pool.tool("condor_drain", "-reason", reason, f"slot1@{node.name}@localhost")
+        node("drain", "--peaceful")
+        assert json.loads(node("status", "--json").stdout)[0]["DrainReason"] == kept
+        node("resume")
 
 
 def test_a_peaceful_drain_evicts_nothing_and_lasts(pool):

@@ -87,6 +87,16 @@ def test_a_schedd_that_wants_a_name_is_shown_the_nodes_token(pool):
         pool.tool("condor_reconfig", "-schedd")
 
 
+def test_why_asks_in_the_clear_only_where_the_site_allows_it(pool):
+    node = pool.start_agent(START=False)
+    job = pool.submit(script="true")
+    for knob in ("SEC_CLIENT_AUTHENTICATION", "SEC_DEFAULT_ENCRYPTION", "SEC_DEFAULT_INTEGRITY"):
+        strict = (job.id, "-D", f"{knob}=required", "-D", "SEC_CLIENT_AUTHENTICATION_METHODS=IDTOKENS")
+        assert f"condor_q -long {job.id} | agent why -" in node("why", *strict, status=1, **SUBMITTER).stderr
+        assert why(node, *strict)["Verdict"] == "refused"
+    assert why(node, *strict, "-D", "SEC_CLIENT_INTEGRITY=optional", **SUBMITTER)["Verdict"] == "refused"
+
+
 def test_a_jobs_story_and_its_cause(pool):
     node = pool.start_agent(NUM_CPUS=8, **local_tools(pool))
     good = pool.submit(script="cat data", files={"data": "x" * 5000}, transfer_input_files="data")
@@ -148,7 +158,12 @@ def test_only_root_is_told_what_may_quote_a_job(pool):
     job = pool.submit(executable="/missing", transfer_executable=False, arguments="--password=hush")
     good = pool.submit(script="cat data", files={"data": "x" * 5000}, transfer_input_files="data")
     job.wait()
-    ended(node, job), ended(node, good)
+    unstarted, ran = ended(node, job), ended(node, good)
+    # Programs written for release 0.1.0 read these from every entry.
+    assert ran.keys() - unstarted.keys() <= {"DiskUsage", "ScratchDirFileCount", "InputBytes", "OutputBytes"}
+    assert (unstarted["NeverStarted"], unstarted["ExitCode"], unstarted["JobDuration"]) == (True, -1, 0)
+    assert "never started" in node("why", job.id).stdout
+    assert why(node, job.id)["Verdict"] == "held"
     assert "hush" in why(node, job.id)["Runs"][0]["Message"]
     assert "hush" not in json.dumps(why(node, job.id, **SUBMITTER)["Runs"])
     assert f"{job.id} of submitter held: cannot start" in node("status", **SUBMITTER).stdout

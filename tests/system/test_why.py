@@ -40,12 +40,58 @@ def test_every_view_shows_a_false_start_and_a_failing_script(runner):
         text = runner("metrics").stdout
         assert "startd_agent_start_false 1\n" in text
         assert re.search(r'cron_failure_info\{script="check",.*last_words="no mount', text, re.I)
-        assert "no mount" not in runner("status", user=4242, group=4242, extra_groups=[]).stdout
+        for command in ("status", "doctor", "metrics"):
+            assert "no mount" in runner(command, status=None, user=4242, group=4242, extra_groups=[]).stdout
         assert "no mount" in runner("doctor", "--json", status=None).stdout
 
         mended.touch()
         wait_until(lambda: "fails" not in runner("status").stdout, "the script to pass")
         assert "START is false" not in runner("status").stdout
+
+
+def test_a_scripts_changing_words_make_few_series(runner):
+    skip_unless_usable("nobody")
+    words = runner.folder / "words"
+    words.write_text("none\n")
+    script = runner.folder / "check"
+    script.write_text(f"#!/bin/sh\ncat {words} >&2; exit 3\n")
+    script.chmod(0o755)
+    knobs = f"STARTD_CRON_JOBLIST = check\nSTARTD_CRON_CHECK_EXECUTABLE = {script}\n"
+
+    def label_for(text):
+        words.write_text(text + "\n")
+        wait_until(
+            lambda: text in runner("status", env={"COLUMNS": "200"}).stdout, "the script", interval=0.2
+        )
+        return re.search(r'last_words="(.*)"', runner("metrics").stdout)[1]
+
+    with serving(runner, knobs + "STARTD_CRON_CHECK_PERIOD = 1\n"):
+        assert {label_for(f"pid {pid}: no mount") for pid in (77, 1234)} == {"pid 77: no mount"}
+        labels = [label_for(f"cannot write tmp.{letter}") for letter in "abcdefghijklmnopq"]
+        assert labels[0] == "cannot write tmp.a" and labels[-2:] == ["see 'agent status'"] * 2
+
+
+def test_why_keeps_the_jobs_of_schedds_apart_and_goes_by_the_queue(runner):
+    def why(*args, **options):
+        answer = json.loads(runner("why", "--json", *args, **options).stdout)
+        return answer["Verdict"], [run["GlobalJobId"] for run in answer["Runs"]]
+
+    with serving(runner):
+        run = {"JobId": "7.0", "Name": "slot1_1@here", "Outcome": "evicted", "Cause": "drain"}
+        lines = [json.dumps(run | {"GlobalJobId": each}) for each in ("a#7.0#1", "b#7.0#2", "a#7.0#3")]
+        (runner.folder / "spool/agent-history").write_text(
+            "\n".join(["# startd-agent history 1", *lines, ""])
+        )
+        assert "schedds a, b; choose with --schedd" in runner("why", "7.0", status=1).stderr
+        assert why("7.0", "--schedd", "a") == ("ended", ["a#7.0#3"])
+        for state, host, verdict in (
+            (5, "", "held"),
+            (2, "slot1_1@there", "elsewhere"),
+            (2, "slot1_1@here", "ended"),
+            (4, "", "ended"),
+        ):
+            ad = f'GlobalJobId = "b#7.0#2"\nJobStatus = {state}\nRemoteHost = "{host}"\n'
+            assert why("-", input=ad) == (verdict, ["b#7.0#2"])
 
 
 @pytest.mark.parametrize(
@@ -86,8 +132,9 @@ def test_orders_say_what_they_did(runner):
         assert runner("resume").stdout == "The drain is ended.\n"
         assert "no drain" in json.loads(runner("resume", "--json").stdout)["Done"]
         assert "in force" in runner("reconfig").stdout
-        runner("drain", "--until", "+2s")
+        assert "deadline has passed" in runner("drain", "--until", "+2s", "--resume-on-completion").stdout
         wait_until(lambda: re.search("evicted +drain", runner("history").stdout), "the job's end")
+        wait_until(lambda: "DRAINING" not in runner("status").stdout, "the node to resume")
 
 
 def test_a_damaged_order_keeps_the_node_drained(runner):

@@ -96,6 +96,10 @@ Result<> ClaimTable::consider(Applicant& applicant) {
   Slot* slot = table_.find(applicant.slot);
   if (slot == nullptr) return fail("the slot is gone");
   if (!table_.status().is_open()) return fail("the node takes no jobs now");
+  // A claimed slot's Requirements do not say so, and its job would be evicted for nothing.
+  const std::string user = applicant.request.job.string("User").value_or("");
+  if (std::ranges::count(table_.status().paused_users, user) > 0)
+    return fail("its owner is paused, since the node may be a black hole");
   if (slot->tenant) return challenge(*slot, applicant);
   if (!table_.manager().spec_of(slot->name)->partitionable) {
     TRY(rank_of(*slot, applicant.request.job));

@@ -30,6 +30,19 @@ void add_ending(classad::Ad& entry, const job::Ending& ending, const std::string
   entry.set("HoldReasonSubCode", ending.codes->subcode);
 }
 
+// Programs that read the history count on these in every entry.
+classad::Ad figures_of_no_run() {
+  guard::JobStatus nothing;
+  nothing.phase = guard::Phase::exited;
+  classad::Ad ad = shadow_update(nothing);
+  ad.set("NeverStarted", true);
+  ad.set("ExitCode", -1);
+  ad.set("CpuEfficiency", 0.0);
+  const policy::Seconds time = now().wall;
+  for (const char* name : {"JobStartDate", "CompletionDate"}) ad.set(name, time);
+  return ad;
+}
+
 }  // namespace
 
 std::string job_id_of(const classad::Ad& job) {
@@ -95,7 +108,7 @@ classad::Ad present_use(const guard::JobStatus& status) {
 
 classad::Ad history_entry(const Slot& slot, const classad::Ad& slot_ad, const guard::JobStatus* status,
                           const classad::Ad& job, const job::Ending& ending) {
-  classad::Ad entry = status != nullptr ? shadow_update(*status) : classad::Ad();
+  classad::Ad entry = status != nullptr ? shadow_update(*status) : figures_of_no_run();
   for (const char* name : {"JobState", "JobPid", "NumPids", "ImageSize"}) entry.erase(name);
   for (const char* name :
        {"Name", "JobId", "GlobalJobId", "RemoteUser", "Cpus", "Memory", "AssignedCpuList", "AssignedGPUs"}) {
@@ -106,10 +119,7 @@ classad::Ad history_entry(const Slot& slot, const classad::Ad& slot_ad, const gu
   if (const auto submitted = job.integer("QDate")) entry.set("QDate", *submitted);
   add_ending(entry, ending, slot.ordered_by);
   slot.cpu_story.describe(entry);
-  if (status == nullptr) {
-    entry.set("CompletionDate", now().wall);
-    return entry;
-  }
+  if (status == nullptr) return entry;
   entry.set("JobStartDate", static_cast<std::int64_t>(status->start_time));
   entry.set("CompletionDate", static_cast<std::int64_t>(status->start_time + status->usage.wall_seconds));
   if (const double cpus = slot_ad.real("Cpus").value_or(0); cpus > 0) {

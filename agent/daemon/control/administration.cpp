@@ -98,7 +98,9 @@ Result<std::string> Administration::drain(const pool::DrainRequest& request) {
       return fail("the drain's check expression is not true of {}", name);
   }
   const bool graceful = request.speed == pool::DrainRequest::Speed::graceful;
-  const std::string usual_reason = status.drain ? status.drain->reason : "by command";
+  // condor_defrag knows its own drains by their reason, and cancels them.
+  const bool keeps_reason = status.drain && !status.drain->reason.starts_with("Defrag ");
+  const std::string usual_reason = keeps_reason ? status.drain->reason : "by command";
   status.last_drain_start = std::max(now().wall, status.last_drain_start + 1);
   status.drain = {.id = std::to_string(status.last_drain_start),
                   .reason = request.reason.empty() ? usual_reason : request.reason,
@@ -110,6 +112,7 @@ Result<std::string> Administration::drain(const pool::DrainRequest& request) {
   if (graceful && !request.until && !request.peaceful)
     status.drain->start =
         request.start ? request.start : services_.node.settings.timing.default_draining_start;
+  is_past_deadline_ = false;
   log::info("draining for {}: {}", request.requester, status.drain->reason);
   store_orders();
   note_requester(request.requester);
@@ -127,14 +130,18 @@ void Administration::keep_deadline() {
   const std::optional<ActiveDrain>& drain = table_.status().drain;
   if (!drain || !drain->until) return;
   const policy::Seconds left = *drain->until - now().wall;
-  policy::Seconds sleep = std::min(left, kLongestDeadlineSleep);
+  // Often near the deadline, for the jobs that come meanwhile. After it too: the clock may be set back.
+  policy::Seconds sleep = std::clamp<policy::Seconds>(std::abs(left) / 10, 1, kLongestDeadlineSleep);
   const policy::Eviction why{"the node is draining, and its deadline has come", policy::Cause::drain};
   for (auto& [name, slot] : table_.slots()) {
     if (!slot.tenant || drain->peaceful) continue;
+    const guard::JobStatus* program = slot.tenant->job_status();
+    const auto started_at =
+        program != nullptr ? std::optional(static_cast<policy::Seconds>(program->start_time)) : std::nullopt;
     const policy::Seconds notice =
         slot.state.state() == policy::State::preempting
             ? policy::kDeadlineMargin
-            : policy::notice_before_deadline(slot.state, table_.situation(slot), *drain->until,
+            : policy::notice_before_deadline(slot.state, table_.situation(slot), started_at, *drain->until,
                                              *drain->until - drain->started_at);
     if (left > notice) {
       sleep = std::min(sleep, left - notice);
@@ -143,9 +150,7 @@ void Administration::keep_deadline() {
     slot.ordered_by = drain->requester;
     evict(slot, left <= policy::kDeadlineMargin, why);
   }
-  if (left <= 0) return table_.touch_all(Change::urgent);
-  // For the jobs that are leaving, and those that come meanwhile.
-  sleep = std::clamp<policy::Seconds>(left - policy::kDeadlineMargin, 1, sleep);
+  if (std::exchange(is_past_deadline_, left <= 0) != (left <= 0)) table_.touch_all(Change::urgent);
   const auto into_second = std::chrono::system_clock::now().time_since_epoch() % std::chrono::seconds(1);
   deadline_.restart(std::chrono::ceil<loop::Duration>(std::chrono::seconds(sleep) - into_second));
 }

@@ -62,6 +62,7 @@ class Administration {
   Actions actions_;
   bool exits_when_empty_ = false;
   bool is_off_ = false;
+  bool is_past_deadline_ = false;
   std::string orders_path_;
   std::optional<SwitchOff> lasting_off_;
   std::string storage_problem_;

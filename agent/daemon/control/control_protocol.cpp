@@ -54,6 +54,8 @@ constexpr auto kDaemonStatusFields = [](auto& status, auto& field) {
     part("attribute", script.attributes);
     part("problem", script.problem);
     part("last_words", script.last_words);
+    part("steady_problem", script.steady_problem);
+    part("steady_words", script.steady_words);
   });
   field("awaits_scripts", status.awaits_scripts);
   field.nested("ends", status.ends, [](auto& ends, auto& part) {

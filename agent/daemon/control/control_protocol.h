@@ -28,6 +28,9 @@ struct CronReport {
   std::vector<std::string> attributes;  // that it has printed
   std::string problem;                  // empty unless it is failing
   std::string last_words;
+  // The same two for metrics, where each new text makes a new series: they take few values.
+  std::string steady_problem;
+  std::string steady_words;
 };
 
 struct EndCount {

@@ -164,9 +164,6 @@ DaemonStatus ControlServer::status_for(const PeerCredentials& peer) {
                             link.peer, link.state == pool::LinkStatus::State::connected, link.message});
   }
   table_.status().tally.report(status, is_administrator(peer));
-  for (CronReport& script : status.scripts) {
-    if (!is_administrator(peer)) script.last_words.clear();
-  }
   return status;
 }
 
@@ -184,10 +181,12 @@ Result<OrderReport> ControlServer::drain(const Fields& request, const std::strin
   order.replaces = order.speed != Speed::graceful || order.until || order.peaceful;
   const bool was_draining = table_.status().drain.has_value();
   TRY(administration_.drain(order));
-  return OrderReport{fmt::format("{}. {}", was_draining ? "The drain is changed" : "The node is draining",
-                                 order.then == After::resume ? "It takes jobs again once it is empty."
-                                                             : "That lasts until 'agent resume'."),
-                     administration_.storage_problem(), administration_.awaited_jobs()};
+  const char* end = order.then != After::resume ? "That lasts until 'agent resume'."
+                    : order.until ? "It takes every job again once the deadline has passed and it is empty."
+                                  : "It takes jobs again once it is empty.";
+  return OrderReport{
+      fmt::format("{}. {}", was_draining ? "The drain is changed" : "The node is draining", end),
+      administration_.storage_problem(), administration_.awaited_jobs()};
 }
 
 Result<OrderReport> ControlServer::resume(const std::string& requester) {

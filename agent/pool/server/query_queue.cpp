@@ -33,6 +33,13 @@ Result<> QueryQueue::add(std::weak_ptr<Exchange> exchange, Step step, int weight
   return {};
 }
 
+bool QueryQueue::admit_long_answer(std::weak_ptr<Exchange> exchange) {
+  std::erase_if(long_answers_, [](const std::weak_ptr<Exchange>& other) { return other.expired(); });
+  if (long_answers_.size() >= kMaxLongAnswers) return false;
+  long_answers_.push_back(std::move(exchange));
+  return true;
+}
+
 void QueryQueue::forget_abandoned() {
   std::erase_if(queries_, [](const Query& query) { return query.exchange.expired(); });
 }

@@ -7,6 +7,7 @@
 #include <deque>
 #include <functional>
 #include <memory>
+#include <vector>
 
 #include "agent/loop/event_loop.h"
 #include "agent/pool/wire/message.h"
@@ -21,6 +22,7 @@ class QueryQueue {
   using Step = std::function<Result<bool>(wire::MessageWriter& answer)>;
 
   static constexpr std::size_t kMaxWaiting = 256;
+  static constexpr std::size_t kMaxLongAnswers = 4;
 
   // `allowance` is the CPU time of one query.
   QueryQueue(loop::EventLoop& loop, std::chrono::milliseconds allowance);
@@ -29,6 +31,8 @@ class QueryQueue {
 
   // Later finishes or refuses the exchange, unless that has ended. It gets `weight` times the allowance.
   Result<> add(std::weak_ptr<Exchange> exchange, Step step, int weight = 1);
+  // For an answer of megabytes, which counts until the peer has taken it. False if there are too many.
+  bool admit_long_answer(std::weak_ptr<Exchange> exchange);
 
  private:
   struct Query {
@@ -46,6 +50,7 @@ class QueryQueue {
 
   std::chrono::milliseconds allowance_;
   std::deque<Query> queries_;
+  std::vector<std::weak_ptr<Exchange>> long_answers_;
   loop::Timer next_turn_;
 };
 

@@ -116,6 +116,12 @@ QueryQueue::Step history_file_query(std::weak_ptr<Exchange> exchange, PastJobs j
 }  // namespace
 
 Result<> serve_history(CommandCall& call) {
+  if (!call.queries.admit_long_answer(call.exchange)) {
+    end_history(
+        call.answer, 0,
+        fail("the node is answering {} other history queries; try again", QueryQueue::kMaxLongAnswers));
+    return {};
+  }
   return call.queries.add(std::move(call.exchange), HistoryQuery(call), kHistoryQueryWeight);
 }
 

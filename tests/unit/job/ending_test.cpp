@@ -42,6 +42,19 @@ TEST_CASE("an exit is judged by the job's own code for success") {
   CHECK(ending_of(life, {.status = &status, .given_up = "the lease is over"}).cause == "lost contact");
 }
 
+TEST_CASE("what fails at the access point does not count against the node") {
+  const auto counts = [](int code, bool was_started) {
+    Life life{.was_started = was_started};
+    life.fate.failure = {code, ENOSPC, "why"};
+    return BlackHole::could_cause(ending_of(life, {}));
+  };
+  CHECK_FALSE(counts(hold_code::kSenderFailed, false));
+  CHECK_FALSE(counts(hold_code::kReceiverFailed, true));
+  CHECK_FALSE(counts(hold_code::kUnableToOpenOutputStream, false));
+  CHECK(counts(hold_code::kReceiverFailed, false));
+  CHECK(counts(hold_code::kSenderFailed, true));
+}
+
 TEST_CASE("a black hole takes several owners, one after another") {
   BlackHole hole;
   fail_quickly(hole, std::string(1000, 'a') + "b");

@@ -310,7 +310,39 @@ TEST_CASE("a job is warned of a deadline, unless it says that it will have ended
   }));
   SimulatedSlot slot("");
   slot.start_job(job);
-  CHECK(notice_before_deadline(slot.state, slot.situation(), slot.clock.wall + length, length) == notice);
+  CHECK(notice_before_deadline(slot.state, slot.situation(), slot.clock.wall, slot.clock.wall + length,
+                               length) == notice);
+}
+
+TEST_CASE("allowed_execute_duration counts from the program's start") {
+  SimulatedSlot slot("");
+  const Seconds deadline = slot.clock.wall + 4000;
+  const auto notice = [&](std::optional<Seconds> started_at) {
+    return notice_before_deadline(slot.state, slot.situation(), started_at, deadline, 86400);
+  };
+  slot.start_job("AllowedExecuteDuration = 3000");
+  slot.after(1500);
+  CHECK(notice(std::nullopt) == 601);
+  CHECK(notice(slot.clock.wall - 100) == 601);
+  CHECK(notice(slot.clock.wall - 1000) == 1);
+  slot.job.set("AllowedExecuteDuration", 60);
+  CHECK(notice(std::nullopt) == 60);
+}
+
+TEST_CASE("a drain admits an allowed_execute_duration only with time for the input") {
+  const auto [job, left, fits] = GENERATE(table<std::string, Seconds, bool>({
+      {"AllowedExecuteDuration = 950", 1000, false},
+      {"AllowedExecuteDuration = 850", 1000, true},
+      {"AllowedExecuteDuration = 99500", 100'000, false},
+      {"AllowedExecuteDuration = 99300", 100'000, true},
+      {"AllowedExecuteDuration = 10\nDeferralTime = 1", 1000, false},
+      {"AllowedJobDuration = 950", 1000, true},
+      {"AllowedJobDuration = 1000", 1000, false},
+  }));
+  classad::Ad slot;
+  REQUIRE(slot.set_parsed("DrainDeadline", fmt::format("time() + {}", left)));
+  const classad::Ad ad = test::must(classad::parse_ad(job));
+  CHECK(classad::evaluate(ends_before_deadline(), &slot, &ad).is_true() == fits);
 }
 
 }  // namespace startd::policy

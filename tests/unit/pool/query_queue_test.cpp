@@ -49,6 +49,30 @@ TEST_CASE("a query past its time is refused") {
   CHECK(mentions(rig.log_lines.back(), "takes over 10 ms"));
 }
 
+TEST_CASE("only a few history queries are answered at once") {
+  struct EndlessHistory : Rig {
+    Result<PastJobs> past_jobs(bool) override {
+      ++opened;
+      return PastJobs([]() -> Result<std::optional<classad::Ad>> { return std::optional(classad::Ad()); });
+    }
+    std::size_t opened = 0;
+  } rig;
+  rig.options.limits.query_time = std::chrono::hours(1);
+  rig.start();
+  const auto ask = [&] {
+    auto line = must(rig.call_with_token(429, token_for("user@pool")));
+    line->send(MessageWriter().ad(ad_of("Requirements = true")));
+    return line;
+  };
+  std::vector<std::unique_ptr<Line>> peers(QueryQueue::kMaxLongAnswers);
+  for (auto& peer : peers) peer = ask();
+  rig.await([&] { return rig.opened == peers.size(); });
+  CHECK(mentions(must(ask()->receive().ad()).string("ErrorString").value_or(""), "try again"));
+  peers.front().reset();
+  peers.front() = ask();
+  rig.await([&] { return rig.opened > peers.size(); });
+}
+
 TEST_CASE("only so many queries wait, and one whose peer has gone makes room") {
   loop::EventLoop loop;
   QueryQueue desk(loop, std::chrono::seconds(1));
