@@ -45,6 +45,7 @@ void GuardedJob::take_driver_report(ChannelMessage& report) {
   contained_->driver = std::exchange(starting_, std::nullopt);
   contained_->pid = static_cast<pid_t>(fields.integer("started").value_or(0));
   if (!report.fds.empty()) contained_->process = std::move(report.fds.front());
+  contained_->no_logins = fields.text("no_logins");
   status_.phase = Phase::running;
   status_.runtime_version = fields.text("version");
   const std::vector<std::string> ports = fields.list("port");
@@ -56,6 +57,7 @@ void GuardedJob::take_driver_report(ChannelMessage& report) {
 
 Result<Fd> GuardedJob::call_usher() {
   if (!contained_->driver) return startd::fail("the job's container has ended");
+  if (!contained_->no_logins.empty()) return Error{contained_->no_logins};
   auto [ours, theirs] = TRY(make_socket_pair());
   std::vector<Fd> fds;
   fds.push_back(std::move(theirs));

@@ -120,6 +120,7 @@ Result<pid_t> GuardedJob::fork_paused(const BecomeJob& become) {
 // The filter comes before `become` gives up root, so that setuid programs keep working.
 void GuardedJob::run_child(Channel parent, const BecomeJob& become) const {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (survival_.of_all) become_elder();
   const Result<ChannelMessage> order = parent.receive_blocking();
   if (!order || (guard_.pin && !hand_affinity_calls_to(parent, order->fields))) _exit(EXIT_FAILURE);
   report_failure(parent, become(tag_variables(), parent.fd()));

@@ -34,8 +34,9 @@ using BecomeJob = std::function<StartFailure(const Environment& variables, int r
 
 // Runs in a child outside the job's cgroup, which is null if there is none, and starts the job in a
 // container. On `parent` it reports "launched" once it has the image, "listener" or "unfiltered" as any job
-// does, "started" with the job's process, and "ended" with its wait status. It returns only after a failure,
-// which may come at any time. Once the job has started, it is sent a socket for each usher.
+// does, "started" with the job's process and any reason for "no_logins", and "ended" with its wait status. It
+// returns only after a failure, which may come at any time. Once the job has started, it is sent a socket for
+// each usher.
 using DriveJob =
     std::function<StartFailure(const Environment& variables, const Cgroup* cgroup, Channel& parent)>;
 
@@ -53,7 +54,7 @@ class GuardedJob {
     std::string tag;
     std::optional<Cgroup> cgroup;
     std::vector<AffinityListener> listeners;
-    std::vector<pid_t> elders;
+    bool has_elders = false;
     CpuTime reaped_cpu;
     CpuTime cpu;
   };
@@ -134,6 +135,7 @@ class GuardedJob {
   void look_for_shortage(double now);
   void end_for(Overrun overrun);
   bool kill_processes() const;
+  static void become_elder();
   void choose_survivors(int wait_status);
   bool kill_all_but_survivors() const;
   bool awaits_runtime() const;
@@ -158,6 +160,7 @@ class GuardedJob {
     Fd process;
     std::optional<int> wait_status;
     double killed_at = 0;
+    std::string no_logins;  // why, if no usher may be called
   };
   std::optional<Contained> contained_;
   Fd adopted_;
@@ -173,7 +176,7 @@ class GuardedJob {
   Survival survival_;
   enum class Survivors { none, elders, all } survivors_ = Survivors::none;
   bool has_survivors_ = false;
-  std::vector<pid_t> elders_;
+  bool has_elders_ = false;
   std::optional<CpuTime> inherited_cpu_;
 
   UsageMeter meter_;

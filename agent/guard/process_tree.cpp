@@ -33,14 +33,6 @@ std::vector<pid_t> children_of(pid_t pid) {
   return parse_pids(all);
 }
 
-// In each PID namespace, from ours down to its own.
-std::vector<pid_t> ids_of_thread(pid_t thread) {
-  const std::string status = read_proc(thread, "status");
-  const std::size_t line = status.find("\nNSpid:");
-  if (line == std::string::npos) return {thread};
-  return parse_pids(std::string_view(status).substr(line, status.find('\n', line + 1) - line));
-}
-
 ino_t pid_namespace_of(pid_t thread) {
   struct stat info {};
   return stat(fmt::format("/proc/{}/ns/pid", thread).c_str(), &info) == 0 ? info.st_ino : 0;
@@ -88,6 +80,13 @@ void end_descendants() {
 
 pid_t parent_of(pid_t pid) {
   return static_cast<pid_t>(keyed_number(read_proc(pid, "status"), "PPid").value_or(0));
+}
+
+std::vector<pid_t> ids_of_thread(pid_t thread) {
+  const std::string status = read_proc(thread, "status");
+  const std::size_t line = status.find("\nNSpid:");
+  if (line == std::string::npos) return {thread};
+  return parse_pids(std::string_view(status).substr(line, status.find('\n', line + 1) - line));
 }
 
 pid_t descendant_known_as(pid_t id, pid_t caller) {

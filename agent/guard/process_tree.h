@@ -31,6 +31,8 @@ std::vector<pid_t> descendants(pid_t spared);
 void end_descendants();
 // 0 if it is gone.
 pid_t parent_of(pid_t pid);
+// In each PID namespace, from ours down to its own.
+std::vector<pid_t> ids_of_thread(pid_t thread);
 // The thread that `caller`, one of our descendants, means by `id`: 0 is itself, and other ids are those of
 // its PID namespace. 0 if that is no thread of a descendant.
 pid_t descendant_known_as(pid_t id, pid_t caller);

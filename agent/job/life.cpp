@@ -170,6 +170,8 @@ class Transition {
 
   // Does the next thing that is left once no process is.
   void wrap_up() {
+    if (std::exchange(life_.may_have_survivors, false) && life_.has_supervisor)
+      effects_.push_back(Effect::kill);
     if (std::exchange(life_.owes_exit_hook, false) && life_.has_supervisor)
       return step(Stage::ended, Stage::closing, Effect::run_exit_hook);
     if (life_.shadow == Life::Shadow::gone) return step(Stage::ended, Stage::over, Effect::finish);

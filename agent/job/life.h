@@ -61,10 +61,11 @@ struct Life {
   Stage stage = Stage::preparing;
   Shadow shadow = Shadow::present;
   Fate fate = {.may_reconnect = true};
-  bool is_deferred = false;   // it has had to wait, with its input, for its DeferralTime
-  bool was_started = false;   // its supervisor was told to start it
-  bool is_suspended = false;  // as far as the shadow knows
-  bool has_exited = false;    // and so has a wait status
+  bool is_deferred = false;         // it has had to wait, with its input, for its DeferralTime
+  bool was_started = false;         // its supervisor was told to start it
+  bool is_suspended = false;        // as far as the shadow knows
+  bool has_exited = false;          // and so has a wait status
+  bool may_have_survivors = false;  // processes that outlive a program, for a next one that may never come
   bool owes_exit_hook = false;
   bool owes_streams = false;  // some of their bytes may not have reached the shadow
   bool output_is_sent = false;

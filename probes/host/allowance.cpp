@@ -34,20 +34,6 @@ std::optional<std::string> own_group(std::string_view memberships, std::string_v
   return std::nullopt;
 }
 
-// mountinfo writes a space as \040.
-std::string unescape_mount_path(std::string_view text) {
-  std::string path;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    if (text[i] != '\\' || i + 3 >= text.size()) {
-      path += text[i];
-      continue;
-    }
-    path += static_cast<char>((text[i + 1] - '0') * 64 + (text[i + 2] - '0') * 8 + (text[i + 3] - '0'));
-    i += 3;
-  }
-  return path;
-}
-
 // The folders of the agent's group and of each ancestor that is mounted. A container may see only a subtree.
 std::vector<std::string> group_folders(std::string_view mounts, std::string_view memberships,
                                        std::string_view controller) {
@@ -162,6 +148,19 @@ std::string oom_counter_file() {
 }
 
 }  // namespace
+
+std::string unescape_mount_path(std::string_view text) {
+  std::string path;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] != '\\' || i + 3 >= text.size()) {
+      path += text[i];
+      continue;
+    }
+    path += static_cast<char>((text[i + 1] - '0') * 64 + (text[i + 2] - '0') * 8 + (text[i + 3] - '0'));
+    i += 3;
+  }
+  return path;
+}
 
 Allowance read_allowance(const std::string& root) {
   Allowance allowance;

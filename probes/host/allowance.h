@@ -41,4 +41,7 @@ std::int64_t count_oom_kills();
 // agent on them means it to use them. An enclosed agent keeps back some of a memory limit for itself.
 void apply_allowance(const Allowance& allowance, Machine& machine);
 
+// mountinfo writes a space as \040.
+std::string unescape_mount_path(std::string_view text);
+
 }  // namespace startd::probes

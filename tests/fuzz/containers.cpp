@@ -6,6 +6,7 @@
 #include "agent/guard/job_messages.h"
 #include "agent/job/features/container_plan.h"
 #include "agent/root/container/docker_command.h"
+#include "agent/root/container/exposure.h"
 #include "agent/root/container/runtime.h"
 #include "slots/classad/ad_text.h"
 #include "tests/fuzz/target.h"
@@ -45,6 +46,7 @@ void check_apptainer_words(const guard::ContainerSpec& container) {
 void fuzz_containers(std::string_view input) {
   (void)root::parse_docker_image(input);
   (void)guard::parse_bind(input);
+  (void)root::mounts_cover(input, input, 1, "/pilot/execute");
   require(root::last_words(input).find('\n') == std::string::npos, "a runtime's words are one line");
   const guard::ContainerView view{{"/nonexistent/box", "/srv"}, {"/tmp"}, {}};
   if (const Result<std::string> path = guard::resolve_in_view(view, input))

@@ -4,6 +4,7 @@
 #include "agent/job/running/course.h"
 #include "agent/job/running/errand.h"
 #include "agent/job/running/hooks.h"
+#include "agent/job/running/key_options.h"
 #include "agent/job/transfer/checkpoint_manifest.h"
 #include "probes/base/text.h"
 #include "slots/classad/ad_text.h"
@@ -65,11 +66,18 @@ void take_helper_answer(std::string_view input) {
   if (answer) (void)job::Tail{.pieces = {{}}}.take_answer(*answer);
 }
 
+void take_key_options(std::string_view input) {
+  for (const std::string& word : job::key_options(input).value_or({}))
+    require(word == "-t" || word == "-b" || word.find_first_of("-/") == std::string::npos,
+            "an owner gives ssh-keygen no other option, and no path");
+}
+
 }  // namespace
 
 void fuzz_running(std::string_view input) {
   const std::string_view source = take_until(input, '\n');
   if (source == "hook") return take_hook_output(input);
+  if (source == "keys") return take_key_options(input);
   if (source == "tail") return take_tail_request(input);
   if (source == "helper") return take_helper_answer(input);
   if (source == "manifest") return (void)job::parse_checkpoint_manifest(input);

@@ -175,7 +175,8 @@ def test_the_first_ad_does_not_wait_for_a_trial(pool):
 
 def test_a_pilot_without_root(pool):
     runtimes.push("pilot")
-    node = pool.add_agent(**runtimes.apptainer_knobs() | running.ssh_knobs(), RUNBENCHMARKS=False)
+    knobs = runtimes.apptainer_knobs() | running.ssh_knobs()
+    node = pool.add_agent(**knobs, RUNBENCHMARKS=False, FILESYSTEM_DOMAIN="submit.localhost")
     for path in (node.folder, *node.folder.rglob("*")):
         shutil.chown(path, "slotuser", "slotuser")
     node.serve(user="slotuser", group="slotuser", extra_groups=[])
@@ -191,6 +192,14 @@ def test_a_pilot_without_root(pool):
     )
     visited.wait_for("Execute")
     assert ssh(visited, "cat /etc/image; nproc; touch go; sleep 600").stdout == "one\n1\n"
+    above = {"should_transfer_files": "NO", "initialdir": node.execute, "transfer_executable": False}
+    around = pool.submit(
+        executable="/bin/sh", arguments="\"-c 'sleep 600'\"", output="/dev/null", error="/dev/null",
+        request_memory=256, **above, **in_place(image("one.sif")),
+    )  # fmt: skip
+    around.wait_for("Execute")
+    assert "has the node's EXECUTE in it" in ssh(around, "true").stderr
+    around.command("condor_rm")
     contained.Rig(pool, node, None, {}, "").assert_nothing_is_left()
 
 

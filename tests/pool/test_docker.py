@@ -99,6 +99,17 @@ class TestDocker(AnyEngine):
         assert "read-only" in on_etc.wait()["HoldReason"]
         assert list(closed.iterdir()) == []
 
+    def test_nobody_logs_in_to_a_container_that_sees_the_nodes_processes(self, rig):
+        knobs = contained.KNOBS | rig.engine.knobs | contained.ssh_knobs()
+        node = rig.pool.start_agent(**knobs, DOCKER_EXTRA_ARGUMENTS="--pid=host")
+        runtimes.wait_for_runtime(node, "HasDocker")
+        job = rig.pool.submit(script="sleep 600", on=node, request_memory=256, **rig.commands)
+        job.wait_for("Execute", timeout=120)
+        assert "neither a PID nor a user namespace" in ssh(job, "true").stderr
+        job.command("condor_rm")
+        faults.wait_for_none(rig.engine.containers, "containers")
+        node.close()
+
     def test_under_a_shared_account_a_jobs_plugin_sees_no_other_job(self, rig):
         count = "cat /proc/[0-9]*/comm | grep -c -e dockerd -e condor_"
         plugin = NOTE_PLUGIN.replace('echo "$url" >', f"{count} >")

@@ -250,6 +250,29 @@ def servers_outlive_a_script_and_a_checkpoint(side):
     assert (job.succeeds(120), job.read("from-post")) == ("pre \npre own \n", "pre \n")
 
 
+@on_the_agent
+def the_exit_hook_runs_after_a_failed_script_that_left_a_server(side):
+    commands = 'My.PreCmd = "pre"\nMy.SuccessPreExitCode = 0\nMy.HookKeyword = "SITE"'
+    files = {"pre": f"#!/bin/sh\n{SERVERS}serve pre; exit 1"}
+    job = side.submit("true", commands, files=files, transfer_input_files="pre")
+    assert hold_of(job) == (43, 0)
+    assert side.gates.read("exits").startswith("hold")
+
+
+@on_the_agent
+def a_hold_at_a_checkpoint_ends_a_survivor_that_streams(side):
+    commands = 'My.HookKeyword = "SITE"\nMy.Wish = "linger"'
+    folder = side.gates.folder
+    script = f"exec 3<{folder}; flock 3; while echo x; do sleep 0.01; done & exit 85"
+    job = side.submit(
+        script, commands, stream_output=True, transfer_checkpoint_files="missing", **CHECKPOINTING
+    )
+    wait_until(lambda: side.gates.read("exits"), "the exit hook", 120)
+    is_unlocked = subprocess.run(["flock", "--nonblock", folder, "true"]).returncode == 0
+    side.gates.open("last")
+    assert is_unlocked and hold_of(job)[0]
+
+
 def hooked(side, script, wish="", keyword="SITE"):
     return side.submit(script, f'My.HookKeyword = "{keyword}"\nMy.Wish = "{wish}"')
 
@@ -333,6 +356,24 @@ def ssh_goes_on_across_a_checkpoint(side):
     inside = ssh(job, f"touch {folder}/1; until [ -e {folder}/at-2 ]; do sleep 0.1; done; echo alive")
     assert inside.stdout == "alive\n", inside.stderr
     side.gates.open("2")
+    job.succeeds()
+
+
+@on_the_agent
+def an_owner_chooses_only_the_kind_of_key(side):
+    job = side.submit("gate 1")
+    side.gates.reached("1")
+    job.wait_for("Execute")
+    ssh(job, "true")
+
+    def key_with(options):
+        words = "-keygen-options", options, job.id, "cat .condor_ssh_to_job_*/host_key.pub"
+        return side.pool.tool("condor_ssh_to_job", *words, user="submitter", check=False)
+
+    assert "ecdsa-sha2-nistp384" in key_with("-t ecdsa -b 384").stdout
+    assert "takes only -t" in key_with(f"-f {side.gates.folder}/key").stderr
+    assert not side.gates.read("key")
+    side.gates.open("1")
     job.succeeds()
 
 

@@ -37,6 +37,9 @@ Result<std::unique_ptr<Activation>> Activation::restore(Owner owner, ActivationR
   self->course_ = record.course;
   self->runtimes_ = std::move(record.runtimes);
   self->hook_keyword_ = std::move(record.hook_keyword);
+  self->life_.may_have_survivors =
+      !is_deferred &&
+      (self->course_.attempt > 1 || self->course_.survival(self->owner_.job) != guard::Survival());
   self->life_.owes_exit_hook = !self->hook_keyword_.empty();
   Result<std::unique_ptr<Supervision>> found =
       Supervision::reconnect(self->owner_.services, self->supervisor_id_, self->supervisor_events());

@@ -151,8 +151,6 @@ void Activation::on_program_end(const guard::JobStatus& ended) {
   const job::Course::Next next =
       verdict ? job::Course::Next::end : course_.next(owner_.job, ended.wait_status, life_.fate);
   const bool was_pre = course_.program == job::Course::Program::pre;
-  if (next == job::Course::Next::end && course_.survival(owner_.job) != guard::Survival())
-    supervision_->command().kill();
   owner_.job.update(course_.script_attributes(ended.wait_status));
   if (next == job::Course::Next::end && !was_pre) {
     on_usage(ended);

@@ -159,6 +159,7 @@ void Activation::start() {
   spec_->guard.cpus = cpus_;
   spec_->attempt = course_.attempt;
   spec_->survival = course_.survival(owner_.job);
+  if (spec_->survival != guard::Survival()) life_.may_have_survivors = true;
   if (streams_ && course_.program == job::Course::Program::main) {
     if (const Result<> lent = streams_->lend(supervision_->command(), *spec_); !lent)
       return handle({EventKind::not_started, enforce(job::blame_node(lent.error()))});

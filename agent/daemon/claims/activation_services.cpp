@@ -1,5 +1,6 @@
 // What a running job and its owner are offered: streams, Chirp, condor_tail and condor_ssh_to_job.
 #include "agent/daemon/claims/activation.h"
+#include "agent/job/running/key_options.h"
 #include "probes/base/log.h"
 
 namespace startd::daemon {
@@ -130,7 +131,7 @@ void Activation::visit(const pool::VisitRequest& request, pool::VisitReply reply
                           .slot = owner_.table.builder().full_name(owner_.slot.name),
                           .ends_job = owner_.job.boolean("InteractiveJob").value_or(false)};
   const Result<std::vector<std::string>> options =
-      split_new_arguments(request.details.string("SSHKeyGenArgs").value_or(""));
+      job::key_options(request.details.string("SSHKeyGenArgs").value_or(""));
   if (!options) return reply.refuse(options.error());
   session.site.keygen_arguments.insert(session.site.keygen_arguments.end(), options->begin(), options->end());
   log::info("{}: its owner logs in", label());

@@ -5,6 +5,7 @@
 
 #include "agent/guard/affinity_filter.h"
 #include "agent/guard/container_view.h"
+#include "agent/root/container/exposure.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
 
@@ -109,6 +110,8 @@ class Driver {
     if (is_trial())
       admission_.arguments = {spec_.container->view.sandbox.inside + "/" + kDoorFolder + "/" + kInitName};
     publish(ports);
+    if (const Result<> room = check_room_for_logins(process_, job_.sandbox, job_.has_mounts); !room)
+      started_.add("no_logins", room.error().message);
     admission_.filters_affinity = spec_.guard.pin && !guard::affinity_calls_are_filtered();
     Result<Fd> listener = door_.admit(spec_, admission_);
     if (!listener && listener.error().code == EPIPE) return StartFailure{runtime_step(), listener.error()};

@@ -23,6 +23,7 @@ struct ContainerJob {
   std::int64_t promised_disk_bytes = 0;
   bool hides_other_cpus = false;
   int host_mounts = -1;  // the mount namespace that the supervisor has left
+  bool has_mounts = false;
 };
 
 using Streams = std::array<Fd, 3>;

@@ -1,6 +1,7 @@
 #include "agent/root/supervisor/execution_context.h"
 
 #include <poll.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include "agent/guard/container_view.h"
@@ -19,6 +20,16 @@ namespace {
 
 // A change to an account reaches every job that starts this much later.
 constexpr double kAccountLifetimeSeconds = 10;
+
+// The caller stays in its own.
+Result<Fd> make_ipc_namespace() {
+  constexpr const char* kPresent = "/proc/self/ns/ipc";
+  const Fd own = TRY(open_at(AT_FDCWD, kPresent, O_RDONLY));
+  if (unshare(CLONE_NEWIPC) != 0) return fail_errno("cannot make an IPC namespace");
+  Result<Fd> made = open_at(AT_FDCWD, kPresent, O_RDONLY);
+  if (setns(own.get(), CLONE_NEWIPC) != 0) return fail_errno("cannot leave the job's IPC namespace");
+  return made;
+}
 
 }  // namespace
 
@@ -119,7 +130,7 @@ Result<pid_t> ExecutionContext::fork_driver(guard::GuardedJob& job, const guard:
         guard::close_all_except({STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, parent.fd(),
                                  sandbox_->parent.get(), sandbox_->folder.get(), host_mounts_.get()});
         return drive_container({spec, user_, *sandbox_, setup_.policy, cgroup, variables, tag_,
-                                promised_disk_bytes_, view_.has_value(), host_mounts_.get()},
+                                promised_disk_bytes_, view_.has_value(), host_mounts_.get(), has_mounts()},
                                parent);
       })));
 }
@@ -128,10 +139,14 @@ Result<pid_t> ExecutionContext::fork_job(guard::GuardedJob& job, const guard::Jo
   if (spec.container) return fork_driver(job, spec);
   if (!privileges().mounts && (user_.no_new_privileges || !guard::has_setuid_container_helpers()))
     job.allow_disabling_setuid();
+  if (user_.own_ipc && !ipc_ && spec.survival != guard::Survival()) ipc_ = TRY(make_ipc_namespace());
   // Scripts name files after $$. So the job gets an outer id of ours, which no recent job has had.
   if (outer_proc_)
     (void)write_file_at(AT_FDCWD, "/proc/sys/kernel/ns_last_pid", std::to_string(unused_pid_ - 1));
   const pid_t pid = TRY(job.fork_paused([&](const guard::Environment& variables, int report_socket) {
+    if (ipc_ && std::exchange(user_.own_ipc, false) && setns(ipc_.get(), CLONE_NEWIPC) != 0)
+      return guard::StartFailure{guard::StartStep::account,
+                                 fail_errno("cannot join the job's IPC namespace")};
     // Otherwise a path such as /proc/self/fd/5 would reach the supervisor's folders.
     guard::close_all_except({STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, report_socket});
     return exec_pool_job(spec, variables, user_, sandbox_->path());
@@ -150,6 +165,7 @@ pid_t ExecutionContext::outer_pid(pid_t pid) const {
 
 Result<> ExecutionContext::clear(bool keep_worker) {
   ready_ = false;
+  ipc_.reset();
   if (!keep_worker || !worker_.is_idle() || !guard::descendants(worker_.pid()).empty()) {
     worker_.stop();
     guard::end_descendants();

@@ -61,6 +61,7 @@ class ExecutionContext {
 
   std::optional<Sandbox> sandbox_;
   std::vector<std::string> mount_points_;
+  Fd ipc_;  // the namespace that all programs of a job share, if processes may outlive one
   bool ready_ = false;
 
   std::string tag_;

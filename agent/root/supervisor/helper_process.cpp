@@ -44,13 +44,18 @@ Result<> become_guest(const Host& host, PoolUser user, Fd usher) {
 Result<pid_t> fork_helper(const Worker& worker, Fd socket, const PoolUser& user,
                           const std::optional<Host>& host) {
   if (host && host->job.main_pid() == 0) return 0;
-  Fd usher = host && host->job.is_contained() ? TRY(host->job.call_usher()) : Fd();
+  const auto refuse = [&](const Error& why) {
+    (void)Channel(std::move(socket)).send(Fields().add("error", why.message));
+    return why;
+  };
+  Result<Fd> usher = host && host->job.is_contained() ? host->job.call_usher() : Fd();
+  if (!usher) return refuse(usher.error());
   if (const pid_t pid = TRY(host ? host->job.fork_guest() : guard::fork_into(0)); pid != 0) return pid;
-  guard::leave_descriptors_behind({socket.get(), usher.get()});
+  guard::leave_descriptors_behind({socket.get(), usher->get()});
   guard::set_process_title("startd-helper", "");
-  const Result<> ready = host ? become_guest(*host, user, std::move(usher)) : leave_supervisor(user, 0);
+  const Result<> ready = host ? become_guest(*host, user, *std::move(usher)) : leave_supervisor(user, 0);
   if (ready) _exit(worker(std::move(socket)));
-  (void)Channel(std::move(socket)).send(Fields().add("error", ready.error().message));
+  (void)refuse(ready.error());
   _exit(EXIT_FAILURE);
 }
 

@@ -168,7 +168,8 @@ class Supervisor {
     };
     if (command == "start_worker" && message.fds.size() == 1) start_worker(std::move(message.fds[0]), fields);
     if (message.fds.size() == 1) {
-      if (command == "start_helper") start_helper(std::move(message.fds[0]), fields);
+      if (command == "start_helper")
+        start_helper(std::move(message.fds[0]), fields.flag("guest"), fields.flag("last"));
       if (command == "lend_stream" && number("number") <= STDERR_FILENO)
         lent_streams_[number("number")] = std::move(message.fds[0]);
       if (command == "keep_more") more_kept_ = std::move(message.fds[0]);
@@ -211,14 +212,17 @@ class Supervisor {
   }
 
   // If none can start, its socket closes.
-  void start_helper(Fd socket, const Fields& fields) {
+  void start_helper(Fd socket, bool is_guest, bool is_last) {
     const Sandbox* sandbox = context_.sandbox();
-    const bool is_guest = fields.flag("guest");
-    const bool is_last = fields.flag("last");
     if (sandbox == nullptr || (is_guest && status_.phase != guard::Phase::running)) return;
     if (is_last && last_helper_) {
       awaits_last_helper_.emplace(std::move(socket));
       return answer_for_last_helper();
+    }
+    // It would be killed with the job's survivors.
+    if (is_last && job_has_processes()) {
+      postponed_last_helper_ = std::move(socket);
+      return;
     }
     had_helpers_ = true;
     const Result<pid_t> started =
@@ -308,6 +312,8 @@ class Supervisor {
         measure_disk();
       }
     }
+    if (postponed_last_helper_ && !job_has_processes() && !finishing_)
+      start_helper(std::exchange(postponed_last_helper_, {}), false, true);
     if (disk_walk_ && disk_walk_->advance(kEntriesPerTurn)) {
       status_.usage.disk_bytes = disk_walk_->bytes();
       status_.usage.disk_files = disk_walk_->files();
@@ -384,6 +390,7 @@ class Supervisor {
   bool had_guests_ = false;
   std::optional<pid_t> last_helper_;  // 0 once it has ended
   std::optional<Channel> awaits_last_helper_;
+  Fd postponed_last_helper_;
 
   Adoptee adoptee_;
   bool has_cgroup_ = false;

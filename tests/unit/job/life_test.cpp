@@ -240,6 +240,23 @@ TEST_CASE("a deferred job that is taken over goes on waiting, and is never repor
   CHECK(life.fate.stop == Stop::graceful);
 }
 
+TEST_CASE("survivors are killed first, whenever no next program comes") {
+  const auto effects = [](LifeStage stage, const std::vector<Kind>& kinds) {
+    Life life = life_at(stage);
+    life.may_have_survivors = life.owes_exit_hook = true;
+    Effects last;
+    for (const Kind kind : kinds) last = advance(life, event_of(kind));
+    return last.size() < 2 ? last : Effects(last.end() - 2, last.end());
+  };
+  const Effects killed{Effect::kill, Effect::run_exit_hook};
+  for (const Kind kind : {Kind::failed, Kind::stop_ordered, Kind::abandoned})
+    CHECK(effects(LifeStage::resting, {kind}) == killed);
+  CHECK(effects(LifeStage::resting, {Kind::rested, Kind::not_started}) == killed);
+  CHECK(effects(LifeStage::running, {Kind::abandoned, Kind::program_ended}) == killed);
+  CHECK(effects(LifeStage::running, {Kind::exited}) == killed);
+  CHECK(effects(LifeStage::running, {Kind::program_ended}) == Effects{Effect::cancel_task, Effect::rest});
+}
+
 TEST_CASE("whatever happens, a job starts at most once, ends, and is reported once") {
   std::mt19937 random(13);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
   int completed = 0;

@@ -4,6 +4,7 @@
 #include "agent/job/running/container_login.h"
 #include "agent/job/running/course.h"
 #include "agent/job/running/hooks.h"
+#include "agent/job/running/key_options.h"
 #include "agent/job/transfer/checkpoint_manifest.h"
 #include "tests/unit/job/planner.h"
 
@@ -82,6 +83,16 @@ TEST_CASE("sshd forwards no port of the node's, and takes no variable, for a job
   const std::string options = ContainerLogin{}.sshd_options(site);
   CHECK(options.ends_with("AllowTcpForwarding no\nCiphers a\nMaxSessions 2\n"));
   CHECK(ContainerLogin{.has_jobs_network = true}.sshd_options("").find("Tcp") == std::string::npos);
+}
+
+TEST_CASE("an owner chooses the type and size of a session's keys, and nothing else") {
+  CHECK(must(key_options("")).empty());
+  CHECK(must(key_options("-t ecdsa -b384")) == std::vector<std::string>{"-t", "ecdsa", "-b", "384"});
+  for (const char* text : {"-D x.so", "-f /etc/x", "-t ed25519-sk", "-t rsa -w x.so", "-t", "-t -D", "-b 1",
+                           "-b 99999", "-b 2048x", "-qt rsa", "rsa", "''", "'-t"}) {
+    INFO(text);
+    CHECK_FALSE(key_options(text));
+  }
 }
 
 TEST_CASE("which hooks a job gets") {

@@ -3,6 +3,7 @@
 
 #include "agent/guard/file_store.h"
 #include "agent/root/container/docker_command.h"
+#include "agent/root/container/exposure.h"
 #include "probes/base/files.h"
 #include "tests/unit/support.h"
 
@@ -68,6 +69,20 @@ TEST_CASE("Docker is asked only for what the keeper's own configuration allows")
   CHECK(options({.network = "container:other"}).empty());
   CHECK(options({.ports = {{"a = 1\nb", 80}}}).empty());
   CHECK(options({}, "/srv,source=/").empty());
+}
+
+TEST_CASE("which mounts of a container have a folder of the node's in them") {
+  const std::string ours = "20 1 8:1 / / rw\n21 20 8:2 /big\\040disk /pilot rw\n";
+  const auto covers = [&](const std::string& mount, std::int64_t id = 21,
+                          const char* folder = "/pilot/execute") {
+    return mounts_cover("40 39 0:50 / / ro\n41 40 " + mount + " /srv rw\n", ours, id, folder);
+  };
+  for (const char* mount : {"8:2 /", "8:2 /big\\040disk", "8:2 /big\\040disk/execute"}) CHECK(covers(mount));
+  for (const char* mount : {"8:1 /", "8:2 /big", "8:2 /big\\040disk/execute/job-1"})
+    CHECK_FALSE(covers(mount));
+  CHECK(covers("8:1 /var", 20, "/var/execute"));
+  CHECK_FALSE(covers("8:1 /usr", 20, "/var/execute"));
+  CHECK(covers("8:1 /usr", 99));
 }
 
 }  // namespace startd::root

@@ -190,6 +190,50 @@ TEST_CASE("processes outlive a program as its spec says, and never the job", "[k
   CHECK_FALSE(has_cgroup(keeper, "a"));
 }
 
+TEST_CASE("a server that goes to the background late is still an elder, and shares the job's IPC",
+          "[kernel]") {
+  Keeper keeper(with_cgroups(GENERATE(true, false)));
+  LaunchRequest request = keeper.request("a");
+  request.shared_account = true;
+  SupervisorLink link = keeper.open(request);
+  MarkedJob server(R"(readlink /proc/self/ns/ipc >ipc
+      (until [ -e go ]; do sleep 0.1; done; setsid sleep 600 & touch forked) &)");
+  server.spec.survival.of_all = true;
+  link.start_job(server.spec);
+  keeper.until(link, guard::Phase::exited);
+  MarkedJob job(R"(touch go; until [ -e forked ]; do sleep 0.1; done
+      setsid sleep 600 & readlink /proc/self/ns/ipc; until [ -e end ]; do sleep 0.1; done)");
+  job.spec.attempt = 2;
+  job.spec.survival.of_elders = true;
+  link.start_job(job.spec);
+  keeper.until([&] { return server.is_asleep_in(1) && server.processes() == 1; }, &link);
+  must(replace_file(keeper.sandbox("a") + "/end", "", 0644));
+  keeper.until(link, guard::Phase::exited);
+  CHECK(server.processes() == 1);
+  CHECK(job.processes() == 0);
+  CHECK(keeper.output("a") == must(read_file(keeper.sandbox("a") + "/ipc")));
+  keeper.finish(link);
+  CHECK(server.processes() == 0);
+}
+
+TEST_CASE("a job's last helper starts once the survivors are gone", "[kernel]") {
+  Keeper keeper(with_cgroups(GENERATE(true, false)));
+  MarkedJob server("sleep 600 &");
+  server.spec.survival.of_all = true;
+  SupervisorLink link = keeper.start("a", server.spec);
+  keeper.until(link, guard::Phase::exited);
+  auto [ours, theirs] = must(make_socket_pair());
+  link.start_helper(std::move(theirs), HelperKind::last);
+  link.sample();
+  keeper.until(link, guard::Phase::exited);
+  CHECK_FALSE(is_readable(ours.get()));
+  link.kill();
+  keeper.until([fd = ours.get()] { return is_readable(fd); }, &link);
+  CHECK(server.processes() == 0);
+  keeper.finish(link);
+  CHECK(must(read_all(ours.get())).ends_with("startd-helper\n"));
+}
+
 TEST_CASE("a guest gets into a job that has divided its cgroup", "[kernel]") {
   Keeper keeper;
   SupervisorLink link = keeper.start("a", shell_job(R"(own=/sys/fs/cgroup$(sed -n s/^0:://p /proc/self/cgroup)
