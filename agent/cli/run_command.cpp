@@ -88,11 +88,7 @@ guard::Environment local_environment(const local::SlotGrant& grant) {
                            false);
   guard::add_missing(environment,
                      guard::parallel_runtime_defaults(grant.guard.cpu_count, grant.guard.cpus.own));
-  const bool is_confined = !grant.guard.hidden_devices.empty() &&
-                           (grant.hold->offers_adoption() ||
-                            guard::probe_enforcement(grant.cgroups) != guard::Enforcement::affinity);
-  return guard::with_variables(std::move(environment),
-                               is_confined ? grant.confined_environment : grant.environment);
+  return guard::with_variables(std::move(environment), grant.environment);
 }
 
 Result<int> run_in_slot(const RunOptions& options, const local::RunRequest& request, local::SlotGrant grant) {
@@ -138,7 +134,9 @@ Result<int> run_local_command(const RunOptions& options, const node::NodeSource&
   const bool is_nested = std::getenv("AGENT_CPU_LIST") != nullptr;
   std::optional<Channel> server = is_nested ? std::nullopt : daemon::connect_to_daemon(configured.settings);
   std::optional<node::Node> node;
-  if (!server) node = TRY(node::load_slots(std::move(configured)));
+  if (!server)
+    node = TRY(node::load_slots(std::move(configured),
+                                request->gpus > 0 ? node::Gpus::tried : node::Gpus::only_listed));
   Result<local::SlotGrant> grant = server ? daemon::acquire_from_daemon(*std::move(server), *request, notice)
                                           : local::acquire_from_ledger(*node, *request, notice);
   if (!grant)

@@ -43,7 +43,10 @@ void GpuWatch::configure() {
   checking_ = {};
   is_checking_ = false;
   check_timer_ = {};
+  resting_.clear();
   if (!has_gpus_) return;
+  if (slots::Layout layout = *services_.node.layout; excuse_busy_gpus(layout.inventory))
+    put_faults_in_force(std::move(layout));
   check_within(std::chrono::seconds(services_.node.settings.hardware.gpu_check_interval));
   retire_claims_on_faults();
   on_slots_changed();
@@ -71,10 +74,12 @@ void GpuWatch::on_job_ended(const classad::Ad& history_entry) {
 void GpuWatch::ask_meter() {
   std::set<std::string> handles;
   for (const slots::Allocation& held : table_.manager().allocations()) {
-    for (std::string& handle : slots::gpu_handles(inventory(), held.devices))
-      handles.insert(std::move(handle));
+    for (std::string& handle : slots::gpu_handles(inventory(), held.devices)) {
+      if (!resting_.contains(handle)) handles.insert(std::move(handle));
+    }
   }
-  if (handles.empty()) return meter_.reset();
+  if (handles.empty() || (meter_ && meter_->is_spent)) meter_.reset();
+  if (handles.empty()) return;
   meter_timer_.restart(kGpuMeterPeriod);
   if (meter_ && meter_->awaited_since) {
     const std::chrono::seconds patience(services_.node.settings.hardware.gpu_driver_timeout);
@@ -82,6 +87,7 @@ void GpuWatch::ask_meter() {
     return;
   }
   if (!meter_) {
+    if (probes::is_driver_stuck_on(handles)) return;
     Result<std::pair<pid_t, Channel>> started = probes::start_driver_process();
     if (!started) return on_meter_lost();
     meter_ = std::make_unique<Meter>();
@@ -91,6 +97,7 @@ void GpuWatch::ask_meter() {
         [this](const ChannelMessage& answer) { book(probes::uses_in(answer.fields)); },
         [this](const Error&) { on_meter_lost(); });
   }
+  meter_->child->set_subjects(handles);
   meter_->awaited_since = loop::Clock::now();
   meter_->asked_before = std::exchange(meter_->asked_at, guard::seconds_since_1970());
   meter_->channel->send(probes::meter_request({handles.begin(), handles.end()}));
@@ -99,7 +106,13 @@ void GpuWatch::ask_meter() {
 void GpuWatch::book(const std::vector<probes::GpuUse>& uses) {
   meter_->awaited_since.reset();
   for (probes::GpuUse use : uses) {
-    if (use.has_failed) check_soon();
+    if (use.has_failed) {
+      meter_->is_spent = true;
+      resting_.insert(use.handle);
+      if (failing_.insert(use.handle).second) check_soon();
+    } else {
+      failing_.erase(use.handle);
+    }
     std::vector<slots::JobUse*> holders;
     for (const slots::Allocation& held : table_.manager().allocations()) {
       if (std::ranges::count(slots::gpu_handles(inventory(), held.devices), use.handle) == 0) continue;
@@ -147,6 +160,8 @@ void GpuWatch::check() {
       [this](const Result<probes::GpuSurvey>& survey) {
         is_checking_ = false;
         survey ? take_up(*survey) : log::warning("cannot check the GPUs: {}", survey.error().message);
+        resting_.clear();
+        on_slots_changed();
         check_within(std::chrono::seconds(services_.node.settings.hardware.gpu_check_interval));
       });
 }
@@ -154,6 +169,23 @@ void GpuWatch::check() {
 void GpuWatch::take_up(const probes::GpuSurvey& survey) {
   slots::Layout layout = *services_.node.layout;
   slots::update_gpu_faults(layout.inventory, survey.gpus, survey.problem);
+  excuse_busy_gpus(layout.inventory);
+  put_faults_in_force(std::move(layout));
+  const auto is_new = [this](const probes::Gpu& gpu) {
+    return gpu.is_ours && gpu.fault.empty() &&
+           std::ranges::count(inventory().gpus, gpu.handle, &probes::Gpu::handle) == 0;
+  };
+  if (std::ranges::any_of(survey.gpus, is_new)) events_.found();
+}
+
+bool GpuWatch::excuse_busy_gpus(slots::Inventory& inventory) const {
+  bool is_any_excused = false;
+  for (const slots::Allocation& held : table_.manager().allocations())
+    is_any_excused = slots::excuse_busy_gpus(inventory, held.devices) || is_any_excused;
+  return is_any_excused;
+}
+
+void GpuWatch::put_faults_in_force(slots::Layout layout) {
   const std::vector<slots::Device>& before = inventory().find(slots::kGpus)->devices;
   const std::vector<slots::Device>& after = layout.inventory.find(slots::kGpus)->devices;
   std::set<std::string> changed;
@@ -163,16 +195,11 @@ void GpuWatch::take_up(const probes::GpuSurvey& survey) {
     device.fault.empty() ? log::info("offering {} again", device.id)
                          : log::error("not offering {}: {}", device.id, device.fault);
   }
-  if (!changed.empty()) {
-    services_.node.layout = std::make_shared<const slots::Layout>(std::move(layout));
-    events_.changed();
-    retire_claims_on_faults();
-  }
-  const auto is_new = [this](const probes::Gpu& gpu) {
-    return gpu.is_ours && gpu.fault.empty() &&
-           std::ranges::count(inventory().gpus, gpu.handle, &probes::Gpu::handle) == 0;
-  };
-  if (std::ranges::any_of(survey.gpus, is_new)) events_.found();
+  if (changed.empty()) return;
+  if (meter_) meter_->is_spent = true;
+  services_.node.layout = std::make_shared<const slots::Layout>(std::move(layout));
+  events_.changed();
+  retire_claims_on_faults();
 }
 
 // The job that runs is left alone: what keeps CUDA from starting, such as an upgrade, need not harm it.

@@ -6,6 +6,8 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
+#include <string>
 
 #include "agent/daemon/slot_table.h"
 #include "agent/loop/async_channel.h"
@@ -37,6 +39,7 @@ class GpuWatch {
     std::optional<loop::Clock::time_point> awaited_since;
     double asked_at = 0;      // seconds since 1970
     double asked_before = 0;  // where the next answer begins
+    bool is_spent = false;    // it has a GPU open that may need a reset
   };
 
   const slots::Inventory& inventory() const { return services_.node.layout->inventory; }
@@ -47,6 +50,8 @@ class GpuWatch {
   void check_soon();
   void check();
   void take_up(const probes::GpuSurvey& survey);
+  bool excuse_busy_gpus(slots::Inventory& inventory) const;
+  void put_faults_in_force(slots::Layout layout);
   void retire_claims_on_faults();
 
   Services& services_;
@@ -55,6 +60,9 @@ class GpuWatch {
   bool has_gpus_ = false;
   std::unique_ptr<Meter> meter_;  // only while jobs hold GPUs: an open GPU cannot be reset or divided
   loop::Timer meter_timer_;
+  // By handle, the GPUs whose last sample failed, and those of them that are left alone until the next check.
+  std::set<std::string> failing_;
+  std::set<std::string> resting_;
   loop::Timer check_timer_;
   loop::Clock::time_point next_check_;
   std::optional<loop::Clock::time_point> last_check_;

@@ -4,11 +4,14 @@
 #include <utility>
 
 #include "agent/root/supervisor/supervisor_link.h"
+#include "probes/gpu/survey.h"
 
 namespace startd::daemon {
 namespace {
 
 constexpr std::chrono::seconds kPatienceUnderJobs{10};
+// Each GPU that is not in use takes seconds to wake, for us and again for the site's program.
+constexpr std::chrono::seconds kPatienceUnderJobsWithGpus{60};
 constexpr std::chrono::seconds kLongestSetupPause{60};
 constexpr const char* kDisksRecord = "disks";
 
@@ -30,7 +33,8 @@ Result<FirstSetup> prepare_first(root::DaemonStart& start, const std::vector<Rec
       has_jobs = true;
     }
   }
-  if (has_jobs) first.options.patience = kPatienceUnderJobs;
+  if (has_jobs)
+    first.options.patience = probes::has_gpu_driver() ? kPatienceUnderJobsWithGpus : kPatienceUnderJobs;
   if (const auto disks = std::ranges::find(stored, kDisksRecord, &Record::name);
       disks != stored.end() && has_jobs) {
     first.options.disks_under_jobs = DiskSizes::from_fields(disks->fields).value_or({});

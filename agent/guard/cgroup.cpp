@@ -129,12 +129,14 @@ std::string ceiling_group_folder(const CgroupBase& base) {
                      std::hash<std::string>()(base.left_group));
 }
 
-std::vector<std::string> job_group_folders(const CgroupBase& base, const std::string& tag) {
+std::vector<std::string> job_group_folders(const CgroupBase& base, const std::string& tag,
+                                           bool may_hide_devices) {
   if (base.kind == Enforcement::cgroup2) {
     return {job_folder(base.ceilings.empty() ? base.v2_folder : ceiling_group_folder(base), tag)};
   }
   std::vector<std::string> folders;
   for (const auto& entry : base.v1_folders) {
+    if (entry.first == "devices" && !may_hide_devices) continue;
     std::string folder = job_folder(entry.second, tag);
     if (std::find(folders.begin(), folders.end(), folder) == folders.end())
       folders.push_back(std::move(folder));
@@ -165,12 +167,10 @@ bool kill_groups(const std::vector<std::string>& folders) {
 Result<Cgroup> Cgroup::create(const CgroupBase& base, const std::string& tag, const Guard& guard) {
   Cgroup group;
   group.v2_ = base.kind == Enforcement::cgroup2;
-  group.folders_ = job_group_folders(base, tag);
+  group.folders_ = job_group_folders(base, tag, !guard.hidden_devices.empty());
   const bool counts_processes = guard.process_limit > 0 || !has_hierarchy_of_its_own(base, "pids");
   // Without a limit, that hierarchy is not worth its cost.
   if (!counts_processes) std::erase(group.folders_, job_folder(base.v1_folders.at("pids"), tag));
-  if (guard.hidden_devices.empty() && has_hierarchy_of_its_own(base, "devices"))
-    std::erase(group.folders_, job_folder(base.v1_folders.at("devices"), tag));
   for (const std::string& folder : group.folders_) TRY(make_job_group(base, folder));
   if (!guard.hidden_devices.empty()) group.hiding_ = hide_devices(base, tag, guard);
   if (group.v2_) {

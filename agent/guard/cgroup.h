@@ -16,7 +16,8 @@
 namespace startd::guard {
 
 // The folders that Cgroup::create() may make for the job `tag`.
-std::vector<std::string> job_group_folders(const CgroupBase& base, const std::string& tag);
+std::vector<std::string> job_group_folders(const CgroupBase& base, const std::string& tag,
+                                           bool may_hide_devices = true);
 // The group between base and jobs that carries the base's ceilings; empty if there are none.
 std::string ceiling_group_folder(const CgroupBase& base);
 

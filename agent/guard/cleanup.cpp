@@ -51,9 +51,10 @@ bool kill_tagged(const std::string& tag) {
 
 }  // namespace
 
-Fields cleanup_record(const CgroupBase& base, const std::string& tag) {
+Fields cleanup_record(const CgroupBase& base, const std::string& tag, bool may_hide_devices) {
   Fields cleanup;
-  cleanup.add_list("cgroup", job_group_folders(base, tag)).add("ceiling", ceiling_group_folder(base));
+  cleanup.add_list("cgroup", job_group_folders(base, tag, may_hide_devices))
+      .add("ceiling", ceiling_group_folder(base));
   if (base.kind == Enforcement::affinity) cleanup.add("tag", tag);
   return cleanup;
 }

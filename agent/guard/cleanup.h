@@ -12,7 +12,7 @@ namespace startd::guard {
 inline constexpr std::string_view kTagVariable = "AGENT_JOB_TAG";
 
 // `tag` names one job among all on the machine.
-Fields cleanup_record(const CgroupBase& base, const std::string& tag);
+Fields cleanup_record(const CgroupBase& base, const std::string& tag, bool may_hide_devices = true);
 
 // Kills the job's processes, waits for them, and removes its cgroups. Fails if some will not die.
 Result<> clean_up_job(const Fields& cleanup);

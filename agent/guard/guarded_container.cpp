@@ -19,7 +19,8 @@ Result<pid_t> GuardedJob::fork_driver(const DriveJob& drive) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     Channel parent(std::move(theirs));
     if (parent.receive_blocking())
-      report_failure(parent, drive(tag_variables(), cgroup_ ? &*cgroup_ : nullptr, parent));
+      report_failure(parent,
+                     drive(more_variables(status_.hides_devices), cgroup_ ? &*cgroup_ : nullptr, parent));
     _exit(EXIT_FAILURE);
   }
   starting_.emplace(std::move(ours));

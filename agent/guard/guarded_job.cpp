@@ -80,9 +80,11 @@ GuardedJob::GuardedJob(Guard guard, JobStatus& status)
 
 Result<> GuardedJob::make_cgroup(const CgroupBase& base, const std::string& tag) {
   tag_ = tag;
+  status_.hides_devices = false;
   if (base.kind == Enforcement::affinity) return {};
   cgroup_ = TRY(Cgroup::create(base, tag, guard_));
   status_.enforcement = base.kind;
+  status_.hides_devices = !guard_.hidden_devices.empty() && cgroup_->hiding();
   if (!cgroup_->hiding())
     add_note(status_, "the job can open other GPUs: " + cgroup_->hiding().error().message);
   return {};
@@ -122,12 +124,14 @@ void GuardedJob::run_child(Channel parent, const BecomeJob& become) const {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   const Result<ChannelMessage> order = parent.receive_blocking();
   if (!order || (guard_.pin && !hand_affinity_calls_to(parent, order->fields))) _exit(EXIT_FAILURE);
-  report_failure(parent, become(tag_variables(), parent.fd()));
+  report_failure(parent, become(more_variables(order->fields.flag("hides_devices")), parent.fd()));
   _exit(EXIT_FAILURE);
 }
 
-Environment GuardedJob::tag_variables() const {
-  return cgroup_ ? Environment() : Environment{fmt::format("{}={}", kTagVariable, tag_)};
+Environment GuardedJob::more_variables(bool hides_devices) const {
+  Environment variables = hides_devices ? guard_.variables_if_hidden : Environment();
+  if (!cgroup_) set_variable(variables, kTagVariable, tag_);
+  return variables;
 }
 
 void GuardedJob::begin(pid_t pid) {
@@ -138,7 +142,8 @@ void GuardedJob::begin(pid_t pid) {
   deadline_ = started_at_ + meter_.next_interval(HUGE_VAL);
 }
 
-void GuardedJob::hand_over() {
+void GuardedJob::hand_over(bool hides_devices) {
+  status_.hides_devices = hides_devices;
   guard_ = {.cpus = guard_.cpus, .cpu_count = guard_.cpu_count, .pin = false};
   handed_over_ = true;
   witness_.reset();
@@ -147,7 +152,7 @@ void GuardedJob::hand_over() {
 // Only a cpuset makes the kernel refuse a CPU that the job has lost.
 void GuardedJob::let_go() {
   Fields order;
-  order.add_flag("may_disable_setuid", may_disable_setuid_);
+  order.add_flag("may_disable_setuid", may_disable_setuid_).add_flag("hides_devices", status_.hides_devices);
   (void)starting_->send(order.add_flag("moves_need_filter", status_.movable && has_cpuset()));
 }
 

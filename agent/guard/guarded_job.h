@@ -75,7 +75,7 @@ class GuardedJob {
   Result<pid_t> fork_driver(const DriveJob& drive);
   Result<> pin();
   // Before pin(): someone else's cgroup enforces the guard. We only measure, and answer affinity calls.
-  void hand_over();
+  void hand_over(bool hides_devices);
   // Without root, the affinity filter costs the job its setuid programs. Unless this is called, it gets none.
   void allow_disabling_setuid() { may_disable_setuid_ = true; }
   void let_go();
@@ -118,7 +118,7 @@ class GuardedJob {
   void take_report(ChannelMessage& report);
   void take_driver_report(ChannelMessage& report);
   int contained_wait_status();
-  Environment tag_variables() const;
+  Environment more_variables(bool hides_devices) const;
   bool has_cpuset() const { return cgroup_ || handed_over_; }
   CpuSet translate(const CpuSet& named, const CpuSet& slot);
   void answer_affinity_call();

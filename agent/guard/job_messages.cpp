@@ -21,6 +21,7 @@ constexpr auto kGuardFields = [](auto& guard, auto& field) {
   field("allow_swap", guard.allow_swap);
   field("process_limit", guard.process_limit);
   field("hidden_device", guard.hidden_devices);
+  field("variable_if_hidden", guard.variables_if_hidden);
   field("thread_factor", guard.oversubscription.factor);
   field("thread_grace", guard.oversubscription.grace_seconds);
   field("threads_end_job", guard.oversubscription.ends_job);
@@ -115,6 +116,7 @@ constexpr auto kStatusFields = [](auto& status, auto& field) {
   field("overrun", status.overrun);
   field("oversubscribed", status.oversubscribed);
   field("enforcement", status.enforcement);
+  field.flag("hides_devices", status.hides_devices);
   field("movable", status.movable);
   field("cpus", status.cpus);
   kUsageFields(status.usage, field);

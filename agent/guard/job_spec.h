@@ -39,6 +39,8 @@ struct Guard {
   bool allow_swap = false;                    // beyond the memory limit
   std::int64_t process_limit = 0;             // processes and threads
   std::vector<std::uint64_t> hidden_devices;  // character devices, as dev_t; needs a cgroup
+  // NAME=value, in place of the job's own, if those devices really are hidden.
+  std::vector<std::string> variables_if_hidden;
   OversubscriptionRule oversubscription;
 };
 

@@ -81,6 +81,7 @@ struct JobStatus {
   bool oversubscribed = false;
 
   Enforcement enforcement = Enforcement::affinity;
+  bool hides_devices = false;
   bool movable = false;  // it cannot be harmed by losing a CPU
   CpuSet cpus;           // where it may run now, borrowed CPUs included; empty if it is not pinned
   Usage usage;

@@ -154,8 +154,12 @@ class LedgerChange {
     std::map<std::string, CpuSet> held;  // by outer run
     for (LedgerEntry& entry : entries_) {
       if (!entry.slot) continue;
-      if (const slots::Allocation* now = shares_layout(entry) ? manager_.find(entry.slot->name) : nullptr)
+      if (const slots::Allocation* now = shares_layout(entry) ? manager_.find(entry.slot->name) : nullptr) {
+        // Our ids for its GPUs may mean others, or none, to the next run.
+        slots::DeviceIds devices = std::move(entry.slot->devices);
         entry.slot = *now;
+        entry.slot->devices = std::move(devices);
+      }
       held[entry.outer_id] |= entry.slot->cpus;
     }
     for (LedgerEntry& entry : entries_) {

@@ -28,6 +28,8 @@ class SlotHold {
   virtual bool offers_adoption() const { return false; }
   // Called while the job waits before exec. True if a supervisor now confines and moves it.
   virtual Result<bool> adopt(pid_t /*job*/, bool /*movable*/) { return false; }
+  // Whether the cgroup that adopted it hides the guard's devices.
+  virtual bool hides_devices() const { return false; }
   // Called before the job exists. With `cleanup`, clean_up_job() can clean up if we are all killed.
   virtual void keep_cleanup_record(const Fields& /*cleanup*/) {}
   // Called once it runs. Only now is it certain whether it is movable.

@@ -66,7 +66,7 @@ class Watcher {
     guard::set_process_title("startd-job", spec_.command.front());
     if (privileges().switches_users) guard::set_oom_score(-1000);
     const bool adopted = hold_.offers_adoption() && TRY(hold_.adopt(pid, status_.movable));
-    if (adopted) job_.hand_over();
+    if (adopted) job_.hand_over(hold_.hides_devices());
     if (filter_outweighs_setuid(adopted)) job_.allow_disabling_setuid();
     TRY(job_.pin());
     job_.let_go();
@@ -87,7 +87,7 @@ class Watcher {
   Result<> use_cgroups(guard::CgroupBase base) {
     cgroups_ = std::move(base);
     const std::string tag = fmt::format("run-{}-{:.0f}", getpid(), guard::seconds_since_1970() * 1e6);
-    cleanup_ = guard::cleanup_record(cgroups_, tag);
+    cleanup_ = guard::cleanup_record(cgroups_, tag, !spec_.guard.hidden_devices.empty());
     hold_.keep_cleanup_record(cleanup_);
     tell_caller(Fields().add("traces", cleanup_.encode()).add("leaf", cgroups_.own_leaf));
     return job_.make_cgroup(cgroups_, tag);

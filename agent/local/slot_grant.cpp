@@ -60,9 +60,6 @@ SlotGrant local_slot_grant(const node::Node& node, const slots::SlotManager& man
   if (std::ranges::none_of(inventory.resources, &slots::CustomResource::is_named)) return grant;
   for (const auto& [name, value] : slots::device_environment(inventory, slot.devices))
     guard::set_variable(grant.environment, name, value);
-  for (const auto& [name, value] :
-       slots::device_environment(inventory, slot.devices, !grant.guard.hidden_devices.empty()))
-    guard::set_variable(grant.confined_environment, name, value);
   grant.gpu_handles = slots::gpu_handles(inventory, slot.devices);
   if (const auto gpus = slot.devices.find(slots::kGpus); gpus != slot.devices.end())
     grant.gpus = gpus->second;

@@ -31,8 +31,7 @@ struct SlotGrant {
   guard::Guard guard;
   guard::CgroupOptions cgroups;
   std::vector<std::string> thread_variables;
-  guard::Environment environment;           // further variables, such as CUDA_VISIBLE_DEVICES
-  guard::Environment confined_environment;  // the same, if it gets a cgroup that hides the other GPUs
+  guard::Environment environment;  // further variables, such as CUDA_VISIBLE_DEVICES
   CpuSet numa_nodes;
   std::vector<std::string> gpus;
   std::vector<std::string> gpu_handles;  // to measure them

@@ -1,6 +1,7 @@
 #include "agent/node/job_guard.h"
 
 #include "slots/sizing/gpus.h"
+#include "slots/sizing/job_environment.h"
 
 namespace startd::node {
 namespace {
@@ -48,6 +49,7 @@ guard::Guard make_guard(const Node& node, const slots::Allocation& slot, const c
       .hidden_devices = jobs.hide_gpu_devices
                             ? slots::foreign_gpu_nodes(node.layout->inventory, slot.resources, slot.devices)
                             : std::vector<std::uint64_t>(),
+      .variables_if_hidden = slots::variables_if_gpus_are_hidden(node.layout->inventory, slot.devices),
       .oversubscription = {.factor = cpus.oversubscription_factor,
                            .grace_seconds = static_cast<double>(cpus.oversubscription_grace),
                            .ends_job = cpus.oversubscription_policy == config::OversubscriptionPolicy::hold},

@@ -18,6 +18,7 @@
 #include "slots/config/load.h"
 #include "slots/config/program_output.h"
 #include "slots/settings/check.h"
+#include "slots/settings/gpu_options.h"
 #include "slots/sizing/gpus.h"
 #include "slots/sizing/inventory.h"
 
@@ -65,10 +66,11 @@ config::HostFacts facts_of(const probes::Machine& machine) {
   return facts;
 }
 
-std::vector<probes::Gpu> find_gpus(const probes::Machine& machine, const config::Settings& settings) {
+std::vector<probes::Gpu> find_gpus(const probes::Machine& machine, const config::Settings& settings,
+                                   probes::SurveyDepth depth) {
   if (machine.described) return machine.gpus;
-  Result<probes::GpuSurvey> survey =
-      probes::survey_gpus(machine.topology.cpus, std::chrono::seconds(settings.hardware.gpu_driver_timeout));
+  Result<probes::GpuSurvey> survey = probes::survey_gpus(
+      machine.topology.cpus, std::chrono::seconds(settings.hardware.gpu_driver_timeout), depth);
   if (const std::string problem = survey ? survey->problem : survey.error().message; !problem.empty())
     log::warning("looking for GPUs: {}", problem);
   return survey ? std::move(survey->gpus) : std::vector<probes::Gpu>();
@@ -112,12 +114,17 @@ Result<> add_configured(slots::Inventory& inventory, const config::MachineResour
 }
 
 Result<> add_gpus(slots::Inventory& inventory, const config::MachineResource& resource,
-                  const probes::Machine& machine, const config::Settings& settings) {
-  inventory.gpus = find_gpus(machine, settings);
+                  const probes::Machine& machine, const config::Settings& settings, Gpus gpus) {
+  inventory.gpus = find_gpus(machine, settings,
+                             gpus == Gpus::tried ? probes::SurveyDepth::tried : probes::SurveyDepth::listed);
+  // The program starts CUDA too, but it may count GPUs that we do not, on which slots depend.
+  const bool knows_enough = gpus == Gpus::only_listed &&
+                            std::ranges::any_of(inventory.gpus, &probes::Gpu::is_ours) &&
+                            config::GpuOptions::parse(resource.discovery_options).unknown.empty();
   if (!settings.hardware.detect_gpus) {
     TRY(add_configured(inventory, resource));
   } else if (std::optional<classad::Ad> listed =
-                 machine.described ? std::nullopt : ask_discovery_program(resource)) {
+                 machine.described || knows_enough ? std::nullopt : ask_discovery_program(resource)) {
     TRY(slots::add_scripted_resource(inventory, resource, *std::move(listed)));
   } else {
     return slots::add_detected_gpus(inventory, resource);
@@ -139,8 +146,8 @@ Result<Configured> load_settings(const NodeSource& source) {
   return Configured{std::move(machine), TRY(std::move(settings))};
 }
 
-Result<Node> load_slots(Configured configured) {
-  slots::Inventory inventory = TRY(take_inventory(configured.machine, configured.settings));
+Result<Node> load_slots(Configured configured, Gpus gpus) {
+  slots::Inventory inventory = TRY(take_inventory(configured.machine, configured.settings, gpus));
   Node node =
       TRY(make_node(std::move(configured.machine), std::move(configured.settings), std::move(inventory)));
   std::vector<config::Finding> warnings = node.layout->findings;
@@ -170,15 +177,19 @@ void log_warnings(const std::vector<config::Finding>& findings) {
   }
 }
 
-Result<slots::Inventory> take_inventory(const probes::Machine& machine, const config::Settings& settings) {
+Result<slots::Inventory> take_inventory(const probes::Machine& machine, const config::Settings& settings,
+                                        Gpus gpus) {
   slots::Inventory inventory;
   for (const config::MachineResource& resource : settings.sizing.resources) {
     TRY(in_context(fmt::format("{}: the resource {}", resource.origin.describe(), resource.name),
-                   resource.name == slots::kGpus ? add_gpus(inventory, resource, machine, settings)
+                   resource.name == slots::kGpus ? add_gpus(inventory, resource, machine, settings, gpus)
                                                  : add_configured(inventory, resource)));
     for (const std::string& fault : inventory.find(resource.name)->faults())
       log::warning("not offering {}", fault);
   }
+  // GPUs that are not on offer are hidden all the same.
+  if (inventory.find(slots::kGpus) == nullptr && !machine.described)
+    inventory.gpus = find_gpus(machine, settings, probes::SurveyDepth::cards);
   return inventory;
 }
 

@@ -25,6 +25,9 @@ struct Node {
   std::shared_ptr<const slots::Layout> layout;
 };
 
+// Who hands out no GPU can spare the seconds that it takes to start CUDA on each.
+enum class Gpus { tried, only_listed };
+
 // Logs the likely typos and old names of the configuration, and the layout's warnings.
 Result<Node> load_node(const NodeSource& source);
 
@@ -34,14 +37,15 @@ struct Configured {
   config::Settings settings;
 };
 Result<Configured> load_settings(const NodeSource& source);
-Result<Node> load_slots(Configured configured);
+Result<Node> load_slots(Configured configured, Gpus gpus = Gpus::tried);
 
 Result<probes::Machine> probe(const NodeSource& source);
 Result<config::Config> load_config(const NodeSource& source, const probes::Machine& machine);
 void log_warnings(const std::vector<config::Finding>& findings);
 
 // Finds this host's GPUs and runs the inventory scripts, as the calling user. Blocks.
-Result<slots::Inventory> take_inventory(const probes::Machine& machine, const config::Settings& settings);
+Result<slots::Inventory> take_inventory(const probes::Machine& machine, const config::Settings& settings,
+                                        Gpus gpus = Gpus::tried);
 // Every folder that a slot may have its sandboxes in.
 std::vector<std::string> execute_folders(const config::Settings& settings);
 // Every folder that MOUNT_UNDER_SCRATCH spells out. A job can be given no other.

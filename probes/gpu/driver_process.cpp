@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <csignal>
 #include <map>
+#include <mutex>
 #include <system_error>
 #include <thread>
 
@@ -25,10 +25,19 @@ namespace {
 
 // Each request takes a sample too, so one who asks every second gets no others.
 constexpr int kGpuSampleMilliseconds = 1200;
-constexpr int kMostStuckDriverProcesses = 32;
 constexpr int kDriverExitMilliseconds = 2000;
 
-std::atomic<int> stuck_driver_processes = 0;
+// Killed, and not yet ended.
+struct DyingDrivers {
+  std::mutex mutex;
+  std::multiset<DriverSubjects> subjects;
+};
+
+// Never destroyed: the threads that wait for them may outlast main().
+DyingDrivers& dying_drivers() {
+  static DyingDrivers& dying = *new DyingDrivers;
+  return dying;
+}
 
 constexpr auto kGpuFields = [](auto& gpu, auto& field) {
   field("id", gpu.id);
@@ -140,16 +149,26 @@ int serve_as_driver_process() {
   }
 }
 
+bool is_driver_stuck_on(const DriverSubjects& subjects) {
+  const std::lock_guard lock(dying_drivers().mutex);
+  return std::ranges::any_of(dying_drivers().subjects, [&](const DriverSubjects& stuck) {
+    return !stuck.empty() && std::ranges::includes(subjects, stuck);
+  });
+}
+
 DriverChild::~DriverChild() {
   if (pid_ == 0) return;
   kill(pid_, SIGKILL);
+  const std::lock_guard lock(dying_drivers().mutex);
+  const auto entry = dying_drivers().subjects.insert(std::move(subjects_));
   try {
-    std::thread([pid = pid_] {
-      ++stuck_driver_processes;
+    std::thread([pid = pid_, entry] {
       while (waitpid(pid, nullptr, 0) < 0 && errno == EINTR) continue;
-      --stuck_driver_processes;
+      const std::lock_guard later(dying_drivers().mutex);
+      dying_drivers().subjects.erase(entry);
     }).detach();
   } catch (const std::system_error&) {
+    dying_drivers().subjects.erase(entry);
     waitpid(pid_, nullptr, WNOHANG);
   }
 }
@@ -176,8 +195,6 @@ const Environment& first_environment() {
 }
 
 Result<std::pair<pid_t, Channel>> start_driver_process(const std::string& visible_gpu) {
-  if (stuck_driver_processes >= kMostStuckDriverProcesses)
-    return Error{"earlier calls into the GPU driver are stuck in the kernel", GpuDriver::kDriversFault};
   Program program{.arguments = {"/proc/self/exe", std::string(kDriverProcessFlag)},
                   .errors = Program::Errors::dropped};
   program.environment = first_environment();
@@ -185,6 +202,8 @@ Result<std::pair<pid_t, Channel>> start_driver_process(const std::string& visibl
     return variable.first.ends_with("_VISIBLE_DEVICES") || variable.first == "GPU_DEVICE_ORDINAL";
   });
   if (!visible_gpu.empty()) program.environment["CUDA_VISIBLE_DEVICES"] = visible_gpu;
+  // A site's MPS server makes a client of another account wait until its jobs have ended.
+  program.environment["CUDA_MPS_PIPE_DIRECTORY"] = "/nonexistent";
   auto [ours, theirs] = TRY(make_socket_pair());
   const pid_t pid =
       TRY(spawn_program(program, theirs.get(), TRY(open_at(AT_FDCWD, "/dev/null", O_WRONLY)).get()));
@@ -192,6 +211,9 @@ Result<std::pair<pid_t, Channel>> start_driver_process(const std::string& visibl
 }
 
 void GpuDriver::send(const Fields& request) {
+  DriverSubjects subjects = {request.encode() + visible_gpu_};
+  is_refused_ = is_driver_stuck_on(subjects);
+  if (is_refused_) return;
   deadline_ = std::chrono::steady_clock::now() + patience_;
   if (!child_) {
     Result<std::pair<pid_t, Channel>> started = start_driver_process(visible_gpu_);
@@ -199,10 +221,12 @@ void GpuDriver::send(const Fields& request) {
     child_.emplace(started->first);
     channel_ = std::move(started->second);
   }
+  child_->set_subjects(std::move(subjects));
   (void)channel_->send(request);
 }
 
 Result<Fields> GpuDriver::receive() {
+  if (is_refused_) return Error{"an earlier call into the driver is stuck in the kernel", kDriversFault};
   if (!channel_) return channel_.error();
   const auto left =
       std::chrono::ceil<std::chrono::milliseconds>(deadline_ - std::chrono::steady_clock::now());

@@ -6,6 +6,7 @@
 
 #include <chrono>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,6 +22,11 @@ namespace startd::probes {
 inline constexpr std::string_view kDriverProcessFlag = "--gpu-driver-process";
 int serve_as_driver_process();
 
+// What a process was last asked about. One that is stuck in the kernel cannot be killed, so no other is asked
+// about all the same things until it has ended.
+using DriverSubjects = std::set<std::string>;
+bool is_driver_stuck_on(const DriverSubjects& subjects);
+
 // Kills its process, without waiting for it.
 class DriverChild {
  public:
@@ -29,17 +35,19 @@ class DriverChild {
   DriverChild(const DriverChild&) = delete;
   DriverChild& operator=(const DriverChild&) = delete;
 
+  void set_subjects(DriverSubjects subjects) { subjects_ = std::move(subjects); }
   // Waits a moment, which only a process that is stuck in the kernel outlasts.
   void end();
 
  private:
   pid_t pid_;
+  DriverSubjects subjects_;
 };
 
 // Ours, as it was at the first call. Later, another thread may have hidden it from hwloc for a moment.
 const Environment& first_environment();
 
-// CUDA sees only `visible_gpu` there, unless that is empty. Fails while many earlier ones are stuck.
+// CUDA sees only `visible_gpu` there, unless that is empty.
 Result<std::pair<pid_t, Channel>> start_driver_process(const std::string& visible_gpu = "");
 
 // For those who may block. After a request that killed or hung the process, the next starts another.
@@ -65,6 +73,7 @@ class GpuDriver {
   std::string visible_gpu_;
   std::optional<DriverChild> child_;
   Result<Channel> channel_ = Error{};
+  bool is_refused_ = false;  // the last request
   std::chrono::steady_clock::time_point deadline_;
 };
 

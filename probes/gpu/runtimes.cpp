@@ -4,17 +4,20 @@
 #include <array>
 
 #include "probes/base/text.h"
+#include "probes/gpu/survey.h"
 #include "probes/gpu/vendor_library.h"
 
 namespace startd::probes {
 namespace {
 
 // From cuda.h.
+constexpr int kCudaOutOfMemory = 2;
 constexpr int kCudaStubLibrary = 34;
 constexpr int kCudaClockRate = 13;
 constexpr int kCudaMultiprocessorCount = 16;
 
 Error cuda_failure(const VendorLibrary& cuda, int status) {
+  if (status == kCudaOutOfMemory) return Error{std::string(kNoMemoryForCuda)};
   const char* words = nullptr;
   cuda.call("cuGetErrorString", status, &words);
   return fail("CUDA cannot start: {} (error {})", printable(words != nullptr ? words : "no reason"), status);

@@ -18,8 +18,9 @@ namespace {
 // One GPU, and then its MIG instances.
 using Board = std::vector<Gpu>;
 
-// Loading it does not call the driver.
-bool has_nvml() {
+// Loading the library does not call it.
+bool has_nvidia_driver() {
+  if (access(kNvidiaGpusFolder, F_OK) == 0) return true;
   void* library = dlopen(kNvmlLibrary, RTLD_LAZY | RTLD_LOCAL);
   if (library != nullptr) dlclose(library);
   return library != nullptr;
@@ -134,13 +135,20 @@ void keep_what_we_were_given(std::vector<Gpu>& gpus, bool of_amd,
 
 }  // namespace
 
-Result<GpuSurvey> survey_gpus(const CpuSet& cpus, std::chrono::seconds patience) {
+bool has_gpu_driver() { return has_nvidia_driver() || access(kAmdNodesFolder, F_OK) == 0; }
+
+Result<GpuSurvey> survey_gpus(const CpuSet& cpus, std::chrono::seconds patience, SurveyDepth depth) {
   GpuSurvey survey;
   std::vector<Gpu>& gpus = survey.gpus;
   GpuDriver driver(patience);
-  if (access(kNvidiaGpusFolder, F_OK) == 0 || has_nvml()) {
+  if (depth == SurveyDepth::cards) {
+    if (access(kNvidiaGpusFolder, F_OK) == 0) gpus = TRY(gpus_in(driver.ask(driver_request("nvidia_cards"))));
+    for (Gpu& gpu : gpus) gpu.is_ours = false;
+    return survey;
+  }
+  if (has_nvidia_driver()) {
     std::vector<Board> boards = TRY(find_boards(driver, survey.problem));
-    TRY(try_cuda(boards, driver, patience));
+    if (depth == SurveyDepth::tried) TRY(try_cuda(boards, driver, patience));
     for (std::size_t ordinal = 0; ordinal < boards.size(); ++ordinal) {
       for (Gpu& gpu : boards[ordinal]) {
         gpu.ordinal = static_cast<int>(ordinal);

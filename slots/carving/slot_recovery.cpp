@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "slots/carving/slot_manager.h"
+#include "slots/sizing/gpus.h"
 
 namespace startd::slots {
 namespace {
@@ -38,6 +39,7 @@ std::vector<std::string> claim_devices(DeviceIds& unheld, const Allocation& allo
 }  // namespace
 
 Result<> SlotManager::restore(Allocation allocation) {
+  rename_held_gpus(layout_->inventory, allocation.devices);
   if (const Allocation* known = find(allocation.name)) {
     if (*known == allocation) return {};
     return fail("another job holds {}", allocation.name);

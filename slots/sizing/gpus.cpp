@@ -4,6 +4,7 @@
 #include <set>
 
 #include "probes/gpu/gpu_ids.h"
+#include "probes/gpu/survey.h"
 #include "slots/settings/gpu_options.h"
 #include "slots/sizing/inventory.h"
 
@@ -89,6 +90,14 @@ CustomResource* gpu_resource(Inventory& inventory) {
     return equals_nocase(resource.name, kGpus);
   });
   return found == inventory.resources.end() ? nullptr : &*found;
+}
+
+void pass_faults_to_devices(Inventory& inventory) {
+  CustomResource* resource = gpu_resource(inventory);
+  if (resource == nullptr) return;
+  for (Device& device : resource->devices) {
+    if (device.gpu) device.fault = inventory.gpus[*device.gpu].fault;
+  }
 }
 
 // What a job's cuda_version is compared with.
@@ -181,10 +190,32 @@ void update_gpu_faults(Inventory& inventory, const std::vector<Gpu>& now, const 
     }
     gpu.fault = same != now.end() ? same->fault : problem.empty() ? "the driver no longer lists it" : problem;
   }
-  CustomResource* resource = gpu_resource(inventory);
+  pass_faults_to_devices(inventory);
+}
+
+bool excuse_busy_gpus(Inventory& inventory, const DeviceIds& held) {
+  bool is_any_excused = false;
+  for (const Gpu* busy : gpus_behind(inventory, held)) {
+    // The instances of a GPU have its ordinal, and are tried as one.
+    for (Gpu& gpu : inventory.gpus) {
+      if (busy->is_amd || gpu.ordinal != busy->ordinal || gpu.fault != probes::kNoMemoryForCuda) continue;
+      gpu.fault.clear();
+      is_any_excused = true;
+    }
+  }
+  if (is_any_excused) pass_faults_to_devices(inventory);
+  return is_any_excused;
+}
+
+void rename_held_gpus(const Inventory& inventory, DeviceIds& held) {
+  const auto ids = held.find(kGpus);
+  const CustomResource* resource = ids == held.end() ? nullptr : inventory.find(kGpus);
   if (resource == nullptr) return;
-  for (Device& device : resource->devices) {
-    if (device.gpu) device.fault = inventory.gpus[*device.gpu].fault;
+  for (std::string& id : ids->second) {
+    const auto gpu = resource->find(id) == nullptr ? recognise_gpu({.id = id}, inventory.gpus) : std::nullopt;
+    if (!gpu) continue;
+    const auto device = std::ranges::find(resource->devices, gpu, &Device::gpu);
+    if (device != resource->devices.end()) id = device->id;
   }
 }
 
@@ -217,9 +248,11 @@ std::vector<std::uint64_t> foreign_gpu_nodes(const Inventory& inventory, const R
       !own.empty() && std::ranges::none_of(own, [](const Gpu* gpu) { return gpu->nodes.empty(); });
   if (amounts.amount_of(kGpus) > 0 && !knows_its_own) return {};
   // Where none of AMD's is on offer, they are a desktop's graphics.
-  const bool hides_amd = std::ranges::any_of(inventory.find(kGpus)->devices, [&](const Device& device) {
-    return device.gpu && inventory.gpus[*device.gpu].is_amd;
-  });
+  const CustomResource* offered = inventory.find(kGpus);
+  const bool hides_amd =
+      offered != nullptr && std::ranges::any_of(offered->devices, [&](const Device& device) {
+        return device.gpu && inventory.gpus[*device.gpu].is_amd;
+      });
   std::set<std::uint64_t> numbers;
   for (const Gpu& gpu : inventory.gpus) {
     for (const probes::DeviceNode& node : gpu.nodes) {

@@ -18,6 +18,12 @@ void recognise_gpus(Inventory& inventory);
 
 // Takes up the faults of a later look at the machine. A GPU that is gone gets `problem`, if there is one.
 void update_gpu_faults(Inventory& inventory, const std::vector<probes::Gpu>& now, const std::string& problem);
+// Takes back the faults that only say that a job has filled the memory of one of these. False if there is
+// none.
+bool excuse_busy_gpus(Inventory& inventory, const DeviceIds& held);
+
+// Gives GPUs that were assigned under another form of id the ids that they have now.
+void rename_held_gpus(const Inventory& inventory, DeviceIds& held);
 
 // Each once. Empty unless all are recognised.
 std::vector<const probes::Gpu*> gpus_behind(const Inventory& inventory, const DeviceIds& assigned);

@@ -85,19 +85,31 @@ std::string whole_uuids(const Inventory& inventory, const CustomResource& resour
   return join(uuids, ",");
 }
 
+// Empty unless all are AMD's.
+std::vector<const probes::Gpu*> amd_gpus_behind(const Inventory& inventory, const DeviceIds& assigned) {
+  std::vector<const probes::Gpu*> gpus = gpus_behind(inventory, assigned);
+  if (!std::ranges::all_of(gpus, &probes::Gpu::is_amd)) gpus.clear();
+  return gpus;
+}
+
+// A UUID is right whichever GPUs the job can open.
+std::string rocm_devices(const std::vector<const probes::Gpu*>& gpus, bool hides_others) {
+  std::vector<std::string> chosen;
+  for (const probes::Gpu* gpu : gpus) {
+    const auto is_before = [&](const probes::Gpu* other) { return other->ordinal < gpu->ordinal; };
+    const auto number = hides_others ? std::ranges::count_if(gpus, is_before) : gpu->ordinal;
+    chosen.push_back(gpu->rocm_uuid.empty() ? std::to_string(number) : gpu->rocm_uuid);
+  }
+  return join(chosen, ",");
+}
+
 // ROCR_VISIBLE_DEVICES chooses among the GPUs that the job can open, and the others among those that it
 // leaves.
-void add_rocm_variables(const std::vector<const probes::Gpu*>& gpus, bool hides_others,
+void add_rocm_variables(const std::vector<const probes::Gpu*>& gpus,
                         std::map<std::string, std::string>& variables) {
-  std::vector<std::string> chosen;
   std::vector<std::string> counted;
-  for (const probes::Gpu* gpu : gpus) {
-    counted.push_back(std::to_string(counted.size()));
-    chosen.push_back(hides_others             ? counted.back()
-                     : gpu->rocm_uuid.empty() ? std::to_string(gpu->ordinal)
-                                              : gpu->rocm_uuid);
-  }
-  variables["ROCR_VISIBLE_DEVICES"] = join(chosen, ",");
+  while (counted.size() < gpus.size()) counted.push_back(std::to_string(counted.size()));
+  variables["ROCR_VISIBLE_DEVICES"] = rocm_devices(gpus, false);
   for (const char* name : {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"})
     variables[name] = join(counted, ",");
   variables["NVIDIA_VISIBLE_DEVICES"] = "none";
@@ -116,7 +128,7 @@ void add_gpu_variables(const Inventory& inventory, const CustomResource& resourc
 
 }  // namespace
 
-Variables device_environment(const Inventory& inventory, const DeviceIds& assigned, bool hides_others) {
+Variables device_environment(const Inventory& inventory, const DeviceIds& assigned) {
   std::map<std::string, std::string> variables;
   for (const CustomResource& resource : inventory.resources) {
     if (!resource.is_named() && resource.quantity > 0) continue;
@@ -131,10 +143,15 @@ Variables device_environment(const Inventory& inventory, const DeviceIds& assign
     }
     if (equals_nocase(resource.name, kGpus)) add_gpu_variables(inventory, resource, ids, variables);
   }
-  const std::vector<const probes::Gpu*> gpus = gpus_behind(inventory, assigned);
-  if (!gpus.empty() && std::ranges::all_of(gpus, &probes::Gpu::is_amd))
-    add_rocm_variables(gpus, hides_others, variables);
+  if (const auto gpus = amd_gpus_behind(inventory, assigned); !gpus.empty())
+    add_rocm_variables(gpus, variables);
   return {variables.begin(), variables.end()};
+}
+
+std::vector<std::string> variables_if_gpus_are_hidden(const Inventory& inventory, const DeviceIds& assigned) {
+  const std::vector<const probes::Gpu*> gpus = amd_gpus_behind(inventory, assigned);
+  if (gpus.empty()) return {};
+  return {"ROCR_VISIBLE_DEVICES=" + rocm_devices(gpus, true)};
 }
 
 Result<> check_environment_rule(const CustomResource& resource) {

@@ -5,7 +5,7 @@ import json
 from tests.pool import contained, runtimes
 from tests.pool.runtimes import REGISTRY
 from tests.support import wait_until
-from tests.system.gpu_rig import IDS, NODE_OF, GpuRig
+from tests.system.gpu_rig import IDS, NODE_OF, OPENABLE, GpuRig
 
 KNOBS = {"NUM_CPUS": 4, "STARTER_UPDATE_INTERVAL": 1, "STARTER_INITIAL_UPDATE_INTERVAL": 1}
 
@@ -102,3 +102,20 @@ def test_a_container_can_open_only_its_own_gpu(pool):
     finally:
         node.close()
         engine.close()
+
+
+@contained.needs_runtimes
+def test_so_can_a_job_in_apptainer(pool):
+    node = pool.add_agent(**runtimes.apptainer_knobs())
+    rig = GpuRig(node.folder).attach(node)
+    rig.make_nodes()
+    # Apptainer lets a job open device nodes only if they come from below /dev.
+    rig.mounts.append((".", "/dev/net"))
+    rig.enclose(node)
+    node.configure(SINGULARITY_BIND_EXPR='"/dev/net/dev"')
+    runtimes.wait_for_runtime(node.serve(), "HasSIF")
+    script = f"cat /etc/image; {OPENABLE.format('/dev/net')}"
+    image = {"container_image": runtimes.image("one.sif"), "transfer_container": False}
+    job = pool.submit(script=script, request_gpus=1, request_memory=256, **image)
+    output = job.succeeds(120)
+    assert output.startswith("one\n") and gpu_nodes(output) == {NODE_OF[job.history()["AssignedGPUs"]]}

@@ -22,6 +22,9 @@ static int visible_count;
 
 CUresult cuInit(unsigned flags) {
   const char* list = getenv("CUDA_VISIBLE_DEVICES");
+  sign(kDriver, "cuda_starts");
+  while (is(kDriver, "mps") && !getenv("CUDA_MPS_PIPE_DIRECTORY")) sleep(1);
+  if (is(kDriver, "cold")) sleep(11);
   visible_count = 0;
   for (int i = 0; i < kGpus; ++i) {
     const int gpu = kFastestFirst[i];
@@ -29,6 +32,8 @@ CUresult cuInit(unsigned flags) {
     write_uuid(gpu, uuid, sizeof uuid);
     if (list && !strstr(list, is(gpu, "divided") ? "MIG-" : uuid)) continue;
     hang_or_crash(gpu, "hangs_cuda", "crashes_cuda");
+    stick(gpu, "sticks_cuda");
+    if (is(gpu, "full")) return 2;
     if (is(gpu, "fails_cuda") || is(gpu, "lost")) return 999;
     visible[visible_count++] = gpu;
   }

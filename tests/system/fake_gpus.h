@@ -5,11 +5,13 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <unistd.h>
 
 enum { kGpus = 3, kDivisible = 2, kFirstInstance = 10, kInstances = 2, kDriver = -1 };
 
-static FILE* open_fact(long gpu, const char* name) {
+static FILE* open_fact(long gpu, const char* name, const char* mode) {
   char path[4096];
   const char* folder = getenv("FAKE_GPUS") ? getenv("FAKE_GPUS") : "/nonexistent";
   if (gpu == kDriver) {
@@ -17,13 +19,32 @@ static FILE* open_fact(long gpu, const char* name) {
   } else {
     snprintf(path, sizeof path, "%s/%ld.%s", folder, gpu, name);
   }
-  return fopen(path, "r");
+  return fopen(path, mode);
 }
 
 static int is(long gpu, const char* name) {
-  FILE* file = open_fact(gpu, name);
+  FILE* file = open_fact(gpu, name, "r");
   if (file) fclose(file);
   return file != NULL;
+}
+
+// Adds our process id to a file, if the test has made it.
+static void sign(long gpu, const char* name) {
+  FILE* file = is(gpu, name) ? open_fact(gpu, name, "a") : NULL;
+  if (!file) return;
+  fprintf(file, "%d\n", getpid());
+  fclose(file);
+}
+
+// As if in the kernel: our parent cannot reap us, even killed, until our tracer lets go.
+static void stick(long gpu, const char* name) {
+  if (!is(gpu, name)) return;
+  sign(gpu, name);
+  prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+  const int is_tracer = fork() == 0;
+  if (is_tracer) ptrace(PTRACE_SEIZE, getppid(), 0, 0);
+  while (is(gpu, name)) usleep(100000);
+  if (is_tracer) _exit(0);
 }
 
 static void hang_or_crash(long gpu, const char* hang, const char* crash) {

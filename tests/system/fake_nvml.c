@@ -30,12 +30,15 @@ enum { nvmlMemory_v2 = 0x02000028 };
 enum { kNotSupported = 3, kNotFound = 6, kNotLoaded = 9, kLost = 15, kMismatch = 18, kWrongVersion = 25 };
 enum { kReservedMib = 300, kWatts = 100 };
 
+static long stale_gpu = kDriver;
+static int is_meter;
+
 static long gpu_of(nvmlDevice_t device) { return (long)device - 1; }
 static nvmlDevice_t device_of(long gpu) { return (nvmlDevice_t)(gpu + 1); }
 
 static unsigned number(nvmlDevice_t device, const char* name) {
   unsigned value = 0;
-  FILE* file = open_fact(gpu_of(device), name);
+  FILE* file = open_fact(gpu_of(device), name, "r");
   if (file && fscanf(file, "%u", &value) != 1) value = 0;
   if (file) fclose(file);
   return value;
@@ -43,7 +46,8 @@ static unsigned number(nvmlDevice_t device, const char* name) {
 
 static nvmlReturn_t reach(nvmlDevice_t device) {
   hang_or_crash(gpu_of(device), "hangs", "crashes");
-  return is(gpu_of(device), "lost") ? kLost : 0;
+  stick(gpu_of(device), "sticks");
+  return is(gpu_of(device), "lost") || gpu_of(device) == stale_gpu ? kLost : 0;
 }
 
 static nvmlReturn_t give(unsigned* where, unsigned value) {
@@ -77,6 +81,8 @@ nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t* device)
 
 nvmlReturn_t nvmlDeviceGetHandleByUUID(const char* uuid, nvmlDevice_t* device) {
   if (strncmp(uuid, "GPU-0", 5) != 0) return kNotFound;
+  sign(uuid[5] - '0', "meters");
+  is_meter = 1;
   return reach(*device = device_of(uuid[5] - '0'));
 }
 
@@ -110,6 +116,8 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t* me
 
 nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t* use) {
   if (gpu_of(device) >= kFirstInstance) return kNotSupported;
+  // A handle that has outlived a reset, which only a new process gets rid of.
+  if (is_meter && is(gpu_of(device), "stale")) stale_gpu = gpu_of(device);
   use->gpu = number(device, "busy");
   return reach(device);
 }

@@ -49,9 +49,14 @@ class GpuRig:
         """A file that the stand-ins read, such as "1.lost" or "0.busy"."""
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
         (self.folder / name).write_text(f"{value}\n")
+        (self.folder / name).chmod(0o666)
 
     def clear(self, name):
         (self.folder / name).unlink()
+
+    def signers(self, name):
+        """The processes that have written their ids into a file that was set."""
+        return [int(pid) for pid in (self.folder / name).read_text().split()]
 
     def make_nodes(self):
         """Returns the script that tries them."""
@@ -91,9 +96,10 @@ class GpuRig:
             (self.folder / "libamdhip64.so.6").write_bytes(library("hip"))
         self.mounts.append(("class", "/sys/class"))
 
-    def enclose(self, agent):
+    def enclose(self, agent, prelude=""):
         """Has an Agent run among the kernel files that were added, in a mount namespace of its own."""
         binds = "".join(f"mount --bind {self.folder / name} {place}; " for name, place in self.mounts)
+        binds += prelude
         self.set(
             "agent", f'#!/bin/sh\nexec unshare --mount sh -ec \'{binds}exec "$@"\' - {agent.binary} "$@"'
         )

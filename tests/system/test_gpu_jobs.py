@@ -2,15 +2,18 @@
 
 import json
 import signal
+from contextlib import nullcontext
 
 import pytest
 
-from tests.support import wait_until
-from tests.system.gpu_rig import IDS, INSTANCES, NODE_OF, NODES, GpuRig
+from tests.support import BINARY, wait_until
+from tests.system.gpu_rig import IDS, INSTANCES, NODE_OF, NODES, UUIDS, GpuRig
 from tests.system.local_daemon import serving, use_own_folders
-from tests.system.local_jobs import NOBODY
+from tests.system.local_jobs import NOBODY, is_alive, job_cgroups, parent_of
 
 ROOMY = "NUM_CPUS = 8\n"
+AMD_UUID = "GPU-b0c0cb9338716a18"
+AS_NOBODY = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
 OTHER_DRIVERS = {name for name in NODES if name not in NODE_OF.values()}
 
 
@@ -55,7 +58,7 @@ def test_a_job_can_open_only_its_own_gpus(runner, rig, guarded):
 def test_so_can_a_users_job_under_the_daemon(runner, rig, guarded):
     script = rig.make_nodes()
     with serving(runner, ROOMY):
-        own, openable = hold_gpus(runner, 1, script, user=NOBODY, group=NOBODY, extra_groups=[])
+        own, openable = hold_gpus(runner, 1, script, **AS_NOBODY)
         assert set(openable) == {NODE_OF[own]} | OTHER_DRIVERS
 
 
@@ -96,9 +99,73 @@ def test_a_job_gets_its_own_amd_gpu_by_the_number_that_it_has_there(runner, guar
         "GPUsEnergyUsage"
     ] > 0
     unguarded = runner.run("-D", "BASE_CGROUP=", "--gpus", 2, "sh", "-c", script).stdout.split()
-    assert unguarded[:2] == ["GPU-b0c0cb9338716a18,1", "0,1"]
+    assert unguarded[:2] == [f"{AMD_UUID},1", "0,1"]
     seen = dict(hold_gpus(runner, 1, script) for _ in range(2))
-    assert seen == {"GPU0": ["0", "0", "renderD128"], "GPU1": ["0", "0", "renderD129"]}
+    assert seen == {"GPU0": [AMD_UUID, "0", "renderD128"], "GPU1": ["0", "0", "renderD129"]}
+
+
+@pytest.mark.parametrize("hides", [True, False])
+@pytest.mark.parametrize("served", [True, False])
+def test_amd_gpus_are_renumbered_only_if_the_others_really_are_hidden(runner, guarded, served, hides):
+    rig = GpuRig(runner.folder, nvidia=False).attach(runner)
+    rig.add_amd_files()
+    # Without the controller on cgroup v1, and without the right to load a filter on v2.
+    unable = 'umount /sys/fs/cgroup/devices || set -- setpriv --bounding-set -bpf,-sys_admin "$@"; '
+    rig.enclose(runner, "" if hides else unable)
+    script = f"echo $ROCR_VISIBLE_DEVICES $({rig.make_nodes()} | grep -o 'renderD...')"
+    with serving(runner, ROOMY) if served else nullcontext():
+        if served:
+            runner.binary, runner.caller = BINARY, runner.caller | AS_NOBODY
+        seen = dict(hold_gpus(runner, 1, script) for _ in range(2))
+    assert seen["GPU0"][0] == AMD_UUID
+    assert seen["GPU1"] == (["0", "renderD129"] if hides else ["1", "renderD128", "renderD129"])
+
+
+def test_gpus_that_are_not_looked_for_are_hidden_all_the_same(runner, rig, guarded):
+    rig.add_nvidia_files()
+    rig.enclose(runner)
+    rig.set("driver.hangs")
+    script = rig.make_nodes()
+    runner.config.write_text("STARTD_DETECT_GPUS = false\n")
+    assert set(runner.run("sh", "-c", script).stdout.split()) == OTHER_DRIVERS
+    assert not [name for name in runner.ads()[0] if "GPU" in name]
+    open_to_all = runner.run("-D", "STARTER_HIDE_GPU_DEVICES=false", "sh", "-c", script)
+    assert set(open_to_all.stdout.split()) == set(NODES)
+
+
+def test_a_job_with_nothing_to_hide_has_no_devices_group_to_clean_up(runner, guarded):
+    job = runner.hold()
+    files = [path for path in (runner.folder / "run").rglob("*") if path.is_file()]
+    [record] = [text for path in files if str(job_cgroups(job.pid)[0].name) in (text := path.read_text())]
+    assert "/devices/" not in record
+
+
+def test_a_run_without_gpus_does_not_start_cuda(runner, rig):
+    rig.set("driver.cuda_starts")
+    rig.set("condor_gpu_discovery", f"#!/bin/sh\necho $$ >>{rig.folder}/driver.cuda_starts")
+    (rig.folder / "condor_gpu_discovery").chmod(0o755)
+    runner.config.write_text(f"LIBEXEC = {rig.folder}\nSLOT_TYPE_1 = cpus=1, GPUs=3\nNUM_SLOTS_TYPE_1 = 1\n")
+    assert runner.run("printenv", "CUDA_VISIBLE_DEVICES").stdout == "10000\n"
+    assert rig.signers("driver.cuda_starts") == []
+    runner.run("--gpus", 1, "true")
+    assert len(rig.signers("driver.cuda_starts")) == 2
+
+
+@pytest.mark.parametrize("served", [True, False])
+@pytest.mark.parametrize(("before", "after"), [("", "-uuid"), ("", "-by-index"), ("-by-index", "")])
+def test_a_held_gpu_is_not_given_again_under_another_id(runner, rig, served, before, after):
+    def take(options):
+        runner.config.write_text(f"{knobs}GPU_DISCOVERY_EXTRA = {options}\n")
+        if served:
+            runner("reconfig")
+        return hold_gpus(runner, 1, "echo $CUDA_VISIBLE_DEVICES")[1][0]
+
+    use_own_folders(runner, ROOMY)
+    with serving(runner, ROOMY) if served else nullcontext():
+        knobs = runner.config.read_text()
+        first = take(before)
+        runner.run("true")
+        assert sorted([first, take(after), take(after)]) == UUIDS
 
 
 def test_use_is_measured_across_a_restart_and_an_idle_gpu_is_pointed_out(runner, rig, guarded):
@@ -112,8 +179,7 @@ def test_use_is_measured_across_a_restart_and_an_idle_gpu_is_pointed_out(runner,
         rig.set(name, value)
     knobs = ROOMY + "use FEATURE : GPUs\n"
     with serving(runner, knobs) as first:
-        user = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
-        job = runner.hold("--gpus", 2, "--report", "use.json", **user)
+        job = runner.hold("--gpus", 2, "--report", "use.json", **AS_NOBODY)
         ad = job_when(runner, "AssignedGPUsIdle", lambda idle: idle == 1)
         assert (ad["GPUsAverageUsage"], ad["GPUsMemoryUsage"]) == (0.6, 2000)
         assert ad["GPUsEnergyUsage"] >= 1900
@@ -157,6 +223,67 @@ def test_idle_gpus_are_checked_and_come_back(runner, rig):
         job_when(runner, "GPUs", lambda count: count == 2)
         rig.clear("0.lost")
         assert IDS[0] in job_when(runner, "GPUs", lambda count: count == 3)["AssignedGPUs"]
+
+
+@pytest.mark.parametrize(("trouble", "processes"), [("sticks", 1), ("sticks_cuda", 2)])
+def test_a_gpu_is_not_asked_again_while_a_call_is_stuck(runner, rig, trouble, processes):
+    with serving(runner, "GPU_CHECK_INTERVAL = 1\nGPU_DRIVER_TIMEOUT = 3\n"):
+        rig.set(f"1.{trouble}")
+        ad = job_when(runner, "GPUsOfflineReason", lambda reason: "stuck" in reason)
+        assert ad["OfflineGPUs"] == IDS[1] and len(rig.signers(f"1.{trouble}")) == processes
+        rig.clear(f"1.{trouble}")
+        job_when(runner, "GPUs", lambda count: count == 3)
+
+
+def test_a_sites_mps_server_is_not_asked(runner, rig):
+    rig.set("driver.mps")
+    assert runner.ads("-D", "GPU_DRIVER_TIMEOUT=3")[0]["GPUs"] == 3
+
+
+def test_a_gpu_whose_memory_its_job_has_filled_has_no_fault(runner, rig):
+    with serving(runner, ROOMY + "GPU_CHECK_INTERVAL = 1\n"):
+        assert hold_gpus(runner, 1, "echo")[0] == IDS[1]
+        rig.set("1.full")
+        rig.set("2.full")
+        assert (
+            job_when(runner, "OfflineGPUs")["GPUsOfflineReason"]
+            == f"{IDS[2]}: CUDA cannot start: out of memory"
+        )
+        runner("reconfig")
+        assert job_when(runner, "OfflineGPUs")["OfflineGPUs"] == IDS[2]
+
+
+def test_a_failed_sample_ends_the_meter_and_a_new_one_measures(runner, rig):
+    def daemons_meters():
+        return set(rig.signers("1.meters")) - {runs_meter}
+
+    rig.set("1.meters")
+    with serving(runner, ROOMY):
+        assert [hold_gpus(runner, 1, "echo")[0] for _ in range(2)] == IDS[1:]
+        wait_until(lambda: len(rig.signers("1.meters")) == 2, "the meters")
+        [runs_meter] = [pid for pid in rig.signers("1.meters") if parent_of(pid) == runner.started[0].pid]
+        rig.set("1.stale")
+        # The first failure brings a check, which finds nothing wrong, and so a second try.
+        wait_until(lambda: len(daemons_meters()) == 2, "a second meter")
+        wait_until(lambda: not any(map(is_alive, daemons_meters())), "the GPU to be let go")
+        rig.clear("1.stale")
+        rig.set("2.memory", 77)
+        job_when(runner, "GPUsMemoryUsage", lambda mib: mib == 77)
+        assert len(daemons_meters()) == 2
+        runner("reconfig")
+        rig.set("1.busy", 50)
+        assert job_when(runner, "GPUsAverageUsage", lambda use: use > 0)["AssignedGPUs"] == IDS[1]
+
+
+def test_gpus_that_are_slow_to_wake_do_not_close_a_restarted_node(runner, rig):
+    with serving(runner, ROOMY) as first:
+        hold_gpus(runner, 1, "echo")
+        first.send_signal(signal.SIGTERM)
+        first.wait()
+    rig.set("driver.cold")
+    with serving(runner, ROOMY):
+        ad = slots(runner)[0]
+        assert "NodeFault" not in ad and ad["GPUs"] == 2
 
 
 def test_a_bad_metric_is_named(runner):

@@ -1,5 +1,6 @@
 // What a running job and its owner are offered: streams, Chirp, condor_tail and condor_ssh_to_job.
 #include "agent/daemon/claims/activation.h"
+#include "agent/guard/environment.h"
 #include "probes/base/log.h"
 
 namespace startd::daemon {
@@ -129,6 +130,8 @@ void Activation::visit(const pool::VisitRequest& request, pool::VisitReply reply
                           .shells = request.details.string("Shell").value_or(""),
                           .slot = owner_.table.builder().full_name(owner_.slot.name),
                           .ends_job = owner_.job.boolean("InteractiveJob").value_or(false)};
+  if (supervision_->status().hides_devices)
+    session.environment = guard::with_variables(session.environment, plan->spec.guard.variables_if_hidden);
   const Result<std::vector<std::string>> options =
       split_new_arguments(request.details.string("SSHKeyGenArgs").value_or(""));
   if (!options) return reply.refuse(options.error());

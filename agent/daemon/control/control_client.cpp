@@ -35,9 +35,13 @@ class DaemonHold final : public local::SlotHold {
   Result<bool> adopt(pid_t job, bool movable) override {
     Fields step = control::message(control::kAdopt);
     step.add_integer("pid", job).add_integer("parent", getpid()).add_flag("movable", movable);
-    adopted_ = TRY(exchange(step, control::kAdopted)).flag("done");
+    const Fields answer = TRY(exchange(step, control::kAdopted));
+    adopted_ = answer.flag("done");
+    hides_devices_ = answer.flag("hides_devices");
     return adopted_;
   }
+
+  bool hides_devices() const override { return hides_devices_; }
 
   void started(const guard::JobStatus& status) override {
     job_ = status.pid;
@@ -97,6 +101,7 @@ class DaemonHold final : public local::SlotHold {
   std::optional<Channel> daemon_;
   bool offers_adoption_;
   bool adopted_ = false;
+  bool hides_devices_ = false;
   pid_t job_ = 0;
   int early_signal_ = 0;  // for a job that is still starting
 };

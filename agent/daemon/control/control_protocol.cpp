@@ -35,7 +35,6 @@ constexpr auto kGrantFields = [](auto& grant, auto& field) {
   field("numa_nodes", grant.numa_nodes);
   field("gpu", grant.gpus);
   field("gpu_handle", grant.gpu_handles);
-  field("confined_variable", grant.confined_environment);
 };
 
 constexpr auto kDaemonStatusFields = [](auto& status, auto& field) {

@@ -36,7 +36,7 @@ namespace startd::daemon::control {
 // Events.
 inline constexpr std::string_view kWaiting = "waiting";    // "reason"
 inline constexpr std::string_view kGranted = "granted";    // a SlotGrant, and "offers_adoption"
-inline constexpr std::string_view kAdopted = "adopted";    // "done"
+inline constexpr std::string_view kAdopted = "adopted";    // "done", "hides_devices"
 inline constexpr std::string_view kCpus = "cpus";          // a CpuAssignment
 inline constexpr std::string_view kSignal = "signal";      // "number", "reason"
 inline constexpr std::string_view kReleased = "released";  // for an adopted job, "status"

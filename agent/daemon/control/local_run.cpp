@@ -145,7 +145,10 @@ void LocalRun::on_supervisor_status() {
     supervision_->finish();
     return on_supervisor_gone();
   }
-  if (std::exchange(adopting_, false)) send(control::message(control::kAdopted).add_flag("done", true));
+  if (std::exchange(adopting_, false))
+    send(control::message(control::kAdopted)
+             .add_flag("done", true)
+             .add_flag("hides_devices", current.hides_devices));
   status_ = current;
   table_.touch(slot_, Change::unadvertised);
   if (current.phase == guard::Phase::exited && (releasing_ || !caller_)) end();

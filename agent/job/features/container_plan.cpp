@@ -5,6 +5,7 @@
 #include "agent/guard/container_view.h"
 #include "agent/guard/docker_image_name.h"
 #include "agent/job/names.h"
+#include "agent/node/environment.h"
 #include "slots/config/values.h"
 
 namespace startd::job {
@@ -255,6 +256,8 @@ class ContainerPlanner {
     if (!slots::ids_of(facts_.allocation.devices, slots::kGpus).empty())
       docker.gpus = split(plan_.environment["NVIDIA_VISIBLE_DEVICES"]);
     docker.gpu_nodes = plan_.gpu_nodes;
+    // Its /dev has no other GPUs, whatever its cgroup does.
+    node::add_assignments(plan_.environment, plan_.spec.guard.variables_if_hidden);
     docker.hostname = fmt::format("{}-{}-{}-{}", job_.string("Owner").value_or("job"),
                                   job_.integer("ClusterId").value_or(0), job_.integer("ProcId").value_or(0),
                                   facts_.slot.string("Machine").value_or(""))

@@ -8,12 +8,9 @@ namespace startd::job::features {
 namespace {
 
 Support probe_gpus(const FeatureHost& host) {
-  return {[layout = host.node.layout, hides = host.node.settings.jobs.hide_gpu_devices](
-              const JobFacts& facts, JobPlan& plan) -> Result<> {
+  return {[layout = host.node.layout](const JobFacts& facts, JobPlan& plan) -> Result<> {
     const slots::DeviceIds& devices = facts.allocation.devices;
-    const bool hides_others =
-        hides && !devices.empty() && facts.slot.string("CpuEnforcement").value_or("").starts_with("cgroup");
-    for (auto& [name, value] : slots::device_environment(layout->inventory, devices, hides_others))
+    for (auto& [name, value] : slots::device_environment(layout->inventory, devices))
       plan.environment[name] = std::move(value);
     plan.gpu_nodes = slots::gpu_node_paths(layout->inventory, devices);
     // The site calls it CUDA1, and the driver does not say which that is.

@@ -281,6 +281,7 @@ class Supervisor {
   }
 
   Result<> launch(const guard::JobSpec& spec, bool joins_survivors) {
+    if (!spec.guard.hidden_devices.empty()) may_hide_devices_ = true;
     if (!joins_survivors) TRY(make_cgroup());
     job_->let_survive(spec.survival);
     if (assignment_.request.adoption)
@@ -348,7 +349,8 @@ class Supervisor {
     if (job_has_processes()) return;
     if (std::exchange(had_guests_, false)) remove_ssh_folders(*context_.sandbox());
     if (has_cgroup_)
-      has_cgroup_ = !guard::remove_job_groups(guard::cleanup_record(setup_.cgroups, assignment_.tag));
+      has_cgroup_ = !guard::remove_job_groups(
+          guard::cleanup_record(setup_.cgroups, assignment_.tag, may_hide_devices_));
   }
 
   Result<> clean_up() {
@@ -387,6 +389,7 @@ class Supervisor {
 
   Adoptee adoptee_;
   bool has_cgroup_ = false;
+  bool may_hide_devices_ = false;
   bool worker_has_outlived_job_ = false;
   std::optional<guard::GuardedJob> job_;
   std::optional<guard::TreeWalk> disk_walk_;

@@ -64,7 +64,7 @@ Result<pid_t> WorkerProcess::fork_confined(const Confinement& confinement) {
   const CpuSet& cpus = guard.pin ? guard.cpus.own : guard.unpinned_cpus;
   std::optional<guard::Cgroup> cgroup;
   if (base.kind != guard::Enforcement::affinity) {
-    cleanup_ = guard::cleanup_record(base, tag);
+    cleanup_ = guard::cleanup_record(base, tag, !guard.hidden_devices.empty());
     cgroup = TRY(guard::Cgroup::create(base, tag, guard));
     cgroup->spare_bystanders();  // the worker has to tell what became of the program
     if (!cpus.empty()) TRY(cgroup->set_cpus(cpus));
