@@ -147,7 +147,10 @@ void LocalRun::on_supervisor_status() {
     supervision_->finish();
     return on_supervisor_gone();
   }
-  if (std::exchange(adopting_, false)) send(control::message(control::kAdopted).add_flag("done", true));
+  if (std::exchange(adopting_, false))
+    send(control::message(control::kAdopted)
+             .add_flag("done", true)
+             .add_flag("hides_devices", current.hides_devices));
   status_ = current;
   table_.set_portable(slot_, current.portable_mib);
   table_.touch(slot_, Change::unadvertised);
