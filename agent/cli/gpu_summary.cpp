@@ -32,7 +32,10 @@ std::vector<std::string> GpuSummary::lines() const {
     if (job.joules) all.joules = all.joules.value_or(0) + *job.joules;
     if (job.idle > 0) idlers.push_back(job.slot);
   }
-  std::vector<std::string> lines = {fmt::format("{} of {} claimed", all.held, count_of(offered, "GPU"))};
+  std::vector<std::string> lines = {
+      fmt::format("{} of {} claimed", all.held, count_of(offered + offline, "GPU"))};
+  // A job may still hold one of those.
+  if (offline > 0) lines[0] += fmt::format(", {} offline", offline);
   if (all.used) lines[0] += fmt::format("; {:.1f} in use", *all.used);
   if (all.peak_memory_bytes)
     lines[0] += fmt::format("; {} of GPU memory", format_size(*all.peak_memory_bytes));

@@ -142,7 +142,8 @@ def test_a_gpu_that_fails_under_a_job_goes_off_offer_and_its_neighbour_is_still_
         assert [hold_gpus(runner, 1, "echo")[0] for _ in range(2)] == IDS[1:]
         rig.set(f"1.{trouble}")
         assert job_when(runner, "OfflineGPUs")["OfflineGPUs"] == IDS[1]
-        assert f"OFFLINE: {IDS[1]}: " in runner("status").stdout
+        status = runner("status").stdout
+        assert f"OFFLINE: {IDS[1]}: " in status and "2 of 3 GPUs claimed, 1 offline" in status
         rig.set("2.memory", 77)
         assert job_when(runner, "GPUsMemoryUsage", lambda mib: mib == 77)["AssignedGPUs"] == IDS[2]
 
