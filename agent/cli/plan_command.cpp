@@ -156,9 +156,7 @@ class Planner {
     std::string& slot = slot_of_[line.job];
     if (!slot.empty()) return fail("the job '{}' is already running", line.job);
     const Result<slots::Grant> grant =
-        manager_.take({.amounts = line.amounts,
-                       .movable = is_movable(line.amounts),
-                       .portable_mib = std::max<std::int64_t>(line.amounts.memory_mib, 1)});
+        manager_.take({.amounts = line.amounts, .movable = is_movable(line.amounts), .portable_mib = 1});
     if (!grant) {
       answer.add("refused", " refused: {}", grant.error().message);
       return {};
@@ -256,6 +254,12 @@ Result<int> run_plan(const PlanOptions& options, const node::NodeSource& source)
 
   const char first = TRY(in_context(input_name, input.first_character()));
   if (first == '[' || first == '{') return report_history(options, node, input, input_name);
+  if (trim(input.start()).empty()) {
+    const Error empty = fail("{} is empty; condor_history prints nothing if no job matches", input_name);
+    if (options.svg) return empty;
+    log::warning("{}", empty.message);
+    return kExitSuccess;
+  }
   if (starts_like_a_long_ad(input.start()))
     return fail("{}: these are ads in the long form; give condor_history -json", input_name);
   if (options.svg) return fail("{}: --svg needs the output of condor_history -json", input_name);

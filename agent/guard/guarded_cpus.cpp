@@ -87,18 +87,24 @@ void GuardedJob::set_cpus(const CpuAssignment& cpus) {
   pins_again_ = !cgroup_;
   if (applied && moved && view_ != nullptr) applied = view_->show(cpus.own);
   if (!applied) add_note(status_, applied.error().message);
-  if (applied && crossed && status_.portable_mib > 0) migrate_memory();
+  if (applied && crossed && may_cross()) migrate_memory();
+}
+
+bool GuardedJob::may_cross() const {
+  return status_.movable && guard_.pin && guard_.cpus.numa_node >= 0 && guard_.memory_nodes.empty() &&
+         can_migrate_.value_or(true);
 }
 
 void GuardedJob::publish_portability() {
   if (status_.phase != Phase::running || ending_) return;
-  const bool may_cross =
-      status_.movable && guard_.pin && guard_.cpus.numa_node >= 0 && guard_.memory_nodes.empty();
-  if (may_cross && !can_migrate_) can_migrate_ = can_migrate_pages_of(contained_ ? contained_->pid : pid_);
-  status_.portable_mib = may_cross && *can_migrate_ ? coarse_mib(status_.usage.peak_memory_bytes) : 0;
+  if (may_cross() && !can_migrate_) can_migrate_ = can_migrate_pages_of(contained_ ? contained_->pid : pid_);
+  status_.portable_mib = may_cross() && memory_can_follow_ ? coarse_mib(status_.usage.peak_memory_bytes) : 0;
 }
 
 void GuardedJob::migrate_memory() {
+  // The job may have changed since the sample that let it cross.
+  if (!memory_can_follow(processes(), meter_.last().memory_bytes))
+    add_note(status_, "its bound, shared or file-backed memory stays on another NUMA node");
   // One that is still at work has the wrong node.
   if (migration_ != 0) ::kill(migration_, SIGKILL);
   const Result<pid_t> child = start_page_migration(processes(), guard_.cpus.numa_node);

@@ -12,6 +12,7 @@
 
 #include "agent/guard/affinity_filter.h"
 #include "agent/guard/cleanup.h"
+#include "agent/guard/page_migration.h"
 #include "agent/guard/process.h"
 #include "probes/base/text.h"
 #include "probes/host/allowance.h"
@@ -280,6 +281,7 @@ void GuardedJob::sample() {
     sample.threads = static_cast<int>(threads.size());
     sample.processes = static_cast<int>(members.size());
     sample.memory_bytes = measure_memory(members);
+    if (may_cross()) memory_can_follow_ = memory_can_follow(members, sample.memory_bytes);
   }
   meter_.add(sample, std::max(guard_.cpu_count, status_.cpus.size()));
   publish_usage();

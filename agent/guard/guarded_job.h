@@ -125,6 +125,7 @@ class GuardedJob {
   void bring_back_strays(const std::vector<pid_t>& threads);
   CpuSet wanted_cpus() const;
   Result<> apply_cpus();
+  bool may_cross() const;
   void publish_portability();
   void migrate_memory();
   void migration_ended(int wait_status);
@@ -168,7 +169,8 @@ class GuardedJob {
   pid_t spared_ = 0;
   pid_t migration_ = 0;  // our child, but none of the job's processes
   std::optional<bool> can_migrate_;
-  bool pins_again_ = false;  // at the next sample
+  bool memory_can_follow_ = true;  // as of the last sample
+  bool pins_again_ = false;        // at the next sample
   bool suspend_once_started_ = false;
   bool ending_ = false;
   double started_at_ = 0;

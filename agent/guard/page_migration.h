@@ -17,7 +17,16 @@ namespace startd::guard {
 // False where a container's system call filter, or the kernel, refuses.
 bool can_migrate_pages_of(pid_t process);
 
-// Returns the child that does it, whose exit code is 0 or an errno. What the node has no room for stays.
+// False if one of a job's processes has a memory policy, or if much of the job's memory is of a kind that
+// stays behind. `used_bytes` is what the job is charged for, without file cache.
+bool memory_can_follow(const std::vector<pid_t>& processes, std::int64_t used_bytes);
+
+// Moves the private anonymous pages that no policy binds. Stops once `pidfd` has ended, as `pid` may then be
+// another process's.
+Result<> migrate_process(pid_t pid, int pidfd, int node);
+
+// Returns the child that does so for each process, whose exit code is 0 or an errno. What the node has no
+// room for stays.
 Result<pid_t> start_page_migration(const std::vector<pid_t>& processes, int node);
 
 // Rounds up: to 128 MiB, or by at most a quarter. A growing job thus causes few reports.

@@ -44,7 +44,7 @@ slots::Request local_slot_request(const config::Settings& settings, const RunReq
   slots::Request wanted{
       .amounts = {.cpus = request.cpus, .memory_mib = requested_mib(request)},
       .movable = node::may_be_moved(settings, local_job_ad(request), request.can_be_movable),
-      .portable_mib = slots::kUnmeasuredMib};
+      .portable_mib = node::unmeasured_portable_mib()};
   if (request.gpus > 0) wanted.amounts.custom.emplace(slots::kGpus, request.gpus);
   return wanted;
 }

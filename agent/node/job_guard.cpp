@@ -1,5 +1,6 @@
 #include "agent/node/job_guard.h"
 
+#include "agent/guard/page_migration.h"
 #include "agent/guard/process.h"
 #include "slots/sizing/gpus.h"
 
@@ -25,6 +26,11 @@ bool may_be_moved(const config::Settings& settings, const classad::Ad& job, bool
 
 bool may_borrow(const config::Settings& settings, const classad::Ad& job, bool is_safe) {
   return settings.cpus.lend_idle && is_safe && holds_for_job(settings.cpus.assign_affinity, job);
+}
+
+std::int64_t unmeasured_portable_mib() {
+  static const bool can_migrate = guard::can_migrate_pages_of(0);
+  return can_migrate ? slots::kUnmeasuredMib : 0;
 }
 
 slots::CrossingFacts crossing_facts(const Node& node) {

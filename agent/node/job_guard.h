@@ -13,6 +13,8 @@ guard::CgroupOptions cgroup_options(const config::Settings& settings);
 // For Request::movable. `is_safe`: the job's sched_setaffinity() calls can be filtered.
 bool may_be_moved(const config::Settings& settings, const classad::Ad& job, bool is_safe);
 bool may_borrow(const config::Settings& settings, const classad::Ad& job, bool is_safe);
+// For Request::portable_mib: 0 where no job's memory can be moved.
+std::int64_t unmeasured_portable_mib();
 // As they are now on this host.
 slots::CrossingFacts crossing_facts(const Node& node);
 

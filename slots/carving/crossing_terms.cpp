@@ -19,7 +19,7 @@ std::int64_t capacity_of(const Layout& layout, const probes::NumaNode& node) {
 }  // namespace
 
 int home_node(const Layout& layout, const Allocation& allocation) {
-  if (allocation.resources.cpus != 1) return -1;
+  if (allocation.resources.cpus != 1 || allocation.resources.memory_mib > kMostPortableMib) return -1;
   // A memory-only node repeats the CPUs of an earlier one.
   const auto home = std::ranges::find_if(layout.topology.numa_nodes, [&](const probes::NumaNode& node) {
     return node.cpus.intersects(allocation.cpus);
@@ -28,11 +28,14 @@ int home_node(const Layout& layout, const Allocation& allocation) {
                                                                                                : home->id;
 }
 
+bool is_small_enough_to_cross(std::int64_t portable_mib, std::int64_t requested_mib) {
+  return portable_mib > 0 && std::max(portable_mib, requested_mib) <= kMostPortableMib;
+}
+
 std::int64_t memory_to_cross(const Allocation& allocation, std::int64_t now) {
-  const bool is_small = allocation.portable_mib > 0 && allocation.portable_mib <= kMostPortableMib;
+  const bool is_small = is_small_enough_to_cross(allocation.portable_mib, allocation.resources.memory_mib);
   // Its GPUs cannot come along.
   if (!is_small || now < allocation.rests_until || !allocation.devices.empty()) return 0;
-  // It may yet grow to what it asked for.
   return std::max(allocation.portable_mib, allocation.resources.memory_mib);
 }
 

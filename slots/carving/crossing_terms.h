@@ -25,7 +25,10 @@ struct CrossingFacts {
   std::function<std::optional<std::int64_t>(int node)> available_mib;
 };
 
-// The node that a one-CPU job's memory belongs on. -1 for a wide job, and where there is no other node.
+// A job may grow to its request at any moment, and may use more than that where no limit stops it.
+bool is_small_enough_to_cross(std::int64_t portable_mib, std::int64_t requested_mib);
+
+// The node that a job's memory belongs on. -1 for a wide or large job, and where there is no other node.
 int home_node(const Layout& layout, const Allocation& allocation);
 
 // The memory that another node must have to spare for this job, or 0 if it may not cross now.

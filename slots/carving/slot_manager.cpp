@@ -194,8 +194,8 @@ Result<Grant> SlotManager::grant(const SlotSpec& slot, const Unclaimed& unclaime
   const bool movable = request.movable && slot.partitionable;
   std::vector<placement::Holding> holdings = holdings_for(slot.id, std::move(recycled_));
   if (!slot.backfill && !layout_->shares_cpus) displace_backfill(holdings, unclaimed.allowed, count);
-  const bool is_portable = movable && request.portable_mib > 0 && request.portable_mib <= kMostPortableMib &&
-                           choice.devices.empty();
+  const bool is_portable = movable && choice.devices.empty() &&
+                           is_small_enough_to_cross(request.portable_mib, request.amounts.memory_mib);
   Result<placement::Placement> placed =
       place(holdings,
             {.count = count,

@@ -16,7 +16,7 @@ struct Crossing {
 
 class CrossingPlanner {
  public:
-  // Keeps the movers that no other node has room for in theirs.
+  // Keeps the movers that no other node has a CPU for in theirs.
   CrossingPlanner(Occupancy& occupancy, const Survey& survey, const Request& request);
 
   // Frees enough of each node for a job on these CPUs, ascending. If some movers find no room, it keeps them
@@ -27,14 +27,18 @@ class CrossingPlanner {
   struct Spare {
     int cpus = 0;
     std::int64_t mib = 0;
+    bool is_guess = false;  // the memory counts as plenty until a job is about to go there
 
     bool holds(const Occupancy::Mover& mover) const { return cpus > 0 && mib >= mover.portable_mib; }
   };
 
+  void keep_movers_without_room();
+  int choose_destination(const Occupancy::Mover& mover, std::vector<Spare>& left);
   int node_of(const Occupancy::Mover& mover) const { return occupancy_.machine().cpus[mover.cpu].node; }
 
   Occupancy& occupancy_;
   const Survey& survey_;
+  const Request& request_;
   std::vector<Spare> spare_;  // by node
 };
 

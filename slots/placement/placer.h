@@ -36,7 +36,8 @@ struct Request {
   bool movable = false;    // what the new holding will be
   bool portable = false;   // likewise
   bool may_share = false;  // NUM_CPUS exceeds the hardware, so held CPUs may be handed out again
-  // What the NUMA node with this number has to spare. Asked only if a job is about to cross. Empty: plenty.
+  // What the NUMA node with this number has to spare. Asked only if a job is about to go there.
+  // Empty: plenty.
   std::function<std::int64_t(int node)> spare_mib;
 };
 

@@ -18,7 +18,7 @@ class AgentRule final : public CpuRule {
     if (!slot.partitionable) return std::vector<Seating>{{index, slot.cpus}};
     manager_.set_crossing_facts({.now = now});
     slots::Grant grant = TRY(manager_.carve(
-        slot.name, {.amounts = job.amounts, .movable = job.movable, .portable_mib = job.used_mib}));
+        slot.name, {.amounts = job.amounts, .movable = job.movable, .portable_mib = slots::kUnmeasuredMib}));
     job_in_[grant.allocation.name] = index;
     slot_of_[index] = std::move(grant.allocation.name);
     return with_moves({{index, std::move(grant.allocation.cpus)}}, std::move(grant.moves));

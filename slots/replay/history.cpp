@@ -36,7 +36,7 @@ HistoryReader::HistoryReader(const config::Settings& settings, const slots::Layo
       layout_(layout),
       slot_(slot),
       slot_ad_(std::move(slot_ad)),
-      request_names_{"RequestCpus", "RequestMemory", "RequestGPUs", "MemoryUsage"} {
+      request_names_{"RequestCpus", "RequestMemory", "RequestGPUs"} {
   // Both sides' Requirements speak of other machines and of the time of day.
   slot_ad_.set("Requirements", true);
   for (const slots::CustomResource& resource : layout.inventory.resources)
@@ -141,7 +141,6 @@ Result<> HistoryReader::read_request(RawAd raw, Job& job) {
     const slots::CustomResource* resource = layout_.inventory.find(name);
     if (resource != nullptr && resource->is_named()) amount = std::ceil(amount);
   }
-  job.used_mib = std::max<std::int64_t>(ad.integer("MemoryUsage").value_or(job.amounts.memory_mib), 1);
   job.movable = classad::evaluate(settings_.cpus.rebalance, &ad).boolean().value_or(true);
   return {};
 }

@@ -19,7 +19,6 @@ struct Job {
   std::int64_t queued_at = 0;  // seconds since the epoch
   std::int64_t seconds = 0;    // of all its runs; at least 1
   slots::Resources amounts;    // without disk and swap
-  std::int64_t used_mib = 0;   // its peak, else its request
   bool movable = false;
 };
 

@@ -85,6 +85,20 @@ def test_the_configuration_decides_who_waits_and_who_fits(agent):
     assert outcome("COUNT_HYPERTHREAD_CPUS=false") == (1, 2, 200)
 
 
+@pytest.mark.parametrize("asked, used, crossings", [(2048, 3000, 1), (2176, 100, 0)])
+def test_a_jobs_request_decides_whether_it_crosses_and_not_its_final_use(agent, asked, used, crossings):
+    lasting = job(RequestMemory=asked, MemoryUsage=used)
+    jobs = [lasting, *[job(seconds=1)] * 3, lasting, job(queued=50, cpus=8)]
+    assert replay(agent, jobs, *TWO_NODES)["agent"]["crossings"] == crossings
+
+
+def test_an_empty_history_is_named(agent, tmp_path):
+    empty = tmp_path / "week.json"
+    empty.write_text("\n")
+    assert "week.json is empty" in agent("plan", empty, *ONE_CORE).stderr
+    assert "week.json is empty" in agent("plan", empty, "--svg", "-", *ONE_CORE, status=1).stderr
+
+
 def test_every_job_is_accounted_for(agent):
     jobs = [
         job(RequestMemory=16001),

@@ -4,10 +4,15 @@
 //   spin N SECONDS      N busy threads, for longer if they get under a tenth of a CPU
 //   rest N SECONDS      N sleeping threads
 //   touch MIB SECONDS   uses that much memory, then sleeps
+//   verify MIB FILE     rewrites and checks that much memory until the file exists, then says "intact"
+//   map MIB FILE        writes that much to a shared mapping of the file
+//   prefer NODE         takes a memory policy; this and `map` go on with the rest of the arguments
 //   openmp FILE         says "ready", waits for the file, and only then starts its OpenMP threads
 //   bind CPU...         binds one thread to each, from outside it, and prints where each then runs
 //   listen              answers getppid() through a seccomp listener of its own, as container runtimes can
+#include <fcntl.h>
 #include <linux/filter.h>
+#include <linux/mempolicy.h>
 #include <linux/seccomp.h>
 #include <omp.h>
 #include <pthread.h>
@@ -28,6 +33,7 @@
 #include <future>
 #include <string_view>
 #include <thread>
+#include <vector>
 
 namespace {
 
@@ -49,6 +55,23 @@ void spin_for(int threads, const char* seconds) {
 // One after another: threads that start or end together are runnable together, on a busy machine for long.
 void rest_for(int threads, const char* seconds) {
   threads > 0 ? std::thread(rest_for, threads - 1, seconds).join() : sleep_for(seconds);
+}
+
+std::size_t bytes_in(const char* mib) { return std::strtoul(mib, nullptr, 10) << 20; }
+
+// Every pass finds what the one before wrote, so a write that is lost while its page is copied shows.
+bool verify_until(const char* file, std::size_t bytes) {
+  constexpr std::size_t kStride = 61;
+  std::vector<std::size_t> memory(bytes / sizeof(std::size_t));
+  volatile std::size_t* const words = memory.data();
+  for (std::size_t pass = 0, last_passes = 2; last_passes > 0; ++pass) {
+    for (std::size_t i = 0, end = memory.size(); i < end; i += kStride) {
+      if (words[i] != pass * (i + 1)) return false;
+      words[i] = (pass + 1) * (i + 1);
+    }
+    if (access(file, F_OK) == 0) --last_passes;
+  }
+  return std::puts("intact") >= 0;
 }
 
 void run_openmp(const char* file) {
@@ -98,6 +121,19 @@ bool listen_for_getppid() {
 }  // namespace
 
 int main(int argc, char** argv) {
+  if (argc > 4 && std::string_view(argv[1]) == "map") {
+    const std::size_t bytes = bytes_in(argv[2]);
+    const int file = open(argv[3], O_RDWR | O_CREAT, 0600);
+    if (ftruncate(file, static_cast<off_t>(bytes)) != 0) return 1;
+    std::memset(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0), 1, bytes);
+    argc -= 3;
+    argv += 3;
+  } else if (argc > 3 && std::string_view(argv[1]) == "prefer") {
+    const unsigned long nodes = 1UL << std::atoi(argv[2]);
+    if (syscall(SYS_set_mempolicy, MPOL_PREFERRED, &nodes, 64UL) != 0) return 1;
+    argc -= 2;
+    argv += 2;
+  }
   const std::string_view mode = argc > 1 ? argv[1] : "";
   if (mode == "counts") {
     std::printf("sysconf=%ld hardware_concurrency=%u openmp=%d\n", sysconf(_SC_NPROCESSORS_ONLN),
@@ -107,9 +143,11 @@ int main(int argc, char** argv) {
   } else if (mode == "rest" && argc == 4) {
     rest_for(std::atoi(argv[2]), argv[3]);
   } else if (mode == "touch" && argc == 4) {
-    const std::size_t bytes = std::strtoul(argv[2], nullptr, 10) << 20;
+    const std::size_t bytes = bytes_in(argv[2]);
     std::memset(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1, bytes);
     sleep_for(argv[3]);
+  } else if (mode == "verify" && argc == 4) {
+    return verify_until(argv[3], bytes_in(argv[2])) ? 0 : 1;
   } else if (mode == "openmp" && argc == 3) {
     run_openmp(argv[2]);
   } else if (mode == "bind") {

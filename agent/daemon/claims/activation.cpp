@@ -191,7 +191,7 @@ void Activation::on_status() {
     log::warning("{}: {}", label(), seen_.notes.emplace_back(current.notes[seen_.notes.size()]));
   owner_.table.check_settled();
   const bool has_memory = current.phase == guard::Phase::running || current.phase == guard::Phase::suspended;
-  owner_.table.set_portable(owner_.slot, has_memory ? current.portable_mib : slots::kUnmeasuredMib);
+  owner_.table.set_portable(owner_.slot, has_memory ? current.portable_mib : node::unmeasured_portable_mib());
   const bool was_restored = life_.stage == job::Life::Stage::restored;
   const bool resumes_deferral = life_.is_deferred && life_.shadow == job::Life::Shadow::awaited;
   if ((was_restored || resumes_deferral) && before == guard::Phase::preparing) {

@@ -167,7 +167,7 @@ Result<pool::ClaimedSlot> ClaimTable::grant_part(Slot& parent, const pool::Claim
   slots::JobRequest wanted = TRY(slots::request_of_job(request.job, parent_ad, *manager.spec_of(parent.name),
                                                        manager.layout(), settings));
   wanted.request.movable = node::may_be_moved(settings, request.job, services_.jobs_can_be_moved);
-  wanted.request.portable_mib = slots::kUnmeasuredMib;
+  wanted.request.portable_mib = node::unmeasured_portable_mib();
   Slot& slot = *TRY(table_.carve(parent, wanted.request));
 
   const Result<double> rank = rank_of(slot, request.job);

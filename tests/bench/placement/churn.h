@@ -3,7 +3,7 @@
 //
 // Jobs of 1, 2, 4, 8 and 16 threads arrive in shares of 55, 10, 15, 15 and 5 and start in order. While the
 // next one would take the machine past the load, a random job ends. Each start and each stop is a step.
-// As in `agent plan`, every job has little memory, and one that has crossed stays for some steps.
+// As in `agent plan`, a job has little memory by default, and one that has crossed stays for some steps.
 #pragma once
 
 #include <algorithm>
@@ -49,23 +49,28 @@ inline probes::Topology topology_of(const Shape& shape) {
 
 // A placement rule under test.
 struct Rule {
-  std::function<placement::Placement(std::span<const placement::Holding>, int count)> start;
+  std::function<placement::Placement(std::span<const placement::Holding>, int count, bool is_small)> start;
   std::function<std::vector<placement::Move>(std::span<const placement::Holding>)> after_stop;
 };
 
-inline Rule our_rule(const probes::Topology& topology) {
+inline Rule rule_with(const probes::Topology& topology, std::function<std::int64_t(int node)> spare_mib) {
   const placement::Placer placer(topology, placement::Unit::kThread);
-  return {[placer, request = placement::Request{.allowed = topology.cpus, .movable = true, .portable = true}](
-              auto holdings, int count) mutable {
+  return {[placer, request =
+                       placement::Request{
+                           .allowed = topology.cpus, .movable = true, .spare_mib = std::move(spare_mib)}](
+              auto holdings, int count, bool is_small) mutable {
             request.count = count;
+            request.portable = is_small;
             return *placer.place(holdings, request);
           },
           [placer, all = topology.cpus](auto holdings) { return placer.rebalance(holdings, all); }};
 }
 
+inline Rule our_rule(const probes::Topology& topology) { return rule_with(topology, {}); }
+
 // HTCondor's rule.
 inline Rule lowest_free_rule(const probes::Topology& topology) {
-  return {[all = topology.cpus](auto holdings, int count) {
+  return {[all = topology.cpus](auto holdings, int count, bool) {
             CpuSet free = all;
             for (const placement::Holding& holding : holdings) free -= holding.cpus;
             placement::Placement placed;
@@ -97,6 +102,7 @@ class Simulation {
       : rule_(std::move(rule)),
         limit_(topology.cpus.size() * load_percent / 100),
         random_(seed),
+        memory_random_(~seed),
         l3_groups_(topology.l3_groups),
         core_of_(topology.cpus.last() + 1),
         cores_(topology.cores.size()) {
@@ -108,6 +114,9 @@ class Simulation {
   }
 
   void start_only_one_cpu_jobs() { only_one_cpu_jobs_ = true; }
+
+  // So many of the one-CPU jobs request too much memory to cross. The jobs are otherwise the same.
+  void set_large_percent(unsigned percent) { large_percent_ = percent; }
 
   void start_jobs(int count) {
     for (int job = 0; job < count; ++job) start_next();
@@ -133,6 +142,7 @@ class Simulation {
   struct Job {
     int id = 0;
     int size = 0;
+    bool is_small = true;
     bool has_shared = false;
     int rests_until = 0;  // a step
   };
@@ -169,15 +179,16 @@ class Simulation {
     const int size = next_size();
     while (used_ + size > limit_) stop(random_() % jobs_.size());
     for (std::size_t job = 0; job < jobs_.size(); ++job)
-      holdings_[job].portable_mib = step_ >= jobs_[job].rests_until ? 1 : 0;
-    const placement::Placement placed = rule_.start(holdings_, size);
+      holdings_[job].portable_mib = jobs_[job].is_small && step_ >= jobs_[job].rests_until ? 1 : 0;
+    const bool is_small = memory_random_() % 100 >= large_percent_;
+    const placement::Placement placed = rule_.start(holdings_, size, is_small);
     if (size > 1) {
       ++tally_.wide_jobs;
       if (spans_too_many(placed.cpus, nodes_)) ++tally_.extra_nodes;
       if (spans_too_many(placed.cpus, l3_groups_)) ++tally_.extra_l3_groups;
     }
     used_ += size;
-    jobs_.push_back({next_id_++, size});
+    jobs_.push_back({next_id_++, size, is_small});
     holdings_.push_back({.movable = true});
     assign(jobs_.size() - 1, placed.cpus);
     finish_step(placed.moves);
@@ -231,6 +242,8 @@ class Simulation {
   Rule rule_;
   int limit_;
   std::mt19937 random_;
+  std::mt19937 memory_random_;
+  unsigned large_percent_ = 0;
   std::vector<CpuSet> nodes_;
   std::vector<CpuSet> l3_groups_;
   std::vector<std::size_t> core_of_;

@@ -1,8 +1,9 @@
-// bench-placement [quality|time]: prints the tables of docs/internals/placement.md. Build it optimized.
+// bench-placement [quality|large|time]: prints the tables of docs/internals/placement.md. Build it optimized.
 #include <ctime>
 #include <string>
 #include <string_view>
 
+#include "probes/host/readings.h"
 #include "tests/bench/placement/churn.h"
 
 namespace startd::churn {
@@ -15,12 +16,15 @@ constexpr std::array kMeasures{&Figures::extra_nodes,    &Figures::extra_l3_grou
                                &Figures::moves_per_step, &Figures::crossings_per_step};
 
 // The mean over the seeds, which alternate between the two sibling numberings.
-Figures measure(Shape shape, int load, Rule (*make_rule)(const probes::Topology&)) {
+Figures measure(Shape shape, int load, Rule (*make_rule)(const probes::Topology&),
+                unsigned large_percent = 0) {
   Figures mean;
   for (unsigned seed = 1; seed <= kSeeds; ++seed) {
     shape.adjacent_siblings = seed % 2 == 0;
     const probes::Topology topology = topology_of(shape);
-    const Figures figures = Simulation(topology, make_rule(topology), load, seed).run(kStarts);
+    Simulation simulation(topology, make_rule(topology), load, seed);
+    simulation.set_large_percent(large_percent);
+    const Figures figures = simulation.run(kStarts);
     for (const auto member : kMeasures) mean.*member += figures.*member / kSeeds;
   }
   return mean;
@@ -48,6 +52,23 @@ void print_quality(int load) {
       fmt::print("| {} | {} | {} |{}{}\n", threads, nodes, l3_groups,
                  table_cells(measure(shape, load, our_rule)),
                  table_cells(measure(shape, load, lowest_free_rule)));
+    }
+  }
+  fmt::print("\n");
+}
+
+void print_large_jobs() {
+  fmt::print("At 90% load, Nodes % and L3 % by the share of one-CPU jobs that are too large to cross:\n\n");
+  fmt::print(
+      "| Threads | NUMA nodes | L3 groups | 25% | 50% | 75% | 100% |\n|---|---|---|---|---|---|---|\n");
+  for (const int threads : {64, 96, 128, 192, 256}) {
+    for (const auto& [nodes, l3_groups] : kNodesAndL3Groups) {
+      fmt::print("| {} | {} | {} |", threads, nodes, l3_groups);
+      for (const unsigned percent : {25, 50, 75, 100}) {
+        const Figures figures = measure({threads, nodes, l3_groups}, 90, our_rule, percent);
+        fmt::print(" {:.1f}, {:.1f} |", figures.extra_nodes, figures.extra_l3_groups);
+      }
+      fmt::print("\n");
     }
   }
   fmt::print("\n");
@@ -82,11 +103,22 @@ class TimedMachine {
   }
 
  private:
+  // Does the daemon's work for a job's destination: a scan of the jobs, and a look at a real node.
+  std::int64_t spare_mib(int node) const {
+    const auto is_there = [&](const placement::Holding& held) {
+      return held.cpus.intersects(topology_.numa_nodes[node].cpus);
+    };
+    return shape_.threads - std::ranges::count_if(holdings_, is_there) +
+           probes::read_available_memory(0).value_or(0);
+  }
+
   Rule timed_rule() {
-    const Rule ours = our_rule(topology_);
-    const auto timed_start = [this, ours](std::span<const placement::Holding> holdings, int count) {
+    const Rule ours = rule_with(topology_, [this](int node) { return spare_mib(node); });
+    const auto timed_start = [this, ours](std::span<const placement::Holding> holdings, int count,
+                                          bool is_small) {
+      holdings_ = holdings;
       const double before = thread_microseconds();
-      placement::Placement placed = ours.start(holdings, count);
+      placement::Placement placed = ours.start(holdings, count, is_small);
       microseconds_.push_back(thread_microseconds() - before);
       return placed;
     };
@@ -96,6 +128,7 @@ class TimedMachine {
   Shape shape_;
   bool only_one_cpu_jobs_;
   std::vector<double> microseconds_;
+  std::span<const placement::Holding> holdings_;  // during a placement
   probes::Topology topology_ = topology_of(shape_);
   Simulation simulation_{topology_, timed_rule(), 90, 1};
 };
@@ -128,12 +161,13 @@ void print_times() {
 
 int main(int argc, char** argv) {
   const std::string_view only = argc > 1 ? argv[1] : "";
-  if (argc > 2 || (!only.empty() && only != "quality" && only != "time")) {
-    fmt::print(stderr, "usage: bench-placement [quality|time]\n");
+  if (argc > 2 || (!only.empty() && only != "quality" && only != "large" && only != "time")) {
+    fmt::print(stderr, "usage: bench-placement [quality|large|time]\n");
     return 2;
   }
-  if (only != "time") {
+  if (only.empty() || only == "quality") {
     for (const int load : {60, 90}) startd::churn::print_quality(load);
   }
-  if (only != "quality") startd::churn::print_times();
+  if (only.empty() || only == "large") startd::churn::print_large_jobs();
+  if (only.empty() || only == "time") startd::churn::print_times();
 }

@@ -51,6 +51,18 @@ TEST_CASE("a job crosses only to a node with the memory for it") {
   CHECK(crossings_in(with_spare(399, 499)).empty());
 }
 
+TEST_CASE("only the node that a job would go to is asked for its memory") {
+  const std::vector holdings{portable("0"), pinned("4-6"), pinned("8-9"), pinned("12")};
+  const std::int64_t spare_of_the_fullest = GENERATE(100, 99);
+  std::vector<int> asked;
+  const auto spare_mib = [&](int node) {
+    asked.push_back(node);
+    return node == 1 ? spare_of_the_fullest : 100;
+  };
+  CHECK(place_on_small_nodes(4, holdings, {.count = 4, .spare_mib = spare_mib}).cpus == cpus("0-3"));
+  CHECK(asked == (spare_of_the_fullest == 100 ? std::vector{1} : std::vector{1, 2}));
+}
+
 TEST_CASE("the job with the least memory crosses") {
   const probes::Topology topology = synthetic("pack:2 numa:1 l3:1 core:4 pu:1");
   const std::vector holdings{portable("0", 900), portable("1", 100), pinned("4-5")};

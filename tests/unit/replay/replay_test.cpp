@@ -14,7 +14,7 @@ std::vector<Job> random_jobs(unsigned seed, int count) {
   const auto below = [&](unsigned limit) { return static_cast<std::int64_t>(random() % limit); };
   std::vector<Job> jobs;
   for (std::int64_t time = 1000; std::ssize(jobs) < count; time += below(3) * below(12)) {
-    Job& job = jobs.emplace_back(Job{time, 1 + below(60), {1 + below(2) * below(9), below(4000)}, 100, true});
+    Job& job = jobs.emplace_back(Job{time, 1 + below(60), {1 + below(2) * below(9), below(4000)}, true});
     if (below(8) == 0) job.amounts.custom["GPUs"] = static_cast<double>(1 + below(2));
   }
   return jobs;
