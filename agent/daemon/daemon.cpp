@@ -103,6 +103,7 @@ class Daemon {
       heartbeat_.restart(kHeartbeat);
       keeper_.send(keeper_request(root::keeper_protocol::kAlive));
       setup_.follow_disks();
+      services_.ticket_users.sweep_if_due(services_);
       look_for_run_folder();
     });
 

@@ -6,6 +6,7 @@
 
 #include "agent/daemon/remote_knobs.h"
 #include "agent/daemon/store/record_store.h"
+#include "agent/daemon/ticket_users.h"
 #include "agent/job/features/list.h"
 #include "agent/job/transfer/plugins.h"
 #include "agent/loop/event_loop.h"
@@ -25,6 +26,7 @@ struct Services {
   std::function<void(ChannelMessage)> to_launcher;
   std::function<void(const classad::Ad& history_entry)> job_ended;
   RemoteKnobs remote_knobs;
+  TicketUsers ticket_users;
 };
 
 }  // namespace startd::daemon

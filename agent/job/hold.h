@@ -6,6 +6,7 @@
 namespace startd::job {
 
 namespace hold_code {
+inline constexpr int kCorruptedCredential = 4;
 inline constexpr int kFailedToCreateProcess = 6;
 inline constexpr int kUnableToOpenOutput = 7;
 inline constexpr int kUnableToOpenInput = 8;

@@ -33,7 +33,7 @@ std::string url_scheme(std::string_view text) {
   return std::all_of(scheme.begin(), scheme.end(), is_allowed) ? to_lower(scheme) : "";
 }
 
-std::string url_for_display(std::string_view url) {
+std::string url_without_secrets(std::string_view url) {
   std::string text(url);
   if (const std::size_t query = text.find('?'); query != std::string::npos) {
     text.resize(query + 1);
@@ -44,7 +44,9 @@ std::string url_for_display(std::string_view url) {
     const std::size_t at = text.rfind('@', text.find('/', host));
     if (at != std::string::npos && at >= host) text.replace(host, at - host, "...");
   }
-  return printable(text);
+  return text;
 }
+
+std::string url_for_display(std::string_view url) { return printable(url_without_secrets(url)); }
 
 }  // namespace startd::job

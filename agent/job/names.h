@@ -19,6 +19,8 @@ std::vector<std::string> path_components(std::string_view path);
 // "https" for "HTTPS://host/x". Empty if the text is no URL.
 std::string url_scheme(std::string_view text);
 // Without the password and the query, which may be secrets.
+std::string url_without_secrets(std::string_view url);
+// The same, and printable.
 std::string url_for_display(std::string_view url);
 
 }  // namespace startd::job

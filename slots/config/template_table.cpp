@@ -120,7 +120,9 @@ constexpr Template kTemplates[] = {
     {"FEATURE:Remote_Runtime_Config", "ENABLE_RUNTIME_CONFIG = True"},
     {"FEATURE:Remote_Config", "ENABLE_RUNTIME_CONFIG = True\n ENABLE_PERSISTENT_CONFIG = True"},
     {"FEATURE:PelicanCache", "PELICANCACHE = /usr/bin/pelican"},
-    {"FEATURE:KRB", "SEC_CREDENTIAL_DIRECTORY_KRB = /var/lib/condor/krb_credentials"},
+    {"FEATURE:KRB", R"(
+        SEC_CREDENTIAL_DIRECTORY_KRB = /var/lib/condor/krb_credentials
+        DAEMON_LIST = $(DAEMON_LIST) CREDMON_KRB)"},
 
     {"POLICY:Always_Run_Jobs", R"(
         use FEATURE : AgentNeverSuspend

@@ -134,7 +134,8 @@ class NameChecker {
   void check_daemon_list() {
     StringList others;
     for (const std::string& daemon : daemons_) {
-      if (!matches_any("MASTER STARTD SHARED_PORT KBDD", daemon)) others.push_back(shortened(daemon));
+      if (!matches_any("MASTER STARTD SHARED_PORT KBDD CREDMON_KRB", daemon))
+        others.push_back(shortened(daemon));
     }
     if (others.empty()) return;
     add(Severity::warning, Kind::not_honoured, config_.origin_of("DAEMON_LIST"),

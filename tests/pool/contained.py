@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.pool import condor, faults, runtimes
+from tests.pool import condor, faults, grid, runtimes
 from tests.pool.harness import Pool
 from tests.pool.node import Node
 from tests.pool.test_claims import cause_a_move
@@ -101,6 +101,23 @@ class AnyContainer:
             checkpoint_exit_code=85,
         )
         assert job.succeeds() == f"pre {rig.name}\n{rig.name}\n" * 2
+
+    @grid.needs_services
+    def test_credentials_are_inside_and_renewed_there(self, rig):
+        grid.start_credd()
+        folder = rig.pool.new_folder()
+        grid.write_proxy(folder / "x509up")
+        job = rig.start_waiting(
+            'stat -c "%a %n" $X509_USER_PROXY $_CONDOR_CREDS/*; cp $X509_USER_PROXY /tmp/first',
+            "while cmp -s $X509_USER_PROXY /tmp/first; do sleep 0.1; done; cat $X509_USER_PROXY >&2",
+            folder=folder, x509userproxy="x509up", use_oauth_services="scitokens", container_target_dir="/srv",
+        )  # fmt: skip
+        other = rig.submit(script=f"cat {rig.node.execute}/*/x509up /proc/*/cwd/x509up 2>/dev/null | wc -c")
+        assert other.succeeds() == "0\n"
+        grid.write_proxy(folder / "x509up", "second")
+        job.gate.touch()
+        assert job.succeeds() == "600 /srv/x509up\n600 /srv/.condor_creds/scitokens.use\n"
+        assert "CN=second" in grid.Proxy(job.read("err")).subject
 
     def test_the_guard_holds_inside(self, rig):
         script = """echo $AGENT_CPU_LIST; awk '/Cpus_allowed_list/ { print $2 }' /proc/self/status

@@ -44,6 +44,7 @@ Result<std::unique_ptr<Activation>> Activation::restore(Owner owner, ActivationR
     return self;
   }
   self->supervision_ = *std::move(found);
+  self->make_credentials();
   self->frozen_ = true;  // unknown: this makes the first set_frozen(false) count
   self->cpus_.own = self->allocation().cpus;
   self->supervision_->command().set_cpus(self->cpus_);

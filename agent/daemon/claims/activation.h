@@ -15,6 +15,7 @@
 #include "agent/daemon/claims/chirp_proxy.h"
 #include "agent/daemon/claims/claim_record.h"
 #include "agent/daemon/claims/host_names.h"
+#include "agent/daemon/claims/job_credentials.h"
 #include "agent/daemon/claims/node_health.h"
 #include "agent/daemon/claims/shadow_session.h"
 #include "agent/daemon/claims/streams.h"
@@ -34,6 +35,7 @@ class Activation {
     Slot& slot;
     classad::Ad& job;  // kept up to date with the shadow's ad and the job's usage
     policy::Seconds lease;
+    const wire::ClaimId& id;
     std::string claim;                      // its public name
     std::function<Result<>()> save;         // stores record()
     std::function<void()> shadow_answered;  // the submit host is alive
@@ -73,6 +75,7 @@ class Activation {
   void assign_cpus(const guard::CpuAssignment& cpus);
   void sample();
   void visit(const pool::VisitRequest& request, pool::VisitReply reply);
+  void renew_proxy(const pool::ProxyOffer& offer, pool::ProxyReply reply);
 
  private:
   using EventKind = job::Event::Kind;
@@ -138,6 +141,11 @@ class Activation {
   void rest();
   void on_checkpoint(int number, const job::WorkerReport& report);
 
+  // activation_credentials.cpp
+  void make_credentials();
+  // Calls back, perhaps at once, unless that has failed the job.
+  void fetch_credentials(const std::function<void()>& then);
+
   // activation_services.cpp
   void make_streams();
   void make_chirp(job::chirp::Rights rights);
@@ -163,6 +171,7 @@ class Activation {
   std::unique_ptr<ShadowSession> shadow_;
   std::unique_ptr<Supervision> supervision_;
   std::unique_ptr<Task> task_ = std::make_unique<Task>();
+  std::unique_ptr<JobCredentials> credentials_;
   std::unique_ptr<Streams> streams_;
   std::unique_ptr<ChirpProxy> chirp_;
   std::unique_ptr<ErrandCall> update_hook_;

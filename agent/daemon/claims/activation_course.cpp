@@ -39,6 +39,8 @@ std::unique_ptr<ErrandCall> Activation::run_hook(const job::Hook& hook, const cl
           {bare, owner_.table.ad(owner_.slot), allocation(), site_, supervision_->status().home})) {
     for (const auto& [name, value] : plan->environment) environment[name] = value;
   }
+  for (const auto& [name, value] : job::CredentialNames::of(job).variables(site_.sandbox))
+    environment[name] = value;
   const Program program{.arguments = hook.arguments,
                         .environment = std::move(environment),
                         .working_folder = site_.sandbox,

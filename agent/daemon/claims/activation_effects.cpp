@@ -68,6 +68,7 @@ void Activation::carry_out(job::Effect effect) {
       return owner_.shadow_lost();
     case job::Effect::finish:
       connect_services(nullptr);
+      if (credentials_) std::exchange(credentials_, nullptr)->release();
       chirp_.reset();
       update_hook_.reset();
       shadow_.reset();
@@ -105,7 +106,8 @@ void Activation::fetch_input() {
   shadow_->link().register_starter_info(starter_ad());
   hook_keyword_ = job::hook_keyword(job_settings(), owner_.job);
   life_.owes_exit_hook = !hook_keyword_.empty();
-  prepare_by_hook(job::Hook::Kind::prepare_before_transfer, [this] { transfer_input(); });
+  fetch_credentials(
+      [this] { prepare_by_hook(job::Hook::Kind::prepare_before_transfer, [this] { transfer_input(); }); });
 }
 
 void Activation::transfer_input() {
@@ -270,12 +272,17 @@ void Activation::send_update() {
 void Activation::run_transfer(std::function<job::WorkerTask(const job::TransferPeer&)> make_task,
                               WorkerCall::Done done) {
   if (!site_.transfers_files) return run_worker(make_task({}), std::move(done));
-  shadow_->transfer([this, task = task_->lifetime.watch(), make = std::move(make_task),
-                     then = std::move(done)](const wire::SharedSession& session) {
+  auto begin = [this, task = task_->lifetime.watch(), make = std::move(make_task),
+                then = std::move(done)](const wire::SharedSession& session) {
     if (!task) return;
     run_worker(make({owner_.job.string("TransferSocket").value_or(""),
                      owner_.job.string("TransferKey").value_or(""), session}),
                then);
+  };
+  if (!credentials_) return shadow_->transfer(std::move(begin));
+  // A token may have run out while the daemon or the shadow was away.
+  credentials_->when_fresh([this, task = task_->lifetime.watch(), begin] {
+    if (task) shadow_->transfer(begin);
   });
 }
 

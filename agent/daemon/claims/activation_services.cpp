@@ -52,6 +52,7 @@ void Activation::open_streams() {
 }
 
 void Activation::connect_services(pool::ShadowLink* shadow) {
+  if (credentials_) credentials_->set_shadow(shadow);
   if (streams_) streams_->set_shadow(shadow);
   if (chirp_) chirp_->set_shadow(shadow);
 }

@@ -118,6 +118,7 @@ Activation::Owner Claim::owner() {
           .slot = slot_,
           .job = job_,
           .lease = lease(),
+          .id = id_,
           .claim = id_.public_text(),
           .save = [this] { return save(); },
           .shadow_answered = [this] { renew_lease(); },
@@ -267,6 +268,10 @@ void Claim::reconnect(const pool::ReconnectRequest& request, pool::ReconnectRepl
 void Claim::visit(const pool::VisitRequest& request, pool::VisitReply reply) {
   if (request.run != supervisor_id()) return reply.refuse(fail("the job has ended"));
   activation_->visit(request, std::move(reply));
+}
+
+void Claim::renew_proxy(const pool::ProxyOffer& offer, pool::ProxyReply reply) {
+  if (activation_) activation_->renew_proxy(offer, std::move(reply));
 }
 
 pool::ClaimRequest Claim::successor(const wire::ClaimId& id, const pool::CoalesceRequest& request) const {

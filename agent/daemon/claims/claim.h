@@ -46,6 +46,7 @@ class Claim final : public Tenant {
   Result<> locate(const pool::LocateRequest& request);
   void reconnect(const pool::ReconnectRequest& request, pool::ReconnectReply reply);
   void visit(const pool::VisitRequest& request, pool::VisitReply reply);
+  void renew_proxy(const pool::ProxyOffer& offer, pool::ProxyReply reply);
   // For a new claim of the same schedd.
   pool::ClaimRequest successor(const wire::ClaimId& id, const pool::CoalesceRequest& request) const;
   bool is_idle() const { return !activation_; }

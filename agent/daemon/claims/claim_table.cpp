@@ -280,6 +280,10 @@ void ClaimTable::visit_job(pool::VisitRequest request, pool::VisitReply reply) {
   claim->visit(request, std::move(reply));
 }
 
+void ClaimTable::renew_proxy(const pool::ProxyOffer& offer, pool::ProxyReply reply) {
+  if (Claim* claim = find_claim(offer.claim)) claim->renew_proxy(offer, std::move(reply));
+}
+
 void ClaimTable::on_claim_ended(const wire::ClaimId& id, const std::string& schedd) {
   daemon_core_->retire_claim(id);
   if (schedd.empty()) return;

@@ -41,6 +41,7 @@ class ClaimTable : public pool::CommandHandler {
   void coalesce(pool::CoalesceRequest request, pool::CoalesceReply reply) override;
   Result<std::string> current_run(const wire::ClaimId& id) override;
   void visit_job(pool::VisitRequest request, pool::VisitReply reply) override;
+  void renew_proxy(const pool::ProxyOffer& offer, pool::ProxyReply reply) override;
 
  protected:
   // The ids with which the slot can be claimed, or its claim preempted. There is at least one.

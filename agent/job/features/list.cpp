@@ -14,6 +14,8 @@ namespace startd::job {
   FEATURE(own_plugins)           \
   FEATURE(scripts)               \
   FEATURE(site_environment)      \
+  FEATURE(credentials)           \
+  FEATURE(kerberos_tickets)      \
   FEATURE(thread_variables)      \
   FEATURE(cpu_view)              \
   FEATURE(gpus)                  \

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "agent/job/names.h"
+#include "agent/job/transfer/credential_files.h"
 #include "agent/job/transfer/sandbox.h"
 #include "probes/base/field_list.h"
 #include "probes/base/text.h"
@@ -76,6 +77,10 @@ Result<Fields> carry_out_errand(Channel& daemon, const Fields& request) {
   const std::string errand = request.text("errand");
   if (errand == "program") return run_program_errand(request, daemon.fd());
   if (errand == "tail") return read_tails(request);
+  if (errand == "credentials") {
+    TRY(install_credentials(request));
+    return Fields();
+  }
   if (errand != "ssh") return fail("the job was started by a release that cannot do this");
   TRY(serve_ssh(daemon, TRY(SshSession::from_fields(request))));
   return Fields();

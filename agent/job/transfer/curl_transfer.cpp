@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "agent/job/names.h"
+#include "agent/job/transfer/credential_files.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
 #include "slots/classad/ad_text.h"
@@ -77,10 +78,11 @@ Result<> check_target(const std::string& path, const Sandbox& sandbox) {
 }  // namespace
 
 std::string url_for_curl(const UrlFile& file) {
-  const std::string scheme = url_scheme(file.url);
+  const std::size_t start = url_scheme(file.url).rfind('+') + 1;
+  const std::string scheme = url_scheme(file.url.substr(start));
   const bool is_dav = scheme == "dav" || scheme == "davs";
   std::string url = is_dav ? "http" : "";
-  for (std::size_t i = is_dav ? 3 : 0; i < file.url.size(); ++i) {
+  for (std::size_t i = start + (is_dav ? 3 : 0); i < file.url.size(); ++i) {
     const auto c = static_cast<unsigned char>(file.url[i]);
     const bool is_in_name = file.url.size() - i <= file.name_bytes;
     const bool is_special = c <= ' ' || c == '"' || c == '\\' ||
@@ -126,7 +128,8 @@ CurlTransfer::CurlTransfer(Program curl, Direction direction, const Sandbox& san
   curl_.stop_past_output_limit = true;
 }
 
-Program CurlTransfer::command(const UrlFile& file, std::int64_t offset) const {
+Program CurlTransfer::command(const UrlFile& file, std::int64_t offset,
+                              const std::vector<std::string>& headers) const {
   Program curl = curl_;
   std::vector<std::string>& arguments = curl.arguments;
   arguments.insert(arguments.end(),
@@ -135,13 +138,15 @@ Program CurlTransfer::command(const UrlFile& file, std::int64_t offset) const {
   if (offset > 0) arguments.insert(arguments.end(), {"--continue-at", std::to_string(offset)});
   // The URL may hold a secret, so curl reads it from its input rather than from its visible arguments.
   curl.input = fmt::format("url = \"{}\"\n", url_for_curl(file));
+  for (const std::string& header : headers) curl.input += fmt::format("header = \"{}\"\n", header);
   curl.time_limit =
       std::chrono::ceil<std::chrono::milliseconds>(deadline_ - std::chrono::steady_clock::now());
   return curl;
 }
 
 Result<std::optional<UrlFailure>> CurlTransfer::move(const UrlFile& file) const {
-  if (url_scheme(file.url) == "file") {
+  const std::string scheme = url_scheme(url_for_curl(file));
+  if (scheme == "file") {
     const std::string path = local_path(url_for_curl(file));
     // curl would empty the file before it reads it.
     if (is_upload_ && is_same_file(path, sandbox_.absolute(file.path))) return std::nullopt;
@@ -152,7 +157,12 @@ Result<std::optional<UrlFailure>> CurlTransfer::move(const UrlFile& file) const 
   std::string last_problem;
   for (CurlAttempts attempts(retries_);;) {
     if (!is_upload_ && attempts.offset() == 0) (void)sandbox_.remove_file(file.path);
-    const ProgramEnd end = TRY(run_program(command(file, attempts.offset())));
+    // For each attempt, since it may have been renewed. curl takes it along to no other host, port or scheme.
+    const Result<std::string> token = scheme.starts_with("http") ? token_for(file.url, sandbox_) : "";
+    if (!token) return UrlFailure{token.error().message, kPluginFailed};
+    std::vector<std::string> headers;
+    if (!token->empty()) headers.push_back("Authorization: Bearer " + *token);
+    const ProgramEnd end = TRY(run_program(command(file, attempts.offset(), headers)));
     if (end.timed_out) return UrlFailure{"curl " + end.describe() + last_problem, ETIME};
     if (!WIFEXITED(end.wait_status)) return UrlFailure{"curl " + end.describe(), kPluginFailed};
 

@@ -13,7 +13,8 @@
 
 namespace startd::job {
 
-// The URL as curl is to read it: `dav` is HTTP, and each character of a file's name stands for itself.
+// The URL as curl is to read it: it names no token, `dav` is HTTP, and each character of a file's name stands
+// for itself.
 std::string url_for_curl(const UrlFile& file);
 
 class CurlTransfer {
@@ -26,7 +27,7 @@ class CurlTransfer {
   void stop_retrying() { retries_ = 0; }
 
  private:
-  Program command(const UrlFile& file, std::int64_t offset) const;
+  Program command(const UrlFile& file, std::int64_t offset, const std::vector<std::string>& headers) const;
 
   Program curl_;
   bool is_upload_;

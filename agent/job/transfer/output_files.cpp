@@ -10,6 +10,7 @@
 #include "agent/guard/container_view.h"
 #include "agent/job/names.h"
 #include "agent/job/transfer/checkpoint_manifest.h"
+#include "agent/job/transfer/credential_files.h"
 #include "agent/job/transfer/manifest.h"
 #include "agent/job/transfer/manifest_folder.h"
 #include "agent/job/transfer/remaps.h"
@@ -64,11 +65,18 @@ class OutputFinder {
         // The job's failure is the news, not the files it did not get to write.
         is_lenient_(missed_success(task.job, task.end)),
         destination_(task.job.string("OutputDestination").value_or("")),
-        remaps_(task.job.string("TransferOutputRemaps").value_or("")) {}
+        remaps_(task.job.string("TransferOutputRemaps").value_or("")),
+        credentials_(CredentialNames::of(task.job)) {
+    for (const std::string& path : credential_paths(sandbox, credentials_)) {
+      if (const Result<Sandbox::Entry> entry = sandbox.resolve(path))
+        credential_files_.emplace(entry->status.st_dev, entry->status.st_ino);
+    }
+  }
 
   void add_listed(const std::string& source) {
     const Result<Sandbox::Entry> entry = sandbox_.resolve(source);
     if (!entry) return cannot_send(entry.error());
+    if (is_credential(*entry)) return left_out({printable(source) + ": it is the job's credential"});
 
     const std::vector<std::string> components = path_components(source);
     const bool has_dots = std::count(components.begin(), components.end(), "..") != 0;
@@ -123,7 +131,7 @@ class OutputFinder {
   // `source` is the path as the job would write it, which remaps go by.
   void add(const std::string& source, const std::string& name, const Sandbox::Entry& entry) {
     const mode_t mode = entry.status.st_mode;
-    if (is_our_file(base_name(source)) || S_ISSOCK(mode)) return;
+    if (is_our_file(base_name(source)) || S_ISSOCK(mode) || is_credential(entry)) return;
     if (guard::view_of_this_job() && entry.path == guard::kDoorFolder) return;
     if (S_ISREG(mode)) {
       const std::string url = url_for(source);
@@ -135,6 +143,12 @@ class OutputFinder {
       return left_out({printable(source) + ": a link to a folder that it is in"});
     add_folder(source, name, entry);
     add_contents(source, name, entry);
+  }
+
+  // By whatever name or link.
+  bool is_credential(const Sandbox::Entry& entry) const {
+    return credentials_.covers(entry.path) ||
+           credential_files_.contains({entry.status.st_dev, entry.status.st_ino});
   }
 
   bool holds_an_open_folder(const std::string& folder) const {
@@ -230,6 +244,8 @@ class OutputFinder {
   bool is_lenient_;
   std::string destination_;
   Remaps remaps_;
+  CredentialNames credentials_;
+  std::set<std::pair<dev_t, ino_t>> credential_files_;
   OutputFiles found_;
   std::map<std::string, std::size_t> positions_;
   std::vector<std::string> open_folders_;  // whose contents are being added

@@ -6,8 +6,10 @@
 #include <algorithm>
 
 #include "agent/job/names.h"
+#include "agent/job/transfer/credential_files.h"
 #include "agent/job/transfer/input_failure.h"
 #include "agent/job/transfer/remaps.h"
+#include "agent/pool/auth/delegation.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
 
@@ -27,6 +29,7 @@ class InputReceiver {
         sandbox_(context.sandbox),
         link_(stream, context, Direction::download),
         executable_(base_name(context.task.job.string("Cmd").value_or(""))),
+        proxy_(CredentialNames::of(context.task.job).proxy),
         remaps_(context.task.job.string("TransferInputRemaps").value_or("")) {}
 
   Result<std::optional<TransferFailure>> run() {
@@ -34,17 +37,18 @@ class InputReceiver {
     for (std::int64_t kind = 0; (kind = TRY(link_.receive_integer())) != transfer::kEnd;) {
       const std::string name = local_name(TRY(link_.receive_string()));
       if (auto refusal = TRY(link_.exchange_go_aheads())) return refusal;
-      if (kind == transfer::kProxy) {
-        return TransferFailure{
-            .hold = {hold_code::kReceiverFailed, ENOTSUP, "this node takes no X.509 proxies"}};
+      if (kind != transfer::kProxy) {
+        TRY(receive_item(kind, name));
+      } else if (auto failure = TRY(receive_proxy())) {
+        return failure;
       }
-      TRY(receive_item(kind, name));
     }
     // The sender's failure comes first: ours may only be its consequence.
     std::optional<TransferFailure> failure = TRY(link_.receive_acknowledgement());
     if (!failure && write_error_) failure = input_failure(context_, *write_error_, unwritten_bytes_);
     if (!failure) failure = fetch_urls();
     if (!failure) (void)sandbox_.set_mode(executable_, 0755);
+    if (!failure && !proxy_.empty()) (void)sandbox_.set_mode(proxy_, 0600);  // it may have come as a file
     const Result<> acknowledged = link_.send_acknowledgement(failure);
     if (!failure) TRY(acknowledged);
     return failure;
@@ -113,6 +117,20 @@ class InputReceiver {
     return {};
   }
 
+  // A shadow that cannot sign ends the transfer there.
+  Result<std::optional<TransferFailure>> receive_proxy() {
+    const Result<wire::Delegation> delegation = wire::Delegation::begin();
+    if (!delegation)
+      return TransferFailure{WorkerReport::Outcome::node_fault, {0, 0, delegation.error().message}};
+    TRY(stream_.queue(delegation->request()));
+    wire::MessageReader chain = TRY(stream_.receive());
+    const Result<std::string> proxy = delegation->finish(TRY(chain.integer()), chain);
+    if (!proxy)
+      return TransferFailure{.hold = {hold_code::kSenderFailed, proxy.error().code, proxy.error().message}};
+    if (!write_error_ && check(install_credential(sandbox_, {proxy_, *proxy}))) context_.progress.add(1, 0);
+    return std::nullopt;
+  }
+
   Result<> receive_folder(const std::string& name) {
     // Its contents are still to come, so it has to be writable.
     const auto mode = static_cast<mode_t>(TRY(link_.receive_integer()) & 0777) | S_IRWXU;
@@ -161,6 +179,7 @@ class InputReceiver {
   const Sandbox& sandbox_;
   TransferLink link_;
   std::string executable_;
+  std::string proxy_;
   Remaps remaps_;
   std::vector<UrlFile> urls_;
   std::size_t pending_bytes_ = 0;

@@ -188,11 +188,12 @@ Result<Fd> Sandbox::create_file(std::string_view path) const {
   return file;
 }
 
-Result<> Sandbox::replace_file(std::string_view name, std::string_view content) const {
+Result<> Sandbox::replace_file(std::string_view name, std::string_view content, mode_t mode,
+                               std::string_view draft) const {
   const Place place = TRY(place_of(name));
-  const Fd file = TRY(create_file(kReplacementFile));
-  fchmod(file.get(), 0644);
-  const std::string temporary(kReplacementFile);
+  const Fd file = TRY(create_file(draft));
+  fchmod(file.get(), mode);
+  const std::string temporary(draft);
   const Result<> written = write_all(file.get(), content);
   if (written && renameat(fd(), temporary.c_str(), place.folder, place.name.c_str()) == 0) return {};
   const int error = written ? errno : written.error().code;

@@ -23,6 +23,7 @@ namespace startd::job {
 
 inline constexpr std::size_t kMaxPathBytes = 4096;
 inline constexpr std::size_t kMaxFolderDepth = 256;
+inline constexpr std::string_view kReplacementFile = ".update.ad.tmp";
 
 class Sandbox {
  public:
@@ -58,8 +59,9 @@ class Sandbox {
 
   // Takes the place of any file or link of that name.
   Result<Fd> create_file(std::string_view path) const;
-  // Readers see the old content or the new.
-  Result<> replace_file(std::string_view name, std::string_view content) const;
+  // Readers see the old content or the new. Writers that may run at once need different drafts.
+  Result<> replace_file(std::string_view name, std::string_view content, mode_t mode = 0644,
+                        std::string_view draft = kReplacementFile) const;
   Result<> make_folder(std::string_view path, mode_t mode) const;
   // Succeeds if there is no such file, as long as its folder exists.
   Result<> remove_file(std::string_view path) const;
@@ -87,8 +89,5 @@ class Sandbox {
   std::string path_;
   mutable std::string real_path_;  // found when first needed
 };
-
-// Where replace_file() writes first.
-inline constexpr std::string_view kReplacementFile = ".update.ad.tmp";
 
 }  // namespace startd::job

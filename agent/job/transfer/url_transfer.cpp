@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "agent/job/names.h"
+#include "agent/job/transfer/credential_files.h"
 #include "agent/job/transfer/curl_transfer.h"
 #include "agent/job/transfer/plugin_request.h"
 #include "probes/base/files.h"
@@ -59,6 +60,7 @@ class UrlMover {
         options_(task.options),
         cancel_fd_(cancel_fd),
         results_(results),
+        credentials_(CredentialNames::of(task.job)),
         plugins_(task.options.plugins.list) {
     for (Plugin& plugin : own_plugins(task.job)) {
       // It came with the input, and keeps its folder only with PreserveRelativePaths.
@@ -128,11 +130,21 @@ class UrlMover {
     return *moved ? Outcome(failure(file.url, (*moved)->reason, (*moved)->subcode)) : std::nullopt;
   }
 
-  Outcome run_single_file(Program program, const UrlFile& file, classad::Ad& result) const {
+  Result<ProgramEnd> run_plugin(const Program& program) {
+    censor_.learn(sandbox_, credentials_);
+    ProgramEnd end = TRY(run_program(program));
+    censor_.learn(sandbox_, credentials_);
+    // The limit may have cut a secret in two.
+    if (end.passed_output_limit) end.output.resize(end.output.find_last_of(kWhitespace) + 1);
+    end.output = censor_.clean(end.output);
+    return end;
+  }
+
+  Outcome run_single_file(Program program, const UrlFile& file, classad::Ad& result) {
     const std::string local = sandbox_.absolute(file.path);
     program.arguments.insert(program.arguments.end(),
                              {is_upload_ ? local : file.url, is_upload_ ? file.url : local});
-    const Result<ProgramEnd> end = run_program(program);
+    const Result<ProgramEnd> end = run_plugin(program);
     if (!end) return could_not_start(file.url, end.error());
     result.update(ad_of_readable_lines(end->output));
     if (end->succeeded()) return std::nullopt;
@@ -149,7 +161,7 @@ class UrlMover {
                                                        "-outfile", sandbox_.absolute(kPluginOutputFile)});
     if (is_upload_) program.arguments.emplace_back("-upload");
     const std::time_t began = std::time(nullptr);
-    const Result<ProgramEnd> end = run_program(program);
+    const Result<ProgramEnd> end = run_plugin(program);
     if (!end) return could_not_start(first_url, end.error());
     record_invocation(plugin, files, *end, std::time(nullptr) - began);
 
@@ -202,7 +214,7 @@ class UrlMover {
     if (struct stat info{};
         fstat(file.get(), &info) == 0 && std::cmp_greater(info.st_size, kMaxPluginResultBytes))
       return fail("larger than {}", format_size(kMaxPluginResultBytes));
-    return classad::parse_ads(TRY(read_all(file.get(), kMaxPluginResultBytes)));
+    return classad::parse_ads(censor_.clean(TRY(read_all(file.get(), kMaxPluginResultBytes))));
   }
 
   // What the plugin has not said comes from `file`, if it is known which one the result is for.
@@ -242,6 +254,7 @@ class UrlMover {
     Environment environment = variables_for(plugin, job_);
     environment.insert(options_.plugin_environment.begin(), options_.plugin_environment.end());
     environment.emplace("PATH", "/usr/local/bin:/usr/bin:/bin");
+    for (const auto& [name, value] : credentials_.variables(sandbox_.absolute(""))) environment[name] = value;
     environment["_CONDOR_JOB_AD"] = sandbox_.absolute(kJobAdFile);
     environment["_CONDOR_MACHINE_AD"] = sandbox_.absolute(kMachineAdFile);
     return {.arguments = {plugin.path},
@@ -276,6 +289,8 @@ class UrlMover {
   const TransferOptions& options_;
   int cancel_fd_;
   UrlResults& results_;
+  CredentialNames credentials_;
+  Censor censor_;
   std::vector<Plugin> plugins_;  // the node's, then the job's
   std::map<std::string, std::size_t> plugin_by_method_;
   bool is_own_plugin_ = false;  // the one that is running

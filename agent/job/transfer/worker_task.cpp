@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "agent/job/credential_names.h"
 #include "agent/job/transfer/manifest_folder.h"
 #include "agent/job/transfer/output_files.h"
 #include "agent/job/transfer/plugin_request.h"
@@ -26,6 +27,10 @@ classad::Ad transfer_attributes(const classad::Ad& job) {
   std::vector<classad::Attribute> kept;
   for (const std::string& name : kNames) {
     if (job.contains(name)) kept.push_back({name, classad::Expr(job.evaluate(name))});
+  }
+  if (CredentialNames::of(job).any()) {
+    for (const std::string_view name : kCredentialAttributes)
+      kept.push_back({std::string(name), classad::Expr(job.evaluate(name))});
   }
   for (const classad::Attribute& attribute : job) {
     if (is_plugin_data(attribute.name)) kept.push_back(attribute);

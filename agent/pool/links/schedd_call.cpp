@@ -98,4 +98,21 @@ ScheddCall ScheddCall::release(loop::EventLoop& loop, const NetworkOptions& netw
                                             std::move(on_answer)));
 }
 
+ScheddCall ScheddCall::kerberos_credential(loop::EventLoop& loop, const NetworkOptions& network,
+                                           std::string_view shadow_address, const wire::ClaimId& claim,
+                                           std::string_view user, std::string_view domain,
+                                           std::function<void(Result<std::string>)> done) {
+  constexpr int kKerberosMode = 0x20;
+  const auto read = [](Result<wire::MessageReader> answer) -> Result<std::string> {
+    wire::MessageReader values = TRY(std::move(answer));
+    return std::string(TRY(values.bytes(std::max<std::int64_t>(TRY(values.integer()), 0))));
+  };
+  return ScheddCall(
+      std::make_shared<State>(loop, network, shadow_address, wire::command::kCreddGetCred, claim,
+                              wire::MessageWriter().string(user).string(domain).integer(kKerberosMode),
+                              [read, report = std::move(done)](Result<wire::MessageReader> answer) {
+                                report(read(std::move(answer)));
+                              }));
+}
+
 }  // namespace startd::pool

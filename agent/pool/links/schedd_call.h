@@ -1,4 +1,4 @@
-// One message to a claim's schedd, on the claim's own session.
+// One message to a claim's schedd or shadow, on the claim's own session.
 //
 // Destroying the call abandons it. `done` is called once, from the loop, and may destroy the call.
 #pragma once
@@ -37,6 +37,12 @@ class ScheddCall {
   [[nodiscard]] static ScheddCall release(loop::EventLoop& loop, const NetworkOptions& network,
                                           std::string_view schedd_address, const wire::ClaimId& claim,
                                           std::function<void(Result<>)> done);
+  // What the shadow has stored for the user, for the site's credential monitor. One that has none hangs up.
+  [[nodiscard]] static ScheddCall kerberos_credential(loop::EventLoop& loop, const NetworkOptions& network,
+                                                      std::string_view shadow_address,
+                                                      const wire::ClaimId& claim, std::string_view user,
+                                                      std::string_view domain,
+                                                      std::function<void(Result<std::string>)> done);
 
  private:
   class State;

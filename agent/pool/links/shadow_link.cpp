@@ -18,6 +18,8 @@ constexpr int kBeginExecution = -78;
 constexpr int kRegisterJobInfo = -81;
 constexpr int kUserLog = 284;
 constexpr int kGetSessionInfo = 288;
+constexpr int kGetCreds = 302;
+constexpr int kGetDelegatedProxy = 303;
 constexpr int kEventNotification = 304;
 // These two stand for other numbers, in the bookmark.
 constexpr int kAnyCall = 10000;
@@ -102,6 +104,8 @@ Result<std::unique_ptr<ShadowLink>> ShadowLink::resume(loop::EventLoop& loop, st
   if (at.last_call == kJobExit || at.last_call == kUserLog) return Error{"the job is reported", EALREADY};
   if (may_have_long_answer(at.last_call) && at.assumes_short_answer)
     return fail("the connection was left in the middle of a long answer");
+  if (at.last_call == kGetDelegatedProxy)
+    return fail("the connection was left in the middle of a delegation");
   auto link = std::make_unique<ShadowLink>(std::make_unique<Connection>(loop, std::move(shared[0])));
   link->connection_->resume(at.cipher);
   link->bookmark_ = std::move(shared[1]);
@@ -174,6 +178,14 @@ void ShadowLink::call(MessageWriter request, Done<RemoteAnswer> done) {
              if (!report) return;
              rest ? report(RemoteAnswer{last_result_, *std::move(rest)}) : report(rest.error());
            }});
+}
+
+void ShadowLink::get_tokens(Done<RemoteAnswer> done) { call(call_of(kGetCreds).string(""), std::move(done)); }
+
+// The shadow goes by the job's own path and lifetime, unless we ask for an earlier end.
+void ShadowLink::get_delegated_proxy(MessageWriter request, Done<RemoteAnswer> done) {
+  enqueue(kGetDelegatedProxy, call_of(kGetDelegatedProxy).string("").integer(INT64_MAX), Answer::none, {});
+  call(std::move(request), std::move(done));
 }
 
 void ShadowLink::log_text(std::string_view text, Done<> done) {

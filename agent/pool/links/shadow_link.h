@@ -78,6 +78,10 @@ class ShadowLink {
   // Any call that is answered by a result or an errno; `request` begins with its number. With up to 60 KiB
   // each way, it does not keep the link from being resumed.
   void call(wire::MessageWriter request, Done<RemoteAnswer> done);
+  // The job's OAuth tokens. A shadow that lacks one holds the job.
+  void get_tokens(Done<RemoteAnswer> done);
+  // `request` and the answer are those of wire::Delegation. A shadow that cannot sign it hangs up.
+  void get_delegated_proxy(wire::MessageWriter request, Done<RemoteAnswer> done);
   // Writes a line to the job's user log. `done` only says that it was sent.
   void log_text(std::string_view text, Done<> done);
   void job_exit(int wait_status, ExitReason reason, const classad::Ad& update, Done<> done = {});

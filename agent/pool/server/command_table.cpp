@@ -34,6 +34,9 @@ std::span<const CommandSpec> all_commands() {
       {kClassAdCommand, "CA_CMD", Level::write, kClaim, serve_reconnect},
       {kCoalesceSlots, "COALESCE_SLOTS", Level::daemon, kClaim, serve_coalesce},
       {kCreateJobOwnerSecSession, "CREATE_JOB_OWNER_SEC_SESSION", Level::daemon, kClaim, serve_owner_session},
+      {kUpdateGsiCred, "UPDATE_GSI_CRED", Level::daemon, kClaim, serve_proxy},
+      {kDelegateGsiCredStarter, "DELEGATE_GSI_CRED_STARTER", Level::daemon, kOnClaim | kConverses,
+       serve_proxy},
       {kStartSshd, "START_SSHD", Level::read, kPayload | kFromOwner, serve_visit},
       {kStarterPeek, "STARTER_PEEK", Level::read, kPayload | kFromOwner, serve_visit},
 

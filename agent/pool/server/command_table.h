@@ -49,6 +49,7 @@ struct CommandSpec {
     kToMaster = 8,    // the master's does
     kAsksWho = 16,    // what it does depends on the peer's levels
     kFromOwner = 32,  // the session of a job's owner admits it
+    kConverses = 64,  // it has no payload, and no effect before the peer's answer has proved the key
   };
 
   bool has_payload() const { return (traits & kPayload) != 0; }
@@ -79,6 +80,7 @@ Result<> serve_reconnect(CommandCall& call);
 // job_commands.cpp
 Result<> serve_owner_session(CommandCall& call);
 Result<> serve_visit(CommandCall& call);
+Result<> serve_proxy(CommandCall& call);
 Result<> serve_coalesce(CommandCall& call);
 
 // admin_commands.cpp

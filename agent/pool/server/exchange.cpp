@@ -89,7 +89,8 @@ Result<> Exchange::resume(const std::string& session_id) {
   if (!command_) return refuse_session(true, fail("command {} is not supported", handshake_.hello().command));
   if (!command_->is_admitted_by(*session_)) return refuse_session(true, fail("its session is not for that"));
   const bool is_fresh = session_->kind == Session::Kind::capability && !session_->was_seen_before;
-  if (!command_->has_payload() && !only_asks() && !is_fresh) {
+  const bool proves_key = command_->has_payload() || (command_->traits & CommandSpec::kConverses) != 0;
+  if (!proves_key && !only_asks() && !is_fresh) {
     return refuse_session(false, fail("its session has been used before, so this could be a replay"));
   }
   Principal principal = session_->principal;

@@ -1,4 +1,5 @@
 // Decodes what the owner of a job asks through the schedd or with its leave, and encodes the replies.
+#include "agent/pool/auth/delegation.h"
 #include "agent/pool/server/command_table.h"
 #include "agent/pool/server/exchange.h"
 #include "agent/pool/wire/commands.h"
@@ -74,6 +75,21 @@ std::unique_ptr<Connection> VisitReply::accept(classad::Ad answer) {
 }
 
 void VisitReply::refuse(const Error& why) { finish(wire::MessageWriter().ad(refusal_of_owner(why))); }
+
+Result<> serve_proxy(CommandCall& call) {
+  if (!call.session_claim) return fail("it is not from a job's shadow");
+  ProxyOffer offer{*call.session_claim};
+  if (call.command == wire::command::kUpdateGsiCred) {
+    offer.copy_bytes = TRY(call.payload.integer());
+    // That is also what a shadow sends for a file that it cannot read.
+    if (*offer.copy_bytes <= 0 || *offer.copy_bytes > wire::kMaxProxyBytes)
+      return fail("the proxy has {} bytes", *offer.copy_bytes);
+  }
+  call.services.handler.renew_proxy(offer, ProxyReply(std::move(call.exchange)));
+  return {};
+}
+
+std::unique_ptr<Connection> ProxyReply::accept() { return continue_as_connection(wire::MessageWriter()); }
 
 Result<> serve_coalesce(CommandCall& call) {
   Result<std::vector<wire::ClaimId>> claims =

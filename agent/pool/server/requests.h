@@ -173,6 +173,19 @@ class VisitReply : public PendingReply {
   void refuse(const Error& why);
 };
 
+// A shadow has a new X.509 proxy for the claim's job. A delegation has yet to prove that it holds the claim.
+struct ProxyOffer {
+  wire::ClaimId claim;
+  std::optional<std::int64_t> copy_bytes;  // of the file that follows; nothing for a delegation
+};
+
+class ProxyReply : public PendingReply {
+ public:
+  using PendingReply::PendingReply;
+  // Gives the connection away, before any more is read. Null if the shadow has gone.
+  [[nodiscard]] std::unique_ptr<Connection> accept();
+};
+
 struct DrainRequest {
   enum class Speed { graceful, quick, fast };
   enum class Then { stay_drained, resume, exit, restart, reconfigure, startd_off };
@@ -242,6 +255,7 @@ class CommandHandler {
   // A name that no other run of a job has, of up to 64 letters, digits and signs other than # and ].
   virtual Result<std::string> current_run(const wire::ClaimId& claim) = 0;
   virtual void visit_job(VisitRequest request, VisitReply reply) = 0;
+  virtual void renew_proxy(const ProxyOffer& offer, ProxyReply reply) = 0;
 
   // Gives the id by which the drain can be cancelled.
   virtual Result<std::string> drain(const DrainRequest& request) = 0;

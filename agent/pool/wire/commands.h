@@ -44,6 +44,8 @@ inline constexpr int kVacateClaimFast = 475;
 inline constexpr int kDaemonOffPeaceful = 483;
 inline constexpr int kDaemonsOffPeaceful = 484;
 inline constexpr int kRestartPeaceful = 485;
+inline constexpr int kUpdateGsiCred = 487;
+inline constexpr int kDelegateGsiCredStarter = 500;
 inline constexpr int kDrainJobs = 512;
 inline constexpr int kCancelDrainJobs = 513;
 inline constexpr int kCoalesceSlots = 522;
@@ -79,5 +81,7 @@ inline constexpr int kDcSetForceShutdown = 60041;
 inline constexpr int kDcOffForce = 60042;
 inline constexpr int kDcStartTokenRequest = 60047;
 inline constexpr int kDcFinishTokenRequest = 60048;
+
+inline constexpr int kCreddGetCred = 81001;
 
 }  // namespace startd::wire::command

@@ -14,6 +14,7 @@
 #include "agent/guard/process.h"
 #include "agent/guard/systemd_scope.h"
 #include "agent/node/container_settings.h"
+#include "agent/node/credential_settings.h"
 #include "agent/node/daemon_log.h"
 #include "agent/node/job_guard.h"
 #include "agent/root/keeper/earlier_run.h"
@@ -54,6 +55,7 @@ Result<Configured> read_configuration(node::NodeSource source) {
 
 LaunchPolicy launch_policy(const config::Settings& settings, const ServiceAccount& account,
                            const Folders& folders) {
+  const auto& credentials = settings.added.get<node::CredentialSettings>();
   return {.jobs_folder = folders.jobs,
           .execute_folders = node::execute_folders(settings),
           .daemon_uid = account.uid,
@@ -64,7 +66,9 @@ LaunchPolicy launch_policy(const config::Settings& settings, const ServiceAccoun
           .use_pid_namespaces = settings.jobs.use_pid_namespaces,
           .no_new_privileges = settings.jobs.disable_setuid,
           .leaves_sigterm_to_daemon = !probes::enclosing_batch_system().empty(),
-          .containers = node::container_policy(settings)};
+          .containers = node::container_policy(settings),
+          .tickets = {credentials.ticket_folder, credentials.ticket_seconds, credentials.monitor_seconds,
+                      credentials.sweep_delay, node::monitor_command(settings)}};
 }
 
 // Held by keeper and daemon alike, so a successor waits for both.

@@ -85,7 +85,9 @@ struct Launcher::State {
   pid_t anchor = 0;
   pid_t sweeper = 0;
   bool sweep_again = false;
+  pid_t monitor = 0;
 
+  void run_monitor();
   void find_cgroups();
   std::string series_key(const LaunchRequest& request) const;
   Result<> assign(const Fields& fields, Fd& link);
@@ -107,6 +109,14 @@ void Launcher::State::find_cgroups() {
   if (!found) log::warning("jobs get no cgroups: {}", found.error().message);
   cgroups = found.value_or({});
   restore_starting_affinity();
+}
+
+// One that has ended is started again when it is next needed, so a broken one does not spin.
+void Launcher::State::run_monitor() {
+  if (monitor != 0 || policy.tickets.monitor.empty() || !privileges().switches_users) return;
+  const Result<pid_t> pid = start_monitor(policy.tickets);
+  if (!pid) log::warning("{}", pid.error().message);
+  monitor = pid.value_or(0);
 }
 
 // Equal for jobs that may use the same user, namespaces and policy.
@@ -181,6 +191,7 @@ Result<Launcher> Launcher::create(LaunchPolicy policy, Worker worker) {
     state->cpuinfo = read_file("/proc/cpuinfo").value_or("");
     state->has_pid_namespaces = pid_namespaces_work();
     preload_account_lookups();
+    state->run_monitor();
   }
   Launcher launcher(std::move(state));
   launcher.sweep();
@@ -193,6 +204,7 @@ Launcher& Launcher::operator=(Launcher&&) noexcept = default;
 
 Launcher::~Launcher() {
   if (!state_ || state_->owner != getpid()) return;
+  if (state_->monitor != 0) kill(-state_->monitor, SIGTERM);
   if (state_->anchor != 0 && kill(state_->anchor, SIGKILL) == 0) guard::wait_for_child(state_->anchor);
   guard::leave_own_leaf(state_->cgroups.own_leaf);
 }
@@ -202,6 +214,8 @@ void Launcher::set_policy(LaunchPolicy policy) {
   policy.cgroups = state_->policy.cgroups;
   if (policy.execute_folders != state_->policy.execute_folders)
     state_->elders = ElderJobs(state_->jobs_folder.get(), policy.execute_folders);
+  if (state_->monitor != 0 && policy.tickets.monitor != state_->policy.tickets.monitor)
+    kill(-state_->monitor, SIGTERM);
   state_->policy = std::move(policy);
   ++state_->policy_number;
 }
@@ -214,6 +228,11 @@ Result<> Launcher::handle(ChannelMessage message) {
   const std::string kind = message.fields.text("launch");
   if (kind == "sweep") {
     sweep();
+    return {};
+  }
+  if (kind == "tickets" && message.fds.size() == 1) {
+    state_->run_monitor();
+    if (TRY(guard::fork_into(0)) == 0) serve_tickets(std::move(message.fds[0]), state_->policy.tickets);
     return {};
   }
   if (kind != "supervise" || message.fds.size() != 1)
@@ -235,6 +254,10 @@ void Launcher::child_ended(pid_t pid, int wait_status) {
     state_->sweeper = 0;
     const bool killed = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL;
     if (std::exchange(state_->sweep_again, false) || killed) sweep();
+  }
+  if (pid == state_->monitor) {
+    state_->monitor = 0;
+    log::warning("the credential monitor has ended with {}", guard::describe_exit(wait_status));
   }
   if (pid == state_->anchor) {
     state_->anchor = 0;

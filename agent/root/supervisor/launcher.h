@@ -13,6 +13,7 @@
 
 #include "agent/guard/container_spec.h"
 #include "agent/guard/enforcement.h"
+#include "agent/root/supervisor/ticket_desk.h"
 #include "probes/base/channel.h"
 
 namespace startd::root {
@@ -32,6 +33,7 @@ struct LaunchPolicy {
   // A batch system sends it to every process of its job, and the daemon then evicts ours in good order.
   bool leaves_sigterm_to_daemon = false;
   guard::ContainerPolicy containers;
+  TicketPolicy tickets;
 };
 
 // Runs in a child of the supervisor as the job's user, in the sandbox. Any result but 0 is that process's

@@ -13,6 +13,7 @@ TEST_CASE("a job that needs what the node lacks is refused by name, and gets no 
   };
   for (const char* job :
        {"", R"(JobUniverse = 5; StreamOut = false; WantIOProxy = false; OAuthServicesNeeded = "")",
+        R"(x509userproxy = "/p"; OAuthServicesNeeded = "box")",
         R"(StreamOut = true; WantIOProxy = true; DeferralTime = 5; SuccessCheckpointExitCode = 85)",
         R"(StreamOut = true; ShouldTransferFiles = "IF_NEEDED"; FileSystemDomain = "NFS")"}) {
     INFO(job);
@@ -23,9 +24,7 @@ TEST_CASE("a job that needs what the node lacks is refused by name, and gets no 
       {"JobUniverse = 10", "universes"},
       {"WantDocker = true", "containers"},
       {"ContainerImage = \"a\"", "containers"},
-      {"x509userproxy = \"/p\"", "credentials"},
-      {"SendCredential = true", "credentials"},
-      {"OAuthServicesNeeded = \"box\"", "credentials"},
+      {"SendCredential = true", "Kerberos tickets"},
       {"EncryptExecuteDirectory = true", "encrypted"}};
   for (const auto& [job, feature] : cases) {
     INFO(job);

@@ -114,6 +114,7 @@ class Rig : public CommandHandler, public AdSource {
   void visit_job(VisitRequest request, VisitReply reply) override {
     reply.refuse(fail("visited {}", request.run));
   }
+  void renew_proxy(const ProxyOffer&, ProxyReply) override { events.emplace_back("proxy"); }
   Result<std::string> drain(const DrainRequest& request) override;
   Result<> cancel_drain(const std::string& id, const std::string&) override {
     return fail("no drain {}", id);
