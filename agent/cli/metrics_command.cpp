@@ -73,6 +73,10 @@ void add_node_metrics(const classad::Ad& any, Exposition& out) {
   out.add("job_gap_seconds", "Recent mean time between two jobs on a claim.", any.real("JobGapSeconds"));
   out.add("claim_requests_total", "Requests for a claim.", any.integer("ClaimRequests"));
   out.add("job_starts_total", "Jobs started.", any.integer("JobStarts"));
+  out.add("cache_bytes", "Inputs and images in the cache.", any.integer("FileCacheBytes").value_or(0));
+  out.add("input_cache_hits_total", "HTTP inputs taken from it.", any.integer("InputCacheHits").value_or(0));
+  out.add("input_cache_hit_bytes_total", "Their size.", any.integer("InputCacheHitBytes").value_or(0));
+  out.add("input_cache_misses_total", "Those downloaded.", any.integer("InputCacheMisses").value_or(0));
   out.add("job_preemptions_total", "Claims preempted by another.", any.integer("JobPreemptions"));
 }
 

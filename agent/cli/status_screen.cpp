@@ -148,6 +148,10 @@ std::vector<std::string> heading_lines(const NodeView& view, const SlotUse& held
                                 link.connected ? "" : "NOT CONNECTED (see 'agent doctor'): ", link.message));
   }
   if (view.has_daemon && status.links.empty()) lines.emplace_back("in no pool: CONDOR_HOST is not set");
+  if (const auto bytes = any.integer("FileCacheBytes"))
+    lines.push_back(fmt::format("cache: {}; {}, {}", format_size(*bytes),
+                                count_of(any.integer("InputCacheHits").value_or(0), "hit"),
+                                count_of(any.integer("InputCacheMisses").value_or(0), "download")));
   if (const auto reason = any.string("DrainReason")) lines.push_back("DRAINING: " + *reason);
   if (const auto fault = any.string("NodeFault")) lines.push_back("CLOSED: " + *fault);
   if (status.stopping) lines.emplace_back("STOPPING or switched off: no job will start");

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <set>
+#include <tuple>
 #include <utility>
 
 #include "agent/daemon/clock.h"
@@ -15,16 +16,14 @@ namespace {
 constexpr std::int64_t kFullBelowKib = 1024;
 constexpr policy::Seconds kHungAfter = 30;
 
-Result<std::int64_t> ask_folder(const std::string& folder) {
+Result<std::int64_t> ask_folder(const std::string& folder, std::int64_t cache_bytes) {
   struct stat info {};
   if (stat(folder.c_str(), &info) != 0) {
     return Error{fail_errno("cannot use the EXECUTE folder {}", folder).message +
                  "; create it, or run 'agent reconfig'"};
   }
   // The cache gives way to jobs.
-  return (TRY(probes::read_disk_space(folder)).free_bytes +
-          guard::FileStore::bytes_in(folder + "/" + guard::kFileCacheFolder)) /
-         kKiB;
+  return (TRY(probes::read_disk_space(folder)).free_bytes + cache_bytes) / kKiB;
 }
 
 }  // namespace
@@ -42,15 +41,21 @@ void DiskWatch::refresh(const slots::Layout& layout) {
     }
     folder.asked_at = now().uptime;
     folder.question = loop::in_background(
-        loop_, [path] { return ask_folder(path); },
-        [this, path, &folder](const Result<std::int64_t>& kib) {
-          const auto before = std::pair(folder.free_kib, folder.fault);
+        loop_,
+        [path] {
+          const std::int64_t cached = guard::FileStore::bytes_in(path + "/" + guard::kFileCacheFolder);
+          return std::pair(ask_folder(path, cached), cached);
+        },
+        [this, path, &folder](const std::pair<Result<std::int64_t>, std::int64_t>& answer) {
+          const Result<std::int64_t>& kib = answer.first;
+          const auto before = std::tuple(folder.free_kib, folder.cache_bytes, folder.fault);
+          folder.cache_bytes = answer.second;
           folder.asked_at.reset();
           folder.free_kib = kib ? std::optional(*kib) : std::nullopt;
           folder.fault = kib ? "" : kib.error().message;
           if (kib && *kib < kFullBelowKib)
             folder.fault = fmt::format("the disk of the EXECUTE folder {} is full", path);
-          if (before != std::pair(folder.free_kib, folder.fault)) changed_();
+          if (before != std::tuple(folder.free_kib, folder.cache_bytes, folder.fault)) changed_();
         });
   }
 }
@@ -61,6 +66,12 @@ std::map<std::string, std::int64_t> DiskWatch::free_kib() const {
     if (folder.free_kib) amounts[path] = *folder.free_kib;
   }
   return amounts;
+}
+
+std::int64_t DiskWatch::cache_bytes() const {
+  std::int64_t bytes = 0;
+  for (const auto& [path, folder] : folders_) bytes += folder.cache_bytes;
+  return bytes;
 }
 
 std::string DiskWatch::fault() const {

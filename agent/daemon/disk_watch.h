@@ -22,12 +22,14 @@ class DiskWatch {
   void refresh(const slots::Layout& layout);
   // By folder, for those that are usable.
   std::map<std::string, std::int64_t> free_kib() const;
+  std::int64_t cache_bytes() const;
   // Why a folder can take no sandbox. Empty if all can.
   std::string fault() const;
 
  private:
   struct Folder {
     std::optional<std::int64_t> free_kib;
+    std::int64_t cache_bytes = 0;
     std::string fault;
     std::optional<policy::Seconds> asked_at;  // set until it answers
     loop::Background question;

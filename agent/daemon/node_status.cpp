@@ -52,6 +52,12 @@ void NodeStatus::publish(classad::Ad& ad) const {
   }
   ad.update(runtimes);
   if (job_gap_seconds) ad.set("JobGapSeconds", std::round(*job_gap_seconds * 1e4) / 1e4);
+  if (cache_bytes > 0 || input_cache.hits > 0 || input_cache.misses > 0) {
+    ad.set("FileCacheBytes", cache_bytes);
+    ad.set("InputCacheHits", input_cache.hits);
+    ad.set("InputCacheHitBytes", input_cache.hit_bytes);
+    ad.set("InputCacheMisses", input_cache.misses);
+  }
   jobs.publish(ad);
   own_usage.publish(ad);
   ad.set("ClaimRequests", counters.claim_requests);

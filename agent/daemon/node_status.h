@@ -6,6 +6,7 @@
 #include <string>
 
 #include "agent/daemon/statistics.h"
+#include "agent/job/transfer/worker_task.h"
 #include "agent/pool/server/requests.h"
 #include "probes/base/fields.h"
 #include "slots/policy/moment.h"
@@ -52,6 +53,8 @@ struct NodeStatus {
   std::vector<std::string> users_without_account;
   classad::Ad runtimes;  // HasDocker and the like
   NodeCounters counters;
+  job::CacheUse input_cache;
+  std::int64_t cache_bytes = 0;  // of inputs and images
   JobStatistics jobs;
   OwnUsage own_usage;
   std::optional<double> job_gap_seconds;

@@ -356,7 +356,18 @@ void SlotTable::share_outside_load(double load) {
   }
 }
 
+void SlotTable::note_cache_use(const job::CacheUse& use) {
+  if (use.hits == 0 && use.misses == 0) return;
+  status_.input_cache.hits += use.hits;
+  status_.input_cache.hit_bytes += use.hit_bytes;
+  status_.input_cache.misses += use.misses;
+  if (use.misses > 0) disks_.refresh(manager_.layout());
+  touch_all(Change::unadvertised);
+}
+
 void SlotTable::on_disks_changed() {
+  if (std::exchange(status_.cache_bytes, disks_.cache_bytes()) != disks_.cache_bytes())
+    touch_all(Change::unadvertised);
   const auto before = std::exchange(readings_.free_disk_kib, disks_.free_kib());
   builder_.set_readings(readings_);
   for (const slots::SlotSpec& spec : manager_.layout().slots) {

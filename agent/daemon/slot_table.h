@@ -77,6 +77,7 @@ class SlotTable {
   void rebuild(const slots::Abilities& abilities);
   // The node is closed while any source has a fault. An empty text clears it.
   void set_fault(FaultSource source, std::string fault);
+  void note_cache_use(const job::CacheUse& use);
   void store_cron_ad(const config::CronJob& job, policy::CronAd ad);
   void cron_job_ran(const std::string& name) { cron_.heard_from(name); }
   bool has_fault(FaultSource source) const { return faults_.contains(source); }

@@ -1,5 +1,6 @@
 #include "agent/guard/file_store.h"
 
+#include <sys/file.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -18,7 +19,7 @@ namespace {
 // The number is the version of the layout.
 constexpr const char* kStoreEntries = "entries-1";
 constexpr const char* kStoreSize = "bytes";
-constexpr std::int64_t kWholeStore = 0;
+constexpr const char* kStoreTurns = "turns";
 constexpr std::size_t kMostStoreEntries = 1000;
 
 // Keys with the same number take each other's place, but are never mistaken for each other.
@@ -43,17 +44,23 @@ Result<Fd> open_own_folder(int parent, const std::string& name, mode_t mode, boo
 // Whoever made the original may still have it open for writing.
 Result<Fd> unnamed_copy(int folder, int original, std::int64_t bytes) {
   Fd copy = TRY(open_at(folder, ".", O_TMPFILE | O_WRONLY, 0444));
-  for (off_t done = 0; done < bytes;) {
-    const ssize_t sent = sendfile(copy.get(), original, &done, bytes - done);
-    if (sent == 0) return fail("the file has shrunk");
-    if (sent < 0) return fail_errno("cannot copy the file");
-  }
+  TRY(copy_content(original, copy.get(), bytes));
   // Or a crash of the machine could leave half a file under a good name.
   if (fchmod(copy.get(), 0444) != 0 || fdatasync(copy.get()) != 0) return fail_errno("cannot copy the file");
   return copy;
 }
 
 }  // namespace
+
+Result<> copy_content(int from, int to, std::int64_t bytes) {
+  for (off_t done = 0; done < bytes;) {
+    ssize_t count = copy_file_range(from, &done, to, nullptr, bytes - done, 0);
+    if (count < 0) count = sendfile(to, from, &done, bytes - done);  // between file systems
+    if (count == 0) return fail("the file has shrunk");
+    if (count < 0) return fail_errno("cannot copy the file");
+  }
+  return {};
+}
 
 // A folder with the files `about`, whose time is that of the last use, and `data`.
 struct FileStore::Entry {
@@ -78,11 +85,10 @@ std::int64_t FileStore::bytes_in(const std::string& path) {
   return std::max<std::int64_t>(parse_integer(read_all(file->get(), 32).value_or("")).value_or(0), 0);
 }
 
-Result<Fd> FileStore::lock(std::int64_t number) const {
+Result<Fd> FileStore::lock() const {
   Fd file = TRY(open_at(top_.get(), "lock", O_RDWR | O_CREAT | O_NOFOLLOW, 0600));
   struct flock range {};
   range.l_type = F_WRLCK;
-  range.l_start = number;
   range.l_len = 1;
   while (fcntl(file.get(), F_OFD_SETLKW, &range) != 0) {
     if (errno != EINTR) return fail_errno("cannot lock the cache");
@@ -90,7 +96,25 @@ Result<Fd> FileStore::lock(std::int64_t number) const {
   return file;
 }
 
-Result<Fd> FileStore::take_turn(const std::string& key) const { return lock(number_of_key(key)); }
+// A file for each key: /proc/locks would show anybody a byte's offset, and so what is being fetched.
+Result<Fd> FileStore::take_turn(const std::string& key, bool may_wait) const {
+  Fd locked = TRY(lock());
+  const Fd turns = TRY(open_own_folder(top_.get(), kStoreTurns, 0700, true));
+  const std::string own = entry_name(key);
+  for (const std::string& name : TRY(list_folder_at(turns.get(), "."))) {
+    const Result<Fd> other = open_at(turns.get(), name, O_RDONLY);
+    if (name != own && other && flock(other->get(), LOCK_EX | LOCK_NB) == 0)
+      unlinkat(turns.get(), name.c_str(), 0);
+  }
+  Fd turn = TRY(open_at(turns.get(), own, O_RDONLY | O_CREAT, 0600));
+  if (flock(turn.get(), LOCK_EX | LOCK_NB) == 0) return turn;
+  locked.reset();
+  if (!may_wait) return fail("it is another's turn");
+  while (flock(turn.get(), LOCK_EX) != 0) {
+    if (errno != EINTR) return fail_errno("cannot lock the cache");
+  }
+  return turn;
+}
 
 std::optional<FileStore::Entry> FileStore::read_entry(const std::string& name) const {
   const Result<Fd> file = open_at(entries_.get(), name + "/about", O_RDONLY);
@@ -122,10 +146,16 @@ std::int64_t FileStore::free_bytes() const {
 }
 
 void FileStore::make_room(const Limits& limits, std::int64_t for_bytes) const {
-  const std::vector<Entry> entries = oldest_first();
+  std::vector<Entry> entries = oldest_first();
+  std::size_t count = entries.size();
+  std::erase_if(entries, [&](const Entry& entry) {
+    const bool goes =
+        count > kMostStoreEntries && entry.bytes < kSmallBytes && remove_tree(entries_.get(), entry.name);
+    if (goes) --count;
+    return goes;
+  });
   std::int64_t held = 0;
   for (const Entry& entry : entries) held += entry.bytes;
-  std::size_t count = entries.size();
   for (const Entry& entry : entries) {
     const bool is_tight =
         held + for_bytes > limits.most_bytes || free_bytes() - for_bytes < limits.keep_free_bytes;
@@ -138,14 +168,22 @@ void FileStore::make_room(const Limits& limits, std::int64_t for_bytes) const {
 }
 
 std::optional<std::string> FileStore::find(const std::string& key) const {
-  const Result<Fd> locked = lock(kWholeStore);
+  const Result<Fd> locked = lock();
   const std::optional<Entry> entry = read_entry(entry_name(key));
   return entry && entry->key == key ? std::optional(entry->version) : std::nullopt;
 }
 
+std::optional<FileStore::Held> FileStore::read(const std::string& key) const {
+  const Result<Fd> locked = lock();
+  const std::optional<Entry> entry = read_entry(entry_name(key));
+  if (!locked || !entry || entry->key != key) return std::nullopt;
+  utimensat(entries_.get(), (entry->name + "/about").c_str(), nullptr, 0);
+  return Held{entry->version, open_at(entries_.get(), entry->name + "/data", O_RDONLY).value_or({})};
+}
+
 Result<> FileStore::link(const std::string& key, const std::string& version, int folder,
                          const std::string& name) const {
-  const Fd locked = TRY(lock(kWholeStore));
+  const Fd locked = TRY(lock());
   const std::optional<Entry> entry = read_entry(entry_name(key));
   if (!entry || entry->key != key || entry->version != version) return fail("it is not in the cache");
   if (linkat(entries_.get(), (entry->name + "/data").c_str(), folder, name.c_str(), 0) != 0)
@@ -158,9 +196,10 @@ Result<> FileStore::put(const std::string& key, const std::string& version, int 
                         const Limits& limits) const {
   const std::string name = entry_name(key);
   struct stat info {};
-  bool fits = file >= 0 && fstat(file, &info) == 0 && info.st_size <= limits.most_bytes;
+  bool fits =
+      file >= 0 && fstat(file, &info) == 0 && S_ISREG(info.st_mode) && info.st_size <= limits.most_bytes;
   if (fits) {
-    const Fd locked = TRY(lock(kWholeStore));
+    const Fd locked = TRY(lock());
     TRY(remove_tree(entries_.get(), name));
     std::int64_t room = free_bytes() - limits.keep_free_bytes;
     for (const Entry& entry : oldest_first()) room += entry.bytes;
@@ -169,7 +208,7 @@ Result<> FileStore::put(const std::string& key, const std::string& version, int 
   }
   const Fd copy = fits ? TRY(unnamed_copy(entries_.get(), file, info.st_size)) : Fd();
 
-  const Fd locked = TRY(lock(kWholeStore));
+  const Fd locked = TRY(lock());
   TRY(remove_tree(entries_.get(), name));
   const Fd folder = TRY(open_own_folder(entries_.get(), name, 0700, true));
   if (copy && linkat(AT_FDCWD, fmt::format("/proc/self/fd/{}", copy.get()).c_str(), folder.get(), "data",
@@ -182,7 +221,7 @@ Result<> FileStore::put(const std::string& key, const std::string& version, int 
 }
 
 void FileStore::remove(const std::string& key) const {
-  const Result<Fd> locked = lock(kWholeStore);
+  const Result<Fd> locked = lock();
   (void)remove_tree(entries_.get(), entry_name(key));
   make_room({INT64_MAX, 0}, 0);
 }
@@ -190,12 +229,12 @@ void FileStore::remove(const std::string& key) const {
 void FileStore::trim(const Limits& limits) const {
   const std::int64_t held = parse_integer(read_file_at(top_.get(), kStoreSize).value_or("")).value_or(1);
   if (held == 0 || (held <= limits.most_bytes && free_bytes() >= limits.keep_free_bytes)) return;
-  const Result<Fd> locked = lock(kWholeStore);
+  const Result<Fd> locked = lock();
   make_room(limits, 0);
 }
 
 std::vector<std::string> FileStore::keys() const {
-  const Result<Fd> locked = lock(kWholeStore);
+  const Result<Fd> locked = lock();
   std::vector<std::string> keys;
   for (Entry& entry : oldest_first()) keys.push_back(std::move(entry.key));
   return keys;

@@ -1,7 +1,8 @@
 // Files that are kept for later jobs, within a size limit. The least recently used go first.
 //
-// Only the keeper's user can enter a store. A file comes in as a copy and goes out as a hard link that nobody
-// may write to, so a store lies on the file system of the sandboxes. Many processes may use one at once.
+// Only the keeper's user can enter a store. A file comes in as a copy, and goes out as a hard link or a
+// descriptor that nobody may write to, so a store lies on the file system of the sandboxes. Many processes
+// may use one at once.
 #pragma once
 
 #include <cstdint>
@@ -17,8 +18,20 @@ namespace startd::guard {
 // In EXECUTE.
 inline constexpr const char* kFileCacheFolder = ".startd-cache";
 
+// From the start of `from`. The two share their blocks, until either is written to, where the file system
+// can.
+Result<> copy_content(int from, int to, std::int64_t bytes);
+
 class FileStore {
  public:
+  // Where there are too many entries, those below this size go first.
+  static constexpr std::int64_t kSmallBytes = 1 << 20;
+
+  struct Held {
+    std::string version;
+    Fd file;  // for reading, if it was kept
+  };
+
   struct Limits {
     std::int64_t most_bytes = 0;
     std::int64_t keep_free_bytes = 0;  // of the file system
@@ -30,9 +43,11 @@ class FileStore {
   static std::int64_t bytes_in(const std::string& path);
 
   // Waits for whoever else is fetching that key, and makes others wait while the result is open.
-  Result<Fd> take_turn(const std::string& key) const;
+  Result<Fd> take_turn(const std::string& key, bool may_wait = true) const;
   // The version that put() was given.
   std::optional<std::string> find(const std::string& key) const;
+  // Counts as a use, like link().
+  std::optional<Held> read(const std::string& key) const;
   // Fails if the store no longer has a file of that version.
   Result<> link(const std::string& key, const std::string& version, int folder,
                 const std::string& name) const;
@@ -47,7 +62,7 @@ class FileStore {
   struct Entry;
 
   FileStore(Fd top, Fd entries) : top_(std::move(top)), entries_(std::move(entries)) {}
-  Result<Fd> lock(std::int64_t number) const;
+  Result<Fd> lock() const;
   std::optional<Entry> read_entry(const std::string& name) const;
   std::vector<Entry> oldest_first() const;
   std::int64_t free_bytes() const;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "agent/job/plan.h"
+#include "agent/job/transfer/cache_rules.h"
 #include "agent/job/transfer/curl_attempts.h"
 #include "agent/job/transfer/manifest.h"
 #include "agent/job/transfer/receive_input.h"
@@ -87,6 +88,11 @@ void judge_as_curl_output(std::string_view input) {
     const job::CurlAnswer answer = job::CurlAnswer::parse(output.size() % 2 == 0 ? 0 : 18, output);
     const bool is_done = attempts.after_download(answer, size).kind == job::CurlAttempts::Verdict::Kind::done;
     require(!is_done || !answer.is_http || answer.status / 100 == 2, "only a success gives a file");
+    if (const auto version = job::CachedVersion::of(answer, answer.file_bytes.value_or(0))) {
+      require(job::CachedVersion::decode(version->encode()).has_value(), "what is kept can be read");
+      require(version->etag.find_first_of("\r\n\\") == std::string::npos,
+              "an ETag adds nothing to curl's options");
+    }
   }
 }
 

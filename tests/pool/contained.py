@@ -110,7 +110,8 @@ class AnyContainer:
         job = rig.start_waiting(
             'stat -c "%a %n" $X509_USER_PROXY $_CONDOR_CREDS/*; cp $X509_USER_PROXY /tmp/first',
             "while cmp -s $X509_USER_PROXY /tmp/first; do sleep 0.1; done; cat $X509_USER_PROXY >&2",
-            folder=folder, x509userproxy="x509up", use_oauth_services="scitokens", container_target_dir="/srv",
+            folder=folder, x509userproxy="x509up", use_oauth_services="scitokens",
+            container_target_dir="/srv",
         )  # fmt: skip
         other = rig.submit(script=f"cat {rig.node.execute}/*/x509up /proc/*/cwd/x509up 2>/dev/null | wc -c")
         assert other.succeeds() == "0\n"

@@ -197,7 +197,7 @@ def test_renewals_go_on_after_a_restart_and_none_is_missed(pool, depot):
     renew_proxy(job, "fourth", 54)
     await_text(token_file, grid.issue_new_token())
 
-    # The job ends unseen, and its upload needs the newest token. A shadow is asked for no proxy that has gone.
+    # The job ends unseen, and its upload needs the newest token. Nobody asks for a proxy that has gone.
     wait_until(lambda: node.log.read_text().count("its proxy is renewed") == 2, "the renewal to be noted")
     await_text(token_file, grid.issue_new_token())
     with faults.agent_stopped(node, signal.SIGKILL):
@@ -323,8 +323,8 @@ def test_s3_goes_in_and_out_as_on_htcondor(module_pool, sides):
 
     def submit(on, folder, secret=grid.S3.SECRET, script="cp in made"):
         return module_pool.submit(
-            on=on, script=script, files=grid.S3.FILES | {"secret": secret}, transfer_input_files=f"{bucket}/in",
-            output=None, error=None, output_destination=f"{bucket}/{folder}",
+            on=on, script=script, files=grid.S3.FILES | {"secret": secret}, output=None, error=None,
+            transfer_input_files=f"{bucket}/in", output_destination=f"{bucket}/{folder}",
             aws_access_key_id_file="id", aws_secret_access_key_file="secret",
         )  # fmt: skip
 

@@ -124,6 +124,7 @@ void Activation::transfer_input() {
 }
 
 void Activation::on_input(job::WorkerReport report) {
+  owner_.table.note_cache_use(report.cache);
   if (shadow_ && !report.update.empty()) shadow_->update(std::exchange(report.update, {}));
   if (report.outcome == job::WorkerReport::Outcome::done) {
     if (report.connected) shadow_->note_transfer(pool::LastTransfer::input);

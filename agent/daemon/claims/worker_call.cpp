@@ -25,7 +25,14 @@ WorkerCall::WorkerCall(loop::EventLoop& loop, Supervision& supervision, const jo
       loop, Channel(std::move(ends->first)),
       [this](const ChannelMessage& message) { on_message(message.fields); },
       [this](const Error& why) { give_up(why); });
-  channel_->send(task.to_fields());
+  std::vector<Fd> cache;
+  if (!task.cache_owner.empty()) {
+    if (Result<std::pair<Fd, Fd>> clerk = make_socket_pair()) {
+      supervision.command().serve_cache(std::move(clerk->first), task.cache_owner);
+      cache.push_back(std::move(clerk->second));
+    }
+  }
+  channel_->send(task.to_fields(), std::move(cache));
   supervision.command().start_worker(std::move(ends->second), guard);
   progress_due_ = loop::Timer(loop, kFirstProgressAfter, [this] { log_progress(); });
 }

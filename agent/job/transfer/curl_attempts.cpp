@@ -38,6 +38,8 @@ void read_header_line(std::string_view line, CurlAnswer& answer) {
   if (colon == std::string_view::npos) return;
   const std::string name = to_lower(line.substr(0, colon));
   const std::string_view value = trim(line.substr(colon + 1));
+  std::string& kept = answer.headers[name];
+  kept.append(kept.empty() ? "" : ", ").append(value);
   if (name == "etag" || name == "last-modified") answer.version.append(value).append("\n");
   if (name == "content-length" && !answer.first_byte) answer.file_bytes = parse_integer(value);
   if (name == "content-range") {
@@ -70,8 +72,14 @@ CurlAnswer CurlAnswer::parse(int exit_code, std::string_view output) {
     // Older versions name no scheme if they could not connect.
     answer.is_http = starts_with_nocase(words[1], "http") || !is_letter(words[1][0]);
     answer.status = static_cast<int>(std::clamp<std::int64_t>(parse_integer(words[2]).value_or(0), 0, 999));
+    if (words.size() > 3) answer.final_url = words[3];
   }
   return answer;
+}
+
+std::string CurlAnswer::header(std::string_view name) const {
+  const auto found = headers.find(name);
+  return found == headers.end() ? "" : found->second;
 }
 
 bool CurlAttempts::brings_the_file(const CurlAnswer& answer) const {
@@ -92,6 +100,8 @@ CurlAttempts::Verdict CurlAttempts::after_download(const CurlAnswer& answer, std
     return {Verdict::Kind::again};
   }
   if (is_the_file && offset_ == 0) first_ = answer;
+  if (is_the_file)
+    has_one_origin_ = offset_ == 0 || (has_one_origin_ && answer.final_url == first_.final_url);
   // A server may send less of a range than it was asked for.
   const bool is_short = offset_ > 0 && answer.is_http && size < answer.file_bytes.value_or(size);
   if (answer.exit_code == 0 && is_the_file && !is_short) return {};

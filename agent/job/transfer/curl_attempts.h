@@ -6,6 +6,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,10 +14,13 @@
 namespace startd::job {
 
 // For --write-out. With `--dump-header -`, the output is then what CurlAnswer reads.
-inline constexpr std::string_view kCurlSummary = "curl-summary: %{scheme} %{response_code}\\n";
+inline constexpr std::string_view kCurlSummary =
+    "curl-summary: %{scheme} %{response_code} %{url_effective}\\n";
 
 struct CurlAnswer {
   static CurlAnswer parse(int exit_code, std::string_view output);
+  // By its name in lower case. Several of one name are parted by commas.
+  std::string header(std::string_view name) const;
 
   int exit_code = 0;
   std::string complaint;  // curl's
@@ -27,6 +31,8 @@ struct CurlAnswer {
   std::optional<std::int64_t> first_byte;  // of a range
   std::optional<std::int64_t> file_bytes;  // of the whole file
   std::string version;                     // ETag and Last-Modified, or FTP's size
+  std::map<std::string, std::string, std::less<>> headers;
+  std::string final_url;  // may hold a secret
 };
 
 class CurlAttempts {
@@ -45,6 +51,8 @@ class CurlAttempts {
 
   // How much of the local file the next download is to keep.
   std::int64_t offset() const { return offset_; }
+  // The answer that the local file begins with. Empty if the rest has come from another URL.
+  CurlAnswer origin() const { return has_one_origin_ ? first_ : CurlAnswer(); }
   // `size` is that of the local file now.
   Verdict after_download(const CurlAnswer& answer, std::int64_t size);
   Verdict after_upload(const CurlAnswer& answer);
@@ -56,6 +64,7 @@ class CurlAttempts {
   int retries_;
   int failures_ = 0;  // since the file last grew
   bool may_resume_ = true;
+  bool has_one_origin_ = true;
   std::int64_t offset_ = 0;
   CurlAnswer first_;  // the one that the local file begins with
 };

@@ -9,6 +9,7 @@
 
 #include "agent/job/names.h"
 #include "agent/job/transfer/credential_files.h"
+#include "agent/pool/wire/crypto.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
 #include "slots/classad/ad_text.h"
@@ -92,10 +93,12 @@ std::string url_for_curl(const UrlFile& file) {
   return is_dav ? to_lower(url.substr(0, 5)) + url.substr(5) : url;
 }
 
-CurlTransfer::CurlTransfer(Program curl, Direction direction, const Sandbox& sandbox, const classad::Ad& job)
+CurlTransfer::CurlTransfer(Program curl, Direction direction, const Sandbox& sandbox, const classad::Ad& job,
+                           InputCache* cache)
     : curl_(std::move(curl)),
       is_upload_(direction == Direction::upload),
       sandbox_(sandbox),
+      cache_(cache),
       deadline_(std::chrono::steady_clock::now() + curl_.time_limit) {
   Environment& environment = curl_.environment;
   for (const char* name : {"CURL_MAX_RETRY_ATTEMPTS", "CONDOR_CURL_MAX_RETRY_ATTEMPTS"})
@@ -138,7 +141,11 @@ Program CurlTransfer::command(const UrlFile& file, std::int64_t offset,
   if (offset > 0) arguments.insert(arguments.end(), {"--continue-at", std::to_string(offset)});
   // The URL may hold a secret, so curl reads it from its input rather than from its visible arguments.
   curl.input = fmt::format("url = \"{}\"\n", url_for_curl(file));
-  for (const std::string& header : headers) curl.input += fmt::format("header = \"{}\"\n", header);
+  for (const std::string& header : headers) {
+    curl.input += "header = \"";
+    for (const char c : header) curl.input.append(c == '"' ? "\\" : "").push_back(c);
+    curl.input += "\"\n";
+  }
   curl.time_limit =
       std::chrono::ceil<std::chrono::milliseconds>(deadline_ - std::chrono::steady_clock::now());
   return curl;
@@ -154,19 +161,55 @@ Result<std::optional<UrlFailure>> CurlTransfer::move(const UrlFile& file) const 
         !checked)
       return UrlFailure{checked.error().message, kPluginFailed};
   }
-  std::string last_problem;
-  for (CurlAttempts attempts(retries_);;) {
+  CurlAttempts attempts(retries_);
+  std::optional<CachedVersion> cached;
+  if (cache_ == nullptr || is_upload_ || !scheme.starts_with("http")) return run(file, attempts, cached);
+
+  const auto left = deadline_ - std::chrono::steady_clock::now();
+  cached = cache_->find(cache_key(file), std::chrono::floor<std::chrono::milliseconds>(left / 2));
+  Result<std::optional<UrlFailure>> moved = run(file, attempts, cached);
+  if (!moved || *moved) {
+    cache_->give_up();
+  } else if (!cached) {
+    cache_->keep(CachedVersion::of(attempts.origin(), sandbox_.size_of(file.path)), sandbox_, file.path);
+  }
+  return moved;
+}
+
+// A job chooses whom curl trusts, and whether it goes through a proxy. That choice is to bind no other job.
+std::string CurlTransfer::cache_key(const UrlFile& file) const {
+  Fields key;
+  for (const auto& [name, value] : curl_.environment) {
+    if (starts_with_nocase(name, "CURL_")) key.add("name", name).add("value", value);
+  }
+  const std::string token_name = file.url.substr(0, url_scheme(file.url).rfind('+') + 1);
+  wire::Sha256 digest;
+  digest.add(key.add("token", token_name).add("url", resource_digest(url_for_curl(file))).encode());
+  return wire::to_hex(digest.finish());
+}
+
+Result<std::optional<UrlFailure>> CurlTransfer::run(const UrlFile& file, CurlAttempts& attempts,
+                                                    std::optional<CachedVersion>& cached) const {
+  const bool is_http = url_scheme(url_for_curl(file)).starts_with("http");
+  for (std::string last_problem;;) {
     if (!is_upload_ && attempts.offset() == 0) (void)sandbox_.remove_file(file.path);
     // For each attempt, since it may have been renewed. curl takes it along to no other host, port or scheme.
-    const Result<std::string> token = scheme.starts_with("http") ? token_for(file.url, sandbox_) : "";
+    const Result<std::string> token = is_http ? token_for(file.url, sandbox_) : "";
     if (!token) return UrlFailure{token.error().message, kPluginFailed};
     std::vector<std::string> headers;
     if (!token->empty()) headers.push_back("Authorization: Bearer " + *token);
+    if (cached) headers.push_back("If-None-Match: " + cached->etag);
     const ProgramEnd end = TRY(run_program(command(file, attempts.offset(), headers)));
     if (end.timed_out) return UrlFailure{"curl " + end.describe() + last_problem, ETIME};
     if (!WIFEXITED(end.wait_status)) return UrlFailure{"curl " + end.describe(), kPluginFailed};
 
     const CurlAnswer answer = CurlAnswer::parse(WEXITSTATUS(end.wait_status), end.output);
+    if (cached && answer.status == 304) {
+      if (cached->is_confirmed_by(answer) && cache_->take(sandbox_, file.path)) return std::nullopt;
+      cached.reset();
+      continue;
+    }
+    if (answer.status / 100 == 2) cached.reset();  // also for a redirect to FTP
     const CurlAttempts::Verdict verdict = is_upload_
                                               ? attempts.after_upload(answer)
                                               : attempts.after_download(answer, sandbox_.size_of(file.path));

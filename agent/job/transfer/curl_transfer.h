@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "agent/job/transfer/curl_attempts.h"
+#include "agent/job/transfer/input_cache.h"
 #include "agent/job/transfer/url_transfer.h"
 #include "probes/base/program.h"
 
@@ -19,19 +20,26 @@ std::string url_for_curl(const UrlFile& file);
 
 class CurlTransfer {
  public:
-  // `curl` has the program, its environment, and the time for all files together.
-  CurlTransfer(Program curl, Direction direction, const Sandbox& sandbox, const classad::Ad& job);
+  // `curl` has the program, its environment, and the time for all files together. `cache` may be null.
+  CurlTransfer(Program curl, Direction direction, const Sandbox& sandbox, const classad::Ad& job,
+               InputCache* cache);
 
   // Fails if curl cannot be started. A failure's reason does not name the URL.
   Result<std::optional<UrlFailure>> move(const UrlFile& file) const;
   void stop_retrying() { retries_ = 0; }
 
  private:
+  // `cached` is a version that the cache has. It is still there after a success only if the file came from
+  // it.
+  Result<std::optional<UrlFailure>> run(const UrlFile& file, CurlAttempts& attempts,
+                                        std::optional<CachedVersion>& cached) const;
+  std::string cache_key(const UrlFile& file) const;
   Program command(const UrlFile& file, std::int64_t offset, const std::vector<std::string>& headers) const;
 
   Program curl_;
   bool is_upload_;
   const Sandbox& sandbox_;
+  InputCache* cache_;
   std::chrono::steady_clock::time_point deadline_;
   int retries_ = CurlAttempts::kRetries;
 };

@@ -160,7 +160,7 @@ class InputReceiver {
 
   std::optional<TransferFailure> fetch_urls() {
     const auto failed = transfer_urls(urls_, Direction::download, sandbox_, context_.task, context_.cancel_fd,
-                                      context_.progress.urls());
+                                      context_.progress.urls(), context_.cache);
     if (!failed) return std::nullopt;
     if (sandbox_.disk().is_full) return input_failure(context_, system_error(ENOSPC, failed->reason), 1);
     if (failed->is_node_fault)

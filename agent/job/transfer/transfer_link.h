@@ -64,6 +64,7 @@ struct TransferContext {
   const Sandbox& sandbox;
   ProgressMeter& progress;
   int cancel_fd = -1;
+  InputCache* cache = nullptr;
 };
 
 class TransferLink {

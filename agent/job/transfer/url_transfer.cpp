@@ -52,7 +52,7 @@ class UrlMover {
   using Outcome = std::optional<UrlFailure>;
 
   UrlMover(Direction direction, const Sandbox& sandbox, const WorkerTask& task, int cancel_fd,
-           UrlResults& results)
+           UrlResults& results, InputCache* cache)
       : direction_(direction),
         is_upload_(direction == Direction::upload),
         sandbox_(sandbox),
@@ -60,6 +60,7 @@ class UrlMover {
         options_(task.options),
         cancel_fd_(cancel_fd),
         results_(results),
+        cache_(cache),
         credentials_(CredentialNames::of(task.job)),
         plugins_(task.options.plugins.list) {
     for (Plugin& plugin : own_plugins(task.job)) {
@@ -108,7 +109,8 @@ class UrlMover {
       return outcome;
     }
     std::optional<CurlTransfer> curl;
-    if (plugin.interface == Plugin::Interface::curl) curl.emplace(program, direction_, sandbox_, job_);
+    if (plugin.interface == Plugin::Interface::curl)
+      curl.emplace(program, direction_, sandbox_, job_, cache_);
     Outcome first;
     for (const UrlFile& file : files) {
       classad::Ad result;
@@ -289,6 +291,7 @@ class UrlMover {
   const TransferOptions& options_;
   int cancel_fd_;
   UrlResults& results_;
+  InputCache* cache_;
   CredentialNames credentials_;
   Censor censor_;
   std::vector<Plugin> plugins_;  // the node's, then the job's
@@ -317,9 +320,9 @@ bool needs_signing(std::string_view url, const WorkerTask& task) {
 
 std::optional<UrlFailure> transfer_urls(const std::vector<UrlFile>& files, Direction direction,
                                         const Sandbox& sandbox, const WorkerTask& task, int cancel_fd,
-                                        UrlResults& results) {
+                                        UrlResults& results, InputCache* cache) {
   if (files.empty()) return std::nullopt;
-  return UrlMover(direction, sandbox, task, cancel_fd, results).move_all(files);
+  return UrlMover(direction, sandbox, task, cancel_fd, results, cache).move_all(files);
 }
 
 }  // namespace startd::job

@@ -21,6 +21,8 @@ inline constexpr std::size_t kMaxPluginResultBytes = std::size_t{64} << 20;
 // The subcode for a plugin that exits with 1.
 inline constexpr int kPluginFailed = 1 << 8;
 
+class InputCache;
+
 enum class Direction { download, upload };
 
 struct UrlFile {
@@ -44,6 +46,6 @@ classad::Ad ad_of_readable_lines(std::string_view output);
 // Gives the first failure, at which a download stops. `cancel_fd` is as for run_program().
 std::optional<UrlFailure> transfer_urls(const std::vector<UrlFile>& files, Direction direction,
                                         const Sandbox& sandbox, const WorkerTask& task, int cancel_fd,
-                                        UrlResults& results);
+                                        UrlResults& results, InputCache* cache = nullptr);
 
 }  // namespace startd::job

@@ -10,6 +10,7 @@
 #include "agent/job/names.h"
 #include "agent/job/running/errand.h"
 #include "agent/job/transfer/checkpoint_manifest.h"
+#include "agent/job/transfer/input_cache.h"
 #include "agent/job/transfer/manifest.h"
 #include "agent/job/transfer/manifest_folder.h"
 #include "agent/job/transfer/receive_input.h"
@@ -163,8 +164,8 @@ Result<MaybeFailure> return_output(const TransferContext& context, WorkerReport&
   return std::nullopt;
 }
 
-MaybeFailure perform(const Fields& request, ProgressMeter& progress, int cancel_fd, WorkerReport& report) {
-  const Result<WorkerTask> task = WorkerTask::from_fields(request);
+MaybeFailure perform(ChannelMessage& request, ProgressMeter& progress, int cancel_fd, WorkerReport& report) {
+  const Result<WorkerTask> task = WorkerTask::from_fields(request.fields);
   if (!task) {
     return TransferFailure{.hold = {0, EPROTO, "the worker cannot read its task: " + task.error().message}};
   }
@@ -177,8 +178,11 @@ MaybeFailure perform(const Fields& request, ProgressMeter& progress, int cancel_
       return TransferFailure{.hold = {hold_code::kSenderFailed, code, message}};
     return TransferFailure{WorkerReport::Outcome::node_fault, {0, code, message}};
   }
-  const TransferContext context{*task, *sandbox, progress, cancel_fd};
+  std::optional<InputCache> cache;
+  if (!request.fds.empty()) cache.emplace(std::move(request.fds[0]));
+  const TransferContext context{*task, *sandbox, progress, cancel_fd, cache ? &*cache : nullptr};
   Result<MaybeFailure> result = is_output ? return_output(context, report) : prepare_sandbox(context, report);
+  if (cache) report.cache = cache->use();
   if (const std::vector<classad::Expr>& results = progress.urls().list(); !results.empty())
     report.update.set(is_output ? kOutputResults : kInputResults, classad::Expr(results));
   if (result) return *std::move(result);
@@ -226,7 +230,7 @@ void reset_worker_signals() {
 int run_worker(Fd socket) {
   reset_worker_signals();
   Channel channel(std::move(socket));
-  const Result<ChannelMessage> request = channel.receive_blocking();
+  Result<ChannelMessage> request = channel.receive_blocking();
   if (!request) return 1;
   if (is_errand(request->fields)) return run_errand(channel, request->fields);
   end_with_channel(channel.fd(), true);
@@ -237,7 +241,7 @@ int run_worker(Fd socket) {
     if (is_writable(channel.fd())) (void)channel.send(to_fields(total));
   });
   WorkerReport report;
-  if (MaybeFailure failure = perform(request->fields, progress, channel.fd(), report)) {
+  if (MaybeFailure failure = perform(*request, progress, channel.fd(), report)) {
     report.outcome = failure->outcome;
     report.failure = std::move(failure->hold);
   }

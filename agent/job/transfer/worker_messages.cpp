@@ -197,6 +197,9 @@ constexpr auto kReportFields = [](auto& report, auto& field) {
   field("note", report.notes);
   field("files", report.files);
   field("bytes", report.bytes);
+  field("cache_hits", report.cache.hits);
+  field("cache_misses", report.cache.misses);
+  field("cache_hit_bytes", report.cache.hit_bytes);
 };
 
 }  // namespace

@@ -38,6 +38,15 @@ classad::Ad transfer_attributes(const classad::Ad& job) {
   return classad::Ad(std::move(kept));
 }
 
+// The shadow adds the common files to the input.
+bool may_fetch_urls(const classad::Ad& job) {
+  const auto has_url = [&](std::string_view list) {
+    const classad::Value names = job.evaluate(list);
+    return names.text() && names.text()->find("://") != std::string::npos;
+  };
+  return has_url("TransferInput") || has_url("CommonInputFiles") || job.contains("CommonInputCatalogs");
+}
+
 }  // namespace
 
 WorkerTask refresh_ads_task(const classad::Ad& job, const classad::Ad& slot, const JobSite& site) {
@@ -57,6 +66,8 @@ WorkerTask input_task(const classad::Ad& job, const classad::Ad& slot, const Job
     task.job = transfer_attributes(job);
     task.peer = peer;
     task.options = options;
+    // A program of the job's own is not to run beside a download that other jobs will trust.
+    if (may_fetch_urls(job) && !task.may_run_own_plugin()) task.cache_owner = job.string("User").value_or("");
   }
   return task;
 }

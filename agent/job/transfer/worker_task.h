@@ -76,6 +76,7 @@ struct WorkerTask {
   JobEnd end;
   std::string manifest;
   std::int64_t requested_disk_bytes = 0;
+  std::string cache_owner;  // not sent; unless it is empty, a socket to that owner's cache goes with the task
 };
 
 // Before the job starts, also for one that runs in place: writes .job.ad and .machine.ad, and fetches any
@@ -96,6 +97,13 @@ struct WorkerProgress {
   bool queued = false;
   std::int64_t files = 0;
   std::int64_t bytes = 0;
+};
+
+// Of HTTP inputs.
+struct CacheUse {
+  std::int64_t hits = 0;
+  std::int64_t misses = 0;
+  std::int64_t hit_bytes = 0;
 };
 
 struct WorkerReport {
@@ -119,6 +127,7 @@ struct WorkerReport {
   std::vector<std::string> notes;  // for the log, such as a link that was left out
   std::int64_t files = 0;
   std::int64_t bytes = 0;
+  CacheUse cache;
   bool is_missing = false;  // the daemon made this one up, for a worker that ended without any
 };
 

@@ -163,6 +163,7 @@ Result<> Launcher::State::find_supervisor(Assignment& job) {
   if (wants_namespace && !has_pid_namespaces) {
     setup.note = "the job can see and signal other jobs of its account: PID namespaces are not available";
   }
+  setup.keeps_owners_apart = privileges().switches_users && (!request.shared_account || has_pid_namespaces);
   setup.jobs_folder = jobs_folder.get();
   setup.idle_supervisors = idle_supervisors.entrance();
   setup.series_key = key;

@@ -16,6 +16,7 @@
 #include "agent/guard/process.h"
 #include "agent/guard/tree_walk.h"
 #include "agent/root/supervisor/adoption.h"
+#include "agent/root/supervisor/cache_clerk.h"
 #include "agent/root/supervisor/execution_context.h"
 #include "agent/root/supervisor/helper_process.h"
 #include "agent/root/supervisor/job_record.h"
@@ -166,6 +167,7 @@ class Supervisor {
       if (command == "start_helper") start_helper(std::move(message.fds[0]), fields.flag("guest"));
       if (command == "lend_stream" && number("number") <= STDERR_FILENO)
         lent_streams_[number("number")] = std::move(message.fds[0]);
+      if (command == "serve_cache") serve_cache(std::move(message.fds[0]), fields.text("owner"));
       if (command == "keep_more") more_kept_ = std::move(message.fds[0]);
     }
     if (command == "start_job") start_job(fields);
@@ -221,6 +223,19 @@ class Supervisor {
     const Result<> started =
         fork_helper(setup_.worker, std::move(socket), context_.user(), is_guest ? &*job_ : nullptr, cpus);
     if (!started) guard::add_note(status_, "cannot start a helper: " + started.error().message);
+  }
+
+  // Whoever can reach a download could change what later jobs get.
+  void serve_cache(Fd socket, const std::string& owner) {
+    const Sandbox* sandbox = context_.sandbox();
+    const LaunchRequest& request = assignment_.request;
+    const std::int64_t limit = setup_.policy.containers.image_cache_bytes;
+    if (sandbox == nullptr || job_ || !setup_.keeps_owners_apart || limit <= 0) return;
+    const Result<> started =
+        fork_cache_clerk(std::move(socket), sandbox->parent.get(),
+                         fmt::format("{}\n{}", request.shared_account ? "" : request.account, owner),
+                         {limit, request.promised_disk_bytes});
+    if (!started) guard::add_note(status_, "cannot use the cache: " + started.error().message);
   }
 
   void stop_worker() {

@@ -20,7 +20,8 @@ struct SupervisorSetup {
   const guard::CgroupBase& cgroups;
   const Worker& worker;
   std::string_view cpuinfo;
-  bool has_pid_namespace = false;  // the supervisor is its first process
+  bool has_pid_namespace = false;   // the supervisor is its first process
+  bool keeps_owners_apart = false;  // no job of another owner can reach its processes
   std::string note;
   int jobs_folder = -1;
   int idle_supervisors = -1;  // IdleSupervisors::entrance()

@@ -82,6 +82,10 @@ void SupervisorLink::start_helper(Fd socket, bool guest) {
   hand("start_helper", Fields().add_flag("guest", guest), std::move(socket));
 }
 
+void SupervisorLink::serve_cache(Fd socket, const std::string& owner) {
+  hand("serve_cache", Fields().add("owner", owner), std::move(socket));
+}
+
 void SupervisorLink::lend_stream(int number, Fd stream) {
   hand("lend_stream", Fields().add_integer("number", number), std::move(stream));
 }

@@ -75,6 +75,9 @@ class SupervisorLink {
   // One more worker, which ends after one task or with the job's processes. A `guest` is started only while
   // the job runs, in its cgroup and namespaces, and its account has a login shell.
   void start_helper(Fd socket, bool guest);
+  // For a worker that has the other end: see cache_clerk.h. The socket closes if the job may not use the
+  // cache.
+  void serve_cache(Fd socket, const std::string& owner);
   // For the next start_job(), whose spec must name no file for it. `number` is 0, 1 or 2.
   void lend_stream(int number, Fd stream);
   void start_job(const guard::JobSpec& spec);

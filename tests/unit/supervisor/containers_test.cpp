@@ -54,6 +54,15 @@ TEST_CASE_METHOD(StoreRig, "what a store gives is a copy that nobody may write t
   CHECK_FALSE(guard::FileStore::open(parent.get(), "store", false));
 }
 
+TEST_CASE_METHOD(StoreRig, "a turn keeps out only those who want the same key, and leaves no file behind") {
+  Fd turn = test::must(store.take_turn("a"));
+  CHECK(store.take_turn("b", false));
+  CHECK_FALSE(store.take_turn("a", false));
+  turn.reset();
+  CHECK(store.take_turn("a", false));
+  CHECK(test::must(list_folder(folder.path() + "/store/turns")).size() == 1);
+}
+
 TEST_CASE("Docker is asked only for what the keeper's own configuration allows") {
   const guard::EnginePolicy policy{.volumes = {{"DATA", "/a:/b:ro"}}, .networks = {"lab"}};
   const auto options = [&](const guard::DockerSpec& wishes, const std::string& target = "/srv") {

@@ -1,0 +1,34 @@
+// What the input cache may keep of a download, and when that may stand in for another. Pure.
+//
+// Only a strong ETag counts. A server compares If-Modified-Since by "not later", to the second, and so calls
+// a file unchanged that an older one has replaced.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "agent/job/transfer/curl_attempts.h"
+
+namespace startd::job {
+
+// A digest of the URL, without the parameters in which two signatures for one object differ.
+std::string resource_digest(std::string_view url);
+
+struct CachedVersion {
+  // Nothing if the download, which has `bytes`, must not be kept.
+  static std::optional<CachedVersion> of(const CurlAnswer& answer, std::int64_t bytes);
+  static std::optional<CachedVersion> decode(std::string_view text);
+  std::string encode() const;
+
+  // Takes the answer to a request with If-None-Match.
+  bool is_confirmed_by(const CurlAnswer& answer) const;
+
+  std::string etag;
+  std::string modified;
+  std::string resource;  // where the redirects ended: an ETag means nothing elsewhere
+  std::int64_t bytes = 0;
+};
+
+}  // namespace startd::job

@@ -1,0 +1,47 @@
+// A worker's use of the node's cache for HTTP inputs, through root/supervisor/cache_clerk.h.
+//
+// Whatever goes wrong here only means a download. Each find() is followed by take(), keep() or give_up().
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+#include "agent/job/transfer/cache_rules.h"
+#include "agent/job/transfer/sandbox.h"
+#include "agent/job/transfer/worker_task.h"
+#include "probes/base/channel.h"
+
+namespace startd::job {
+
+class InputCache {
+ public:
+  explicit InputCache(Fd clerk) : clerk_(std::in_place, std::move(clerk)) {}
+  InputCache(const InputCache&) = delete;
+  InputCache& operator=(const InputCache&) = delete;
+  ~InputCache();
+
+  // The version to ask the server about. Waits while another job of the owner fetches the same.
+  std::optional<CachedVersion> find(const std::string& key, std::chrono::milliseconds patience);
+  // Copies that version into the sandbox.
+  Result<> take(const Sandbox& sandbox, const std::string& path);
+  // After a download. Without a version, other jobs learn that they need not wait for each other.
+  void keep(const std::optional<CachedVersion>& version, const Sandbox& sandbox, const std::string& path);
+  void give_up();
+
+  const CacheUse& use() const { return use_; }
+
+ private:
+  ChannelMessage ask(const Fields& request, Fd file = {}, int timeout_ms = -1);
+  void store(const std::string& version, Fd file, std::int64_t bytes);
+  void let_others_go_on() { ask(Fields().add("ask", "done")); }
+
+  std::optional<Channel> clerk_;
+  std::optional<std::string> found_;  // the version in the store
+  Fd file_;
+  std::chrono::steady_clock::time_point found_at_;
+  int small_files_ = 0;
+  CacheUse use_;
+};
+
+}  // namespace startd::job
