@@ -6,7 +6,8 @@ set(record_store ${PROJECT_SOURCE_DIR}/agent/daemon/store/record_store.cpp
 
 # Keeps the targets compiled, linted and true to their seeds. `ctest -C seeds` adds it to the unit tests.
 add_executable(fuzz-replay EXCLUDE_FROM_ALL replay.cpp classad.cpp config.cpp containers.cpp framing.cpp
-                                            handshake.cpp records.cpp running.cpp transfer.cpp ${record_store})
+                                            handshake.cpp records.cpp running.cpp transfer.cpp ${record_store}
+                                            credentials.cpp)
 target_link_libraries(fuzz-replay PRIVATE policy job supervisor)
 add_test(NAME fuzz-seeds CONFIGURATIONS seeds COMMAND fuzz-replay ${CMAKE_CURRENT_SOURCE_DIR}/seeds)
 
@@ -21,6 +22,7 @@ if(STARTD_FUZZ)
   add_fuzzer(classad classad)
   add_fuzzer(config settings)
   add_fuzzer(containers job supervisor)
+  add_fuzzer(credentials job)
   add_fuzzer(framing wire)
   add_fuzzer(handshake wire)
   add_fuzzer(running job)

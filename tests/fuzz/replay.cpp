@@ -12,6 +12,7 @@ int main(int argc, char** argv) {
   for (const auto& [name, target] : {std::pair{"classad", &fuzz_classad},
                                      {"config", &fuzz_config},
                                      {"containers", &fuzz_containers},
+                                     {"credentials", &fuzz_credentials},
                                      {"framing", &fuzz_framing},
                                      {"handshake", &fuzz_handshake},
                                      {"records", &fuzz_records},

@@ -16,6 +16,7 @@ namespace startd::fuzz {
 void fuzz_classad(std::string_view input);
 void fuzz_config(std::string_view input);
 void fuzz_containers(std::string_view input);
+void fuzz_credentials(std::string_view input);
 void fuzz_framing(std::string_view input);
 void fuzz_handshake(std::string_view input);
 void fuzz_records(std::string_view input);
