@@ -5,7 +5,7 @@ import json
 import sys
 from pathlib import Path
 
-from tests.bench import commands, containers, full_node, guard, large_file, plot, turnaround
+from tests.bench import commands, containers, full_node, guard, large_file, plot, shared_url, turnaround
 from tests.bench.figures import Results
 from tests.pool import condor
 
@@ -14,6 +14,7 @@ BENCHMARKS = {
     "turnaround": turnaround,
     "full-node": full_node,
     "large-file": large_file,
+    "shared-url": shared_url,
     "containers": containers,
     "commands": commands,
     "guard": guard,

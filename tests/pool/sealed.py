@@ -41,8 +41,11 @@ class Direction:
 
 
 class Sealed:
-    def __init__(self, node, command, claim=None):
+    def __init__(self, node, command, claim=None, shared_port_id=None):
         self.socket = cedar.connect(node)
+        if shared_port_id:
+            words = cedar.string(shared_port_id) + cedar.string("test")
+            self.socket.sendall(cedar.packet(integer(75) + words + integer(-1) + integer(0)))
         self._input = self.socket.makefile("rb")
         session = claim and claim.rpartition("#")[0]
         hello = cedar.resuming_hello(command, session) if claim else cedar.anonymous_hello(command)
