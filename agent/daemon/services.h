@@ -2,6 +2,8 @@
 #pragma once
 
 #include <functional>
+#include <map>
+#include <memory>
 #include <string>
 
 #include "agent/daemon/remote_knobs.h"
@@ -9,6 +11,7 @@
 #include "agent/daemon/ticket_users.h"
 #include "agent/job/features/list.h"
 #include "agent/job/transfer/plugins.h"
+#include "agent/job/transfer/worker_task.h"
 #include "agent/loop/event_loop.h"
 #include "agent/node/node.h"
 #include "probes/base/channel.h"
@@ -27,6 +30,7 @@ struct Services {
   std::function<void(const classad::Ad& history_entry)> job_ended;
   RemoteKnobs remote_knobs;
   TicketUsers ticket_users;
+  std::map<std::string, std::weak_ptr<const job::WorkerReport>> common_input;  // held by DataClaims
 };
 
 }  // namespace startd::daemon

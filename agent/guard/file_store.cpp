@@ -52,10 +52,11 @@ Result<Fd> unnamed_copy(int folder, int original, std::int64_t bytes) {
 
 }  // namespace
 
-Result<> copy_content(int from, int to, std::int64_t bytes) {
-  for (off_t done = 0; done < bytes;) {
-    ssize_t count = copy_file_range(from, &done, to, nullptr, bytes - done, 0);
-    if (count < 0) count = sendfile(to, from, &done, bytes - done);  // between file systems
+Result<> copy_content(int from, int to, std::int64_t bytes, std::int64_t offset) {
+  const std::int64_t end = offset + bytes;
+  for (off_t at = offset; at < end;) {
+    ssize_t count = copy_file_range(from, &at, to, nullptr, end - at, 0);
+    if (count < 0) count = sendfile(to, from, &at, end - at);  // between file systems
     if (count == 0) return fail("the file has shrunk");
     if (count < 0) return fail_errno("cannot copy the file");
   }

@@ -18,9 +18,9 @@ namespace startd::guard {
 // In EXECUTE.
 inline constexpr const char* kFileCacheFolder = ".startd-cache";
 
-// From the start of `from`. The two share their blocks, until either is written to, where the file system
-// can.
-Result<> copy_content(int from, int to, std::int64_t bytes);
+// From `offset` in `from` to where `to` stands. The two share their blocks, until either is written to, where
+// the file system can.
+Result<> copy_content(int from, int to, std::int64_t bytes, std::int64_t offset = 0);
 
 class FileStore {
  public:

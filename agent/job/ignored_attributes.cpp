@@ -9,7 +9,6 @@ namespace startd::job {
 namespace {
 
 constexpr std::pair<std::string_view, std::string_view> kIgnoredJobAttributes[] = {
-    {"CommonInputFiles", "each job gets a copy of its own"},
     {"JobStarterDebug", "the node keeps one log for all jobs"},
     {"JobStarterLog", "the node keeps one log for all jobs"},
     {"RequestVirtualMemory", "a job's swap is not reserved"},

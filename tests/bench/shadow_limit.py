@@ -23,7 +23,8 @@ def bytes_per_second(path):
         claim = re.search(r"^claim \d+\n(.*)$", record, re.MULTILINE)[1]
         key = re.search(r'TransferKey = "(.*?)"', record)[1]
         name = re.search(r'TransferSocket = ".*?sock=(\w+)', record)[1]
-        with sealed.Sealed(SimpleNamespace(port=9618), UPLOAD, f"filetrans.{claim}", name) as shadow:
+        port, session = SimpleNamespace(port=9618), f"filetrans.{claim}"
+        with sealed.Sealed(port, UPLOAD, session, name, CryptoMethods='"AES"') as shadow:
             shadow.send(sealed.string(key))
             for _ in ("total size", "kind", "name", "time to wait"):
                 shadow.receive()

@@ -41,9 +41,9 @@ def anonymous_hello(command, **attributes):
     return packet(integer(AUTHENTICATE) + ad(Command=command, **wishes | attributes))
 
 
-def resuming_hello(command, session):
+def resuming_hello(command, session, **more):
     quoted = '"{}"'.format(session.replace('"', '\\"'))
-    hello = ad(Command=command, UseSession='"YES"', Sid=quoted, ResumeResponse="true")
+    hello = ad(Command=command, UseSession='"YES"', Sid=quoted, ResumeResponse="true", **more)
     return packet(integer(AUTHENTICATE) + hello)
 
 

@@ -41,25 +41,28 @@ class Direction:
 
 
 class Sealed:
-    def __init__(self, node, command, claim=None, shared_port_id=None):
+    def __init__(self, node, command, claim=None, shared_port_id=None, **more):
         self.socket = cedar.connect(node)
         if shared_port_id:
             words = cedar.string(shared_port_id) + cedar.string("test")
             self.socket.sendall(cedar.packet(integer(75) + words + integer(-1) + integer(0)))
         self._input = self.socket.makefile("rb")
         session = claim and claim.rpartition("#")[0]
-        hello = cedar.resuming_hello(command, session) if claim else cedar.anonymous_hello(command)
+        hello = cedar.resuming_hello(command, session, **more) if claim else cedar.anonymous_hello(command)
         self.socket.sendall(hello)
         answer = b"".join(self._packet())
         if claim:
             secret = claim.rpartition("]")[2].encode()
         else:  # Our private key is 1, so the shared point is the agent's public one.
             secret = base64.b64decode(re.search(rb'ECDHPublicKey = "(.*?)"', answer)[1])[1:33]
-        self._cipher = AESGCM(HKDF(SHA256(), 32, b"htcondor", b"keygen").derive(secret))
-        sent, received = hashlib.sha256(hello).digest(), hashlib.sha256(answer).digest()
-        self._out, self._in = Direction(sent + received, os.urandom(16)), Direction(received + sent)
+        self._begin(secret, hello, answer)
         if not claim:
             assert cedar.return_code(self.receive()) == "AUTHORIZED"
+
+    def _begin(self, secret, sent, received):
+        self._cipher = AESGCM(HKDF(SHA256(), 32, b"htcondor", b"keygen").derive(secret))
+        sent, received = hashlib.sha256(sent).digest(), hashlib.sha256(received).digest()
+        self._out, self._in = Direction(sent + received, os.urandom(16)), Direction(received + sent)
 
     def __enter__(self):
         return self
@@ -94,6 +97,18 @@ class Sealed:
     def _packet(self):
         header = self._input.read(5)
         return header, self._input.read(int.from_bytes(header[1:], "big"))
+
+
+class Accepted(Sealed):
+    """The other end of a connection that the agent makes, on a session with this secret."""
+
+    def __init__(self, listener, secret):
+        self.socket = listener.accept()[0]
+        self.socket.settimeout(40)
+        self._input = self.socket.makefile("rb")
+        hello, answer = b"".join(self._packet()), cedar.packet(cedar.ad(ReturnCode='"AUTHORIZED"'))
+        self.socket.sendall(answer)
+        self._begin(secret.encode(), answer, hello)
 
 
 def ask(node, command, message, claim=None, last=True):

@@ -23,7 +23,7 @@ from tests.support import wait_until
 
 # Every range in which HTCondor has a command for a startd or a master.
 COMMANDS = [*range(80), *range(400, 570), 1000, 1200, *range(60000, 60055)]
-CLAIM_COMMANDS = {401, 402, 403, 404, 413, 440, 441, 442, 443, 444, 487, 500, 522, 561, 1200}
+CLAIM_COMMANDS = {401, 402, 403, 404, 413, 440, 441, 442, 443, 444, 487, 500, 522, 561, 563, 1200}
 # Queries, pings, "forget my session", and the setting of knobs, which looks at the peer by itself.
 OPEN_COMMANDS = {5, 53, 457, 60002, 60003, 60007, 60011, 60014, 60020}
 BUSY = [("Claimed", "Busy"), ("Unclaimed", "Idle")]

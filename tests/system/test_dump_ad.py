@@ -29,6 +29,7 @@ def test_a_described_machine_has_its_own_shape_and_no_identity(agent):
 def test_only_abilities_that_the_agent_has_are_published(agent):
     (ad,) = agent.ads(*MACHINE, "-D", "ENABLE_URL_TRANSFERS=false", "-D", "SSH_TO_JOB_SSHD=/no/such")
     assert {name for name in ad if name.startswith("Has")} == {
+        "HasCommonFilesTransfer",
         "HasFileTransfer",
         "HasHyperthreading",
         "HasIOProxy",

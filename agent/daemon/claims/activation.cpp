@@ -18,6 +18,7 @@ constexpr std::chrono::milliseconds kMoveReportDelay{500};
 }  // namespace
 
 Activation::Activation(Owner owner, Shadow shadow) : Activation(std::move(owner)) {
+  shadow_ip_ = shadow.ip;
   attach(std::move(shadow.link));
   shadow_->get_job([this, ip = shadow.ip, is_local = shadow.is_local](classad::Ad job) {
     on_job(std::move(job), ip, is_local);

@@ -14,6 +14,7 @@
 
 #include "agent/daemon/claims/chirp_proxy.h"
 #include "agent/daemon/claims/claim_record.h"
+#include "agent/daemon/claims/data_claim.h"
 #include "agent/daemon/claims/host_names.h"
 #include "agent/daemon/claims/job_credentials.h"
 #include "agent/daemon/claims/node_health.h"
@@ -41,6 +42,7 @@ class Activation {
     std::function<void()> shadow_answered;  // the submit host is alive
     std::function<void()> shadow_lost;
     std::function<void()> ended;  // called last; must not destroy the activation from inside
+    std::function<void(DataClaim::Staged)> staged;  // after `ended`, if there never was to be a job
   };
 
   struct Shadow {
@@ -97,6 +99,7 @@ class Activation {
   // activation_effects.cpp
   void carry_out(job::Effect effect);
   void fetch_input();
+  void fetch_own_input();
   void transfer_input();
   void on_input(job::WorkerReport report);
   void await_cpus();
@@ -141,6 +144,16 @@ class Activation {
   void rest();
   void on_checkpoint(int number, const job::WorkerReport& report);
 
+  // activation_common_input.cpp
+  // Goes on with fetch_own_input(), if there is a job to run.
+  void fetch_common_input();
+  void ask_for_guidance(const classad::Ad& context);
+  void follow_guidance(const classad::Ad& guidance);
+  void stage_common_input(const classad::Ad& guidance);
+  void map_common_input(const classad::Ad& guidance);
+  // Only the owner's jobs from the same access point share a catalog.
+  std::string catalog_key(const classad::Ad& guidance) const;
+
   // activation_credentials.cpp
   void make_credentials();
   // Calls back, perhaps at once, unless that has failed the job.
@@ -177,6 +190,8 @@ class Activation {
   std::unique_ptr<ErrandCall> update_hook_;
   Visits visits_;
 
+  wire::Ip shadow_ip_;
+  std::vector<std::shared_ptr<const job::WorkerReport>> catalogs_;  // staged so far
   std::string supervisor_id_;
   job::Account account_;
   job::JobSite site_;

@@ -10,6 +10,7 @@
 #include "agent/daemon/claims/job_setup.h"
 #include "agent/guard/process.h"
 #include "agent/job/features/wrapper.h"
+#include "agent/job/transfer/common_files.h"
 #include "agent/node/job_guard.h"
 #include "probes/base/log.h"
 
@@ -104,10 +105,13 @@ void Activation::fetch_input() {
   supervisor_id_ = request.id;
 
   shadow_->link().register_starter_info(starter_ad());
+  fetch_credentials([this] { fetch_common_input(); });
+}
+
+void Activation::fetch_own_input() {
   hook_keyword_ = job::hook_keyword(job_settings(), owner_.job);
   life_.owes_exit_hook = !hook_keyword_.empty();
-  fetch_credentials(
-      [this] { prepare_by_hook(job::Hook::Kind::prepare_before_transfer, [this] { transfer_input(); }); });
+  prepare_by_hook(job::Hook::Kind::prepare_before_transfer, [this] { transfer_input(); });
 }
 
 void Activation::transfer_input() {
@@ -348,6 +352,7 @@ classad::Ad Activation::starter_ad() const {
   ad.set("UidDomain", settings.jobs.uid_domain);
   ad.set("FileSystemDomain", settings.jobs.filesystem_domain);
   ad.set("CondorScratchDir", site_.sandbox);
+  if (job::shares_common_input(owner_.job)) ad.set("CondorVersion", job::version_for_common_input());
   return ad;
 }
 

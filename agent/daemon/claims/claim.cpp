@@ -123,7 +123,8 @@ Activation::Owner Claim::owner() {
           .save = [this] { return save(); },
           .shadow_answered = [this] { renew_lease(); },
           .shadow_lost = [this] { schedule_alive(); },
-          .ended = [this] { on_activation_ended(); }};
+          .ended = [this] { on_activation_ended(); },
+          .staged = [this](DataClaim::Staged staged) { on_staged(std::move(staged)); }};
 }
 
 std::optional<std::pair<pool::Refusal, std::string>> Claim::reason_to_refuse(const classad::Ad& job) {
@@ -220,6 +221,12 @@ void Claim::on_activation_ended() {
   job_cleared_ =
       loop::Timer(context_.services.loop, awaits_deactivation ? kDeactivationWait : loop::Duration(),
                   [this] { clear_job(); });
+}
+
+void Claim::on_staged(DataClaim::Staged staged) {
+  context_.staged(*this, schedd_address_, std::move(staged));
+  schedd_knows_of_end_ = true;
+  lose("its common input is staged, and needs no slot");
 }
 
 void Claim::clear_job() {

@@ -12,6 +12,8 @@
 
 namespace startd::daemon {
 
+class Claim;
+
 // What all claims share.
 struct ClaimContext {
   Services& services;
@@ -21,6 +23,8 @@ struct ClaimContext {
   pool::NetworkOptions network;
   // `schedd` is empty if the schedd knows already.
   std::function<void(const wire::ClaimId& claim, const std::string& schedd)> ended;
+  // The claim is about to give up its slot, and to go on as a DataClaim.
+  std::function<void(Claim& claim, const std::string& schedd, DataClaim::Staged)> staged;
 };
 
 // RemoteUser, RemoteOwner, AccountingGroup and the like. With the prefix "Preempting", those of a challenger.
@@ -71,6 +75,7 @@ class Claim final : public Tenant {
   Activation::Owner owner();
   std::optional<std::pair<pool::Refusal, std::string>> reason_to_refuse(const classad::Ad& job);
   void on_activation_ended();
+  void on_staged(DataClaim::Staged staged);
   void clear_job();
   void limit_vacating();
   void kill_job(const policy::Eviction& why, std::optional<job::Hold> hold = std::nullopt);

@@ -25,7 +25,10 @@ ClaimTable::ClaimTable(Services& services, SlotTable& table, pool::NetworkOption
                health_,
                HostNames(services.loop),
                std::move(network),
-               [this](const wire::ClaimId& id, const std::string& schedd) { on_claim_ended(id, schedd); }} {}
+               [this](const wire::ClaimId& id, const std::string& schedd) { on_claim_ended(id, schedd); },
+               [this](Claim& claim, const std::string& schedd, DataClaim::Staged staged) {
+                 on_staged(claim, schedd, std::move(staged));
+               }} {}
 
 Result<> ClaimTable::restore(const Fields& record) {
   daemon_core_->admit_claim(TRY(Claim::restore(context_, record)));
@@ -170,7 +173,7 @@ Result<pool::ClaimedSlot> ClaimTable::grant_part(Slot& parent, const pool::Claim
 
   const Result<double> rank = rank_of(slot, request.job);
   const Result<> begun = rank ? Claim::begin(context_, slot, id, request, *rank) : rank.error();
-  if (begun) return pool::ClaimedSlot{id, table_.ad(slot)};
+  if (begun) return pool::ClaimedSlot{id, table_.ad(slot), version_for(request)};
   table_.give_back(slot);
   return begun.error();
 }
@@ -208,6 +211,7 @@ void ClaimTable::on_vacated(Slot& slot) {
 }
 
 void ClaimTable::serve_waiting() {
+  offer_staging_slots();
   std::erase_if(challengers_, [this](auto& entry) {
     if (entry.second.reply.is_awaited()) return false;
     daemon_core_->retire_claim(entry.second.request.claim);
@@ -285,6 +289,7 @@ void ClaimTable::renew_proxy(const pool::ProxyOffer& offer, pool::ProxyReply rep
 }
 
 void ClaimTable::on_claim_ended(const wire::ClaimId& id, const std::string& schedd) {
+  if (find_data_claim(id) != nullptr) return;
   daemon_core_->retire_claim(id);
   if (schedd.empty()) return;
   const auto call = releases_.emplace(releases_.end());
@@ -297,6 +302,7 @@ void ClaimTable::on_claim_ended(const wire::ClaimId& id, const std::string& sche
 
 void ClaimTable::leave(std::chrono::milliseconds limit, std::function<void()> done) {
   withdraw_all_offers();
+  while (!data_claims_.empty()) end_data_claim(data_claims_.front().origin.id);
   leaving_ = loop::Timer(services_.loop, limit, done);
   daemon_core_->withdraw(limit, [this, then = std::move(done)] {
     when_released_ = then;
@@ -312,12 +318,20 @@ void ClaimTable::activate_claim(pool::ActivationRequest request, pool::Activatio
 
 void ClaimTable::deactivate_claim(const wire::ClaimId& id, pool::Deactivation how,
                                   pool::DeactivationReply reply) {
+  if (DataClaim* data = find_data_claim(id)) {
+    data->end();
+    return reply.send(false);
+  }
   Claim* claim = find_claim(id);
   if (claim == nullptr) return reply.send(false);
   claim->deactivate(how, std::move(reply));
 }
 
 void ClaimTable::release_claim(const wire::ClaimId& id) {
+  if (DataClaim* data = find_data_claim(id)) {
+    data->origin.schedd.clear();
+    return data->end();
+  }
   if (Claim* claim = find_claim(id)) return claim->release();
   for (auto& [slot, applicant] : challengers_) {
     if (applicant.request.claim == id) applicant.reply.refuse();

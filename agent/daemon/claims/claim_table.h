@@ -42,6 +42,7 @@ class ClaimTable : public pool::CommandHandler {
   Result<std::string> current_run(const wire::ClaimId& id) override;
   void visit_job(pool::VisitRequest request, pool::VisitReply reply) override;
   void renew_proxy(const pool::ProxyOffer& offer, pool::ProxyReply reply) override;
+  Result<classad::Ad> make_data_slot(const wire::ClaimId& id) override;
 
  protected:
   // The ids with which the slot can be claimed, or its claim preempted. There is at least one.
@@ -84,12 +85,21 @@ class ClaimTable : public pool::CommandHandler {
   void refuse(Applicant& applicant, const Error& why);
   void on_claim_ended(const wire::ClaimId& id, const std::string& schedd);
 
+  // claim_table_data.cpp
+  // What this schedd is told of our version. Empty for the usual one.
+  std::string version_for(const pool::ClaimRequest& request) const;
+  void on_staged(Claim& claim, const std::string& schedd, DataClaim::Staged staged);
+  DataClaim* find_data_claim(const wire::ClaimId& id);
+  void end_data_claim(const wire::ClaimId& id);
+  void offer_staging_slots();
+
   NodeHealth health_;
   ClaimContext context_;
   std::map<std::string, std::vector<wire::ClaimId>> offers_;  // by slot
   std::map<std::string, Applicant> challengers_;              // by slot
   std::list<Applicant> displacing_;
   std::list<Merger> merging_;
+  std::list<DataClaim> data_claims_;
   std::list<pool::ScheddCall> releases_;
   std::function<void()> when_released_;
   loop::Timer leaving_;

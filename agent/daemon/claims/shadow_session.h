@@ -24,6 +24,8 @@ class ShadowSession {
   ShadowSession(loop::EventLoop& loop, std::unique_ptr<pool::ShadowLink> link, Events events);
 
   pool::ShadowLink& link() { return *link_; }
+  // The session is of no further use.
+  std::unique_ptr<pool::ShadowLink> give_link_away() { return std::move(link_); }
   void get_job(std::function<void(classad::Ad)> then);
   // Calls back, perhaps at once, when a transfer may begin.
   void transfer(std::function<void(const wire::SharedSession&)> then);

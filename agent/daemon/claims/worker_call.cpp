@@ -23,24 +23,28 @@ WorkerCall::WorkerCall(loop::EventLoop& loop, Supervision& supervision, const jo
   }
   channel_ = std::make_unique<loop::AsyncChannel>(
       loop, Channel(std::move(ends->first)),
-      [this](const ChannelMessage& message) { on_message(message.fields); },
+      [this](ChannelMessage message) { on_message(std::move(message)); },
       [this](const Error& why) { give_up(why); });
-  std::vector<Fd> cache;
+  std::vector<Fd> attached;
+  if (task.pack) attached.push_back(Fd::copy_of(task.pack->get()));
   if (!task.cache_owner.empty()) {
     if (Result<std::pair<Fd, Fd>> clerk = make_socket_pair()) {
       supervision.command().serve_cache(std::move(clerk->first), task.cache_owner);
-      cache.push_back(std::move(clerk->second));
+      attached.push_back(std::move(clerk->second));
     }
   }
-  channel_->send(task.to_fields(), std::move(cache));
+  channel_->send(task.to_fields(), std::move(attached));
   supervision.command().start_worker(std::move(ends->second), guard);
   progress_due_ = loop::Timer(loop, kFirstProgressAfter, [this] { log_progress(); });
 }
 
-void WorkerCall::on_message(const Fields& fields) {
-  Result<job::WorkerMessage> message = job::parse_worker_message(fields);
+void WorkerCall::on_message(ChannelMessage sent) {
+  Result<job::WorkerMessage> message = job::parse_worker_message(sent.fields);
   if (!message) return give_up(message.error());
-  if (auto* report = std::get_if<job::WorkerReport>(&*message)) return complete(std::move(*report));
+  if (auto* report = std::get_if<job::WorkerReport>(&*message)) {
+    if (!sent.fds.empty()) report->pack = std::make_shared<const Fd>(std::move(sent.fds[0]));
+    return complete(std::move(*report));
+  }
 
   progress_ = std::get<job::WorkerProgress>(*message);
 }

@@ -21,7 +21,7 @@ class WorkerCall {
              const std::optional<guard::Guard>& guard, std::string label, Done done);
 
  private:
-  void on_message(const Fields& fields);
+  void on_message(ChannelMessage sent);
   void log_progress();
   void give_up(const Error& why);
   void complete(job::WorkerReport report);

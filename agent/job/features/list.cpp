@@ -12,6 +12,7 @@ namespace startd::job {
   FEATURE(container_runtimes)    \
   FEATURE(site_containers)       \
   FEATURE(own_plugins)           \
+  FEATURE(common_input)          \
   FEATURE(scripts)               \
   FEATURE(site_environment)      \
   FEATURE(credentials)           \

@@ -10,6 +10,7 @@
 #include "agent/job/names.h"
 #include "agent/job/running/errand.h"
 #include "agent/job/transfer/checkpoint_manifest.h"
+#include "agent/job/transfer/common_files.h"
 #include "agent/job/transfer/input_cache.h"
 #include "agent/job/transfer/manifest.h"
 #include "agent/job/transfer/manifest_folder.h"
@@ -73,6 +74,23 @@ Result<MaybeFailure> prepare_sandbox(const TransferContext& context, WorkerRepor
   if (!manifest) return input_failure(context, manifest.error(), 0);
   report.manifest = manifest->encode();
   return std::nullopt;
+}
+
+Result<MaybeFailure> stage_common_files(const TransferContext& context, WorkerReport& report) {
+  if (const Result<> written = write_ads(context); !written)
+    return input_failure(context, written.error(), 0);
+  const std::set<std::string> before = paths_in(context.sandbox);
+  wire::BlockingStream stream = TRY(connect_to_shadow(context.task, transfer::kUploadCommand));
+  if (MaybeFailure failure = TRY(receive_input(stream, context))) return failure;
+  const Result<> packed =
+      pack_common_files(context.sandbox, before, CredentialNames::of(context.task.job), report);
+  return packed ? MaybeFailure() : input_failure(context, packed.error(), 0);
+}
+
+MaybeFailure map_common_files(const TransferContext& context, const std::vector<Fd>& pack) {
+  const Result<> copied =
+      unpack_common_files(context.sandbox, pack.empty() ? -1 : pack[0].get(), context.task.manifest);
+  return copied ? MaybeFailure() : input_failure(context, copied.error(), 0);
 }
 
 // As in HTCondor, the job goes back to idle: it never ran.
@@ -174,14 +192,17 @@ MaybeFailure perform(ChannelMessage& request, ProgressMeter& progress, int cance
   if (!sandbox) {
     // Once the job has started, it may have done anything to its own folder.
     const auto& [message, code] = sandbox.error();
-    if (task->kind != WorkerTask::Kind::input)
+    if (is_output || task->kind == WorkerTask::Kind::refresh_ads)
       return TransferFailure{.hold = {hold_code::kSenderFailed, code, message}};
     return TransferFailure{WorkerReport::Outcome::node_fault, {0, code, message}};
   }
   std::optional<InputCache> cache;
-  if (!request.fds.empty()) cache.emplace(std::move(request.fds[0]));
+  if (task->kind == WorkerTask::Kind::input && !request.fds.empty()) cache.emplace(std::move(request.fds[0]));
   const TransferContext context{*task, *sandbox, progress, cancel_fd, cache ? &*cache : nullptr};
-  Result<MaybeFailure> result = is_output ? return_output(context, report) : prepare_sandbox(context, report);
+  if (task->kind == WorkerTask::Kind::map) return map_common_files(context, request.fds);
+  Result<MaybeFailure> result = is_output                               ? return_output(context, report)
+                                : task->kind == WorkerTask::Kind::stage ? stage_common_files(context, report)
+                                                                        : prepare_sandbox(context, report);
   if (cache) report.cache = cache->use();
   if (const std::vector<classad::Expr>& results = progress.urls().list(); !results.empty())
     report.update.set(is_output ? kOutputResults : kInputResults, classad::Expr(results));
@@ -248,7 +269,9 @@ int run_worker(Fd socket) {
   report.files = progress.total().files + progress.urls().files();
   report.bytes = progress.total().bytes + progress.urls().bytes();
   end_with_channel(channel.fd(), false);
-  return channel.send_blocking(to_fields(report)) ? 0 : 1;
+  std::vector<Fd> pack;
+  if (report.pack) pack.push_back(Fd::copy_of(report.pack->get()));
+  return channel.send_blocking(to_fields(report), std::move(pack)) ? 0 : 1;
 }
 
 }  // namespace startd::job

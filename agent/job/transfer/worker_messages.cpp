@@ -109,7 +109,7 @@ std::optional<classad::Expr> read_update_ads(const std::string& text) {
   return *list;
 }
 
-constexpr std::array<std::string_view, 3> kTaskKinds = {"input", "refresh_ads", "output"};
+constexpr std::array<std::string_view, 5> kTaskKinds = {"input", "refresh_ads", "output", "stage", "map"};
 constexpr std::array<std::string_view, 4> kOutcomes = {"done", "hold", "try_again", "node_fault"};
 
 constexpr auto kPluginFields = [](auto& plugin, auto& field) {

@@ -38,7 +38,11 @@ classad::Ad transfer_attributes(const classad::Ad& job) {
   return classad::Ad(std::move(kept));
 }
 
-// The shadow adds the common files to the input.
+std::int64_t requested_disk_bytes(const classad::Ad& job, const classad::Ad& slot) {
+  return std::clamp<std::int64_t>(job.integer("RequestDisk", &slot).value_or(0), 0, INT64_MAX / kKiB) * kKiB;
+}
+
+// The shadow may add the common files to the input.
 bool may_fetch_urls(const classad::Ad& job) {
   const auto has_url = [&](std::string_view list) {
     const classad::Value names = job.evaluate(list);
@@ -60,8 +64,7 @@ WorkerTask input_task(const classad::Ad& job, const classad::Ad& slot, const Job
                       const TransferPeer& peer, const TransferOptions& options) {
   WorkerTask task = refresh_ads_task(job, slot, site);
   task.kind = WorkerTask::Kind::input;
-  task.requested_disk_bytes =
-      std::clamp<std::int64_t>(job.integer("RequestDisk", &slot).value_or(0), 0, INT64_MAX / kKiB) * kKiB;
+  task.requested_disk_bytes = requested_disk_bytes(job, slot);
   if (site.transfers_files) {
     task.job = transfer_attributes(job);
     task.peer = peer;
@@ -70,6 +73,27 @@ WorkerTask input_task(const classad::Ad& job, const classad::Ad& slot, const Job
     if (may_fetch_urls(job) && !task.may_run_own_plugin()) task.cache_owner = job.string("User").value_or("");
   }
   return task;
+}
+
+WorkerTask stage_task(const classad::Ad& job, const classad::Ad& slot, JobSite site, const TransferPeer& peer,
+                      const TransferOptions& options) {
+  site.transfers_files = true;
+  WorkerTask task = input_task(job, slot, site, peer, options);
+  task.kind = WorkerTask::Kind::stage;
+  task.cache_owner.clear();
+  // These come with each job's own input.
+  for (const char* name : {"Cmd", "TransferInputRemaps", "TransferPlugins", "x509userproxy"})
+    task.job.erase(name);
+  return task;
+}
+
+WorkerTask map_task(const classad::Ad& job, const classad::Ad& slot, const JobSite& site,
+                    const WorkerReport& staged) {
+  return {.kind = WorkerTask::Kind::map,
+          .site = site,
+          .manifest = staged.manifest,
+          .requested_disk_bytes = requested_disk_bytes(job, slot),
+          .pack = staged.pack};
 }
 
 WorkerTask output_task(const classad::Ad& job, const JobSite& site, const JobEnd& end, std::string manifest,

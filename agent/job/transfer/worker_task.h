@@ -7,6 +7,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <variant>
 #include <vector>
@@ -17,6 +18,7 @@
 #include "agent/pool/wire/claim_id.h"
 #include "agent/pool/wire/socket.h"
 #include "probes/base/arguments.h"
+#include "probes/base/fd.h"
 #include "probes/base/fields.h"
 #include "probes/base/result.h"
 #include "slots/classad/ad.h"
@@ -59,7 +61,7 @@ struct JobEnd {
 
 // Make one with the functions below.
 struct WorkerTask {
-  enum class Kind { input, refresh_ads, output };
+  enum class Kind { input, refresh_ads, output, stage, map };
 
   static Result<WorkerTask> from_fields(const Fields& fields);
   Fields to_fields() const;
@@ -77,6 +79,7 @@ struct WorkerTask {
   std::string manifest;
   std::int64_t requested_disk_bytes = 0;
   std::string cache_owner;  // not sent; unless it is empty, a socket to that owner's cache goes with the task
+  std::shared_ptr<const Fd> pack;  // of common input, whose index is `manifest`; it goes with the task
 };
 
 // Before the job starts, also for one that runs in place: writes .job.ad and .machine.ad, and fetches any
@@ -128,8 +131,16 @@ struct WorkerReport {
   std::int64_t files = 0;
   std::int64_t bytes = 0;
   CacheUse cache;
-  bool is_missing = false;  // the daemon made this one up, for a worker that ended without any
+  std::shared_ptr<const Fd> pack;  // of staged common input, whose index is `manifest`
+  bool is_missing = false;         // the daemon made this one up, for a worker that ended without any
 };
+
+// Fetches one catalog of common input from `peer`, and leaves nothing of it in the sandbox.
+WorkerTask stage_task(const classad::Ad& job, const classad::Ad& slot, JobSite site, const TransferPeer& peer,
+                      const TransferOptions& options);
+// Before the job's own input: copies a catalog into its sandbox. `staged` is the report of a stage task.
+WorkerTask map_task(const classad::Ad& job, const classad::Ad& slot, const JobSite& site,
+                    const WorkerReport& staged);
 
 struct TransferFailure {
   WorkerReport::Outcome outcome = WorkerReport::Outcome::hold;

@@ -64,6 +64,7 @@ Result<ServerHandshake::Step> ServerHandshake::on_hello(Framer& framer, MessageR
 
   request_ = TRY(read_handshake_ad(message));
   hello_.command = request_.integer("Command").value_or(-1);
+  hello_.version = request_.string("RemoteVersion").value_or("");
   const bool asks = hello_.command == command::kDcSecQuery || hello_.command == command::kDcAuthenticate;
   hello_.authorized_as = asks ? request_.integer("AuthCommand").value_or(-1) : hello_.command;
   if (request_.string("UseSession") == "YES") hello_.session_id = request_.string("Sid").value_or("");

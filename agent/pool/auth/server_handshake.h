@@ -28,6 +28,7 @@ struct Hello {
   std::int64_t authorized_as = 0;
   std::optional<std::string> session_id;  // to resume
   std::string shared_port_id;
+  std::string version;
 };
 
 // What we offer to a peer that wants a new session.

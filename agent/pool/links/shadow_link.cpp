@@ -21,6 +21,7 @@ constexpr int kGetSessionInfo = 288;
 constexpr int kGetCreds = 302;
 constexpr int kGetDelegatedProxy = 303;
 constexpr int kEventNotification = 304;
+constexpr int kRequestGuidance = 305;
 // These two stand for other numbers, in the bookmark.
 constexpr int kAnyCall = 10000;
 constexpr int kUserLogText = 10001;
@@ -131,7 +132,7 @@ void ShadowLink::get_job_info(Done<classad::Ad> done) {
 }
 
 void ShadowLink::register_starter_info(const classad::Ad& starter, Done<> done) {
-  enqueue(kRegisterStarterInfo, call_of(kRegisterStarterInfo).ad(starter, starter_capabilities()),
+  enqueue(kRegisterStarterInfo, call_of(kRegisterStarterInfo).ad(starter_capabilities(), starter),
           Answer::result_or_errno, std::move(done));
 }
 
@@ -178,6 +179,16 @@ void ShadowLink::call(MessageWriter request, Done<RemoteAnswer> done) {
              if (!report) return;
              rest ? report(RemoteAnswer{last_result_, *std::move(rest)}) : report(rest.error());
            }});
+}
+
+void ShadowLink::request_guidance(const classad::Ad& context, Done<classad::Ad> done) {
+  classad::Ad request;
+  request.set("RequestType", "JobSetup");
+  request.set("HasCommonFilesTransfer", 2);
+  request.set("ContextAd", classad::Expr(context));
+  call(call_of(kRequestGuidance).ad(request), [report = std::move(done)](Result<RemoteAnswer> answer) {
+    report(answer ? answer->rest.job_ad() : answer.error());  // it may list many files
+  });
 }
 
 void ShadowLink::get_tokens(Done<RemoteAnswer> done) { call(call_of(kGetCreds).string(""), std::move(done)); }

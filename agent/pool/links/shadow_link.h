@@ -40,6 +40,9 @@ struct RemoteAnswer {
   wire::MessageReader rest;
 };
 
+// The guidance to ask again later, as HTCondor spells it.
+inline constexpr std::string_view kRetryGuidance = "RetryReqest";
+
 class ShadowLink {
  public:
   template <typename T = void>
@@ -62,7 +65,7 @@ class ShadowLink {
 
   // The job's ad, with ClaimId, TransferKey and TransferSocket.
   void get_job_info(Done<classad::Ad> done);
-  // CondorVersion and HasReconnect are added here. Give StarterIpAddr, Name, UidDomain and the like.
+  // HasReconnect and, by default, CondorVersion are added. Give StarterIpAddr, Name, UidDomain and the like.
   void register_starter_info(const classad::Ad& starter, Done<> done = {});
   // Makes the shadow create the session for file transfers; needed before the first, and after a reconnect.
   void get_transfer_session(Done<wire::SharedSession> done);
@@ -78,6 +81,8 @@ class ShadowLink {
   // Any call that is answered by a result or an errno; `request` begins with its number. With up to 60 KiB
   // each way, it does not keep the link from being resumed.
   void call(wire::MessageWriter request, Done<RemoteAnswer> done);
+  // What to do next about common input. `context` has the outcome of the last step.
+  void request_guidance(const classad::Ad& context, Done<classad::Ad> done);
   // The job's OAuth tokens. A shadow that lacks one holds the job.
   void get_tokens(Done<RemoteAnswer> done);
   // `request` and the answer are those of wire::Delegation. A shadow that cannot sign it hangs up.

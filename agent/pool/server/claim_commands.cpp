@@ -67,6 +67,7 @@ Result<> serve_request_claim(CommandCall& call) {
     return {};
   }
   ClaimRequest request{.claim = *claim, .job = TRY(call.payload.job_ad()), .peer = call.peer};
+  request.peer_version = call.peer_version;
   request.schedd_address = TRY(call.payload.string());
   request.alive_interval =
       std::chrono::seconds(std::clamp<std::int64_t>(TRY(call.payload.integer()), 0, INT32_MAX));
@@ -86,7 +87,10 @@ void ClaimReply::accept(const std::vector<ClaimedSlot>& slots, const std::option
   wire::MessageWriter answer;
   classad::Ad extra = contact_ad();
   for (const ClaimedSlot& slot : slots) {
-    if (wants_slots_) answer.integer(kClaimedSlotFollows).string(slot.claim.secret_text()).ad(slot.ad, extra);
+    if (!wants_slots_) break;
+    classad::Ad own = extra;
+    if (!slot.version.empty()) own.set("CondorVersion", slot.version);
+    answer.integer(kClaimedSlotFollows).string(slot.claim.secret_text()).ad(slot.ad, own);
   }
   if (!leftovers || !wants_leftovers_) return finish(answer.integer(kAccepted));
   if (!slots.empty()) extra.set("LastSlotName", slots.back().ad.string("Name").value_or(""));
@@ -94,6 +98,16 @@ void ClaimReply::accept(const std::vector<ClaimedSlot>& slots, const std::option
 }
 
 void ClaimReply::refuse() { finish(wire::MessageWriter().integer(kRefused)); }
+
+Result<> serve_data_slot(CommandCall& call) {
+  const auto claim = TRY(named_claim(call, TRY(call.payload.ad()).string("ClaimId").value_or("")));
+  const Result<classad::Ad> slot =
+      claim ? call.services.handler.make_data_slot(*claim) : fail("the claim has ended");
+  classad::Ad answer = outcome_ad(slot ? Result<>() : slot.error());
+  if (slot) answer.set("ClaimId", claim->secret_text());
+  call.answer.ad(answer).ad(slot.value_or({}));
+  return {};
+}
 
 Result<> serve_activate_claim(CommandCall& call) {
   const auto claim = TRY(read_claim(call));

@@ -33,6 +33,7 @@ std::span<const CommandSpec> all_commands() {
       {kMatchInfo, "MATCH_INFO", Level::negotiator, kClaim, serve_claim_notice},
       {kClassAdCommand, "CA_CMD", Level::write, kClaim, serve_reconnect},
       {kCoalesceSlots, "COALESCE_SLOTS", Level::daemon, kClaim, serve_coalesce},
+      {kDataSlot, "COMMAND_DATA_SLOT", Level::daemon, kClaim, serve_data_slot},
       {kCreateJobOwnerSecSession, "CREATE_JOB_OWNER_SEC_SESSION", Level::daemon, kClaim, serve_owner_session},
       {kUpdateGsiCred, "UPDATE_GSI_CRED", Level::daemon, kClaim, serve_proxy},
       {kDelegateGsiCredStarter, "DELEGATE_GSI_CRED_STARTER", Level::daemon, kOnClaim | kConverses,

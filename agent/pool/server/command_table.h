@@ -29,6 +29,7 @@ struct CommandCall {
   std::string requester;
   wire::Ip peer;
   bool peer_is_local;
+  std::string_view peer_version;
   std::vector<Level> levels;  // with kAsksWho, those above READ that the peer has
   std::optional<wire::ClaimId> session_claim;
   std::string session_run;  // as in Session
@@ -72,6 +73,7 @@ std::string capability_commands(Daemon daemon);
 
 // claim_commands.cpp
 Result<> serve_request_claim(CommandCall& call);
+Result<> serve_data_slot(CommandCall& call);
 Result<> serve_activate_claim(CommandCall& call);
 Result<> serve_deactivate_claim(CommandCall& call);
 Result<> serve_claim_notice(CommandCall& call);

@@ -178,6 +178,7 @@ Result<> Exchange::run(wire::MessageReader payload) {
                    .requester = requester(),
                    .peer = principal_.ip,
                    .peer_is_local = is_same_host(own_end().ip, principal_.ip),
+                   .peer_version = handshake_.hello().version,
                    .levels = server_.authorizer().levels_of(principal_),
                    .session_claim = session_ ? session_->claim : std::nullopt,
                    .session_run = session_ ? session_->run : "",

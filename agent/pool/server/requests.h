@@ -55,11 +55,13 @@ struct ClaimRequest {
   bool wants_partitionable_slot = false;
   bool wants_leftovers = false;
   wire::Ip peer;
+  std::string peer_version;
 };
 
 struct ClaimedSlot {
   wire::ClaimId claim;
   classad::Ad ad;
+  std::string version = {};  // its CondorVersion, if that is not our usual one
 };
 
 class ClaimReply : public PendingReply {
@@ -256,6 +258,8 @@ class CommandHandler {
   virtual Result<std::string> current_run(const wire::ClaimId& claim) = 0;
   virtual void visit_job(VisitRequest request, VisitReply reply) = 0;
   virtual void renew_proxy(const ProxyOffer& offer, ProxyReply reply) = 0;
+  // The claim's next shadow will stage common input. Gives the slot's ad.
+  virtual Result<classad::Ad> make_data_slot(const wire::ClaimId& claim) = 0;
 
   // Gives the id by which the drain can be cancelled.
   virtual Result<std::string> drain(const DrainRequest& request) = 0;

@@ -51,6 +51,7 @@ inline constexpr int kCancelDrainJobs = 513;
 inline constexpr int kCoalesceSlots = 522;
 inline constexpr int kDirectAttach = 531;
 inline constexpr int kDeactivateClaimFinalTransfer = 561;
+inline constexpr int kDataSlot = 563;
 inline constexpr int kAuthenticatedClassAdCommand = 1000;
 inline constexpr int kClassAdCommand = 1200;
 inline constexpr int kCreateJobOwnerSecSession = 1501;

@@ -115,6 +115,7 @@ class Rig : public CommandHandler, public AdSource {
     reply.refuse(fail("visited {}", request.run));
   }
   void renew_proxy(const ProxyOffer&, ProxyReply) override { events.emplace_back("proxy"); }
+  Result<classad::Ad> make_data_slot(const wire::ClaimId&) override { return fail("no slots"); }
   Result<std::string> drain(const DrainRequest& request) override;
   Result<> cancel_drain(const std::string& id, const std::string&) override {
     return fail("no drain {}", id);
