@@ -5,7 +5,9 @@
 #include <optional>
 #include <string>
 
+#include "agent/daemon/cpu_story.h"
 #include "agent/guard/job_spec.h"
+#include "agent/guard/job_status.h"
 #include "slots/ads/latches.h"
 #include "slots/policy/slot_state.h"
 
@@ -21,6 +23,8 @@ class Tenant {
   // The ad of the running job, else of the last one or of the request.
   virtual const classad::Ad& job_ad() const = 0;
   virtual void publish(classad::Ad& slot_ad) const = 0;
+  // What `agent status` shows besides, and the pool is not told.
+  virtual void describe(classad::Ad& /*slot_ad*/) const {}
   // Makes the job do what the slot's state says, and stores that state.
   virtual void follow_state() = 0;
   // The slot's CPUs, or the idle ones, may have changed. Does nothing if they have not.
@@ -29,6 +33,8 @@ class Tenant {
   virtual bool has_settled() const = 0;
   // Asks for fresh figures of the job's usage.
   virtual void sample() = 0;
+  // Null until the job has started.
+  virtual const guard::JobStatus* job_status() const = 0;
   // What the job adds to the machine's load.
   virtual double load() const = 0;
   // The slot is given up; the tenant is destroyed next.
@@ -41,11 +47,13 @@ struct Slot {
   std::unique_ptr<Tenant> tenant;
   std::optional<classad::Ad> challenger;  // the Preempting* attributes of a claim that waits for this slot
 
+  CpuStory cpu_story;
+  std::string ordered_by;        // who last told it to empty
   bool outlived_layout = false;  // it may hold what other slots now have as theirs
   double outside_load = 0;
   std::optional<policy::Seconds> cpu_busy_since;
   slots::Latches latches;
-  std::optional<classad::Ad> ad;  // empty when out of date
+  std::shared_ptr<const classad::Ad> ad;  // null when out of date
 };
 
 }  // namespace startd::daemon

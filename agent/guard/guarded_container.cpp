@@ -45,6 +45,7 @@ void GuardedJob::take_driver_report(ChannelMessage& report) {
   contained_->driver = std::exchange(starting_, std::nullopt);
   contained_->pid = static_cast<pid_t>(fields.integer("started").value_or(0));
   if (!report.fds.empty()) contained_->process = std::move(report.fds.front());
+  contained_->no_logins = fields.text("no_logins");
   status_.phase = Phase::running;
   status_.runtime_version = fields.text("version");
   const std::vector<std::string> ports = fields.list("port");
@@ -52,6 +53,24 @@ void GuardedJob::take_driver_report(ChannelMessage& report) {
     const std::int64_t port = parse_integer(ports.at(status_.host_ports.size())).value_or(0);
     status_.host_ports.push_back({service, static_cast<int>(port)});
   }
+}
+
+Result<Fd> GuardedJob::call_usher() {
+  if (!contained_->driver) return startd::fail("the job's container has ended");
+  if (!contained_->no_logins.empty()) return Error{contained_->no_logins};
+  auto [ours, theirs] = TRY(make_socket_pair());
+  std::vector<Fd> fds;
+  fds.push_back(std::move(theirs));
+  TRY(contained_->driver->send(Fields().add_flag("usher", true), std::move(fds)));
+  return std::move(ours);
+}
+
+// An engine goes on creating a container whose client was killed, and then nobody removes it. Without its
+// driver the container ends at once, so the client gets some time to see that through.
+bool GuardedJob::awaits_runtime() const {
+  constexpr double kLongestCreation = 20;
+  return contained_ && cgroup_ && contained_->is_launched && contained_->pid == 0 &&
+         monotonic_seconds() < contained_->killed_at + kLongestCreation && !descendants(spared_).empty();
 }
 
 // Once the driver has ended.

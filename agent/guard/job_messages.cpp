@@ -6,6 +6,7 @@ namespace {
 constexpr auto kCpuFields = [](auto& cpus, auto& field) {
   field("cpus", cpus.own);
   field("borrowed_cpus", cpus.borrowed);
+  field("numa_node", cpus.numa_node);
 };
 
 constexpr auto kGuardFields = [](auto& guard, auto& field) {
@@ -20,6 +21,7 @@ constexpr auto kGuardFields = [](auto& guard, auto& field) {
   field("memory_soft_limit", guard.memory_soft_limit_bytes);
   field("allow_swap", guard.allow_swap);
   field("process_limit", guard.process_limit);
+  field("hidden_device", guard.hidden_devices);
   field("thread_factor", guard.oversubscription.factor);
   field("thread_grace", guard.oversubscription.grace_seconds);
   field("threads_end_job", guard.oversubscription.ends_job);
@@ -51,6 +53,7 @@ constexpr auto kContainerFields = [](auto& container, auto& field) {
   field("network", docker.network);
   field.nested("port", docker.ports, kPortFields);
   field("gpu", docker.gpus);
+  field("gpu_node", docker.gpu_nodes);
   field("hostname", docker.hostname);
   field("shared_memory", docker.shared_memory_bytes);
   field("always_pulls", docker.always_pulls);
@@ -73,6 +76,9 @@ constexpr auto kSpecFields = [](auto& spec, auto& field) {
   field("core_limit", spec.core_limit_bytes);
   field("stack_limit", spec.stack_limit_bytes);
   field("address_space", spec.address_space_bytes);
+  field("all_survive", spec.survival.of_all);
+  field("all_survive_at", spec.survival.of_all_at_status);
+  field("elders_survive", spec.survival.of_elders);
   field("argument", spec.arguments);
   field("variable", spec.environment);
   field.nested("container", spec.container, kContainerFields);
@@ -112,6 +118,7 @@ constexpr auto kStatusFields = [](auto& status, auto& field) {
   field("enforcement", status.enforcement);
   field("movable", status.movable);
   field("cpus", status.cpus);
+  field("portable_mib", status.portable_mib);
   kUsageFields(status.usage, field);
   field("note", status.notes);
   field.nested("host_port", status.host_ports, kPortFields);

@@ -19,7 +19,8 @@ struct OversubscriptionRule {
 
 struct CpuAssignment {
   CpuSet own;
-  CpuSet borrowed;  // idle CPUs; used only by a job that is really movable
+  CpuSet borrowed;     // idle CPUs; used only by a job that is really movable
+  int numa_node = -1;  // of a one-CPU job that has others to go to; when it changes, the job's memory follows
 
   bool operator==(const CpuAssignment&) const = default;
 };
@@ -35,14 +36,24 @@ struct Guard {
   bool hide_other_cpus = true;  // only for a pinned job, and only as root
   CpuSet memory_nodes;          // empty: memory follows first touch
   std::int64_t memory_limit_bytes = 0;
-  std::int64_t memory_soft_limit_bytes = 0;  // past it, first to be reclaimed from; needs a cgroup
-  bool allow_swap = false;                   // beyond the memory limit
-  std::int64_t process_limit = 0;            // processes and threads
+  std::int64_t memory_soft_limit_bytes = 0;   // past it, first to be reclaimed from; needs a cgroup
+  bool allow_swap = false;                    // beyond the memory limit
+  std::int64_t process_limit = 0;             // processes and threads
+  std::vector<std::uint64_t> hidden_devices;  // character devices, as dev_t; needs a cgroup
   OversubscriptionRule oversubscription;
 };
 
 // For a resource limit of a job: as high as the supervisor's hard limit.
 constexpr std::int64_t kNoLimit = -1;
+
+// Which processes outlive a program of a job, for the next one to find. By default none does.
+struct Survival {
+  bool of_all = false;                           // these become the elders
+  std::optional<std::int64_t> of_all_at_status;  // the program's wait status
+  bool of_elders = false;                        // and their descendants
+
+  bool operator==(const Survival&) const = default;
+};
 
 struct JobSpec {
   // A job starts once for each number. A higher one starts it again in the same sandbox after it exited.
@@ -61,6 +72,7 @@ struct JobSpec {
   std::optional<std::int64_t> core_limit_bytes;
   std::optional<std::int64_t> stack_limit_bytes;
   std::optional<std::int64_t> address_space_bytes;  // a hard limit
+  Survival survival;
   Guard guard;
   std::optional<ContainerSpec> container;
 };

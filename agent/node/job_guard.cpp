@@ -1,5 +1,8 @@
 #include "agent/node/job_guard.h"
 
+#include "agent/guard/process.h"
+#include "slots/sizing/gpus.h"
+
 namespace startd::node {
 namespace {
 
@@ -24,6 +27,11 @@ bool may_borrow(const config::Settings& settings, const classad::Ad& job, bool i
   return settings.cpus.lend_idle && is_safe && holds_for_job(settings.cpus.assign_affinity, job);
 }
 
+slots::CrossingFacts crossing_facts(const Node& node) {
+  return {.now = static_cast<std::int64_t>(guard::monotonic_seconds()),
+          .available_mib = node.machine.described ? nullptr : probes::read_available_memory};
+}
+
 guard::Guard make_guard(const Node& node, const slots::Allocation& slot, const classad::Ad& job,
                         bool is_safe) {
   const config::CpuSettings& cpus = node.settings.for_jobs_of(slot.type_id).cpus;
@@ -33,7 +41,7 @@ guard::Guard make_guard(const Node& node, const slots::Allocation& slot, const c
   const bool keeps_to_layout =
       !node.machine.described || node.layout->topology.cpus != node.layout->online_cpus;
   return {
-      .cpus = {.own = slot.cpus},
+      .cpus = {.own = slot.cpus, .numa_node = slots::home_node(*node.layout, slot)},
       .cpu_count = static_cast<int>(slot.resources.cpus),
       .pin = holds_for_job(cpus.assign_affinity, job),
       .unpinned_cpus = keeps_to_layout ? node.layout->topology.cpus : CpuSet(),
@@ -43,6 +51,9 @@ guard::Guard make_guard(const Node& node, const slots::Allocation& slot, const c
       .memory_soft_limit_bytes = jobs.memory_limit_policy == config::MemoryLimitPolicy::soft ? memory : 0,
       .allow_swap = !jobs.disable_swap,
       .process_limit = jobs.max_processes,
+      .hidden_devices = jobs.hide_gpu_devices
+                            ? slots::foreign_gpu_nodes(node.layout->inventory, slot.resources, slot.devices)
+                            : std::vector<std::uint64_t>(),
       .oversubscription = {.factor = cpus.oversubscription_factor,
                            .grace_seconds = static_cast<double>(cpus.oversubscription_grace),
                            .ends_job = cpus.oversubscription_policy == config::OversubscriptionPolicy::hold},

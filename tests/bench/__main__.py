@@ -5,19 +5,34 @@ import json
 import sys
 from pathlib import Path
 
-from tests.bench import commands, containers, full_node, guard, large_file, plot, shared_url, turnaround
+from tests.bench import (
+    commands,
+    containers,
+    equal_guards,
+    full_node,
+    guard,
+    history,
+    large_file,
+    plot,
+    shared_url,
+    steady_state,
+    turnaround,
+)
 from tests.bench.figures import Results
 from tests.pool import condor
 
 # Each has run(results), which measures one round.
 BENCHMARKS = {
     "turnaround": turnaround,
+    "equal-guards": equal_guards,
+    "steady-state": steady_state,
     "full-node": full_node,
     "large-file": large_file,
     "shared-url": shared_url,
     "containers": containers,
     "commands": commands,
     "guard": guard,
+    "history": history,
 }
 
 

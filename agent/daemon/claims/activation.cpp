@@ -28,13 +28,19 @@ Activation::Activation(Owner owner, Shadow shadow) : Activation(std::move(owner)
 
 Result<std::unique_ptr<Activation>> Activation::restore(Owner owner, ActivationRecord record) {
   auto self = std::make_unique<Activation>(std::move(owner));
-  self->life_ = job::restored_life(std::move(record.fate));
-  self->life_.is_suspended = self->owner_.slot.state.activity() == policy::Activity::suspended;
+  const bool is_deferred = record.course.starts_at > 0;
+  self->life_ = is_deferred ? job::restored_deferral() : job::restored_life(std::move(record.fate));
+  self->life_.is_suspended =
+      !is_deferred && self->owner_.slot.state.activity() == policy::Activity::suspended;
   self->supervisor_id_ = std::move(record.supervisor);
   self->site_ = std::move(record.site);
   self->manifest_ = std::move(record.manifest);
   self->course_ = record.course;
+  self->runtimes_ = std::move(record.runtimes);
   self->hook_keyword_ = std::move(record.hook_keyword);
+  self->life_.may_have_survivors =
+      !is_deferred &&
+      (self->course_.attempt > 1 || self->course_.survival(self->owner_.job) != guard::Survival());
   self->life_.owes_exit_hook = !self->hook_keyword_.empty();
   Result<std::unique_ptr<Supervision>> found =
       Supervision::reconnect(self->owner_.services, self->supervisor_id_, self->supervisor_events());
@@ -46,8 +52,13 @@ Result<std::unique_ptr<Activation>> Activation::restore(Owner owner, ActivationR
   }
   self->supervision_ = *std::move(found);
   self->make_credentials();
-  self->frozen_ = true;  // unknown: this makes the first set_frozen(false) count
+  if (is_deferred) {
+    self->keep_in_touch();
+  } else {
+    self->frozen_ = true;  // unknown: this makes the first set_frozen(false) count
+  }
   self->cpus_.own = self->allocation().cpus;
+  self->cpus_.numa_node = self->owner_.table.cpus_of(self->owner_.slot).numa_node;
   self->supervision_->command().set_cpus(self->cpus_);
   if (self->life_.is_suspended) self->supervision_->command().suspend();
   for (const job::Effect effect : job::effects_of_restoring(self->life_)) self->carry_out(effect);
@@ -55,8 +66,8 @@ Result<std::unique_ptr<Activation>> Activation::restore(Owner owner, ActivationR
 }
 
 std::optional<ActivationRecord> Activation::record() const {
-  if (!life_.is_worth_storing()) return std::nullopt;
-  return ActivationRecord{supervisor_id_, site_, manifest_, life_.fate, course_, hook_keyword_};
+  if (!life_.is_worth_storing() && !life_.waits_for_its_time()) return std::nullopt;
+  return ActivationRecord{supervisor_id_, site_, manifest_, life_.fate, course_, hook_keyword_, runtimes_};
 }
 
 // An effect may raise the next event at once. That one waits until all effects of this one are carried out.
@@ -67,6 +78,12 @@ void Activation::handle(job::Event event, std::string reason) {
     const job::Life before = life_;
     const std::vector<job::Effect> effects = job::advance(life_, events_.front().first);
     log_changes(before, events_.front().second);
+    const bool was_undecided = !life_.fate.failure && life_.fate.stop == job::Stop::none &&
+                               before.stage != job::Life::Stage::reporting;
+    // Without a reason, an earlier daemon has reported it.
+    if (was_undecided && life_.shadow == job::Life::Shadow::gone && before.shadow != life_.shadow &&
+        !events_.front().second.empty())
+      given_up_ = events_.front().second;
     for (const job::Effect effect : effects) carry_out(effect);
   }
 }
@@ -178,8 +195,11 @@ void Activation::on_status() {
   while (seen_.notes.size() < current.notes.size())
     log::warning("{}: {}", label(), seen_.notes.emplace_back(current.notes[seen_.notes.size()]));
   owner_.table.check_settled();
+  const bool has_memory = current.phase == guard::Phase::running || current.phase == guard::Phase::suspended;
+  owner_.table.set_portable(owner_.slot, has_memory ? current.portable_mib : slots::kUnmeasuredMib);
   const bool was_restored = life_.stage == job::Life::Stage::restored;
-  if (was_restored && before == guard::Phase::preparing) {
+  const bool resumes_deferral = life_.is_deferred && life_.shadow == job::Life::Shadow::awaited;
+  if ((was_restored || resumes_deferral) && before == guard::Phase::preparing) {
     resume_services();
     resume_shadow();
   }
@@ -224,6 +244,8 @@ void Activation::on_status() {
 void Activation::on_usage(const guard::JobStatus& current) {
   status_ = course_.whole(current);
   owner_.job.update(shadow_update(*status_));
+  owner_.job.update(owner_.table.use().of_job(owner_.slot));
+  owner_.health.brake().note_use(owner_.slot, status_->usage);
   const bool warns = current.oversubscribed && !std::exchange(seen_.oversubscribed, true);
   // An eviction may have waited for the first status of a restored job.
   const bool matters = warns || life_.stage == job::Life::Stage::restored;

@@ -65,6 +65,10 @@ class Activation {
   bool has_settled() const { return !life_.may_have_processes() || supervision_->caught_up(); }
   const std::string& supervisor_id() const { return supervisor_id_; }
   classad::Ad starter_ad() const;
+  // In activation_story.cpp, for `agent status`, `agent why` and the history.
+  void describe(classad::Ad& slot_ad) const;
+  void describe_transfers(classad::Ad& ad) const;
+  job::Ending ending() const;
 
   void reconnect(std::unique_ptr<pool::ShadowLink> link, const classad::Ad& shadow);
   // Evicts the job. The shadow gets `hold` in place of the eviction, if there is one.
@@ -118,7 +122,8 @@ class Activation {
   job::Hold enforce(const job::Verdict& verdict);
   // A sandbox that the supervisor has just measured is not looked at: its file system could hang the loop.
   job::Circumstances circumstances(bool sandbox_was_measured = false) const;
-  Result<job::JobPlan> make_plan();
+  Result<job::JobPlan> make_plan() { return make_plan(owner_.job); }
+  Result<job::JobPlan> make_plan(const classad::Ad& job);
   classad::Ad latest_update() const;
   std::string label() const;
   const slots::Allocation& allocation() const;
@@ -127,7 +132,7 @@ class Activation {
   // activation_course.cpp
   const config::Settings& job_settings() const;
   Result<std::optional<job::Hook>> hook_of(job::Hook::Kind kind) const;
-  std::unique_ptr<ErrandCall> run_hook(const job::Hook& hook, const classad::Ad& job, bool reads_output,
+  std::unique_ptr<ErrandCall> run_hook(const job::Hook& hook, const classad::Ad& job, job::Hook::Kind kind,
                                        std::function<void(Result<ProgramEnd>)> done);
   // Calls back, perhaps at once, unless the hook has failed the job.
   void prepare_by_hook(job::Hook::Kind kind, const std::function<void()>& then);
@@ -158,6 +163,9 @@ class Activation {
   void make_credentials();
   // Calls back, perhaps at once, unless that has failed the job.
   void fetch_credentials(const std::function<void()>& then);
+
+  // activation_story.cpp
+  void count_transfer(job::WorkerTask::Kind kind, std::int64_t bytes);
 
   // activation_services.cpp
   void make_streams();
@@ -198,6 +206,7 @@ class Activation {
   std::string manifest_;
   job::Course course_;
   std::string hook_keyword_;
+  classad::Ad runtimes_;                    // empty unless the job is in a container
   std::optional<guard::JobStatus> status_;  // of all its programs as one
   std::optional<guard::JobSpec> spec_;      // until the job runs, to explain a failure
   guard::CpuAssignment cpus_;
@@ -207,6 +216,10 @@ class Activation {
   classad::Ad output_result_;
   std::optional<loop::Clock::time_point> output_first_cut_;
   bool shadow_has_dropped_key_ = false;
+  std::optional<job::Party> blamed_;
+  std::optional<std::string> given_up_;  // as in job::EndFacts
+  std::int64_t input_bytes_ = 0;
+  std::int64_t output_bytes_ = 0;
 
   loop::Timer contact_timer_;
   loop::Timer move_timer_;

@@ -1,5 +1,6 @@
 // What a running job and its owner are offered: streams, Chirp, condor_tail and condor_ssh_to_job.
 #include "agent/daemon/claims/activation.h"
+#include "agent/job/running/key_options.h"
 #include "probes/base/log.h"
 
 namespace startd::daemon {
@@ -58,7 +59,9 @@ void Activation::connect_services(pool::ShadowLink* shadow) {
 }
 
 void Activation::park_services() {
-  if (!life_.was_started || is_over() || supervision_->is_gone() || (!streams_ && !chirp_)) return;
+  // A deferred job's streams are opened anew if the daemon does not live to start it.
+  if (!life_.was_started && (!life_.is_deferred || streams_)) return;
+  if (is_over() || supervision_->is_gone() || (!streams_ && !chirp_)) return;
   // A job must not be able to queue parcels for a supervisor that lags.
   if (supervision_->command().wants_write()) {
     park_timer_ =
@@ -121,7 +124,6 @@ void Activation::visit(const pool::VisitRequest& request, pool::VisitReply reply
   }
   const Result<job::JobPlan> plan = make_plan();
   if (!plan) return reply.refuse(plan.error());
-  if (plan->spec.container) return reply.refuse({"this node lets nobody log in to a job in a container"});
   job::SshSession session{.site = job_settings().added.get<job::VisitSettings>(),
                           .sandbox = site_.sandbox,
                           .working_folder = plan->spec.working_folder,
@@ -130,7 +132,7 @@ void Activation::visit(const pool::VisitRequest& request, pool::VisitReply reply
                           .slot = owner_.table.builder().full_name(owner_.slot.name),
                           .ends_job = owner_.job.boolean("InteractiveJob").value_or(false)};
   const Result<std::vector<std::string>> options =
-      split_new_arguments(request.details.string("SSHKeyGenArgs").value_or(""));
+      job::key_options(request.details.string("SSHKeyGenArgs").value_or(""));
   if (!options) return reply.refuse(options.error());
   session.site.keygen_arguments.insert(session.site.keygen_arguments.end(), options->begin(), options->end());
   log::info("{}: its owner logs in", label());

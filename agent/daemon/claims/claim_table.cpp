@@ -90,6 +90,7 @@ void ClaimTable::request_claim(pool::ClaimRequest request, pool::ClaimReply repl
 void ClaimTable::refuse(Applicant& applicant, const Error& why) {
   log::info("{}: refused a claim for {}: {}", applicant.slot,
             applicant.request.job.string("User").value_or("?"), why.message);
+  table_.status().tally.note_refusal(applicant.request.job, applicant.slot, why.message);
   applicant.reply.refuse();
   daemon_core_->retire_claim(applicant.request.claim);
 }
@@ -98,6 +99,10 @@ Result<> ClaimTable::consider(Applicant& applicant) {
   Slot* slot = table_.find(applicant.slot);
   if (slot == nullptr) return fail("the slot is gone");
   if (!table_.status().is_open()) return fail("the node takes no jobs now");
+  // A claimed slot's Requirements do not say so, and its job would be evicted for nothing.
+  const std::string user = applicant.request.job.string("User").value_or("");
+  if (std::ranges::count(table_.status().paused_users, user) > 0)
+    return fail("its owner is paused, since the node may be a black hole");
   if (slot->tenant) return challenge(*slot, applicant);
   if (!table_.manager().spec_of(slot->name)->partitionable) {
     TRY(rank_of(*slot, applicant.request.job));
@@ -169,6 +174,7 @@ Result<pool::ClaimedSlot> ClaimTable::grant_part(Slot& parent, const pool::Claim
   slots::JobRequest wanted = TRY(slots::request_of_job(request.job, parent_ad, *manager.spec_of(parent.name),
                                                        manager.layout(), settings));
   wanted.request.movable = node::may_be_moved(settings, request.job, services_.jobs_can_be_moved);
+  wanted.request.portable_mib = slots::kUnmeasuredMib;
   Slot& slot = *TRY(table_.carve(parent, wanted.request));
 
   const Result<double> rank = rank_of(slot, request.job);

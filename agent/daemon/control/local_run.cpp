@@ -94,6 +94,7 @@ void LocalRun::on_step(const Fields& step) {
   if (kind == control::kStarted && status && !started_) on_started(*status);
   if (kind == control::kSampled && status && started_ && !supervision_) {
     status_ = *status;
+    table_.set_portable(slot_, status->portable_mib);
     table_.touch(slot_, Change::unadvertised);
   }
   if (kind == control::kMoved && unanswered_moves_ > 0) --unanswered_moves_;
@@ -128,6 +129,7 @@ void LocalRun::on_started(const guard::JobStatus& status) {
   log::info("{}: local job of {} started on CPUs {}", slot_.name, request_.user, guard_.cpus.own.to_string());
   const bool is_safe = status.movable || !guard_.pin;
   table_.set_movable(slot_, is_safe && local::local_slot_request(services_.node.settings, request_).movable);
+  if (!supervision_) table_.set_portable(slot_, status.portable_mib);
   assign_cpus(table_.cpus_of(slot_));
   follow_state();
 }
@@ -147,6 +149,7 @@ void LocalRun::on_supervisor_status() {
   }
   if (std::exchange(adopting_, false)) send(control::message(control::kAdopted).add_flag("done", true));
   status_ = current;
+  table_.set_portable(slot_, current.portable_mib);
   table_.touch(slot_, Change::unadvertised);
   if (current.phase == guard::Phase::exited && (releasing_ || !caller_)) end();
 }
@@ -165,7 +168,11 @@ void LocalRun::end() {
   const Fields released = control::message(control::kReleased);
   send(supervision_ && status_ ? control::with_status(released, *status_) : released);
   const bool is_only_a_sample = !supervision_ && !releasing_;
-  if (status_ && !is_only_a_sample) services_.job_ended(history_entry(table_.ad(slot_), *status_, job_));
+  if (status_ && !is_only_a_sample) {
+    const job::Ending ending =
+        job::ending_of(*status_, last_signal_ != 0 ? &slot_.state.eviction() : nullptr);
+    services_.job_ended(history_entry(slot_, table_.ad(slot_), &*status_, job_, ending), ending);
+  }
   if (started_) log::info("{}: local job of {} ended", slot_.name, request_.user);
   process_watch_ = {};
   slot_.state.kill(now().uptime, {"the job has ended"});
@@ -184,6 +191,10 @@ void LocalRun::publish(classad::Ad& slot_ad) const {
   slot_ad.set("IsLocalJob", true);
   slot_ad.set("LocalJobPid", pid_);
   if (status_) slot_ad.update(usage_attributes(*status_));
+}
+
+void LocalRun::describe(classad::Ad& slot_ad) const {
+  if (status_) slot_ad.update(present_use(*status_));
 }
 
 void LocalRun::follow_state() {

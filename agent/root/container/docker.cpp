@@ -6,14 +6,12 @@
 
 #include <poll.h>
 #include <sched.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <climits>
-#include <set>
 
 #include "agent/guard/container_view.h"
 #include "agent/guard/docker_image_name.h"
@@ -22,6 +20,7 @@
 #include "agent/root/container/runtime.h"
 #include "probes/base/files.h"
 #include "probes/base/program.h"
+#include "probes/base/random_name.h"
 #include "probes/base/text.h"
 
 namespace startd::root {
@@ -73,21 +72,16 @@ Result<std::string> path_of(int fd) {
   return path.substr(0, size);
 }
 
-std::vector<std::string> nvidia_devices(const std::vector<std::string>& gpus) {
-  constexpr std::string_view kDriver = "/proc/driver/nvidia/gpus";
-  if (gpus.empty()) return {};
-  std::set<std::string> devices{"/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools"};
-  for (const std::string& gpu : gpus) {
-    if (const std::optional<std::int64_t> index = parse_integer(gpu))
-      devices.insert(fmt::format("/dev/nvidia{}", *index));
-    for (const std::string& card : list_folder(std::string(kDriver)).value_or({})) {
-      const std::string about = read_file(fmt::format("{}/{}/information", kDriver, card)).value_or("");
-      if (gpu.starts_with("GPU-") && about.find(gpu) != std::string::npos)
-        devices.insert(fmt::format("/dev/nvidia{}", guard::keyed_number(about, "Device Minor").value_or(-1)));
-    }
-  }
-  std::erase_if(devices, [](const std::string& device) { return access(device.c_str(), F_OK) != 0; });
-  return {devices.begin(), devices.end()};
+// The daemon names them, so they must be a GPU driver's and no way to any other.
+std::vector<std::string> gpu_nodes(std::vector<std::string> paths) {
+  std::erase_if(paths, [](const std::string& path) {
+    const bool is_gpu =
+        path.starts_with("/dev/nvidia") || path.starts_with("/dev/dri/") || path == "/dev/kfd";
+    struct stat info {};
+    return !is_gpu || path.find_first_of(".:") != std::string::npos || lstat(path.c_str(), &info) != 0 ||
+           !S_ISCHR(info.st_mode);
+  });
+  return paths;
 }
 
 class Docker final : public ContainerRuntime {
@@ -123,6 +117,12 @@ class Docker final : public ContainerRuntime {
     }
     admission.arguments = arguments_;
     for (const Fd& stream : streams) admission.streams.push_back(stream.get());
+    return {};
+  }
+
+  Result<> confine_guest(pid_t guest) override {
+    TRY(job_.cgroup->attach_guest(guest));
+    (void)guard::set_affinity(guest, {});
     return {};
   }
 
@@ -179,15 +179,13 @@ class Docker final : public ContainerRuntime {
 
   // With the job's own rights and mounts, which the engine knows nothing of.
   Result<> find_place() {
-    place_ = {container_name(job_.tag), {}, nvidia_devices(container_.docker.gpus)};
+    place_ = {container_name(job_.tag), {}, gpu_nodes(container_.docker.gpu_nodes)};
     if (job_.cgroup == nullptr) return no_cgroup();
     add_mount(Fd::copy_of(job_.sandbox.folder.get()), container_.view.sandbox.inside);
     for (const std::string& mount : TRY(present_scratch_mounts(job_)))
       add_mount(TRY(open_folder_below(job_.sandbox.folder.get(), mount)), mount);
     // Under a name that no volume or link of the image can cover, since the guard does not hold this process.
-    std::uint64_t secret = 0;
-    if (getrandom(&secret, sizeof secret, 0) < 0) return fail_errno("cannot draw a random name");
-    place_.first_process = fmt::format("/.startd-{:016x}", secret);
+    place_.first_process = "/.startd-" + random_name();
     const Fd door = TRY(open_folder_below(job_.sandbox.folder.get(), kDoorFolder));
     add_mount(TRY(open_at(door.get(), kInitName, O_PATH | O_NOFOLLOW)), place_.first_process);
     if (job_.hides_other_cpus) {

@@ -23,6 +23,7 @@ struct ContainerJob {
   std::int64_t promised_disk_bytes = 0;
   bool hides_other_cpus = false;
   int host_mounts = -1;  // the mount namespace that the supervisor has left
+  bool has_mounts = false;
 };
 
 using Streams = std::array<Fd, 3>;
@@ -38,6 +39,8 @@ class ContainerRuntime {
   // With the process that waits to become the job. Fills in the arguments and streams, and any `ports`.
   virtual Result<> confine(pid_t job, const Streams& streams, Door::Admission& admission,
                            std::vector<guard::ServicePort>& ports) = 0;
+  // The same for a later child of the container's first process.
+  virtual Result<> confine_guest(pid_t /*guest*/) { return {}; }
   // Once the job has started, or has failed to.
   virtual void tidy_up() {}
   // Once it has ended, with this wait status. Gives the one to report.

@@ -2,6 +2,7 @@
 
 #include "slots/classad/ad_text.h"
 #include "slots/config/load.h"
+#include "slots/policy/deadline.h"
 #include "tests/unit/support.h"
 
 namespace startd::policy {
@@ -287,6 +288,61 @@ TEST_CASE("a stored state goes on where it was") {
   CHECK(slot.after(5) == "Preempting/Killing");
   CHECK(slot.state.eviction().hold_subcode == 0);
   CHECK_FALSE(SlotState::from_fields(Fields().add_integer("state", 9).add_integer("activity", 0)));
+}
+
+TEST_CASE("a gentle drain evicts nothing, and saves no job from the policy") {
+  SimulatedSlot slot("PREEMPT = Hot =?= true\n");
+  slot.start_job("MaxJobRetirementTime = 0");
+  slot.drain = {.evicts = false};
+  CHECK(slot.after(3600) == "Claimed/Retiring");
+  slot.readings.set("Hot", true);
+  CHECK(slot.after(0).starts_with("Preempting"));
+}
+
+TEST_CASE("a job is warned of a deadline, unless it says that it will have ended") {
+  const auto [job, length, notice] = GENERATE(table<std::string, Seconds, Seconds>({
+      {"", 86400, 601},
+      {"", 300, 31},
+      {"JobMaxVacateTime = 120", 300, 121},
+      {"AllowedExecuteDuration = 290", 300, 1},
+      {"AllowedExecuteDuration = 310", 300, 31},
+      {"AllowedExecuteDuration = 290\nSuccessCheckpointExitCode = 85", 300, 31},
+  }));
+  SimulatedSlot slot("");
+  slot.start_job(job);
+  CHECK(notice_before_deadline(slot.state, slot.situation(), slot.clock.wall, slot.clock.wall + length,
+                               length) == notice);
+}
+
+TEST_CASE("allowed_execute_duration counts from the program's start") {
+  SimulatedSlot slot("");
+  const Seconds deadline = slot.clock.wall + 4000;
+  const auto notice = [&](std::optional<Seconds> started_at) {
+    return notice_before_deadline(slot.state, slot.situation(), started_at, deadline, 86400);
+  };
+  slot.start_job("AllowedExecuteDuration = 3000");
+  slot.after(1500);
+  CHECK(notice(std::nullopt) == 601);
+  CHECK(notice(slot.clock.wall - 100) == 601);
+  CHECK(notice(slot.clock.wall - 1000) == 1);
+  slot.job.set("AllowedExecuteDuration", 60);
+  CHECK(notice(std::nullopt) == 60);
+}
+
+TEST_CASE("a drain admits an allowed_execute_duration only with time for the input") {
+  const auto [job, left, fits] = GENERATE(table<std::string, Seconds, bool>({
+      {"AllowedExecuteDuration = 950", 1000, false},
+      {"AllowedExecuteDuration = 850", 1000, true},
+      {"AllowedExecuteDuration = 99500", 100'000, false},
+      {"AllowedExecuteDuration = 99300", 100'000, true},
+      {"AllowedExecuteDuration = 10\nDeferralTime = 1", 1000, false},
+      {"AllowedJobDuration = 950", 1000, true},
+      {"AllowedJobDuration = 1000", 1000, false},
+  }));
+  classad::Ad slot;
+  REQUIRE(slot.set_parsed("DrainDeadline", fmt::format("time() + {}", left)));
+  const classad::Ad ad = test::must(classad::parse_ad(job));
+  CHECK(classad::evaluate(ends_before_deadline(), &slot, &ad).is_true() == fits);
 }
 
 }  // namespace startd::policy
