@@ -22,8 +22,11 @@ void TicketUsers::remove(const Services& services, const std::string& user) {
 void TicketUsers::sweep_if_due(const Services& services) {
   const auto& knobs = services.node.settings.added.get<node::CredentialSettings>();
   if (knobs.ticket_folder.empty() || knobs.sweep_interval <= 0 || loop::Clock::now() < next_sweep_) return;
+  Fields request;
+  request.add("act", "sweep").add_flag("is_first", next_sweep_ == loop::Clock::time_point());
+  for (const std::string& user : users_) request.add("user", user);
   next_sweep_ = loop::Clock::now() + std::chrono::seconds(knobs.sweep_interval);
-  (void)ask_ticket_desk(services, Fields().add("act", "sweep"));
+  (void)ask_ticket_desk(services, request);
 }
 
 }  // namespace startd::daemon

@@ -282,6 +282,32 @@ def test_a_credential_is_its_jobs_alone_shows_nowhere_and_goes_with_it(pool, dep
     assert not files_with_secrets()
 
 
+@pytest.mark.parametrize("mode", [0o755, 0o1777])
+def test_a_later_job_of_the_owner_does_not_reach_a_credential(pool, mode):
+    node = start(pool)
+    node.execute.chmod(mode)
+    script = 'test -s "$X509_USER_PROXY" && echo has it >&2; until [ -e go ]; do sleep 0.1; done'
+    job = with_proxy(pool, script=script)
+    job.wait_for("Execute")
+    look = "cat /proc/*/cwd/x509up ../*/x509up ../*/*/x509up; echo looked"
+    assert pool.submit(script=look).succeeds() == "looked\n"
+    next(node.execute.rglob("x509up")).with_name("go").touch()
+    job.succeeds()
+    assert job.read("err") == "has it\n"
+    wait_until(lambda: not node.sandboxes(), "the sandboxes to go")
+
+
+def test_tickets_that_no_job_has_released_are_swept(pool):
+    tickets = pool.new_folder({"gone.cred": "x", "gone.cc": "x", "notes": "x"}, user="root")
+    start(
+        pool,
+        SEC_CREDENTIAL_DIRECTORY_KRB=tickets,
+        SEC_CREDENTIAL_SWEEP_DELAY=0,
+        SEC_CREDENTIAL_SWEEP_INTERVAL=1,
+    )
+    wait_until(lambda: names_in(tickets) == {"notes"}, "the sweep")
+
+
 def test_kerberos_tickets_come_through_the_sites_monitor(pool, node, realm):  # noqa: F811
     tickets = pool.new_folder(user="root")
     monitor = Path(os.environ["POOL_ROOT"]) / "usr/sbin/condor_credmon_krb"

@@ -98,6 +98,7 @@ void Activation::fetch_input() {
   Result<job::JobPlan> plan = make_plan();
   if (!plan) return handle({EventKind::failed, enforce(job::blame_for_plan(plan.error()))});
   add_container_needs(request, *plan, owner_.table);
+  request.has_credential = job::CredentialNames::of(owner_.job).any();
   request.scratch_mounts = std::move(plan->scratch_mounts);
   if (!request.shared_account) request.primary_group = std::move(plan->primary_group);
   Result<std::unique_ptr<Supervision>> started = Supervision::start(services, request, supervisor_events());

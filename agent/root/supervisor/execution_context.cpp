@@ -173,8 +173,10 @@ Result<> ExecutionContext::clear(bool keep_worker) {
   }
   if (std::exchange(may_have_docker_container_, false))
     remove_docker_container(setup_.policy.containers.engine, tag_, host_mounts_.get());
-  if (const std::optional<Sandbox> sandbox = std::exchange(sandbox_, std::nullopt))
+  if (const std::optional<Sandbox> sandbox = std::exchange(sandbox_, std::nullopt)) {
+    if (!sandbox->mount_point.empty()) TRY(unmount_all({sandbox->mount_point}));
     TRY(guard::remove_tree(sandbox->parent.get(), sandbox->name));
+  }
   return worker_.end_confinement();
 }
 

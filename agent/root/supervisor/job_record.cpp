@@ -90,6 +90,10 @@ void remove_job_record(int jobs_folder, const std::string& id) {
   unlinkat(jobs_folder, record_name(id).c_str(), 0);
 }
 
+bool has_job_record(int jobs_folder, const std::string& id) {
+  return faccessat(jobs_folder, record_name(id).c_str(), F_OK, 0) == 0 || errno != ENOENT;
+}
+
 std::vector<std::string> recorded_jobs(int jobs_folder) {
   std::vector<std::string> ids;
   for (const std::string& name : list_folder_at(jobs_folder, ".").value_or({})) {
@@ -101,6 +105,11 @@ std::vector<std::string> recorded_jobs(int jobs_folder) {
 std::string recorded_execute_folder(int jobs_folder, const std::string& id) {
   const Result<Fd> record = open_at(jobs_folder, record_name(id), O_RDONLY | O_NOFOLLOW);
   return record ? read_traces(*record).text("execute_folder") : "";
+}
+
+std::string recorded_credential_account(int jobs_folder, const std::string& id) {
+  const Result<Fd> record = open_at(jobs_folder, record_name(id), O_RDONLY | O_NOFOLLOW);
+  return record ? read_traces(*record).text("credential_account") : "";
 }
 
 void sweep_dead_jobs(int jobs_folder, const LaunchPolicy& policy, const guard::CgroupBase& base) {
@@ -116,9 +125,7 @@ void sweep_dead_jobs(int jobs_folder, const LaunchPolicy& policy, const guard::C
   for (const std::string& folder : policy.execute_folders) {
     for (const std::string& name : list_folder(folder).value_or({})) {
       if (!name.starts_with(prefix)) continue;
-      if (faccessat(jobs_folder, record_name(name.substr(prefix.size())).c_str(), F_OK, 0) == 0 ||
-          errno != ENOENT)
-        continue;
+      if (has_job_record(jobs_folder, name.substr(prefix.size()))) continue;
       (void)guard::clean_up_job(
           guard::cleanup_record(base, tag_prefix(policy.jobs_folder) + name.substr(prefix.size())));
       report_failure(remove_sandbox(folder, name));

@@ -16,9 +16,12 @@ namespace startd::root {
 Result<Fd> create_job_record(int jobs_folder, const std::string& id, Fields content);
 // Also removes the job's socket.
 void remove_job_record(int jobs_folder, const std::string& id);
+bool has_job_record(int jobs_folder, const std::string& id);
 std::vector<std::string> recorded_jobs(int jobs_folder);
 // Empty if the job has no record, or no sandbox.
 std::string recorded_execute_folder(int jobs_folder, const std::string& id);
+// Empty if the job has no record, or no credential.
+std::string recorded_credential_account(int jobs_folder, const std::string& id);
 
 // Cleans up after every dead supervisor, and removes our sandboxes that have no record. May take long.
 void sweep_dead_jobs(int jobs_folder, const LaunchPolicy& policy, const guard::CgroupBase& base);

@@ -82,6 +82,7 @@ struct Launcher::State {
   std::map<pid_t, std::string> supervisors;  // with their vacancy keys
   int policy_number = 0;
   ElderJobs elders;
+  std::multimap<std::string, std::string> credential_jobs;  // ids by account; some may have ended
   pid_t anchor = 0;
   pid_t sweeper = 0;
   bool sweep_again = false;
@@ -89,7 +90,8 @@ struct Launcher::State {
 
   void run_monitor();
   void find_cgroups();
-  std::string series_key(const LaunchRequest& request) const;
+  bool wants_pid_namespace(const LaunchRequest& request);
+  std::string series_key(const LaunchRequest& request, bool wants_namespace) const;
   Result<> assign(const Fields& fields, Fd& link);
   Result<> find_supervisor(Assignment& job);
 };
@@ -119,12 +121,24 @@ void Launcher::State::run_monitor() {
   monitor = pid.value_or(0);
 }
 
+// Without one, a job reaches the sandboxes of its account's other jobs through /proc/PID/cwd.
+bool Launcher::State::wants_pid_namespace(const LaunchRequest& request) {
+  bool meets_credential = false;
+  for (auto [job, end] = credential_jobs.equal_range(request.account); job != end && !meets_credential;) {
+    meets_credential = has_job_record(jobs_folder.get(), job->second);
+    if (!meets_credential) job = credential_jobs.erase(job);
+  }
+  // A Docker job has one of the engine's making, and could not be measured from inside another.
+  return !request.adoption && !request.uses_docker &&
+         (request.shared_account || policy.use_pid_namespaces || meets_credential);
+}
+
 // Equal for jobs that may use the same user, namespaces and policy.
-std::string Launcher::State::series_key(const LaunchRequest& request) const {
+std::string Launcher::State::series_key(const LaunchRequest& request, bool wants_namespace) const {
   if (request.series.empty() || request.adoption) return "";
   Fields parts;
   parts.add("series", request.series).add("account", request.account).add("group", request.primary_group);
-  parts.add_flag("docker", request.uses_docker);
+  parts.add_flag("docker", request.uses_docker).add_flag("pids", wants_namespace);
   std::string key =
       parts.add_flag("shared", request.shared_account).add_integer("policy", policy_number).encode();
   return key.size() <= kMaxVacancyKeyBytes ? key : "";
@@ -138,7 +152,13 @@ Result<> Launcher::State::assign(const Fields& fields, Fd& link) {
   Fields cleanup = guard::cleanup_record(cgroups, job.tag);
   if (!request.adoption) cleanup.add("execute_folder", request.execute_folder);
   cleanup.add_flag("docker", request.uses_docker);
+  if (request.has_credential) cleanup.add("credential_account", request.account);
   job.record = TRY(create_job_record(jobs_folder.get(), request.id, std::move(cleanup)));
+  if (request.has_credential) {
+    std::erase_if(credential_jobs,
+                  [&](const auto& other) { return !has_job_record(jobs_folder.get(), other.second); });
+    credential_jobs.emplace(request.account, request.id);
+  }
 
   job.link = std::move(link);
   Result<> found = find_supervisor(job);
@@ -152,13 +172,11 @@ Result<> Launcher::State::find_supervisor(Assignment& job) {
   job.listener = TRY(listen_unix(jobs_folder.get(), socket_name(request.id), 0666));
   if (const auto folders = elders.folders(); std::exchange(policy.elder_folders, folders) != folders)
     ++policy_number;
-  const std::string key = series_key(request);
+  const bool wants_namespace = wants_pid_namespace(request);
+  const std::string key = series_key(request, wants_namespace);
   if (std::optional<Channel> idle = idle_supervisors.take(key); idle && hand_over(*idle, job)) return {};
 
   SupervisorSetup setup{policy, cgroups, worker, cpuinfo};
-  // A Docker job has one of the engine's making, and could not be measured from inside another.
-  const bool wants_namespace =
-      !request.adoption && !request.uses_docker && (request.shared_account || policy.use_pid_namespaces);
   setup.has_pid_namespace = wants_namespace && has_pid_namespaces;
   if (wants_namespace && !has_pid_namespaces) {
     setup.note = "the job can see and signal other jobs of its account: PID namespaces are not available";
@@ -186,6 +204,10 @@ Result<Launcher> Launcher::create(LaunchPolicy policy, Worker worker) {
   state->jobs_folder = TRY(open_jobs_folder(policy));
   state->policy = std::move(policy);
   state->elders = ElderJobs(state->jobs_folder.get(), state->policy.execute_folders);
+  for (const std::string& id : recorded_jobs(state->jobs_folder.get())) {
+    if (std::string account = recorded_credential_account(state->jobs_folder.get(), id); !account.empty())
+      state->credential_jobs.emplace(std::move(account), id);
+  }
   state->worker = std::move(worker);
   state->find_cgroups();
   if (privileges().switches_users) {

@@ -19,6 +19,7 @@ constexpr auto kRequestFields = [](auto& request, auto& field) {
   field.nested("container_view", request.container_view, guard::kViewFields);
   field("uses_docker", request.uses_docker);
   field("promised_disk", request.promised_disk_bytes);
+  field("has_credential", request.has_credential);
   field.group("adopt_pid", request.adoption, [](auto& adoption, auto& part) {
     part("adopt_pid", adoption.pid);
     part("adopt_parent", adoption.parent);

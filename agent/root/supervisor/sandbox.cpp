@@ -68,9 +68,21 @@ Result<> move_behind_root_folder(Sandbox& sandbox) {
   return {};
 }
 
+// For an EXECUTE folder that other jobs see. Its second mount keeps `parent` clear of the sandbox's.
+Result<> hide_own_sandbox(Sandbox& sandbox, const std::string& own, Isolation& isolation) {
+  const std::string execute = real_path(sandbox.execute_folder);
+  if (mount(execute.c_str(), execute.c_str(), nullptr, MS_BIND | MS_REC, nullptr) != 0)
+    return fail_errno("cannot mount {} on itself", execute);
+  isolation.mount_points.push_back(execute);
+  TRY(move_behind_root_folder(sandbox));
+  TRY(bind_folder(sandbox.folder, own));
+  sandbox.mount_point = own;
+  return {};
+}
+
 // `own` is the sandbox's real path.
 Result<> hide_other_sandboxes(Sandbox& sandbox, const std::string& own, const LaunchPolicy& policy,
-                              bool shared_account, Isolation& isolation) {
+                              const LaunchRequest& request, Isolation& isolation) {
   bool covered = false;
   std::set<std::string> folders(policy.execute_folders.begin(), policy.execute_folders.end());
   folders.insert(policy.elder_folders.begin(), policy.elder_folders.end());
@@ -78,13 +90,13 @@ Result<> hide_other_sandboxes(Sandbox& sandbox, const std::string& own, const La
     struct stat info {};
     if (stat(folder.c_str(), &info) != 0) continue;
     // A folder such as /tmp has other uses, and file modes keep different accounts apart.
-    if ((info.st_mode & S_ISVTX) != 0 && !shared_account) continue;
+    if ((info.st_mode & S_ISVTX) != 0 && !request.shared_account) continue;
     const std::string target = real_path(folder);
     covered = covered || is_within(own, target);
     TRY(mount_tmpfs(folder, "mode=755,size=64k"));
     isolation.mount_points.push_back(target);
   }
-  if (!covered) return {};
+  if (!covered) return request.has_credential ? hide_own_sandbox(sandbox, own, isolation) : Result<>();
   const auto is_elsewhere = [&](const std::string& folder) { return folder != sandbox.execute_folder; };
   if (std::ranges::any_of(policy.elder_folders, is_elsewhere)) TRY(move_behind_root_folder(sandbox));
   TRY(make_folder(own, 0755));
@@ -134,7 +146,7 @@ Result<Isolation> isolate_sandbox(Sandbox& sandbox, const Account& account, cons
                                   const LaunchRequest& request) {
   const std::string own = real_path(sandbox.path());
   Isolation isolation;
-  TRY(hide_other_sandboxes(sandbox, own, policy, request.shared_account, isolation));
+  TRY(hide_other_sandboxes(sandbox, own, policy, request, isolation));
   bool covered_shm = false;
   for (const std::string& path : request.scratch_mounts) {
     const std::string target = real_path(path);

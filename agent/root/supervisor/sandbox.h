@@ -19,6 +19,8 @@ struct Sandbox {
   std::string name;
   Fd parent;  // the real EXECUTE folder, even once it is hidden
   Fd folder;
+  std::string
+      mount_point;  // if `folder` is mounted on the real sandbox, which cannot be removed until that ends
 
   std::string path() const { return execute_folder + "/" + name; }
 };
@@ -33,7 +35,8 @@ struct Isolation {
 };
 
 // Needs a mount namespace. Hides other sandboxes and gives the job temporary folders of its own.
-// While jobs run that do not hide this EXECUTE folder, the sandbox's `folder` becomes one inside it.
+// While jobs run that do not hide this EXECUTE folder, or if none hides it and the job has a credential, the
+// sandbox's `folder` becomes one inside it.
 Result<Isolation> isolate_sandbox(Sandbox& sandbox, const Account& account, const LaunchPolicy& policy,
                                   const LaunchRequest& request);
 Result<> unmount_all(std::vector<std::string> mount_points);

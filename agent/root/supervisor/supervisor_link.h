@@ -40,6 +40,7 @@ struct LaunchRequest {
   std::optional<guard::ContainerView> container_view;
   bool uses_docker = false;
   std::int64_t promised_disk_bytes = 0;  // that the jobs in this EXECUTE folder have yet to fill
+  bool has_credential = false;           // it is to be hidden from other jobs of the account
 };
 
 enum class HelperKind {

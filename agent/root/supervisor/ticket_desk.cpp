@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <ctime>
 
@@ -25,7 +26,7 @@ class TicketFolder {
 
   Result<Fields> answer(const Fields& request) const {
     const std::string act = request.text("act");
-    if (act == "sweep") return sweep();
+    if (act == "sweep") return sweep(request.list("user"), request.flag("is_first"));
     const std::string user = request.text("user");
     if (user.empty() || user.starts_with('.') || user.find('/') != std::string::npos ||
         printable(user) != user)
@@ -88,10 +89,16 @@ class TicketFolder {
     }
   }
 
-  Result<Fields> sweep() const {
+  // Jobs that ended with a reboot, or could not be restored, have released nothing.
+  Result<Fields> sweep(const std::vector<std::string>& users_with_jobs, bool is_first) const {
     for (const std::string& name : TRY(list_folder_at(folder_.get(), "."))) {
+      const std::string user = name.substr(0, name.rfind('.'));
+      if (std::ranges::count(users_with_jobs, user) > 0) continue;
+      if (is_first && (name.ends_with(".cred") || name.ends_with(".cc")) && age_of(name) &&
+          !age_of(user + ".mark"))
+        TRY(replace_file_at(folder_.get(), user + ".mark", "", 0600));
       if (!name.ends_with(".mark") || age_of(name).value_or(-1) < policy_.sweep_delay) continue;
-      for (const char* suffix : {".cred", ".cc", ".mark"}) remove(name.substr(0, name.rfind('.')) + suffix);
+      for (const char* suffix : {".cred", ".cc", ".mark"}) remove(user + suffix);
     }
     return Fields();
   }

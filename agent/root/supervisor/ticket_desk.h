@@ -23,9 +23,10 @@ struct TicketPolicy {
 };
 
 // For Launcher::handle(). A process of root's then takes one request on `socket`, by its `act`:
-//   get      gives `tickets` for `user`. Without them, or if they are old and the job `is_new`, it gives
-//   nothing. store    takes the `credential` of `user`, and gives the `tickets`. release  marks those of
-//   `user`. sweep    removes those that were marked long ago.
+//   get      gives `tickets` for `user`; nothing if there are none, or they are old and the job `is_new`.
+//   store    takes the `credential` of `user`, and gives the `tickets`.
+//   release  marks those of `user`.
+//   sweep    removes those that were marked long ago, and if it `is_first` marks all. It spares each `user`.
 // A failure is answered with `error`.
 ChannelMessage ticket_request(Fd socket);
 [[noreturn]] void serve_tickets(Fd socket, const TicketPolicy& policy);

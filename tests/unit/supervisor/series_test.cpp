@@ -3,6 +3,8 @@
 #include <sched.h>
 #include <sys/mount.h>
 
+#include <filesystem>
+
 #include "agent/root/supervisor/standby.h"
 #include "tests/unit/supervisor/keeper_fixture.h"
 
@@ -105,6 +107,34 @@ TEST_CASE("another series, user or policy gets another supervisor") {
   SECTION("policy") { keeper.launcher->set_policy(keeper.policy); }
   if (!runs_if(getpwnam(next.account.c_str()) != nullptr, "the account games")) return;
   CHECK(take_turn(keeper, next).supervisor != first);
+}
+
+TEST_CASE("a job does not reach the credential of its account's other job", "[kernel]") {
+  if (!runs_if(geteuid() == 0, "root")) return;
+  Keeper keeper;
+  chmod(keeper.execute.c_str(), GENERATE(0755, 01777));
+  const std::string own_pids = std::filesystem::read_symlink("/proc/self/ns/pid").string() + "\n";
+  const std::string look =
+      "readlink /proc/self/ns/pid; cat /proc/*/cwd/secret ../*/secret ../*/*/secret 2>&-";
+  CHECK(take_turn(keeper, in_series(keeper, "before"), look).output == own_pids);
+
+  LaunchRequest request = keeper.request("holder");
+  request.has_credential = true;
+  SupervisorLink holder = keeper.open(request);
+  holder.start_job(shell_job("echo hidden >secret; cat $PWD/secret; exec sleep 600"));
+  const std::string inside = fmt::format("/proc/{}/cwd", keeper.until(holder, guard::Phase::running).pid);
+  keeper.until([&] { return read_file(inside + "/out").value_or("") == "hidden\n"; });
+  holder.sample();
+  keeper.until([&] { return holder.status().usage.disk_files >= 2; }, &holder);
+  for (const char* id : {"beside", "restarted"}) {
+    const std::string seen = take_turn(keeper, in_series(keeper, id), look).output;
+    CHECK(seen != own_pids);
+    CHECK(seen.find("hidden") == std::string::npos);
+    keeper.restart();
+  }
+  keeper.finish(holder);
+  CHECK(must(list_folder(keeper.execute)).empty());
+  CHECK(take_turn(keeper, in_series(keeper, "after"), look).output == own_pids);
 }
 
 TEST_CASE("an idle supervisor goes by itself, and the series goes on without it") {
