@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <ctime>
 
 #include "agent/guard/tree_walk.h"
 #include "probes/base/fields.h"
@@ -20,7 +21,12 @@ namespace {
 constexpr const char* kStoreEntries = "entries-1";
 constexpr const char* kStoreSize = "bytes";
 constexpr const char* kStoreTurns = "turns";
+constexpr const char* kStorePromise = "promised";
 constexpr std::size_t kMostStoreEntries = 1000;
+// No entry has its name from this key, so one that is being filled is counted but never found.
+constexpr const char* kDraftKey = "draft";
+// By then the kernel has written a file out by itself.
+constexpr std::time_t kWrittenAfterSeconds = 60;
 
 // Keys with the same number take each other's place, but are never mistaken for each other.
 std::int64_t number_of_key(const std::string& key) {
@@ -41,13 +47,25 @@ Result<Fd> open_own_folder(int parent, const std::string& name, mode_t mode, boo
   return folder;
 }
 
-// Whoever made the original may still have it open for writing.
-Result<Fd> unnamed_copy(int folder, int original, std::int64_t bytes) {
-  Fd copy = TRY(open_at(folder, ".", O_TMPFILE | O_WRONLY, 0444));
-  TRY(copy_content(original, copy.get(), bytes));
-  // Or a crash of the machine could leave half a file under a good name.
-  if (fchmod(copy.get(), 0444) != 0 || fdatasync(copy.get()) != 0) return fail_errno("cannot copy the file");
-  return copy;
+const std::string& present_boot() {
+  static const std::string kBoot = read_file("/proc/sys/kernel/random/boot_id").value_or("");
+  return kBoot;
+}
+
+// No job is to wait for the disk. So a file that a crash could leave half written counts only in this boot.
+Result<> write_about(int folder, const std::string& key, const std::string& version, bool is_on_disk = true) {
+  Fields about;
+  about.add("key", key).add("version", version);
+  if (!is_on_disk) about.add("boot", present_boot());
+  return replace_file_at(folder, "about", about.encode(), 0600);
+}
+
+Result<Fd> reserve_data(int folder, std::int64_t bytes) {
+  Fd data = TRY(open_at(folder, "data", O_WRONLY | O_CREAT | O_EXCL, 0444));
+  if (fchmod(data.get(), 0444) != 0 || ftruncate(data.get(), bytes) != 0 ||
+      (bytes > 0 && fallocate(data.get(), 0, 0, bytes) != 0 && errno != EOPNOTSUPP))
+    return fail_errno("cannot make room for the file");
+  return data;
 }
 
 }  // namespace
@@ -70,6 +88,7 @@ struct FileStore::Entry {
   std::string version;
   std::int64_t bytes = 0;
   std::pair<std::int64_t, std::int64_t> used;
+  bool is_on_disk = true;
 };
 
 Result<FileStore> FileStore::open(int parent, const std::string& name, bool create) {
@@ -122,9 +141,22 @@ std::optional<FileStore::Entry> FileStore::read_entry(const std::string& name) c
   const Fields about = Fields::decode(file ? read_all(file->get()).value_or("") : "").value_or({});
   struct stat info {};
   if (!about.has("key") || fstat(file->get(), &info) != 0) return std::nullopt;
+  if (about.has("boot") && about.text("boot") != present_boot()) return std::nullopt;
   Entry entry{name, about.text("key"), about.text("version"), 0, {info.st_mtim.tv_sec, info.st_mtim.tv_nsec}};
   if (fstatat(entries_.get(), (name + "/data").c_str(), &info, 0) == 0) entry.bytes = info.st_size;
+  entry.is_on_disk = !about.has("boot");
   return entry;
+}
+
+void FileStore::note_use(const Entry& entry) const {
+  utimensat(entries_.get(), (entry.name + "/about").c_str(), nullptr, 0);
+  if (entry.is_on_disk) return;
+  const Fd folder = open_at(entries_.get(), entry.name, O_RDONLY).value_or({});
+  const Fd data = open_at(folder.get(), "data", O_RDONLY).value_or({});
+  struct stat info {};
+  if (fstat(data.get(), &info) == 0 && std::time(nullptr) - info.st_mtime >= kWrittenAfterSeconds &&
+      fdatasync(data.get()) == 0)
+    (void)write_about(folder.get(), entry.key, entry.version);
 }
 
 // Also removes what a process that was killed has left half made.
@@ -146,9 +178,9 @@ std::int64_t FileStore::free_bytes() const {
   return fstatvfs(top_.get(), &disk) == 0 ? static_cast<std::int64_t>(disk.f_bavail * disk.f_frsize) : 0;
 }
 
-void FileStore::make_room(const Limits& limits, std::int64_t for_bytes) const {
-  std::vector<Entry> entries = oldest_first();
-  std::size_t count = entries.size();
+void FileStore::make_room(std::vector<Entry> entries, const Limits& limits, std::int64_t for_bytes,
+                          std::size_t for_entries) const {
+  std::size_t count = entries.size() + for_entries;
   std::erase_if(entries, [&](const Entry& entry) {
     const bool goes =
         count > kMostStoreEntries && entry.bytes < kSmallBytes && remove_tree(entries_.get(), entry.name);
@@ -165,7 +197,7 @@ void FileStore::make_room(const Limits& limits, std::int64_t for_bytes) const {
     held -= entry.bytes;
     --count;
   }
-  (void)replace_file_at(top_.get(), kStoreSize, std::to_string(held), 0644);
+  (void)replace_file_at(top_.get(), kStoreSize, std::to_string(held + for_bytes), 0644);
 }
 
 std::optional<std::string> FileStore::find(const std::string& key) const {
@@ -178,7 +210,7 @@ std::optional<FileStore::Held> FileStore::read(const std::string& key) const {
   const Result<Fd> locked = lock();
   const std::optional<Entry> entry = read_entry(entry_name(key));
   if (!locked || !entry || entry->key != key) return std::nullopt;
-  utimensat(entries_.get(), (entry->name + "/about").c_str(), nullptr, 0);
+  note_use(*entry);
   return Held{entry->version, open_at(entries_.get(), entry->name + "/data", O_RDONLY).value_or({})};
 }
 
@@ -189,49 +221,57 @@ Result<> FileStore::link(const std::string& key, const std::string& version, int
   if (!entry || entry->key != key || entry->version != version) return fail("it is not in the cache");
   if (linkat(entries_.get(), (entry->name + "/data").c_str(), folder, name.c_str(), 0) != 0)
     return fail_errno("cannot take it from the cache");
-  utimensat(entries_.get(), (entry->name + "/about").c_str(), nullptr, 0);
+  note_use(*entry);
   return {};
 }
 
 Result<> FileStore::put(const std::string& key, const std::string& version, int file,
                         const Limits& limits) const {
   const std::string name = entry_name(key);
-  struct stat info {};
-  bool fits =
-      file >= 0 && fstat(file, &info) == 0 && S_ISREG(info.st_mode) && info.st_size <= limits.most_bytes;
-  if (fits) {
-    const Fd locked = TRY(lock());
-    TRY(remove_tree(entries_.get(), name));
-    std::int64_t room = free_bytes() - limits.keep_free_bytes;
-    for (const Entry& entry : oldest_first()) room += entry.bytes;
-    fits = info.st_size <= room;
-    if (fits) make_room(limits, info.st_size);
-  }
-  const Fd copy = fits ? TRY(unnamed_copy(entries_.get(), file, info.st_size)) : Fd();
-
-  const Fd locked = TRY(lock());
+  Fd locked = TRY(lock());
+  const std::int64_t promised =
+      parse_integer(startd::trim(read_file_at(top_.get(), kStorePromise).value_or(""))).value_or(0);
+  const Limits present{limits.most_bytes, std::max(limits.keep_free_bytes, promised)};
   TRY(remove_tree(entries_.get(), name));
+  std::vector<Entry> entries = oldest_first();
+  std::int64_t room = free_bytes() - present.keep_free_bytes;
+  for (const Entry& entry : entries) room += entry.bytes;
+  struct stat info {};
+  const bool fits = file >= 0 && fstat(file, &info) == 0 && S_ISREG(info.st_mode) &&
+                    info.st_size <= std::min(limits.most_bytes, room);
+  make_room(std::move(entries), present, fits ? info.st_size : 0, 1);
   const Fd folder = TRY(open_own_folder(entries_.get(), name, 0700, true));
-  if (copy && linkat(AT_FDCWD, fmt::format("/proc/self/fd/{}", copy.get()).c_str(), folder.get(), "data",
-                     AT_SYMLINK_FOLLOW) != 0)
-    return fail_errno("cannot add to the cache");
-  TRY(replace_file_at(folder.get(), "about", Fields().add("key", key).add("version", version).encode(),
-                      0600));
-  make_room(limits, 0);
-  return {};
+  if (!fits) return write_about(folder.get(), key, version);
+
+  TRY(write_about(folder.get(), kDraftKey, ""));
+  const Result<Fd> data = reserve_data(folder.get(), info.st_size);
+  locked.reset();
+  // Whoever made the original may still have it open for writing.
+  const Result<> copied = data ? copy_content(file, data->get(), info.st_size) : data.error();
+  locked = TRY(lock());
+  if (!copied) {
+    unlinkat(folder.get(), "data", 0);
+    make_room(oldest_first(), present);
+  }
+  // This fails if the draft has had to make room.
+  TRY(write_about(folder.get(), key, version, !copied));
+  return copied;
 }
 
 void FileStore::remove(const std::string& key) const {
   const Result<Fd> locked = lock();
   (void)remove_tree(entries_.get(), entry_name(key));
-  make_room({INT64_MAX, 0}, 0);
+  make_room(oldest_first(), {INT64_MAX, 0});
 }
 
 void FileStore::trim(const Limits& limits) const {
+  // In place and of one length, so that it needs no lock.
+  if (const Result<Fd> promise = open_at(top_.get(), kStorePromise, O_WRONLY | O_CREAT | O_NOFOLLOW, 0600))
+    (void)write_all(promise->get(), fmt::format("{:20}", limits.keep_free_bytes));
   const std::int64_t held = parse_integer(read_file_at(top_.get(), kStoreSize).value_or("")).value_or(1);
   if (held == 0 || (held <= limits.most_bytes && free_bytes() >= limits.keep_free_bytes)) return;
   const Result<Fd> locked = lock();
-  make_room(limits, 0);
+  make_room(oldest_first(), limits);
 }
 
 std::vector<std::string> FileStore::keys() const {

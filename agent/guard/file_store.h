@@ -17,6 +17,8 @@ namespace startd::guard {
 
 // In EXECUTE.
 inline constexpr const char* kFileCacheFolder = ".startd-cache";
+// Of an input without a file, for which jobs still take turns. With any other version they do not.
+inline constexpr const char* kSecondTryVersion = "second try";
 
 // From `offset` in `from` to where `to` stands. The two share their blocks, until either is written to, where
 // the file system can.
@@ -54,6 +56,7 @@ class FileStore {
   // Replaces any other version. Without a `file`, or if it cannot fit, only the key and version are kept.
   Result<> put(const std::string& key, const std::string& version, int file, const Limits& limits) const;
   void remove(const std::string& key) const;
+  // A put() with older limits will also keep that much free.
   void trim(const Limits& limits) const;
   // The least recently used comes first.
   std::vector<std::string> keys() const;
@@ -66,7 +69,9 @@ class FileStore {
   std::optional<Entry> read_entry(const std::string& name) const;
   std::vector<Entry> oldest_first() const;
   std::int64_t free_bytes() const;
-  void make_room(const Limits& limits, std::int64_t for_bytes) const;
+  void make_room(std::vector<Entry> entries, const Limits& limits, std::int64_t for_bytes = 0,
+                 std::size_t for_entries = 0) const;
+  void note_use(const Entry& entry) const;
 
   Fd top_;
   Fd entries_;

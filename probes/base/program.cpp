@@ -82,7 +82,8 @@ void watch(const Program& program, pid_t pid, Fd& pipe, ProgramEnd& end) {
     std::array<pollfd, 3> events{
         {{pipe.get(), POLLIN}, {program.cancel_fd, POLLIN}, {process.get(), POLLIN}}};
     poll(events.data(), events.size(), static_cast<int>(std::min(left, longest_wait).count()));
-    if (events[0].revents != 0) collect(pipe, program.output_limit, end);
+    if (events[0].revents != 0 && collect(pipe, program.output_limit, end) && program.on_output)
+      program.on_output(end.output);
     if (events[1].revents != 0 || (end.passed_output_limit && program.stop_past_output_limit)) return;
   }
 }

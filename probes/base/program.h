@@ -5,7 +5,9 @@
 
 #include <chrono>
 #include <cstddef>
+#include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "probes/base/arguments.h"
@@ -26,6 +28,7 @@ struct Program {
   std::size_t output_limit = std::size_t{64} << 10;
   bool stop_past_output_limit = false;  // otherwise the rest is dropped
   int cancel_fd = -1;  // ends the program once it is readable or closed; SIGIO waits for that
+  std::function<void(std::string_view)> on_output;  // gets all so far, whenever that grows during the run
 };
 
 struct ProgramEnd {

@@ -88,6 +88,8 @@ void judge_as_curl_output(std::string_view input) {
     const job::CurlAnswer answer = job::CurlAnswer::parse(output.size() % 2 == 0 ? 0 : 18, output);
     const bool is_done = attempts.after_download(answer, size).kind == job::CurlAttempts::Verdict::Kind::done;
     require(!is_done || !answer.is_http || answer.status / 100 == 2, "only a success gives a file");
+    (void)job::prospect_of(output, "http://h/f?a", std::nullopt);
+    (void)job::lists_cached_scheme(output);
     if (const auto version = job::CachedVersion::of(answer, answer.file_bytes.value_or(0))) {
       require(job::CachedVersion::decode(version->encode()).has_value(), "what is kept can be read");
       require(version->etag.find_first_of("\r\n\\") == std::string::npos,

@@ -11,13 +11,14 @@ PIECE = 1 << 20
 
 @dataclass
 class Item:
-    """By default it has a strong ETag. A header that is None is left out."""
+    """By default it has a strong ETag. A header that is None is left out, and a function is called."""
 
     body: bytes = b""
     headers: dict = field(default_factory=dict)
     status: int = 200
     token: str | None = None  # that a request must bear
     heeds_conditions: bool = True
+    refuses_conditions: int | None = None  # with this status
     gate: threading.Event | None = None  # the body waits for it
 
     def __post_init__(self):
@@ -75,6 +76,8 @@ class Handler(BaseHTTPRequestHandler):
         item = self.server.items.get(path, Item(status=404))
         if item.token and self.headers["Authorization"] != f"Bearer {item.token}":
             item = Item(status=403)
+        if item.refuses_conditions and self.headers["If-None-Match"]:
+            item = Item(status=item.refuses_conditions)
         status = usual_status if item.status == 200 else item.status
         condition = self.headers["If-None-Match"]
         if status == 200 and item.heeds_conditions and condition and condition == item.headers.get("ETag"):
@@ -82,7 +85,7 @@ class Handler(BaseHTTPRequestHandler):
         self.server.requests.append(Request(path, dict(self.headers), status))
         self.send_response(status)
         for name, value in item.headers.items():
-            self.send_header(name, value)
+            self.send_header(name, value() if callable(value) else value)
         self.end_headers()
         return item, status
 

@@ -6,6 +6,8 @@ import os
 import signal
 import subprocess
 import threading
+import uuid
+from email.utils import formatdate
 
 import pytest
 
@@ -98,11 +100,55 @@ def test_what_cannot_be_validated_is_fetched_each_time(module_pool, node, depot)
         urls = ",".join(f"{depot.url}/{name}" for name in names)
         assert fetch(module_pool, node, urls, f"cat {' '.join(names)}").succeeds() == text * len(names)
 
-    depot.items["/weak"].gate = threading.Event()
-    jobs = [fetch(module_pool, node, f"{depot.url}/weak", "cat weak") for _ in range(2)]
-    wait_until(lambda: len(depot.statuses("/weak")) == 4, "both to download at once")
-    depot.items["/weak"].gate.set()
-    assert [job.succeeds() for job in jobs] == ["new"] * 2
+
+def fetch_together(pool, node, depot, name, item, at_once):
+    """Three jobs, of which `at_once` must begin their downloads before any ends."""
+    item.gate = threading.Event()
+    depot.requests.clear()
+    jobs = [fetch(pool, node, f"{depot.url}/{name}", f"cat {name}") for _ in range(3)]
+    wait_until(lambda: len(clerks()) == 3 and depot.statuses("/f").count(200) >= at_once, "the downloads")
+    item.gate.set()
+    assert [job.succeeds() for job in jobs] == ["data"] * 3
+    return depot.statuses("/f")
+
+
+def test_no_job_waits_for_a_download_without_an_etag(module_pool, node, depot):
+    depot.items["/f"] = item = Item(b"data", {"ETag": None})
+    for _ in range(2):
+        assert fetch_together(module_pool, node, depot, "f", item, at_once=3) == [200] * 3
+
+
+def test_a_redirect_to_a_url_for_one_request_ends_the_caching(module_pool, node, depot):
+    depot.items |= {"/f": (item := Item(b"data")), "/r": moved_to(lambda: f"/f?ticket={uuid.uuid4()}")}
+    assert fetch_together(module_pool, node, depot, "r", item, at_once=3) == [200] * 3
+    assert fetch(module_pool, node, f"{depot.url}/r", "cat r").succeeds() == "data"
+    assert fetch_together(module_pool, node, depot, "r", item, at_once=3) == [200] * 3
+
+
+def test_a_file_that_was_too_new_is_kept_by_the_next_job(module_pool, node, depot):
+    def modified():
+        return formatdate(2**32 if len(depot.requests) == 1 else 0, usegmt=True)
+
+    depot.items["/f"] = item = Item(b"data", {"Last-Modified": modified})
+    assert fetch_together(module_pool, node, depot, "f", item, at_once=1) == [200, 200, 304]
+
+
+def test_after_two_failures_jobs_no_longer_take_turns(module_pool, node, depot):
+    for _ in range(2):
+        assert fetch(module_pool, node, f"{depot.url}/f").wait()["HoldReasonCode"] == 13
+    depot.items["/f"] = item = Item(b"data")
+    assert fetch_together(module_pool, node, depot, "f", item, at_once=3) == [200] * 3
+    assert fetch(module_pool, node, f"{depot.url}/f").succeeds() == "data"
+    assert depot.statuses("/f")[-1] == 304
+
+
+def test_a_server_that_refuses_conditions_is_asked_without(module_pool, node, depot):
+    statuses = (400, 412, 501)
+    depot.items |= {f"/{status}": Item(b"x", refuses_conditions=status) for status in statuses}
+    urls = ",".join(depot.url + path for path in depot.items)
+    for _ in range(3):
+        assert fetch(module_pool, node, urls, "cat 400 412 501").succeeds() == "xxx"
+    assert all(depot.statuses(f"/{status}") == [200, status, 200, 200] for status in statuses)
 
 
 @grid.needs_services
@@ -115,7 +161,7 @@ def test_the_server_is_asked_each_time_with_the_jobs_own_token(module_pool, node
     assert fetch(module_pool, node, url, **tokens).succeeds() == "secret"
     item.token = "revoked"
     assert fetch(module_pool, node, url, **tokens).wait()["HoldReasonCode"] == 13
-    assert depot.statuses("/f") == [200, 304, 403]
+    assert depot.statuses("/f") == [200, 304, 403, 403]
 
 
 @grid.needs_services

@@ -1,6 +1,7 @@
 #include "agent/job/transfer/cache_rules.h"
 
 #include <algorithm>
+#include <array>
 #include <ctime>
 
 #include "agent/pool/wire/crypto.h"
@@ -42,13 +43,17 @@ std::optional<std::time_t> http_time(const std::string& text) {
   return timegm(&parts);
 }
 
-// Such as nginx make it of the file's time, so it stays the same for another write in that second.
+// S3 makes it of the content, or anew for each upload: 32 digits, and perhaps the number of parts.
+bool has_etag_of_content(const CurlAnswer& answer) {
+  const std::string etag = to_lower(answer.header("etag"));
+  return !answer.header("x-amz-request-id").empty() && etag.find_first_not_of("0123456789abcdef", 1) == 33;
+}
+
+// Many servers make it of the file's time, some by a hash, so it stays the same for another write in that
+// second.
 bool may_hide_a_change(const CurlAnswer& answer) {
   const std::optional<std::time_t> modified = http_time(answer.header("last-modified"));
-  if (!modified || http_time(answer.header("date")) > modified) return false;
-  const std::string etag = to_lower(answer.header("etag"));
-  return etag.find(fmt::format("{:x}", *modified)) != std::string::npos ||
-         etag.find(std::to_string(*modified)) != std::string::npos;
+  return modified && http_time(answer.header("date")) <= modified && !has_etag_of_content(answer);
 }
 
 bool may_be_stored(const CurlAnswer& answer) {
@@ -60,28 +65,64 @@ bool may_be_stored(const CurlAnswer& answer) {
          !lists("vary", "cookie");
 }
 
+// Without a length or chunks, a cut connection looks like the end of the file.
+bool can_be_validated(const CurlAnswer& answer) {
+  return (answer.file_bytes || equals_nocase(answer.header("transfer-encoding"), "chunked")) &&
+         is_strong_etag(answer.header("etag")) &&
+         answer.header("last-modified").size() <= kMaxValidatorBytes && may_be_stored(answer);
+}
+
+std::string unsigned_query(std::string_view url) {
+  std::string query;
+  // Each with the ? or & before it.
+  for (std::string_view rest = url.substr(std::min(url.find('?'), url.size())); !rest.empty();) {
+    const std::string_view parameter = rest.substr(0, rest.find('&', 1));
+    if (!is_signature(parameter.substr(1))) query += parameter;
+    rest.remove_prefix(parameter.size());
+  }
+  return query;
+}
+
 }  // namespace
 
 std::string resource_digest(std::string_view url) {
-  const std::size_t query = std::min(url.find('?'), url.size());
   wire::Sha256 digest;
-  digest.add(url.substr(0, query));
-  // Each with the ? or & before it.
-  for (std::string_view rest = url.substr(query); !rest.empty();) {
-    const std::string_view parameter = rest.substr(0, rest.find('&', 1));
-    if (!is_signature(parameter.substr(1))) digest.add(parameter);
-    rest.remove_prefix(parameter.size());
-  }
+  digest.add(url.substr(0, url.find('?')));
+  digest.add(unsigned_query(url));
   return wire::to_hex(digest.finish());
 }
 
+bool lists_cached_scheme(std::string_view inputs) {
+  constexpr std::array<std::string_view, 6> kSchemes = {"http", "https", "dav", "davs", "s3", "gs"};
+  for (std::size_t end = inputs.find("://"); end != std::string_view::npos;
+       end = inputs.find("://", end + 1)) {
+    const std::size_t start = inputs.find_last_of(", \t\n+", end) + 1;  // a token's name ends with +
+    if (std::ranges::count(kSchemes, to_lower(inputs.substr(start, end - start))) > 0) return true;
+  }
+  return false;
+}
+
+Prospect prospect_of(std::string_view output, std::string_view url,
+                     const std::optional<CachedVersion>& cached) {
+  constexpr std::string_view kLocation = "location:";
+  bool brings_the_file = false;
+  std::string query;
+  for (const std::string_view line : split_lines(output)) {
+    if (line.starts_with("HTTP/")) brings_the_file = line.find(" 20") == line.find(' ');
+    if (starts_with_nocase(line, kLocation)) query = unsigned_query(trim(line.substr(kLocation.size())));
+  }
+  const CurlAnswer answer = CurlAnswer::parse(0, output);
+  if (!brings_the_file || !answer.has_whole_header) return Prospect::good;
+  // A query that a redirect adds is mostly a ticket for one request.
+  if ((!query.empty() && query != unsigned_query(url)) || !can_be_validated(answer) ||
+      (cached && cached->etag == answer.header("etag")))
+    return Prospect::none;
+  return may_hide_a_change(answer) ? Prospect::next_time : Prospect::good;
+}
+
 std::optional<CachedVersion> CachedVersion::of(const CurlAnswer& answer, std::int64_t bytes) {
-  // Without a length or chunks, a cut connection looks like the end of the file.
-  const bool is_whole = answer.file_bytes ? answer.file_bytes == bytes
-                                          : equals_nocase(answer.header("transfer-encoding"), "chunked");
-  if (!answer.is_http || answer.status != 200 || answer.final_url.empty() || !is_whole ||
-      !is_strong_etag(answer.header("etag")) || answer.header("last-modified").size() > kMaxValidatorBytes ||
-      may_hide_a_change(answer) || !may_be_stored(answer))
+  if (!answer.is_http || answer.status != 200 || answer.final_url.empty() ||
+      answer.file_bytes.value_or(bytes) != bytes || !can_be_validated(answer) || may_hide_a_change(answer))
     return std::nullopt;
   return CachedVersion{answer.header("etag"), answer.header("last-modified"),
                        resource_digest(answer.final_url), bytes};

@@ -1,7 +1,7 @@
 // What the input cache may keep of a download, and when that may stand in for another. Pure.
 //
 // Only a strong ETag counts. A server compares If-Modified-Since by "not later", to the second, and so calls
-// a file unchanged that an older one has replaced.
+// a file unchanged that an older one has replaced. An equal time and length prove nothing after `cp -p`.
 #pragma once
 
 #include <cstdint>
@@ -15,6 +15,9 @@ namespace startd::job {
 
 // A digest of the URL, without the parameters in which two signatures for one object differ.
 std::string resource_digest(std::string_view url);
+
+// Whether a list of inputs has a URL that ends up as HTTP.
+bool lists_cached_scheme(std::string_view inputs);
 
 struct CachedVersion {
   // Nothing if the download, which has `bytes`, must not be kept.
@@ -30,5 +33,16 @@ struct CachedVersion {
   std::string resource;  // where the redirects ended: an ETag means nothing elsewhere
   std::int64_t bytes = 0;
 };
+
+// What a download under way promises to the jobs that wait for it.
+enum class Prospect {
+  good,       // also while its header is not there
+  next_time,  // the file is too new
+  none,
+};
+
+// Takes what curl has written so far for `url`, having asked about the version `cached`.
+Prospect prospect_of(std::string_view output, std::string_view url,
+                     const std::optional<CachedVersion>& cached);
 
 }  // namespace startd::job

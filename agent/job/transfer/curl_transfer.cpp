@@ -20,6 +20,8 @@ namespace {
 constexpr int kMaxRedirects = 30;
 constexpr std::int64_t kLowSpeedBytes = 1;
 constexpr std::int64_t kLowSpeedSeconds = 300;
+// Of headers, which are read anew each time they grow.
+constexpr std::size_t kMaxWatchedBytes = 64 * kKiB;
 
 std::string percent_decoded(std::string_view text) {
   std::string plain;
@@ -118,7 +120,8 @@ CurlTransfer::CurlTransfer(Program curl, Direction direction, const Sandbox& san
   const std::vector<std::string> options =
       split(fmt::format("--disable --silent --show-error --fail --globoff --location --max-redirs {} "
                         "--proto =http,https,ftp,file --proto-redir =http,https,ftp --connect-timeout 60 "
-                        "--speed-limit {} --speed-time {} --config - --dump-header - --write-out",
+                        "--speed-limit {} --speed-time {} --config - --suppress-connect-headers "
+                        "--dump-header - --write-out",
                         positive_variable(environment, "CURL_MAX_REDIRS").value_or(kMaxRedirects),
                         setting("LowSpeedLimit", kLowSpeedBytes), setting("LowSpeedTime", kLowSpeedSeconds)),
             " ");
@@ -199,13 +202,22 @@ Result<std::optional<UrlFailure>> CurlTransfer::run(const UrlFile& file, CurlAtt
     std::vector<std::string> headers;
     if (!token->empty()) headers.push_back("Authorization: Bearer " + *token);
     if (cached) headers.push_back("If-None-Match: " + cached->etag);
-    const ProgramEnd end = TRY(run_program(command(file, attempts.offset(), headers)));
+    Program curl = command(file, attempts.offset(), headers);
+    if (cache_ != nullptr && is_http && !is_upload_ && attempts.offset() == 0) {
+      curl.on_output = [&](std::string_view output) {
+        if (output.size() <= kMaxWatchedBytes)
+          cache_->expect(prospect_of(output, url_for_curl(file), cached));
+      };
+    }
+    const ProgramEnd end = TRY(run_program(curl));
+    if (curl.on_output) curl.on_output(end.output);
     if (end.timed_out) return UrlFailure{"curl " + end.describe() + last_problem, ETIME};
     if (!WIFEXITED(end.wait_status)) return UrlFailure{"curl " + end.describe(), kPluginFailed};
 
     const CurlAnswer answer = CurlAnswer::parse(WEXITSTATUS(end.wait_status), end.output);
     if (cached && answer.status == 304) {
       if (cached->is_confirmed_by(answer) && cache_->take(sandbox_, file.path)) return std::nullopt;
+      cache_->expect(Prospect::none);
       cached.reset();
       continue;
     }
@@ -214,6 +226,12 @@ Result<std::optional<UrlFailure>> CurlTransfer::run(const UrlFile& file, CurlAtt
                                               ? attempts.after_upload(answer)
                                               : attempts.after_download(answer, sandbox_.size_of(file.path));
     if (verdict.kind == CurlAttempts::Verdict::Kind::done) return std::nullopt;
+    // Some servers refuse If-None-Match.
+    if (verdict.kind == CurlAttempts::Verdict::Kind::failed && cached) {
+      cache_->expect(Prospect::none);
+      cached.reset();
+      continue;
+    }
     // HTCondor's curl_plugin exits with 1 whatever went wrong, and users' policies test for that.
     if (verdict.kind == CurlAttempts::Verdict::Kind::failed)
       return UrlFailure{verdict.problem, kPluginFailed};

@@ -13,8 +13,14 @@ namespace {
 
 // Keeping a file takes about as long as fetching a small one, so a job with thousands keeps only its first.
 constexpr int kMostSmallFilesKept = 64;
-// Jobs that wait for each other fail one after the other, which matters only if that is slow.
+// After a quicker one, a second job tries alone before all do.
 constexpr std::chrono::seconds kSlowFailure{10};
+
+// Without the place, which differs each time where a redirect makes a URL for each request.
+std::string unheeded(CachedVersion version) {
+  version.resource.clear();
+  return Fields().add("unheeded", version.encode()).encode();
+}
 
 }  // namespace
 
@@ -43,11 +49,27 @@ std::optional<CachedVersion> InputCache::find(const std::string& key, std::chron
   std::optional<CachedVersion> version = CachedVersion::decode(found_.value_or(""));
   struct stat info {};
   if (!version || fstat(file_.get(), &info) != 0 || info.st_size != version->bytes) file_.reset();
-  return file_ ? version : std::nullopt;
+  offered_ = file_ ? version : std::nullopt;
+  is_awaited_ = !found_ || offered_ || found_ == guard::kSecondTryVersion;
+  prospect_ = Prospect::good;
+  return offered_;
+}
+
+void InputCache::expect(Prospect prospect) {
+  prospect_ = prospect;
+  const bool is_in_vain =
+      prospect == Prospect::none || (prospect == Prospect::next_time && found_ == guard::kSecondTryVersion);
+  if (is_awaited_ && is_in_vain) offered_ ? let_others_go_on() : store("");
+}
+
+void InputCache::let_others_go_on() {
+  is_awaited_ = false;
+  ask(Fields().add("ask", "done"));
 }
 
 Result<> InputCache::take(const Sandbox& sandbox, const std::string& path) {
   let_others_go_on();
+  offered_.reset();
   const Fd cached = std::move(file_);
   Fd copy = TRY(sandbox.create_file(path));
   struct stat info {};
@@ -63,12 +85,11 @@ void InputCache::keep(const std::optional<CachedVersion>& version, const Sandbox
                       const std::string& path) {
   if (!clerk_) return;
   ++use_.misses;
-  if (!version) return store("", {}, 0);
+  if (!version) return prospect_ == Prospect::next_time ? pass_turn_on() : store("");
   // A server that sends what we have will do so every time.
-  const std::string text = version->encode();
-  const std::string unheeded = Fields().add("unheeded", text).encode();
-  if (found_ == unheeded || (file_ && found_ == text)) return store(unheeded, {}, 0);
-  store(text, sandbox.open_file(path).value_or({}), version->bytes);
+  const std::string in_vain = unheeded(*version);
+  if (found_ == in_vain || (offered_ && unheeded(*offered_) == in_vain)) return store(in_vain);
+  store(version->encode(), sandbox.open_file(path).value_or({}), version->bytes);
 }
 
 // It waits without a limit: the job must not start, and change the file, before the clerk has its copy.
@@ -77,12 +98,18 @@ void InputCache::store(const std::string& version, Fd file, std::int64_t bytes) 
   if ((!file && found_ == version) ||
       (bytes < guard::FileStore::kSmallBytes && ++small_files_ > kMostSmallFilesKept))
     return let_others_go_on();
+  is_awaited_ = false;
+  found_ = version;
   ask(Fields().add("ask", "keep").add("version", version), std::move(file));
 }
 
+// To one more job, and then to all.
+void InputCache::pass_turn_on() { store(!found_ || offered_ ? guard::kSecondTryVersion : ""); }
+
 void InputCache::give_up() {
-  if (!found_ && std::chrono::steady_clock::now() - found_at_ >= kSlowFailure) return store("", {}, 0);
-  let_others_go_on();
+  // The fault may be this job's own, so what the store has stays.
+  if (!is_awaited_ || (found_ && found_ != guard::kSecondTryVersion)) return let_others_go_on();
+  std::chrono::steady_clock::now() - found_at_ >= kSlowFailure ? store("") : pass_turn_on();
 }
 
 }  // namespace startd::job

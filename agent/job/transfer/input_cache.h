@@ -23,6 +23,8 @@ class InputCache {
 
   // The version to ask the server about. Waits while another job of the owner fetches the same.
   std::optional<CachedVersion> find(const std::string& key, std::chrono::milliseconds patience);
+  // During a download. Lets other jobs go on as soon as they would wait in vain.
+  void expect(Prospect prospect);
   // Copies that version into the sandbox.
   Result<> take(const Sandbox& sandbox, const std::string& path);
   // After a download. Without a version, other jobs learn that they need not wait for each other.
@@ -33,12 +35,16 @@ class InputCache {
 
  private:
   ChannelMessage ask(const Fields& request, Fd file = {}, int timeout_ms = -1);
-  void store(const std::string& version, Fd file, std::int64_t bytes);
-  void let_others_go_on() { ask(Fields().add("ask", "done")); }
+  void store(const std::string& version, Fd file = {}, std::int64_t bytes = 0);
+  void pass_turn_on();
+  void let_others_go_on();
 
   std::optional<Channel> clerk_;
   std::optional<std::string> found_;  // the version in the store
   Fd file_;
+  std::optional<CachedVersion> offered_;  // by find()
+  bool is_awaited_ = false;               // other jobs may be waiting
+  Prospect prospect_ = Prospect::good;
   std::chrono::steady_clock::time_point found_at_;
   int small_files_ = 0;
   CacheUse use_;

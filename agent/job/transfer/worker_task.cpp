@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "agent/job/credential_names.h"
+#include "agent/job/transfer/cache_rules.h"
 #include "agent/job/transfer/manifest_folder.h"
 #include "agent/job/transfer/output_files.h"
 #include "agent/job/transfer/plugin_request.h"
@@ -46,7 +47,7 @@ std::int64_t requested_disk_bytes(const classad::Ad& job, const classad::Ad& slo
 bool may_fetch_urls(const classad::Ad& job) {
   const auto has_url = [&](std::string_view list) {
     const classad::Value names = job.evaluate(list);
-    return names.text() && names.text()->find("://") != std::string::npos;
+    return names.text() && lists_cached_scheme(*names.text());
   };
   return has_url("TransferInput") || has_url("CommonInputFiles") || job.contains("CommonInputCatalogs");
 }

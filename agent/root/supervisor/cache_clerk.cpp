@@ -38,32 +38,37 @@ class CacheClerk {
     key_ = Fields().add("input", key).add("owner", owner_).encode();
     std::optional<guard::FileStore::Held> held = store_.read(key_);
     // An entry without a file says that waiting would be in vain.
-    if (!held || held->file) {
+    const auto lacks_result = [&] { return !held || held->version == guard::kSecondTryVersion; };
+    if (lacks_result() || held->file) {
       turn_ = store_.take_turn(key_, false).value_or({});
       const bool waits = !turn_;
       if (waits) turn_ = store_.take_turn(key_).value_or({});
       held = store_.read(key_);
       // It has just been brought up to date, so all who waited may ask the server at once.
-      if (waits && held) turn_.reset();
+      if (waits && !lacks_result()) turn_.reset();
     }
+    known_ = held ? std::optional(held->version) : std::nullopt;
     ChannelMessage answer;
     if (held) answer.fields.add("version", held->version);
     if (held && held->file) answer.fds.push_back(std::move(held->file));
     return answer;
   }
 
+  // Of the jobs that download at once, the first stores its file, and the others do not wait for that.
   void keep(const std::string& version, int file) {
     if (key_.empty()) return;
-    if (!turn_) turn_ = store_.take_turn(key_).value_or({});
-    const std::optional<guard::FileStore::Held> held = store_.read(key_);
-    if (!held || held->version != version || (!held->file && file >= 0))
-      (void)store_.put(key_, version, file, limits_);
+    if (!turn_) turn_ = store_.take_turn(key_, false).value_or({});
+    const std::optional<std::string> present = store_.find(key_);
+    if (!turn_ || (present && present != known_)) return;
+    (void)store_.put(key_, version, file, limits_);
+    known_ = version;
   }
 
   guard::FileStore store_;
   const std::string& owner_;
   guard::FileStore::Limits limits_;
   std::string key_;
+  std::optional<std::string> known_;  // the version that the worker takes the store to have
   Fd turn_;
 };
 

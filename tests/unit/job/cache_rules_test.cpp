@@ -31,12 +31,37 @@ TEST_CASE("only a whole file with a strong ETag is kept") {
   CHECK_FALSE(is_kept("ETag: \"a\""));
 }
 
-TEST_CASE("an ETag of the file's time counts once that second is over") {
-  const std::string nginx =
-      "Content-Length: 5\r\nETag: \"54a48e00-5\"\r\nLast-Modified: Thu, 01 Jan 2015 00:00:00 GMT";
-  CHECK_FALSE(is_kept(nginx));
-  CHECK_FALSE(is_kept(nginx + "\r\nDate: Thu, 01 Jan 2015 00:00:00 GMT"));
-  CHECK(is_kept(nginx + "\r\nDate: Thu, 01 Jan 2015 00:00:01 GMT"));
+TEST_CASE("an ETag counts once the second of the last change is over, or if S3 made it") {
+  const std::string etag = GENERATE("54a48e00-5", "d41d8cd98f00b204e9800998ecf8427e");
+  const std::string dated =
+      "Content-Length: 5\r\nETag: \"" + etag + "\"\r\nLast-Modified: Thu, 01 Jan 2015 00:00:00 GMT";
+  CHECK_FALSE(is_kept(dated));
+  CHECK_FALSE(is_kept(dated + "\r\nDate: Thu, 01 Jan 2015 00:00:00 GMT"));
+  CHECK(is_kept(dated + "\r\nDate: Thu, 01 Jan 2015 00:00:01 GMT"));
+  CHECK(is_kept(dated + "\r\nx-amz-request-id: 1") == (etag.size() == 32));
+}
+
+TEST_CASE("a download's header tells whether to wait for it") {
+  const auto of = [](const std::string& output) { return prospect_of(output, "http://h/f?a", std::nullopt); };
+  const std::string bare = "HTTP/2 200\r\ncontent-length: 5\r\n";
+  const std::string good = bare + "etag: \"a\"\r\n\r\n";
+  const std::string moved = "HTTP/1.1 302 Found\r\nLocation: https://h/f";
+  for (const std::string& output : {bare, good, moved + "?t=1\r\n\r\n", moved + "?a\r\n\r\n" + good,
+                                    moved + "?X-Amz-Signature=1\r\n\r\n" + good})
+    CHECK(of(output) == Prospect::good);
+  CHECK(of(bare + "\r\n") == Prospect::none);
+  CHECK(of(moved + "?t=1\r\n\r\n" + good) == Prospect::none);
+  CHECK(prospect_of(good, "http://h/f", CachedVersion{"\"a\""}) == Prospect::none);
+  CHECK(of(bare + "etag: \"a\"\r\nlast-modified: Thu, 01 Jan 2015 00:00:00 GMT\r\n\r\n") ==
+        Prospect::next_time);
+}
+
+TEST_CASE("only inputs that come over HTTP need the cache") {
+  for (const char* inputs :
+       {"http://h/f", "a,HTTPS://h/f", "osdf:///f, box.a+davs://h/f", "s3://b/f", "gs://b/f"})
+    CHECK(lists_cached_scheme(inputs));
+  for (const char* inputs : {"", "http", "://", "osdf:///f,file:///http", "ftp://h/f", "logs://h/f"})
+    CHECK_FALSE(lists_cached_scheme(inputs));
 }
 
 TEST_CASE("a 304 confirms a file only from the same place, and of the same version") {

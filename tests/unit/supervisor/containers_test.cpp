@@ -1,6 +1,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
+
 #include "agent/guard/file_store.h"
 #include "agent/root/container/docker_command.h"
 #include "agent/root/container/exposure.h"
@@ -41,6 +43,31 @@ TEST_CASE_METHOD(StoreRig, "a store drops the least recently used to keep to its
   CHECK_FALSE(take("too large"));
   CHECK_FALSE(take("no room"));
   CHECK(guard::FileStore::bytes_in(folder.path() + "/store") == 0);
+}
+
+TEST_CASE_METHOD(StoreRig, "a store leaves free what was promised after a job's start") {
+  store.trim({100, INT64_MAX / 2});
+  put("a", 40);
+  CHECK_FALSE(take("a"));
+  store.trim({100, 0});
+  put("a", 40);
+  CHECK(take("a"));
+}
+
+TEST_CASE_METHOD(StoreRig, "a file outlives a reboot only if it is known to be on the disk") {
+  put("a", 40);
+  const std::string entries = folder.path() + "/store/entries-1";
+  const std::string entry = entries + "/" + test::must(list_folder(entries)).at(0);
+  const bool is_old = GENERATE(false, true);
+  const std::array<timespec, 2> long_ago{};
+  if (is_old) REQUIRE(utimensat(AT_FDCWD, (entry + "/data").c_str(), long_ago.data(), 0) == 0);
+  CHECK(take("a"));
+
+  std::string about = test::must(read_file(entry + "/about"));
+  const std::string boot = test::must(read_file("/proc/sys/kernel/random/boot_id")).substr(0, 8);
+  if (const std::size_t at = about.find(boot); at != std::string::npos) about[at] = 'x';
+  test::must(replace_file(entry + "/about", about, 0600));
+  CHECK(take("a") == is_old);
 }
 
 TEST_CASE_METHOD(StoreRig, "what a store gives is a copy that nobody may write to") {
