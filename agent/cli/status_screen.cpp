@@ -249,6 +249,10 @@ std::vector<std::string> heading_lines(const NodeView& view, const SlotUse& held
                                 link.connected ? "" : "NOT CONNECTED (see 'agent doctor'): ", link.message));
   }
   if (view.has_daemon && status.links.empty()) lines.emplace_back("in no pool: CONDOR_HOST is not set");
+  if (const auto bytes = any.integer("FileCacheBytes"))
+    lines.push_back(fmt::format("cache: {}; {}, {}", format_size(*bytes),
+                                count_of(any.integer("InputCacheHits").value_or(0), "hit"),
+                                count_of(any.integer("InputCacheMisses").value_or(0), "download")));
   for (const Notice& notice : node_notices(status)) add_notice(notice, width, lines);
   if (status.waiting_runs > 0) lines.push_back(count_of(status.waiting_runs, "local job") + " waiting");
   if (held.oversubscribed > 0)

@@ -8,6 +8,7 @@
 #include "agent/daemon/job_tally.h"
 #include "agent/daemon/statistics.h"
 #include "agent/daemon/store/standing_orders.h"
+#include "agent/job/transfer/worker_task.h"
 #include "slots/policy/moment.h"
 
 namespace startd::daemon {
@@ -46,6 +47,8 @@ struct NodeStatus {
   std::vector<std::string> paused_users;
   classad::Ad runtimes;  // HasDocker and the like
   NodeCounters counters;
+  job::CacheUse input_cache;
+  std::int64_t cache_bytes = 0;  // of inputs and images
   JobStatistics jobs;
   JobTally tally;
   OwnUsage own_usage;

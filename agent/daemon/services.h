@@ -2,13 +2,17 @@
 #pragma once
 
 #include <functional>
+#include <map>
+#include <memory>
 #include <string>
 
 #include "agent/daemon/remote_knobs.h"
 #include "agent/daemon/store/record_store.h"
+#include "agent/daemon/ticket_users.h"
 #include "agent/job/ending.h"
 #include "agent/job/features/list.h"
 #include "agent/job/transfer/plugins.h"
+#include "agent/job/transfer/worker_task.h"
 #include "agent/loop/event_loop.h"
 #include "agent/node/node.h"
 #include "probes/base/channel.h"
@@ -28,6 +32,8 @@ struct Services {
   RemoteKnobs remote_knobs;
   std::string spool_folder;
   std::string log_folder;
+  TicketUsers ticket_users;
+  std::map<std::string, std::weak_ptr<const job::WorkerReport>> common_input;  // held by DataClaims
 };
 
 }  // namespace startd::daemon

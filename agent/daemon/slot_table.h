@@ -79,6 +79,7 @@ class SlotTable {
   void rebuild(const slots::Abilities& abilities);
   // The node is closed while any source has a fault. An empty text clears it.
   void set_fault(FaultSource source, std::string fault);
+  void note_cache_use(const job::CacheUse& use);
   void store_cron_ad(const config::CronJob& job, policy::CronAd ad);
   // Books what a script has measured to the jobs of the slots that its ad is meant for.
   void store_metrics(const config::CronJob& job, const policy::CronAd& ad,

@@ -14,6 +14,7 @@ from tests.bench import (
     history,
     large_file,
     plot,
+    shared_url,
     steady_state,
     turnaround,
 )
@@ -27,6 +28,7 @@ BENCHMARKS = {
     "steady-state": steady_state,
     "full-node": full_node,
     "large-file": large_file,
+    "shared-url": shared_url,
     "containers": containers,
     "commands": commands,
     "guard": guard,

@@ -10,6 +10,7 @@
 #include "agent/daemon/claims/job_setup.h"
 #include "agent/guard/process.h"
 #include "agent/job/features/wrapper.h"
+#include "agent/job/transfer/common_files.h"
 #include "agent/node/job_guard.h"
 #include "probes/base/log.h"
 
@@ -69,6 +70,7 @@ void Activation::carry_out(job::Effect effect) {
       return owner_.shadow_lost();
     case job::Effect::finish:
       connect_services(nullptr);
+      if (credentials_) std::exchange(credentials_, nullptr)->release();
       chirp_.reset();
       update_hook_.reset();
       shadow_.reset();
@@ -96,6 +98,7 @@ void Activation::fetch_input() {
   Result<job::JobPlan> plan = make_plan();
   if (!plan) return handle({EventKind::failed, enforce(job::blame_for_plan(plan.error()))});
   add_container_needs(request, *plan, owner_.table);
+  request.has_credential = job::CredentialNames::of(owner_.job).any();
   request.scratch_mounts = std::move(plan->scratch_mounts);
   if (!request.shared_account) request.primary_group = std::move(plan->primary_group);
   Result<std::unique_ptr<Supervision>> started = Supervision::start(services, request, supervisor_events());
@@ -104,6 +107,10 @@ void Activation::fetch_input() {
   supervisor_id_ = request.id;
 
   shadow_->link().register_starter_info(starter_ad());
+  fetch_credentials([this] { fetch_common_input(); });
+}
+
+void Activation::fetch_own_input() {
   hook_keyword_ = job::hook_keyword(job_settings(), owner_.job);
   life_.owes_exit_hook = !hook_keyword_.empty();
   prepare_by_hook(job::Hook::Kind::prepare_before_transfer, [this] { transfer_input(); });
@@ -123,6 +130,7 @@ void Activation::transfer_input() {
 }
 
 void Activation::on_input(job::WorkerReport report) {
+  owner_.table.note_cache_use(report.cache);
   if (shadow_ && !report.update.empty()) shadow_->update(std::exchange(report.update, {}));
   if (report.outcome == job::WorkerReport::Outcome::done) {
     if (report.connected) shadow_->note_transfer(pool::LastTransfer::input);
@@ -273,12 +281,17 @@ void Activation::send_update() {
 void Activation::run_transfer(std::function<job::WorkerTask(const job::TransferPeer&)> make_task,
                               WorkerCall::Done done) {
   if (!site_.transfers_files) return run_worker(make_task({}), std::move(done));
-  shadow_->transfer([this, task = task_->lifetime.watch(), make = std::move(make_task),
-                     then = std::move(done)](const wire::SharedSession& session) {
+  auto begin = [this, task = task_->lifetime.watch(), make = std::move(make_task),
+                then = std::move(done)](const wire::SharedSession& session) {
     if (!task) return;
     run_worker(make({owner_.job.string("TransferSocket").value_or(""),
                      owner_.job.string("TransferKey").value_or(""), session}),
                then);
+  };
+  if (!credentials_) return shadow_->transfer(std::move(begin));
+  // A token may have run out while the daemon or the shadow was away.
+  credentials_->when_fresh([this, task = task_->lifetime.watch(), begin] {
+    if (task) shadow_->transfer(begin);
   });
 }
 
@@ -358,6 +371,7 @@ classad::Ad Activation::starter_ad() const {
   ad.set("UidDomain", settings.jobs.uid_domain);
   ad.set("FileSystemDomain", settings.jobs.filesystem_domain);
   ad.set("CondorScratchDir", site_.sandbox);
+  if (job::shares_common_input(owner_.job)) ad.set("CondorVersion", job::version_for_common_input());
   return ad;
 }
 

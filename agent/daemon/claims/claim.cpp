@@ -119,11 +119,13 @@ Activation::Owner Claim::owner() {
           .slot = slot_,
           .job = job_,
           .lease = lease(),
+          .id = id_,
           .claim = id_.public_text(),
           .save = [this] { return save(); },
           .shadow_answered = [this] { renew_lease(); },
           .shadow_lost = [this] { schedule_alive(); },
-          .ended = [this] { on_activation_ended(); }};
+          .ended = [this] { on_activation_ended(); },
+          .staged = [this](DataClaim::Staged staged) { on_staged(std::move(staged)); }};
 }
 
 std::optional<std::pair<pool::Refusal, std::string>> Claim::reason_to_refuse(const classad::Ad& job) {
@@ -228,6 +230,12 @@ void Claim::on_activation_ended() {
                   [this] { clear_job(); });
 }
 
+void Claim::on_staged(DataClaim::Staged staged) {
+  context_.staged(*this, schedd_address_, std::move(staged));
+  schedd_knows_of_end_ = true;
+  lose("its common input is staged, and needs no slot");
+}
+
 void Claim::clear_job() {
   activation_.reset();
   job_cleared_ = {};
@@ -274,6 +282,10 @@ void Claim::reconnect(const pool::ReconnectRequest& request, pool::ReconnectRepl
 void Claim::visit(const pool::VisitRequest& request, pool::VisitReply reply) {
   if (request.run != supervisor_id()) return reply.refuse(fail("the job has ended"));
   activation_->visit(request, std::move(reply));
+}
+
+void Claim::renew_proxy(const pool::ProxyOffer& offer, pool::ProxyReply reply) {
+  if (activation_) activation_->renew_proxy(offer, std::move(reply));
 }
 
 pool::ClaimRequest Claim::successor(const wire::ClaimId& id, const pool::CoalesceRequest& request) const {

@@ -24,7 +24,7 @@ class WorkerCall {
   loop::Clock::time_point began() const { return began_; }
 
  private:
-  void on_message(const Fields& fields);
+  void on_message(ChannelMessage sent);
   void log_progress();
   void give_up(const Error& why);
   void complete(job::WorkerReport report);

@@ -12,8 +12,11 @@ namespace startd::job {
   FEATURE(container_runtimes)    \
   FEATURE(site_containers)       \
   FEATURE(own_plugins)           \
+  FEATURE(common_input)          \
   FEATURE(scripts)               \
   FEATURE(site_environment)      \
+  FEATURE(credentials)           \
+  FEATURE(kerberos_tickets)      \
   FEATURE(thread_variables)      \
   FEATURE(cpu_view)              \
   FEATURE(gpus)                  \

@@ -8,6 +8,8 @@
 #include <filesystem>
 
 #include "agent/job/names.h"
+#include "agent/job/transfer/credential_files.h"
+#include "agent/pool/wire/crypto.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
 #include "slots/classad/ad_text.h"
@@ -18,6 +20,8 @@ namespace {
 constexpr int kMaxRedirects = 30;
 constexpr std::int64_t kLowSpeedBytes = 1;
 constexpr std::int64_t kLowSpeedSeconds = 300;
+// Of headers, which are read anew each time they grow.
+constexpr std::size_t kMaxWatchedBytes = 64 * kKiB;
 
 std::string percent_decoded(std::string_view text) {
   std::string plain;
@@ -77,10 +81,11 @@ Result<> check_target(const std::string& path, const Sandbox& sandbox) {
 }  // namespace
 
 std::string url_for_curl(const UrlFile& file) {
-  const std::string scheme = url_scheme(file.url);
+  const std::size_t start = url_scheme(file.url).rfind('+') + 1;
+  const std::string scheme = url_scheme(file.url.substr(start));
   const bool is_dav = scheme == "dav" || scheme == "davs";
   std::string url = is_dav ? "http" : "";
-  for (std::size_t i = is_dav ? 3 : 0; i < file.url.size(); ++i) {
+  for (std::size_t i = start + (is_dav ? 3 : 0); i < file.url.size(); ++i) {
     const auto c = static_cast<unsigned char>(file.url[i]);
     const bool is_in_name = file.url.size() - i <= file.name_bytes;
     const bool is_special = c <= ' ' || c == '"' || c == '\\' ||
@@ -90,10 +95,12 @@ std::string url_for_curl(const UrlFile& file) {
   return is_dav ? to_lower(url.substr(0, 5)) + url.substr(5) : url;
 }
 
-CurlTransfer::CurlTransfer(Program curl, Direction direction, const Sandbox& sandbox, const classad::Ad& job)
+CurlTransfer::CurlTransfer(Program curl, Direction direction, const Sandbox& sandbox, const classad::Ad& job,
+                           InputCache* cache)
     : curl_(std::move(curl)),
       is_upload_(direction == Direction::upload),
       sandbox_(sandbox),
+      cache_(cache),
       deadline_(std::chrono::steady_clock::now() + curl_.time_limit) {
   Environment& environment = curl_.environment;
   for (const char* name : {"CURL_MAX_RETRY_ATTEMPTS", "CONDOR_CURL_MAX_RETRY_ATTEMPTS"})
@@ -113,7 +120,8 @@ CurlTransfer::CurlTransfer(Program curl, Direction direction, const Sandbox& san
   const std::vector<std::string> options =
       split(fmt::format("--disable --silent --show-error --fail --globoff --location --max-redirs {} "
                         "--proto =http,https,ftp,file --proto-redir =http,https,ftp --connect-timeout 60 "
-                        "--speed-limit {} --speed-time {} --config - --dump-header - --write-out",
+                        "--speed-limit {} --speed-time {} --config - --suppress-connect-headers "
+                        "--dump-header - --write-out",
                         positive_variable(environment, "CURL_MAX_REDIRS").value_or(kMaxRedirects),
                         setting("LowSpeedLimit", kLowSpeedBytes), setting("LowSpeedTime", kLowSpeedSeconds)),
             " ");
@@ -126,7 +134,8 @@ CurlTransfer::CurlTransfer(Program curl, Direction direction, const Sandbox& san
   curl_.stop_past_output_limit = true;
 }
 
-Program CurlTransfer::command(const UrlFile& file, std::int64_t offset) const {
+Program CurlTransfer::command(const UrlFile& file, std::int64_t offset,
+                              const std::vector<std::string>& headers) const {
   Program curl = curl_;
   std::vector<std::string>& arguments = curl.arguments;
   arguments.insert(arguments.end(),
@@ -135,13 +144,19 @@ Program CurlTransfer::command(const UrlFile& file, std::int64_t offset) const {
   if (offset > 0) arguments.insert(arguments.end(), {"--continue-at", std::to_string(offset)});
   // The URL may hold a secret, so curl reads it from its input rather than from its visible arguments.
   curl.input = fmt::format("url = \"{}\"\n", url_for_curl(file));
+  for (const std::string& header : headers) {
+    curl.input += "header = \"";
+    for (const char c : header) curl.input.append(c == '"' ? "\\" : "").push_back(c);
+    curl.input += "\"\n";
+  }
   curl.time_limit =
       std::chrono::ceil<std::chrono::milliseconds>(deadline_ - std::chrono::steady_clock::now());
   return curl;
 }
 
 Result<std::optional<UrlFailure>> CurlTransfer::move(const UrlFile& file) const {
-  if (url_scheme(file.url) == "file") {
+  const std::string scheme = url_scheme(url_for_curl(file));
+  if (scheme == "file") {
     const std::string path = local_path(url_for_curl(file));
     // curl would empty the file before it reads it.
     if (is_upload_ && is_same_file(path, sandbox_.absolute(file.path))) return std::nullopt;
@@ -149,18 +164,74 @@ Result<std::optional<UrlFailure>> CurlTransfer::move(const UrlFile& file) const 
         !checked)
       return UrlFailure{checked.error().message, kPluginFailed};
   }
-  std::string last_problem;
-  for (CurlAttempts attempts(retries_);;) {
+  CurlAttempts attempts(retries_);
+  std::optional<CachedVersion> cached;
+  if (cache_ == nullptr || is_upload_ || !scheme.starts_with("http")) return run(file, attempts, cached);
+
+  const auto left = deadline_ - std::chrono::steady_clock::now();
+  cached = cache_->find(cache_key(file), std::chrono::floor<std::chrono::milliseconds>(left / 2));
+  Result<std::optional<UrlFailure>> moved = run(file, attempts, cached);
+  if (!moved || *moved) {
+    cache_->give_up();
+  } else if (!cached) {
+    cache_->keep(CachedVersion::of(attempts.origin(), sandbox_.size_of(file.path)), sandbox_, file.path);
+  }
+  return moved;
+}
+
+// A job chooses whom curl trusts, and whether it goes through a proxy. That choice is to bind no other job.
+std::string CurlTransfer::cache_key(const UrlFile& file) const {
+  Fields key;
+  for (const auto& [name, value] : curl_.environment) {
+    if (starts_with_nocase(name, "CURL_")) key.add("name", name).add("value", value);
+  }
+  const std::string token_name = file.url.substr(0, url_scheme(file.url).rfind('+') + 1);
+  wire::Sha256 digest;
+  digest.add(key.add("token", token_name).add("url", resource_digest(url_for_curl(file))).encode());
+  return wire::to_hex(digest.finish());
+}
+
+Result<std::optional<UrlFailure>> CurlTransfer::run(const UrlFile& file, CurlAttempts& attempts,
+                                                    std::optional<CachedVersion>& cached) const {
+  const bool is_http = url_scheme(url_for_curl(file)).starts_with("http");
+  for (std::string last_problem;;) {
     if (!is_upload_ && attempts.offset() == 0) (void)sandbox_.remove_file(file.path);
-    const ProgramEnd end = TRY(run_program(command(file, attempts.offset())));
+    // For each attempt, since it may have been renewed. curl takes it along to no other host, port or scheme.
+    const Result<std::string> token = is_http ? token_for(file.url, sandbox_) : "";
+    if (!token) return UrlFailure{token.error().message, kPluginFailed};
+    std::vector<std::string> headers;
+    if (!token->empty()) headers.push_back("Authorization: Bearer " + *token);
+    if (cached) headers.push_back("If-None-Match: " + cached->etag);
+    Program curl = command(file, attempts.offset(), headers);
+    if (cache_ != nullptr && is_http && !is_upload_ && attempts.offset() == 0) {
+      curl.on_output = [&](std::string_view output) {
+        if (output.size() <= kMaxWatchedBytes)
+          cache_->expect(prospect_of(output, url_for_curl(file), cached));
+      };
+    }
+    const ProgramEnd end = TRY(run_program(curl));
+    if (curl.on_output) curl.on_output(end.output);
     if (end.timed_out) return UrlFailure{"curl " + end.describe() + last_problem, ETIME};
     if (!WIFEXITED(end.wait_status)) return UrlFailure{"curl " + end.describe(), kPluginFailed};
 
     const CurlAnswer answer = CurlAnswer::parse(WEXITSTATUS(end.wait_status), end.output);
+    if (cached && answer.status == 304) {
+      if (cached->is_confirmed_by(answer) && cache_->take(sandbox_, file.path)) return std::nullopt;
+      cache_->expect(Prospect::none);
+      cached.reset();
+      continue;
+    }
+    if (answer.status / 100 == 2) cached.reset();  // also for a redirect to FTP
     const CurlAttempts::Verdict verdict = is_upload_
                                               ? attempts.after_upload(answer)
                                               : attempts.after_download(answer, sandbox_.size_of(file.path));
     if (verdict.kind == CurlAttempts::Verdict::Kind::done) return std::nullopt;
+    // Some servers refuse If-None-Match.
+    if (verdict.kind == CurlAttempts::Verdict::Kind::failed && cached) {
+      cache_->expect(Prospect::none);
+      cached.reset();
+      continue;
+    }
     // HTCondor's curl_plugin exits with 1 whatever went wrong, and users' policies test for that.
     if (verdict.kind == CurlAttempts::Verdict::Kind::failed)
       return UrlFailure{verdict.problem, kPluginFailed};

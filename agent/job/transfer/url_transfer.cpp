@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "agent/job/names.h"
+#include "agent/job/transfer/credential_files.h"
 #include "agent/job/transfer/curl_transfer.h"
 #include "agent/job/transfer/plugin_request.h"
 #include "probes/base/files.h"
@@ -51,7 +52,7 @@ class UrlMover {
   using Outcome = std::optional<UrlFailure>;
 
   UrlMover(Direction direction, const Sandbox& sandbox, const WorkerTask& task, int cancel_fd,
-           UrlResults& results)
+           UrlResults& results, InputCache* cache)
       : direction_(direction),
         is_upload_(direction == Direction::upload),
         sandbox_(sandbox),
@@ -59,6 +60,8 @@ class UrlMover {
         options_(task.options),
         cancel_fd_(cancel_fd),
         results_(results),
+        cache_(cache),
+        credentials_(CredentialNames::of(task.job)),
         plugins_(task.options.plugins.list) {
     for (Plugin& plugin : own_plugins(task.job)) {
       // It came with the input, and keeps its folder only with PreserveRelativePaths.
@@ -106,7 +109,8 @@ class UrlMover {
       return outcome;
     }
     std::optional<CurlTransfer> curl;
-    if (plugin.interface == Plugin::Interface::curl) curl.emplace(program, direction_, sandbox_, job_);
+    if (plugin.interface == Plugin::Interface::curl)
+      curl.emplace(program, direction_, sandbox_, job_, cache_);
     Outcome first;
     for (const UrlFile& file : files) {
       classad::Ad result;
@@ -128,11 +132,21 @@ class UrlMover {
     return *moved ? Outcome(failure(file.url, (*moved)->reason, (*moved)->subcode)) : std::nullopt;
   }
 
-  Outcome run_single_file(Program program, const UrlFile& file, classad::Ad& result) const {
+  Result<ProgramEnd> run_plugin(const Program& program) {
+    censor_.learn(sandbox_, credentials_);
+    ProgramEnd end = TRY(run_program(program));
+    censor_.learn(sandbox_, credentials_);
+    // The limit may have cut a secret in two.
+    if (end.passed_output_limit) end.output.resize(end.output.find_last_of(kWhitespace) + 1);
+    end.output = censor_.clean(end.output);
+    return end;
+  }
+
+  Outcome run_single_file(Program program, const UrlFile& file, classad::Ad& result) {
     const std::string local = sandbox_.absolute(file.path);
     program.arguments.insert(program.arguments.end(),
                              {is_upload_ ? local : file.url, is_upload_ ? file.url : local});
-    const Result<ProgramEnd> end = run_program(program);
+    const Result<ProgramEnd> end = run_plugin(program);
     if (!end) return could_not_start(file.url, end.error());
     result.update(ad_of_readable_lines(end->output));
     if (end->succeeded()) return std::nullopt;
@@ -149,7 +163,7 @@ class UrlMover {
                                                        "-outfile", sandbox_.absolute(kPluginOutputFile)});
     if (is_upload_) program.arguments.emplace_back("-upload");
     const std::time_t began = std::time(nullptr);
-    const Result<ProgramEnd> end = run_program(program);
+    const Result<ProgramEnd> end = run_plugin(program);
     if (!end) return could_not_start(first_url, end.error());
     record_invocation(plugin, files, *end, std::time(nullptr) - began);
 
@@ -202,7 +216,7 @@ class UrlMover {
     if (struct stat info{};
         fstat(file.get(), &info) == 0 && std::cmp_greater(info.st_size, kMaxPluginResultBytes))
       return fail("larger than {}", format_size(kMaxPluginResultBytes));
-    return classad::parse_ads(TRY(read_all(file.get(), kMaxPluginResultBytes)));
+    return classad::parse_ads(censor_.clean(TRY(read_all(file.get(), kMaxPluginResultBytes))));
   }
 
   // What the plugin has not said comes from `file`, if it is known which one the result is for.
@@ -242,6 +256,7 @@ class UrlMover {
     Environment environment = variables_for(plugin, job_);
     environment.insert(options_.plugin_environment.begin(), options_.plugin_environment.end());
     environment.emplace("PATH", "/usr/local/bin:/usr/bin:/bin");
+    for (const auto& [name, value] : credentials_.variables(sandbox_.absolute(""))) environment[name] = value;
     environment["_CONDOR_JOB_AD"] = sandbox_.absolute(kJobAdFile);
     environment["_CONDOR_MACHINE_AD"] = sandbox_.absolute(kMachineAdFile);
     return {.arguments = {plugin.path},
@@ -276,6 +291,9 @@ class UrlMover {
   const TransferOptions& options_;
   int cancel_fd_;
   UrlResults& results_;
+  InputCache* cache_;
+  CredentialNames credentials_;
+  Censor censor_;
   std::vector<Plugin> plugins_;  // the node's, then the job's
   std::map<std::string, std::size_t> plugin_by_method_;
   bool is_own_plugin_ = false;  // the one that is running
@@ -302,9 +320,9 @@ bool needs_signing(std::string_view url, const WorkerTask& task) {
 
 std::optional<UrlFailure> transfer_urls(const std::vector<UrlFile>& files, Direction direction,
                                         const Sandbox& sandbox, const WorkerTask& task, int cancel_fd,
-                                        UrlResults& results) {
+                                        UrlResults& results, InputCache* cache) {
   if (files.empty()) return std::nullopt;
-  return UrlMover(direction, sandbox, task, cancel_fd, results).move_all(files);
+  return UrlMover(direction, sandbox, task, cancel_fd, results, cache).move_all(files);
 }
 
 }  // namespace startd::job

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "agent/job/credential_names.h"
+#include "agent/job/transfer/cache_rules.h"
 #include "agent/job/transfer/manifest_folder.h"
 #include "agent/job/transfer/output_files.h"
 #include "agent/job/transfer/plugin_request.h"
@@ -27,10 +29,27 @@ classad::Ad transfer_attributes(const classad::Ad& job) {
   for (const std::string& name : kNames) {
     if (job.contains(name)) kept.push_back({name, classad::Expr(job.evaluate(name))});
   }
+  if (CredentialNames::of(job).any()) {
+    for (const std::string_view name : kCredentialAttributes)
+      kept.push_back({std::string(name), classad::Expr(job.evaluate(name))});
+  }
   for (const classad::Attribute& attribute : job) {
     if (is_plugin_data(attribute.name)) kept.push_back(attribute);
   }
   return classad::Ad(std::move(kept));
+}
+
+std::int64_t requested_disk_bytes(const classad::Ad& job, const classad::Ad& slot) {
+  return std::clamp<std::int64_t>(job.integer("RequestDisk", &slot).value_or(0), 0, INT64_MAX / kKiB) * kKiB;
+}
+
+// The shadow may add the common files to the input.
+bool may_fetch_urls(const classad::Ad& job) {
+  const auto has_url = [&](std::string_view list) {
+    const classad::Value names = job.evaluate(list);
+    return names.text() && lists_cached_scheme(*names.text());
+  };
+  return has_url("TransferInput") || has_url("CommonInputFiles") || job.contains("CommonInputCatalogs");
 }
 
 }  // namespace
@@ -46,14 +65,36 @@ WorkerTask input_task(const classad::Ad& job, const classad::Ad& slot, const Job
                       const TransferPeer& peer, const TransferOptions& options) {
   WorkerTask task = refresh_ads_task(job, slot, site);
   task.kind = WorkerTask::Kind::input;
-  task.requested_disk_bytes =
-      std::clamp<std::int64_t>(job.integer("RequestDisk", &slot).value_or(0), 0, INT64_MAX / kKiB) * kKiB;
+  task.requested_disk_bytes = requested_disk_bytes(job, slot);
   if (site.transfers_files) {
     task.job = transfer_attributes(job);
     task.peer = peer;
     task.options = options;
+    // A program of the job's own is not to run beside a download that other jobs will trust.
+    if (may_fetch_urls(job) && !task.may_run_own_plugin()) task.cache_owner = job.string("User").value_or("");
   }
   return task;
+}
+
+WorkerTask stage_task(const classad::Ad& job, const classad::Ad& slot, JobSite site, const TransferPeer& peer,
+                      const TransferOptions& options) {
+  site.transfers_files = true;
+  WorkerTask task = input_task(job, slot, site, peer, options);
+  task.kind = WorkerTask::Kind::stage;
+  task.cache_owner.clear();
+  // These come with each job's own input.
+  for (const char* name : {"Cmd", "TransferInputRemaps", "TransferPlugins", "x509userproxy"})
+    task.job.erase(name);
+  return task;
+}
+
+WorkerTask map_task(const classad::Ad& job, const classad::Ad& slot, const JobSite& site,
+                    const WorkerReport& staged) {
+  return {.kind = WorkerTask::Kind::map,
+          .site = site,
+          .manifest = staged.manifest,
+          .requested_disk_bytes = requested_disk_bytes(job, slot),
+          .pack = staged.pack};
 }
 
 WorkerTask output_task(const classad::Ad& job, const JobSite& site, const JobEnd& end, std::string manifest,

@@ -18,7 +18,10 @@ constexpr int kBeginExecution = -78;
 constexpr int kRegisterJobInfo = -81;
 constexpr int kUserLog = 284;
 constexpr int kGetSessionInfo = 288;
+constexpr int kGetCreds = 302;
+constexpr int kGetDelegatedProxy = 303;
 constexpr int kEventNotification = 304;
+constexpr int kRequestGuidance = 305;
 // These two stand for other numbers, in the bookmark.
 constexpr int kAnyCall = 10000;
 constexpr int kUserLogText = 10001;
@@ -102,6 +105,8 @@ Result<std::unique_ptr<ShadowLink>> ShadowLink::resume(loop::EventLoop& loop, st
   if (at.last_call == kJobExit || at.last_call == kUserLog) return Error{"the job is reported", EALREADY};
   if (may_have_long_answer(at.last_call) && at.assumes_short_answer)
     return fail("the connection was left in the middle of a long answer");
+  if (at.last_call == kGetDelegatedProxy)
+    return fail("the connection was left in the middle of a delegation");
   auto link = std::make_unique<ShadowLink>(std::make_unique<Connection>(loop, std::move(shared[0])));
   link->connection_->resume(at.cipher);
   link->bookmark_ = std::move(shared[1]);
@@ -127,7 +132,7 @@ void ShadowLink::get_job_info(Done<classad::Ad> done) {
 }
 
 void ShadowLink::register_starter_info(const classad::Ad& starter, Done<> done) {
-  enqueue(kRegisterStarterInfo, call_of(kRegisterStarterInfo).ad(starter, starter_capabilities()),
+  enqueue(kRegisterStarterInfo, call_of(kRegisterStarterInfo).ad(starter_capabilities(), starter),
           Answer::result_or_errno, std::move(done));
 }
 
@@ -174,6 +179,24 @@ void ShadowLink::call(MessageWriter request, Done<RemoteAnswer> done) {
              if (!report) return;
              rest ? report(RemoteAnswer{last_result_, *std::move(rest)}) : report(rest.error());
            }});
+}
+
+void ShadowLink::request_guidance(const classad::Ad& context, Done<classad::Ad> done) {
+  classad::Ad request;
+  request.set("RequestType", "JobSetup");
+  request.set("HasCommonFilesTransfer", 2);
+  request.set("ContextAd", classad::Expr(context));
+  call(call_of(kRequestGuidance).ad(request), [report = std::move(done)](Result<RemoteAnswer> answer) {
+    report(answer ? answer->rest.job_ad() : answer.error());  // it may list many files
+  });
+}
+
+void ShadowLink::get_tokens(Done<RemoteAnswer> done) { call(call_of(kGetCreds).string(""), std::move(done)); }
+
+// The shadow goes by the job's own path and lifetime, unless we ask for an earlier end.
+void ShadowLink::get_delegated_proxy(MessageWriter request, Done<RemoteAnswer> done) {
+  enqueue(kGetDelegatedProxy, call_of(kGetDelegatedProxy).string("").integer(INT64_MAX), Answer::none, {});
+  call(std::move(request), std::move(done));
 }
 
 void ShadowLink::log_text(std::string_view text, Done<> done) {

@@ -29,6 +29,7 @@ struct CommandCall {
   std::string requester;
   wire::Ip peer;
   bool peer_is_local;
+  std::string_view peer_version;
   std::vector<Level> levels;  // with kAsksWho, those above READ that the peer has
   std::optional<wire::ClaimId> session_claim;
   std::string session_run;  // as in Session
@@ -49,6 +50,7 @@ struct CommandSpec {
     kToMaster = 8,    // the master's does
     kAsksWho = 16,    // what it does depends on the peer's levels
     kFromOwner = 32,  // the session of a job's owner admits it
+    kConverses = 64,  // it has no payload, and no effect before the peer's answer has proved the key
   };
 
   bool has_payload() const { return (traits & kPayload) != 0; }
@@ -71,6 +73,7 @@ std::string capability_commands(Daemon daemon);
 
 // claim_commands.cpp
 Result<> serve_request_claim(CommandCall& call);
+Result<> serve_data_slot(CommandCall& call);
 Result<> serve_activate_claim(CommandCall& call);
 Result<> serve_deactivate_claim(CommandCall& call);
 Result<> serve_claim_notice(CommandCall& call);
@@ -79,6 +82,7 @@ Result<> serve_reconnect(CommandCall& call);
 // job_commands.cpp
 Result<> serve_owner_session(CommandCall& call);
 Result<> serve_visit(CommandCall& call);
+Result<> serve_proxy(CommandCall& call);
 Result<> serve_coalesce(CommandCall& call);
 
 // admin_commands.cpp

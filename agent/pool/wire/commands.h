@@ -45,11 +45,14 @@ inline constexpr int kVacateClaimFast = 475;
 inline constexpr int kDaemonOffPeaceful = 483;
 inline constexpr int kDaemonsOffPeaceful = 484;
 inline constexpr int kRestartPeaceful = 485;
+inline constexpr int kUpdateGsiCred = 487;
+inline constexpr int kDelegateGsiCredStarter = 500;
 inline constexpr int kDrainJobs = 512;
 inline constexpr int kCancelDrainJobs = 513;
 inline constexpr int kCoalesceSlots = 522;
 inline constexpr int kDirectAttach = 531;
 inline constexpr int kDeactivateClaimFinalTransfer = 561;
+inline constexpr int kDataSlot = 563;
 inline constexpr int kAuthenticatedClassAdCommand = 1000;
 inline constexpr int kClassAdCommand = 1200;
 inline constexpr int kCreateJobOwnerSecSession = 1501;
@@ -81,5 +84,7 @@ inline constexpr int kDcSetForceShutdown = 60041;
 inline constexpr int kDcOffForce = 60042;
 inline constexpr int kDcStartTokenRequest = 60047;
 inline constexpr int kDcFinishTokenRequest = 60048;
+
+inline constexpr int kCreddGetCred = 81001;
 
 }  // namespace startd::wire::command

@@ -82,12 +82,16 @@ struct Launcher::State {
   std::map<pid_t, std::string> supervisors;  // with their vacancy keys
   int policy_number = 0;
   ElderJobs elders;
+  std::multimap<std::string, std::string> credential_jobs;  // ids by account; some may have ended
   pid_t anchor = 0;
   pid_t sweeper = 0;
   bool sweep_again = false;
+  pid_t monitor = 0;
 
+  void run_monitor();
   void find_cgroups();
-  std::string series_key(const LaunchRequest& request) const;
+  bool wants_pid_namespace(const LaunchRequest& request);
+  std::string series_key(const LaunchRequest& request, bool wants_namespace) const;
   Result<> assign(const Fields& fields, Fd& link);
   Result<> find_supervisor(Assignment& job);
 };
@@ -109,12 +113,32 @@ void Launcher::State::find_cgroups() {
   restore_starting_affinity();
 }
 
+// One that has ended is started again when it is next needed, so a broken one does not spin.
+void Launcher::State::run_monitor() {
+  if (monitor != 0 || policy.tickets.monitor.empty() || !privileges().switches_users) return;
+  const Result<pid_t> pid = start_monitor(policy.tickets);
+  if (!pid) log::warning("{}", pid.error().message);
+  monitor = pid.value_or(0);
+}
+
+// Without one, a job reaches the sandboxes of its account's other jobs through /proc/PID/cwd.
+bool Launcher::State::wants_pid_namespace(const LaunchRequest& request) {
+  bool meets_credential = false;
+  for (auto [job, end] = credential_jobs.equal_range(request.account); job != end && !meets_credential;) {
+    meets_credential = has_job_record(jobs_folder.get(), job->second);
+    if (!meets_credential) job = credential_jobs.erase(job);
+  }
+  // A Docker job has one of the engine's making, and could not be measured from inside another.
+  return !request.adoption && !request.uses_docker &&
+         (request.shared_account || policy.use_pid_namespaces || meets_credential);
+}
+
 // Equal for jobs that may use the same user, namespaces and policy.
-std::string Launcher::State::series_key(const LaunchRequest& request) const {
+std::string Launcher::State::series_key(const LaunchRequest& request, bool wants_namespace) const {
   if (request.series.empty() || request.adoption) return "";
   Fields parts;
   parts.add("series", request.series).add("account", request.account).add("group", request.primary_group);
-  parts.add_flag("docker", request.uses_docker);
+  parts.add_flag("docker", request.uses_docker).add_flag("pids", wants_namespace);
   std::string key =
       parts.add_flag("shared", request.shared_account).add_integer("policy", policy_number).encode();
   return key.size() <= kMaxVacancyKeyBytes ? key : "";
@@ -128,7 +152,13 @@ Result<> Launcher::State::assign(const Fields& fields, Fd& link) {
   Fields cleanup = guard::cleanup_record(cgroups, job.tag);
   if (!request.adoption) cleanup.add("execute_folder", request.execute_folder);
   cleanup.add_flag("docker", request.uses_docker);
+  if (request.has_credential) cleanup.add("credential_account", request.account);
   job.record = TRY(create_job_record(jobs_folder.get(), request.id, std::move(cleanup)));
+  if (request.has_credential) {
+    std::erase_if(credential_jobs,
+                  [&](const auto& other) { return !has_job_record(jobs_folder.get(), other.second); });
+    credential_jobs.emplace(request.account, request.id);
+  }
 
   job.link = std::move(link);
   Result<> found = find_supervisor(job);
@@ -142,17 +172,16 @@ Result<> Launcher::State::find_supervisor(Assignment& job) {
   job.listener = TRY(listen_unix(jobs_folder.get(), socket_name(request.id), 0666));
   if (const auto folders = elders.folders(); std::exchange(policy.elder_folders, folders) != folders)
     ++policy_number;
-  const std::string key = series_key(request);
+  const bool wants_namespace = wants_pid_namespace(request);
+  const std::string key = series_key(request, wants_namespace);
   if (std::optional<Channel> idle = idle_supervisors.take(key); idle && hand_over(*idle, job)) return {};
 
   SupervisorSetup setup{policy, cgroups, worker, cpuinfo};
-  // A Docker job has one of the engine's making, and could not be measured from inside another.
-  const bool wants_namespace =
-      !request.adoption && !request.uses_docker && (request.shared_account || policy.use_pid_namespaces);
   setup.has_pid_namespace = wants_namespace && has_pid_namespaces;
   if (wants_namespace && !has_pid_namespaces) {
     setup.note = "the job can see and signal other jobs of its account: PID namespaces are not available";
   }
+  setup.keeps_owners_apart = privileges().switches_users && (!request.shared_account || has_pid_namespaces);
   setup.jobs_folder = jobs_folder.get();
   setup.idle_supervisors = idle_supervisors.entrance();
   setup.series_key = key;
@@ -175,12 +204,17 @@ Result<Launcher> Launcher::create(LaunchPolicy policy, Worker worker) {
   state->jobs_folder = TRY(open_jobs_folder(policy));
   state->policy = std::move(policy);
   state->elders = ElderJobs(state->jobs_folder.get(), state->policy.execute_folders);
+  for (const std::string& id : recorded_jobs(state->jobs_folder.get())) {
+    if (std::string account = recorded_credential_account(state->jobs_folder.get(), id); !account.empty())
+      state->credential_jobs.emplace(std::move(account), id);
+  }
   state->worker = std::move(worker);
   state->find_cgroups();
   if (privileges().switches_users) {
     state->cpuinfo = read_file("/proc/cpuinfo").value_or("");
     state->has_pid_namespaces = pid_namespaces_work();
     preload_account_lookups();
+    state->run_monitor();
   }
   Launcher launcher(std::move(state));
   launcher.sweep();
@@ -193,6 +227,7 @@ Launcher& Launcher::operator=(Launcher&&) noexcept = default;
 
 Launcher::~Launcher() {
   if (!state_ || state_->owner != getpid()) return;
+  if (state_->monitor != 0) kill(-state_->monitor, SIGTERM);
   if (state_->anchor != 0 && kill(state_->anchor, SIGKILL) == 0) guard::wait_for_child(state_->anchor);
   guard::leave_own_leaf(state_->cgroups.own_leaf);
 }
@@ -202,6 +237,8 @@ void Launcher::set_policy(LaunchPolicy policy) {
   policy.cgroups = state_->policy.cgroups;
   if (policy.execute_folders != state_->policy.execute_folders)
     state_->elders = ElderJobs(state_->jobs_folder.get(), policy.execute_folders);
+  if (state_->monitor != 0 && policy.tickets.monitor != state_->policy.tickets.monitor)
+    kill(-state_->monitor, SIGTERM);
   state_->policy = std::move(policy);
   ++state_->policy_number;
 }
@@ -214,6 +251,11 @@ Result<> Launcher::handle(ChannelMessage message) {
   const std::string kind = message.fields.text("launch");
   if (kind == "sweep") {
     sweep();
+    return {};
+  }
+  if (kind == "tickets" && message.fds.size() == 1) {
+    state_->run_monitor();
+    if (TRY(guard::fork_into(0)) == 0) serve_tickets(std::move(message.fds[0]), state_->policy.tickets);
     return {};
   }
   if (kind != "supervise" || message.fds.size() != 1)
@@ -235,6 +277,10 @@ void Launcher::child_ended(pid_t pid, int wait_status) {
     state_->sweeper = 0;
     const bool killed = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL;
     if (std::exchange(state_->sweep_again, false) || killed) sweep();
+  }
+  if (pid == state_->monitor) {
+    state_->monitor = 0;
+    log::warning("the credential monitor has ended with {}", guard::describe_exit(wait_status));
   }
   if (pid == state_->anchor) {
     state_->anchor = 0;

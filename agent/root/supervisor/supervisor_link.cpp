@@ -84,6 +84,10 @@ void SupervisorLink::start_helper(Fd socket, HelperKind kind) {
        std::move(socket));
 }
 
+void SupervisorLink::serve_cache(Fd socket, const std::string& owner) {
+  hand("serve_cache", Fields().add("owner", owner), std::move(socket));
+}
+
 void SupervisorLink::lend_stream(int number, Fd stream) {
   hand("lend_stream", Fields().add_integer("number", number), std::move(stream));
 }

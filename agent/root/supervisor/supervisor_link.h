@@ -40,6 +40,7 @@ struct LaunchRequest {
   std::optional<guard::ContainerView> container_view;
   bool uses_docker = false;
   std::int64_t promised_disk_bytes = 0;  // that the jobs in this EXECUTE folder have yet to fill
+  bool has_credential = false;           // it is to be hidden from other jobs of the account
 };
 
 enum class HelperKind {
@@ -80,6 +81,9 @@ class SupervisorLink {
   void start_worker(Fd socket, const std::optional<guard::Guard>& guard = std::nullopt);
   // One more worker, which ends after one task or with the job's processes.
   void start_helper(Fd socket, HelperKind kind);
+  // For a worker that has the other end: see cache_clerk.h. The socket closes if the job may not use the
+  // cache.
+  void serve_cache(Fd socket, const std::string& owner);
   // For the next start_job(), whose spec must name no file for it. `number` is 0, 1 or 2.
   void lend_stream(int number, Fd stream);
   void start_job(const guard::JobSpec& spec);
