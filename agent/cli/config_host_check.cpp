@@ -3,6 +3,7 @@
 #include <pwd.h>
 #include <sys/stat.h>
 
+#include "agent/job/features/site_limits.h"
 #include "slots/config/names.h"
 #include "slots/config/values.h"
 
@@ -19,7 +20,9 @@ std::string why_no_program(const std::string& path) {
 }  // namespace
 
 std::vector<config::Finding> check_host_has(const config::Settings& settings) {
-  std::vector<config::Finding> findings;
+  std::vector<config::Finding> findings = job::features::unmet_disk_limits(settings, privileges());
+  for (config::Finding& finding : job::features::unmet_network_limits(settings, privileges()))
+    findings.push_back(std::move(finding));
   const auto report = [&](const config::Origin& origin, std::string_view what, const std::string& value,
                           const std::string& lack) {
     if (lack.empty()) return;

@@ -357,15 +357,19 @@ void SlotTable::share_outside_load(double load) {
 }
 
 void SlotTable::on_disks_changed() {
-  const auto before = std::exchange(readings_.free_disk_kib, disks_.free_kib());
+  readings_.free_disk_kib = disks_.free_kib();
   builder_.set_readings(readings_);
+  // Jobs may be waiting for the room that a large sandbox has left.
+  std::set<std::string> with_much_more;
+  for (const auto& [folder, kib] : readings_.free_disk_kib) {
+    std::int64_t& advertised = advertised_disk_kib_.try_emplace(folder, kib).first->second;
+    const bool has_much_more = kib - kib / 32 > advertised;
+    if (has_much_more) with_much_more.insert(folder);
+    if (has_much_more || kib < advertised) advertised = kib;
+  }
   for (const slots::SlotSpec& spec : manager_.layout().slots) {
-    const auto free = readings_.free_disk_kib.find(spec.settings.execute);
-    // Jobs may be waiting for the room that a large sandbox has left.
-    const bool has_much_more = free != readings_.free_disk_kib.end() && before.contains(free->first) &&
-                               free->second - free->second / 32 > before.at(free->first);
     if (Slot& slot = slots_.at(spec.name); !slot.tenant)
-      touch(slot, has_much_more ? Change::urgent : Change::unadvertised);
+      touch(slot, with_much_more.contains(spec.settings.execute) ? Change::urgent : Change::unadvertised);
   }
   set_fault(FaultSource::folders, disks_.fault());
 }

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/daemon/claims/disk_guard.h"
 #include "agent/daemon/disk_watch.h"
 #include "agent/daemon/node_status.h"
 #include "agent/daemon/services.h"
@@ -38,6 +39,7 @@ class SlotTable {
   SlotTable(Services& services, const slots::Abilities& abilities, Events events);
 
   NodeStatus& status() { return status_; }
+  DiskGuard& disk_guard() { return disk_guard_; }
   const slots::SlotManager& manager() const { return manager_; }
   const slots::AdBuilder& builder() const { return builder_; }
   const config::SlotSettings& settings_of(const Slot& slot) const;
@@ -123,6 +125,9 @@ class SlotTable {
   slots::AdBuilder builder_;
   CronAds cron_;
   DiskWatch disks_;
+  DiskGuard disk_guard_{services_};
+  // By folder: the least since the last urgent update. No ad has told the pool of less.
+  std::map<std::string, std::int64_t> advertised_disk_kib_;
   std::map<std::string, Slot> slots_;
   std::optional<classad::Ad> summary_;  // empty when out of date
   std::optional<policy::Seconds> longest_retirement_;

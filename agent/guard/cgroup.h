@@ -46,6 +46,7 @@ class Cgroup {
   std::vector<pid_t> threads() const;
   std::optional<CpuTime> cpu_time() const;
   bool has_memory() const { return !memory_.empty(); }
+  bool limits_processes() const { return limits_processes_; }
   MemoryUse memory() const;
   // With file cache.
   std::optional<std::int64_t> peak_charge() const;

@@ -12,6 +12,7 @@
 
 #include "agent/guard/affinity_filter.h"
 #include "agent/guard/cleanup.h"
+#include "agent/guard/open_files.h"
 #include "agent/guard/process.h"
 #include "probes/base/text.h"
 #include "probes/host/allowance.h"
@@ -48,6 +49,11 @@ void report_failure(Channel& parent, const StartFailure& failure) {
   Fields report;
   report.add_integer("step", static_cast<int>(failure.step)).add("message", failure.error.message);
   (void)parent.send_blocking(report.add_integer("errno", failure.error.code));
+}
+
+void cap_limits(const Guard& guard, const Cgroup* cgroup) {
+  if (cgroup == nullptr || !cgroup->limits_processes()) cap_limit(RLIMIT_NPROC, guard.account_process_limit);
+  cap_limit(RLIMIT_NOFILE, guard.open_file_limit);
 }
 
 std::vector<char*> exec_array(const std::vector<std::string>& strings) {
@@ -118,6 +124,7 @@ void GuardedJob::run_child(Channel parent, const BecomeJob& become) const {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   const Result<ChannelMessage> order = parent.receive_blocking();
   if (!order || (guard_.pin && !hand_affinity_calls_to(parent, order->fields))) _exit(EXIT_FAILURE);
+  cap_limits(guard_, cgroup_ ? &*cgroup_ : nullptr);
   report_failure(parent, become(tag_variables(), parent.fd()));
   _exit(EXIT_FAILURE);
 }
@@ -212,10 +219,19 @@ void GuardedJob::set_suspended(bool suspended) {
   if (starting_) suspend_once_started_ = suspended;
   if (ending_ || status_.phase != (suspended ? Phase::running : Phase::suspended)) return;
   status_.phase = suspended ? Phase::suspended : Phase::running;
-  if (cgroup_ && cgroup_->freeze(suspended)) return;
+  paused_ = false;
+  freeze(suspended);
+}
+
+void GuardedJob::set_paused(bool paused) {
+  if (!ending_ && status_.phase == Phase::running && std::exchange(paused_, paused) != paused) freeze(paused);
+}
+
+void GuardedJob::freeze(bool frozen) const {
+  if (cgroup_ && cgroup_->freeze(frozen)) return;
   // A second round catches children that were born during the first.
   for (int round = 0; round < 2; ++round) {
-    for (const pid_t pid : processes()) ::kill(pid, suspended ? SIGSTOP : SIGCONT);
+    for (const pid_t pid : processes()) ::kill(pid, frozen ? SIGSTOP : SIGCONT);
   }
 }
 
@@ -299,6 +315,9 @@ Overrun GuardedJob::find_overrun() const {
     return Overrun::memory;
   }
   if (exceeds(meter_.last().threads, guard_.process_limit)) return Overrun::processes;
+  if (guard_.open_file_limit > 0 && open_files_run_short() &&
+      count_descriptors(processes()) > guard_.open_file_limit)
+    return Overrun::open_files;
   return guard_.oversubscription.ends_job && meter_.past_grace() ? Overrun::threads : Overrun::none;
 }
 
@@ -345,6 +364,7 @@ void GuardedJob::child_ended(const EndedChild& child) {
 bool GuardedJob::kill_processes() const {
   const bool in_cgroup = cgroup_ && cgroup_->kill();
   if (!has_children()) return in_cgroup;
+  if (!cgroup_ && status_.overrun == Overrun::processes) stop_descendants(spared_);
   const std::vector<pid_t> below = descendants(spared_);
   for (const pid_t pid : below) ::kill(pid, SIGKILL);
   // The lists of children can miss a process that is changing its parent, but wait() cannot.

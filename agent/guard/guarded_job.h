@@ -41,6 +41,7 @@ using DriveJob =
 
 // From the child.
 void report_failure(Channel& parent, const StartFailure& failure);
+void cap_limits(const Guard& guard, const Cgroup* cgroup);
 
 // The null-terminated array that exec takes. It points into `strings`.
 std::vector<char*> exec_array(const std::vector<std::string>& strings);
@@ -73,12 +74,16 @@ class GuardedJob {
   void set_cpus(const CpuAssignment& cpus);
   void signal(int number);
   void set_suspended(bool suspended);
+  // Holds it still for a moment, without a change of its phase.
+  void set_paused(bool paused);
   void kill();
+  void end_for(Overrun overrun);
   void sample();
   void spare(pid_t helper) { spared_ = helper; }
   // A further process, which counts as the job's and ends with it.
   Result<pid_t> fork_guest() const { return cgroup_ ? cgroup_->fork_inside({}) : fork_into(0); }
   pid_t main_pid() const { return pid_; }
+  std::vector<pid_t> processes() const;
 
   std::vector<pollfd> watched() const;
   double deadline() const { return deadline_; }
@@ -104,14 +109,13 @@ class GuardedJob {
   void bring_back_strays(const std::vector<pid_t>& threads);
   CpuSet wanted_cpus() const;
   Result<> apply_cpus();
-  std::vector<pid_t> processes() const;
   CpuTime cpu_time() const;
   std::int64_t measure_memory(const std::vector<pid_t>& processes);
   void publish_usage();
   std::int64_t unsampled_peak();
   Overrun find_overrun() const;
   void look_for_shortage(double now);
-  void end_for(Overrun overrun);
+  void freeze(bool frozen) const;
   bool kill_processes() const;
   void conclude();
 
@@ -140,6 +144,7 @@ class GuardedJob {
   pid_t spared_ = 0;
   bool pins_again_ = false;  // at the next sample
   bool suspend_once_started_ = false;
+  bool paused_ = false;
   bool ending_ = false;
   double started_at_ = 0;
   double deadline_;

@@ -20,6 +20,8 @@ constexpr auto kGuardFields = [](auto& guard, auto& field) {
   field("memory_soft_limit", guard.memory_soft_limit_bytes);
   field("allow_swap", guard.allow_swap);
   field("process_limit", guard.process_limit);
+  field("account_process_limit", guard.account_process_limit);
+  field("open_file_limit", guard.open_file_limit);
   field("thread_factor", guard.oversubscription.factor);
   field("thread_grace", guard.oversubscription.grace_seconds);
   field("threads_end_job", guard.oversubscription.ends_job);
@@ -73,6 +75,7 @@ constexpr auto kSpecFields = [](auto& spec, auto& field) {
   field("core_limit", spec.core_limit_bytes);
   field("stack_limit", spec.stack_limit_bytes);
   field("address_space", spec.address_space_bytes);
+  field("own_network", spec.own_network);
   field("argument", spec.arguments);
   field("variable", spec.environment);
   field.nested("container", spec.container, kContainerFields);
@@ -113,6 +116,11 @@ constexpr auto kStatusFields = [](auto& status, auto& field) {
   field("movable", status.movable);
   field("cpus", status.cpus);
   kUsageFields(status.usage, field);
+  field("taken_bytes", status.disk_taken.bytes);
+  field("taken_inodes", status.disk_taken.inodes);
+  field("disk_survey", status.disk_survey);
+  field("free_after_trim", status.disk_free_after_trim);
+  field("found_disk_full", status.found_disk_full);
   field("note", status.notes);
   field.nested("host_port", status.host_ports, kPortFields);
   field("runtime_version", status.runtime_version);

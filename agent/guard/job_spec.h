@@ -39,6 +39,9 @@ struct Guard {
   bool allow_swap = false;                   // beyond the memory limit
   std::int64_t process_limit = 0;            // processes and threads
   OversubscriptionRule oversubscription;
+  // RLIMIT_NPROC where no cgroup counts its processes, which leaves the rest to an agent of the same account.
+  std::int64_t account_process_limit = 0;
+  std::int64_t open_file_limit = 0;  // of all its processes, while the kernel's table runs short
 };
 
 // For a resource limit of a job: as high as the supervisor's hard limit.
@@ -61,6 +64,7 @@ struct JobSpec {
   std::optional<std::int64_t> core_limit_bytes;
   std::optional<std::int64_t> stack_limit_bytes;
   std::optional<std::int64_t> address_space_bytes;  // a hard limit
+  bool own_network = false;                         // which is only a loopback
   Guard guard;
   std::optional<ContainerSpec> container;
 };

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "agent/guard/container_spec.h"
+#include "agent/guard/disk_terms.h"
 #include "probes/base/result.h"
 #include "probes/cpu/cpu_set.h"
 
@@ -45,7 +46,8 @@ enum class StartStep {
 };
 
 // Why the guard ended a job. `shortage`: the kernel killed it for memory that the node lacked.
-enum class Overrun { none, memory, processes, threads, shortage };
+// `lost_writes`: the disk has failed to store what the job's own file system had accepted.
+enum class Overrun { none, memory, processes, threads, shortage, disk, open_files, lost_writes };
 
 struct Usage {
   double wall_seconds = 0;
@@ -84,8 +86,12 @@ struct JobStatus {
   bool movable = false;  // it cannot be harmed by losing a CPU
   CpuSet cpus;           // where it may run now, borrowed CPUs included; empty if it is not pinned
   Usage usage;
-  std::vector<ServicePort> host_ports;  // of its container
-  std::string runtime_version;          // only after a trial
+  Room disk_taken;                        // of the file system of EXECUTE, in whole blocks
+  std::int64_t disk_survey = 0;           // the number of the last one that it has answered
+  std::int64_t disk_free_after_trim = 0;  // bytes, if that survey has trimmed a cache
+  bool found_disk_full = false;           // when it failed
+  std::vector<ServicePort> host_ports;    // of its container
+  std::string runtime_version;            // only after a trial
 
   // What was asked for and could not be done here, for the log. The list only grows.
   std::vector<std::string> notes;

@@ -170,6 +170,13 @@ void set_process_title(const std::string& name, const std::string& detail) {
   title.copy(arguments, room - 1);
 }
 
+void cap_limit(int resource, std::int64_t most) {
+  rlimit limit{};
+  if (most <= 0 || getrlimit(resource, &limit) != 0) return;
+  limit = {std::min<rlim_t>(limit.rlim_cur, most), std::min<rlim_t>(limit.rlim_max, most)};
+  setrlimit(resource, &limit);
+}
+
 void set_oom_score(int adjustment) {
   (void)write_file_at(AT_FDCWD, "/proc/self/oom_score_adj", std::to_string(adjustment));
 }

@@ -55,6 +55,8 @@ int next_signal(int signals);
 
 // What ps shows. `detail` is left out if the original command line was too short for it.
 void set_process_title(const std::string& name, const std::string& detail);
+// Lowers the soft and the hard limit to at most this. 0 leaves them alone.
+void cap_limit(int resource, std::int64_t most);
 // Works only where we may; -1000 shields from the out-of-memory killer.
 void set_oom_score(int adjustment);
 

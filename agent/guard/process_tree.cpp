@@ -77,6 +77,18 @@ std::vector<pid_t> descendants(pid_t spared) {
   return found;
 }
 
+void stop_descendants(pid_t spared) {
+  constexpr int kMostRounds = 100;
+  std::set<pid_t> stopped;
+  for (int round = 0; round < kMostRounds; ++round) {
+    const std::size_t before = stopped.size();
+    for (const pid_t pid : descendants(spared)) {
+      if (stopped.insert(pid).second) kill(pid, SIGSTOP);
+    }
+    if (stopped.size() == before) return;
+  }
+}
+
 void end_descendants() {
   for (pid_t reaped = 0; (reaped = waitpid(-1, nullptr, WNOHANG | __WALL)) >= 0;) {
     if (reaped > 0) continue;

@@ -27,6 +27,8 @@ struct MemoryUse {
 
 // All processes below this single-threaded one, apart from `spared` and those below it.
 std::vector<pid_t> descendants(pid_t spared);
+// Until no new one appears. A fork bomb would refill the place of each process that is killed.
+void stop_descendants(pid_t spared);
 // For a subreaper: kills and reaps all of them.
 void end_descendants();
 // 0 if it is gone.

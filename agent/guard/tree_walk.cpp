@@ -8,9 +8,21 @@
 #include <algorithm>
 #include <climits>
 
+#include "probes/base/files.h"
 #include "probes/base/text.h"
 
 namespace startd::guard {
+namespace {
+
+// XFS allocates ahead of a growing file, up to twice its size, and gives that back when room is short.
+std::int64_t allocated_to(const struct stat& file) {
+  constexpr std::int64_t kPage = 4 * kKiB;
+  const std::int64_t bytes = file.st_blocks * S_BLKSIZE;
+  const bool is_ahead = bytes > file.st_size && bytes / 3 <= file.st_size;
+  return is_ahead ? std::min(bytes, (file.st_size + kPage - 1) / kPage * kPage) : bytes;
+}
+
+}  // namespace
 
 TreeWalk::TreeWalk(int parent, const std::string& name, Purpose purpose)
     : parent_(parent), purpose_(purpose) {
@@ -70,9 +82,11 @@ void TreeWalk::visit_next_entry() {
   } else {
     if (fstatat(current_.get(), name.c_str(), &info, AT_SYMLINK_NOFOLLOW) != 0) return;
     ++files_;
+    const std::int64_t names = S_ISDIR(info.st_mode) ? 1 : std::max<std::int64_t>(info.st_nlink, 1);
+    allocated_bytes_ += allocated_to(info) / names;
     if (S_ISREG(info.st_mode)) {
       // Sparse files can claim more than any number holds.
-      const std::int64_t share = info.st_size / std::max<std::int64_t>(info.st_nlink, 1);
+      const std::int64_t share = info.st_size / names;
       bytes_ += std::min(share, INT64_MAX - bytes_);
     }
     if (!S_ISDIR(info.st_mode)) return;
@@ -110,6 +124,12 @@ Result<> remove_tree(int parent, const std::string& name) {
   while (!walk.advance(INT_MAX)) {
   }
   return walk.outcome();
+}
+
+void empty_folder(int folder) {
+  for (const std::string& name : list_folder_at(folder, ".").value_or({})) {
+    if (unlinkat(folder, name.c_str(), 0) != 0) (void)remove_tree(folder, name);
+  }
 }
 
 }  // namespace startd::guard

@@ -27,6 +27,8 @@ class TreeWalk {
   bool advance(int entries);
 
   std::int64_t bytes() const { return bytes_; }
+  // In whole blocks, without holes.
+  std::int64_t allocated_bytes() const { return allocated_bytes_; }
   std::int64_t files() const { return files_; }
   // The first thing that went wrong. The walk goes on past it where that is safe.
   const Result<>& outcome() const { return outcome_; }
@@ -50,11 +52,14 @@ class TreeWalk {
   Fd current_;
   std::unique_ptr<DIR, int (*)(DIR*)> listing_{nullptr, closedir};
   std::int64_t bytes_ = 0;
+  std::int64_t allocated_bytes_ = 0;
   std::int64_t files_ = 0;
   Result<> outcome_;
 };
 
 // Succeeds if it is not there.
 Result<> remove_tree(int parent, const std::string& name);
+// As far as it can.
+void empty_folder(int folder);
 
 }  // namespace startd::guard

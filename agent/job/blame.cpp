@@ -137,6 +137,14 @@ std::optional<Verdict> blame_for_exit(const guard::JobStatus& status, const slot
                               slot.memory_mib, node::units_of(status.usage.peak_memory_bytes, kMiB)));
     case guard::Overrun::processes:
       return held(0, "The job went over this node's limit of processes and threads per job.");
+    case guard::Overrun::open_files:
+      return held(0, "The job held over a quarter of the open files that this node's kernel allows.");
+    case guard::Overrun::disk:
+      return held(
+          hold_code::kOutOfDiskSubcode,
+          fmt::format("The job went over its disk limit of {}, and had used {}. Submit it with a higher "
+                      "request_disk.",
+                      format_size(slot.disk_kib * kKiB), format_size(status.usage.disk_bytes)));
     case guard::Overrun::threads:
       return held(0, "The job " + guard::oversubscription_advice(status.usage, static_cast<int>(slot.cpus)));
     case guard::Overrun::shortage:
@@ -153,6 +161,8 @@ std::optional<Verdict> blame_for_exit(const guard::JobStatus& status, const slot
           Party::node,
           {node::kHeldOutOfResources, 0, "the kernel killed the job because the node was short of memory"},
           kShortageTolerance};
+    case guard::Overrun::lost_writes:
+      return blame_node({"the node's disk has failed to store the job's files", EIO});
     case guard::Overrun::none: break;
   }
   return at.sandbox_is_gone ? std::optional(blame_for_lost_sandbox(at)) : std::nullopt;

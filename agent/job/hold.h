@@ -21,6 +21,7 @@ inline constexpr int kFailedToCheckpoint = 36;
 inline constexpr int kPreScriptFailed = 43;
 inline constexpr int kPostScriptFailed = 44;
 inline constexpr int kCannotSwitchPrimaryGroup = 49;
+inline constexpr int kOutOfDiskSubcode = 104;
 }  // namespace hold_code
 
 // What call 284 carries. With the code 0, the job goes back to idle.

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/guard/disk_terms.h"
 #include "agent/guard/job_spec.h"
 #include "agent/job/job_ad.h"
 #include "probes/base/arguments.h"
@@ -42,9 +43,10 @@ struct JobPlan {
   guard::JobSpec spec;
   Environment environment;
   std::string sandbox_inside;  // where its container has the sandbox, if that is elsewhere
-  // These two shape the sandbox, so they must not depend on JobFacts::home.
+  // These shape the sandbox, so they must not depend on JobFacts::home.
   std::string primary_group;
   std::vector<std::string> scratch_mounts;
+  guard::DiskTerms disk;
 };
 
 Result<JobPlan> basic_plan(const JobFacts& facts);

@@ -44,6 +44,10 @@ std::string guard_verdict(const guard::JobStatus& status, const guard::Guard& gu
                          guard.process_limit);
     case guard::Overrun::threads: return "the job was ended because it " + advice;
     case guard::Overrun::shortage: return "the kernel killed the job because the machine was short of memory";
+    case guard::Overrun::open_files:
+      return fmt::format("the job was ended for holding over {} open files", guard.open_file_limit);
+    case guard::Overrun::disk:  // it has no sandbox
+    case guard::Overrun::lost_writes:
     case guard::Overrun::none: break;
   }
   return status.oversubscribed ? "the job " + advice : "";

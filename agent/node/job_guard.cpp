@@ -1,5 +1,9 @@
 #include "agent/node/job_guard.h"
 
+#include <algorithm>
+
+#include "probes/host/allowance.h"
+
 namespace startd::node {
 namespace {
 
@@ -24,6 +28,12 @@ bool may_borrow(const config::Settings& settings, const classad::Ad& job, bool i
   return settings.cpus.lend_idle && is_safe && holds_for_job(settings.cpus.assign_affinity, job);
 }
 
+std::int64_t share_of_tasks(std::int64_t tasks, std::int64_t cpus, std::int64_t all_cpus) {
+  constexpr std::int64_t kEnoughForOneCpu = 4096;
+  return std::max(tasks * 3 / 4 * cpus / std::max<std::int64_t>({all_cpus, cpus, 1}),
+                  std::min(tasks / 4, kEnoughForOneCpu));
+}
+
 guard::Guard make_guard(const Node& node, const slots::Allocation& slot, const classad::Ad& job,
                         bool is_safe) {
   const config::CpuSettings& cpus = node.settings.for_jobs_of(slot.type_id).cpus;
@@ -32,6 +42,7 @@ guard::Guard make_guard(const Node& node, const slots::Allocation& slot, const c
   // A job's cgroup may well have more CPUs than the agent. A described machine's need not exist.
   const bool keeps_to_layout =
       !node.machine.described || node.layout->topology.cpus != node.layout->online_cpus;
+  static const probes::TableSizes tables = probes::read_table_sizes();
   return {
       .cpus = {.own = slot.cpus},
       .cpu_count = static_cast<int>(slot.resources.cpus),
@@ -42,10 +53,14 @@ guard::Guard make_guard(const Node& node, const slots::Allocation& slot, const c
       .memory_limit_bytes = jobs.memory_limit_policy == config::MemoryLimitPolicy::hard ? memory : 0,
       .memory_soft_limit_bytes = jobs.memory_limit_policy == config::MemoryLimitPolicy::soft ? memory : 0,
       .allow_swap = !jobs.disable_swap,
-      .process_limit = jobs.max_processes,
+      .process_limit = jobs.max_processes >= 0
+                           ? jobs.max_processes
+                           : share_of_tasks(tables.tasks, slot.resources.cpus, node.layout->total.cpus),
       .oversubscription = {.factor = cpus.oversubscription_factor,
                            .grace_seconds = static_cast<double>(cpus.oversubscription_grace),
                            .ends_job = cpus.oversubscription_policy == config::OversubscriptionPolicy::hold},
+      .account_process_limit = jobs.max_processes != 0 ? tables.account_tasks * 7 / 8 : 0,
+      .open_file_limit = tables.open_files / 4,
   };
 }
 

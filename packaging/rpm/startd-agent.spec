@@ -35,6 +35,7 @@ Requires:       libsystemd.so.0()(64bit)
 Recommends:     libkrb5.so.3()(64bit)
 Recommends:     libSciTokens.so.0()(64bit)
 Recommends:     /usr/bin/curl
+Recommends:     e2fsprogs
 Requires(pre):  shadow-utils
 %{?systemd_ordering}
 

@@ -1,5 +1,7 @@
 #include "probes/host/allowance.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 
 #include "probes/base/files.h"
@@ -185,6 +187,23 @@ Allowance read_own_allowance() {
 }
 
 const std::optional<CpuSet>& starting_affinity() { return affinity_at_first_look(nullptr); }
+
+TableSizes read_table_sizes(const std::string& root) {
+  std::optional<std::int64_t> tasks = read_limit(root + "/proc/sys/kernel/pid_max");
+  tighten(tasks, read_limit(root + "/proc/sys/kernel/threads-max"));
+  if (rlimit own{}; root.empty() && getrlimit(RLIMIT_NPROC, &own) == 0 && own.rlim_cur < INT32_MAX)
+    tighten(tasks, std::optional(static_cast<std::int64_t>(own.rlim_cur)));
+  TableSizes sizes{.account_tasks = tasks.value_or(0)};
+  const std::string mounts = read_file(root + "/proc/self/mountinfo").value_or("");
+  const std::string memberships = read_file(root + "/proc/self/cgroup").value_or("");
+  for (const char* controller : {"", "pids"}) {
+    for (const std::string& folder : group_folders(mounts, memberships, controller))
+      tighten(tasks, read_limit(root + folder + "/pids.max"));
+  }
+  sizes.tasks = tasks.value_or(0);
+  sizes.open_files = read_limit(root + "/proc/sys/fs/file-max").value_or(0);
+  return sizes;
+}
 
 CpuSet online_cpus() {
   return CpuSet::parse(read_file("/sys/devices/system/cpu/online").value_or("")).value_or({});

@@ -32,6 +32,14 @@ Allowance read_own_allowance();
 // kernel forgets a mask whenever a cpuset changes around the process. Probed once.
 const std::optional<CpuSet>& starting_affinity();
 
+// How much the kernel lets all jobs have together. 0 is unknown, or more than memory can hold.
+struct TableSizes {
+  std::int64_t account_tasks = 0;  // processes and threads, by the machine's limits and RLIMIT_NPROC
+  std::int64_t tasks = 0;          // the same within our cgroups
+  std::int64_t open_files = 0;
+};
+TableSizes read_table_sizes(const std::string& root = "");
+
 // All of the machine's, ours or not.
 CpuSet online_cpus();
 // The kills by the kernel for lack of memory so far: in our cgroup if that tells, else on the machine.

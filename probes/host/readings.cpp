@@ -60,7 +60,11 @@ Result<DiskSpace> read_disk_space(const std::string& path) {
     const fsblkcnt_t most = INT64_MAX / std::max<unsigned long>(status.f_frsize, 1);
     return static_cast<std::int64_t>(std::min(blocks, most) * status.f_frsize);
   };
-  return DiskSpace{bytes(status.f_bavail), bytes(status.f_blocks), folder.st_dev};
+  const auto inodes = [](fsfilcnt_t count) {
+    return static_cast<std::int64_t>(std::min<fsfilcnt_t>(count, INT64_MAX));
+  };
+  return DiskSpace{bytes(status.f_bavail), bytes(status.f_blocks), folder.st_dev, inodes(status.f_favail),
+                   inodes(status.f_files)};
 }
 
 IdleWatch::IdleWatch(std::vector<std::string> console_devices, std::string root)

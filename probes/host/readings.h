@@ -19,6 +19,8 @@ struct DiskSpace {
   std::int64_t free_bytes = 0;  // what an ordinary user can still write
   std::int64_t total_bytes = 0;
   std::uint64_t device = 0;  // equal for folders of one file system
+  std::int64_t free_inodes = 0;
+  std::int64_t total_inodes = 0;  // 0 if there is no fixed number
 };
 
 // Of the file system that holds `path`, or would hold it if it were created.

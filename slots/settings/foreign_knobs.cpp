@@ -19,7 +19,10 @@ constexpr IgnoredKnobs kIgnoredKnobs[] = {
      "any job may use any image that the engine has"},
     {Weight::warning, "VM_TYPE OPENMPI_* VALID_COD_USERS", "only vanilla jobs run here"},
     {Weight::warning, "VM_MEMORY VM_MAX_* VM_NETWORKING*", "only vanilla jobs run here", "false", "VM_TYPE"},
-    {Weight::warning, "LVM_* THINPOOL_* VOLUME_MANAGER_TIMEOUT", "sandboxes are plain folders", "false",
+    {Weight::warning, "LVM_VOLUME_GROUP_NAME LVM_THINPOOL_NAME THINPOOL_*",
+     "jobs are limited within EXECUTE; to use that space, make a volume of it and mount it there", "false",
+     "STARTD_ENFORCE_DISK_LIMITS"},
+    {Weight::note, "LVM_* VOLUME_MANAGER_TIMEOUT", "jobs are limited within EXECUTE, without LVM", "false",
      "STARTD_ENFORCE_DISK_LIMITS"},
     {Weight::warning,
      "STARTD_JOB_HOOK_KEYWORD SLOT<N>_JOB_HOOK_KEYWORD *_HOOK_FETCH_WORK *_HOOK_REPLY_* "

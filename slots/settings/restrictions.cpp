@@ -11,10 +11,6 @@ namespace {
 using Reach = Restriction::Reach;
 
 constexpr Restriction kRestrictions[] = {
-    {"ENCRYPT_EXECUTE_DIRECTORY STARTD_ENCRYPT_EXECUTE_DISK", Reach::by_expression,
-     "sandboxes are not encrypted"},
-    {"STARTD_ENFORCE_DISK_LIMITS", Reach::by_expression, "a job's disk is not capped"},
-    {"NO_JOB_NETWORKING", Reach::by_expression, "jobs can reach the network"},
     {"STARTER_HIDE_GPU_DEVICES", Reach::gpu_nodes, "a job is told its GPUs, but can open the others"},
     {"NAMED_CHROOT", Reach::chroot, "the agent enters no chroot"},
     {"CGROUP_MEMORY_LIMIT_POLICY", Reach::custom_policy, "a job's memory is limited to its slot's"},

@@ -63,6 +63,22 @@ def shared_folder(pool):
 
 
 class AnyContainer:
+    def test_limits_of_disk_and_network_reach_into_the_container(self, rig):
+        confined = "TARGET.Confined =?= true"
+        rig.node.configure(STARTD_ENFORCE_DISK_LIMITS=confined, NO_JOB_NETWORKING=confined)
+        rig.node("reconfig")
+        script = "ip link | grep ,UP | cut -d: -f2; readlink /proc/self/ns/net"
+        job = rig.submit(
+            "+Confined = true", script=script, request_disk="50M", encrypt_execute_directory=True
+        )
+        *interfaces, network = job.succeeds(120).split()
+        assert interfaces == ["lo"] and network != os.readlink("/proc/self/ns/net")
+        hog = rig.submit(
+            "+Confined = true", script="head -c 100000000 /dev/zero >/tmp/big", request_disk="50M"
+        )
+        assert hog.wait(120).get("HoldReasonSubCode") == 104
+        rig.assert_nothing_is_left()
+
     def test_a_job_has_its_files_and_its_exact_words(self, rig):
         job = rig.submit(
             script='cat /etc/image - /shared/file; printf "[%s]" "$@" "$A"\n'

@@ -75,17 +75,30 @@ def workers(node):
     return list(filter(is_busy, job_processes(node, "startd-worker")))
 
 
-def cgroups(node):
-    """Their names hold the FNV-1a hash of the folder of the supervisors' records."""
+def job_tag(node):
+    """The FNV-1a hash of the folder of the supervisors' records."""
     tag = 2166136261
     for byte in os.fsencode(node.run / "jobs").lstrip(b"/"):
         tag = (tag ^ byte) * 16777619 % 2**32
+    return f"{tag:08x}"
+
+
+def cgroups(node):
+    tag = job_tag(node)
     return [
         f"{folder}/{name}"
         for folder, names, _ in os.walk("/sys/fs/cgroup")
         for name in names
-        if name.startswith(f"startd-job-{tag:08x}-")
+        if name.startswith(f"startd-job-{tag}-")
     ]
+
+
+def loop_devices(node):
+    found = []
+    for file in Path("/sys/block").glob("loop*/loop/backing_file"):
+        with contextlib.suppress(OSError):
+            found += [file.parts[3]] if f"/job-{job_tag(node)}-" in file.read_text() else []
+    return found
 
 
 def footprint(node):
@@ -99,6 +112,7 @@ def footprint(node):
             line for line in read_proc("self", "mountinfo").splitlines() if f"{node.execute}/" in line
         ],
         "cgroups": cgroups(node),
+        "loop devices": loop_devices(node),
     }
     return {kind: things for kind, things in found.items() if things}
 

@@ -100,12 +100,11 @@ exec {loader} --library-path {loader.parent}:{root}/usr/lib:{root}/usr/lib/condo
 class Gates:
     """A folder through which a job and its test wait for each other."""
 
-    def __init__(self, pool):
-        self.folder = pool.new_folder()
+    def __init__(self, pool, folder=None, seen_as=None):
+        self.folder = folder or pool.new_folder()
         self.folder.chmod(0o777)
-        self.prologue = (
-            f"gate() {{ : >{self.folder}/at-$1; until [ -e {self.folder}/$1 ]; do sleep 0.1; done; }}\n"
-        )
+        path = seen_as or self.folder
+        self.prologue = f"gate() {{ : >{path}/at-$1; until [ -e {path}/$1 ]; do sleep 0.1; done; }}\n"
 
     def reached(self, name):
         wait_until((self.folder / f"at-{name}").exists, f"a job at the gate {name}", 120)

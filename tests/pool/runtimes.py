@@ -145,6 +145,8 @@ def private_state():
     for folder in ("/run", "/var/lib", "/opt"):
         run("mount", "-t", "tmpfs", "-o", "mode=755", "engines", folder)
     run("mount", "-t", "tmpfs", "engines", "/dev/shm")
+    # As under systemd, so that dockerd sees a sandbox's own file system.
+    run("mount", "--make-shared", run("findmnt", "-no", "TARGET", "-T", condor.pool_folder()).split()[-1])
 
 
 class Engine:
@@ -190,7 +192,8 @@ class Docker(Engine):
         upper, work = (new_folder(Path("/run/docker-etc") / name) for name in ("upper", "work"))
         cover = f'mount -t overlay -o lowerdir=/etc,upperdir={upper},workdir={work} etc /etc && exec "$@"'
         (self.folder / "daemon.json").write_text("{}")
-        command = ["unshare", "--mount", "sh", "-c", cover, "-", "dockerd", "--host", self.socket]
+        command = ["unshare", "--mount", "--propagation=slave", "sh", "-c", cover, "-"]
+        command += ["dockerd", "--host", self.socket]
         command += ["--config-file", self.folder / "daemon.json", "--data-root", self.folder / "data"]
         command += [
             "--iptables=false",

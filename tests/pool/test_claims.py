@@ -176,7 +176,7 @@ def test_jobs_that_are_evicted_while_suspended_run_again(pool):
 
 
 def test_jobs_that_need_what_we_lack_do_not_match(pool):
-    pool.start_agent()
+    pool.start_agent(DISABLE_EXECUTE_DIRECTORY_ENCRYPTION=True)
     lacking = [
         pool.submit(script="true", **commands)
         for commands in (

@@ -1,6 +1,7 @@
 """A restart or a reconfiguration changes nothing that it was not asked to."""
 
 import json
+import os
 import shutil
 import signal
 
@@ -47,6 +48,29 @@ def test_the_room_that_a_sandbox_leaves_is_advertised_at_once(pool):
     node("reconfig")
     job.assert_completes()
     assert pool.submit(script="echo fits", request_disk="40M").succeeds() == "fits\n"
+
+
+def test_room_that_comes_back_in_small_steps_is_advertised_too(pool):
+    node = pool.add_agent(**faults.ROOMY | {"UPDATE_INTERVAL": 3600, "RESERVED_DISK": 0})
+    faults.mount_small_disk(node.execute, "100m")
+    node.serve()
+
+    def leave_free(mib):
+        with (node.execute / ".ballast").open("ab") as file:
+            file.truncate((100 - mib) << 20)
+            os.posix_fallocate(file.fileno(), 0, (100 - mib) << 20)
+        wait_until(lambda: abs(first_slot(node)["Disk"] - (mib << 10)) < 200, "a reading", interval=0.2)
+
+    def offers(mib):
+        return abs(node.slots()[0]["Disk"] - (mib << 10)) < 200
+
+    leave_free(80)
+    node("drain")
+    node("resume")
+    wait_until(lambda: offers(80), "the smaller disk", interval=0.2)
+    leave_free(82)
+    leave_free(84)
+    wait_until(lambda: offers(84), "the larger disk", interval=0.2)
 
 
 @pytest.mark.parametrize(

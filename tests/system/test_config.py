@@ -99,8 +99,8 @@ def test_a_syntax_error_names_the_line(config):
 
 
 def test_a_setting_that_stops_all_jobs_or_the_daemon_says_so(config):
-    report = config("ENCRYPT_EXECUTE_DIRECTORY = true", "--check", status=1).stdout
-    assert "agent.conf:1: error: ENCRYPT_EXECUTE_DIRECTORY is not honoured" in report
+    report = config("CGROUP_MEMORY_LIMIT_POLICY = custom", "--check", status=1).stdout
+    assert "agent.conf:1: error: CGROUP_MEMORY_LIMIT_POLICY is not honoured" in report
     assert "no job will start here" in report
     report = config("SEC_DEFAULT_CRYPTO_METHODS = 3DES", "--check", status=1).stdout
     assert "'agent serve' will not start" in report

@@ -47,7 +47,7 @@ def test_a_sound_host_has_no_fault_and_nothing_is_made(runner):
     "knob, status, finding, words",
     [
         ("NUM_CPUS=(", 1, "FAIL config", "agent config --check"),
-        ("NO_JOB_NETWORKING=true", 1, "FAIL config", "NO_JOB_NETWORKING"),
+        ("CGROUP_MEMORY_LIMIT_POLICY=custom", 1, "FAIL config", "CGROUP_MEMORY_LIMIT_POLICY"),
         ("NAMED_CHROOT=a=/", 0, "warn config", "agent config --check"),
         ("NUM_CPU=1", 0, "warn config", "agent config --check"),
         ("BASE_CGROUP=", 0, "warn enforcement", "Remove the empty BASE_CGROUP"),

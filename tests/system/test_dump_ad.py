@@ -27,12 +27,21 @@ def test_a_described_machine_has_its_own_shape_and_no_identity(agent):
 
 
 def test_only_abilities_that_the_agent_has_are_published(agent):
-    (ad,) = agent.ads(*MACHINE, "-D", "ENABLE_URL_TRANSFERS=false", "-D", "SSH_TO_JOB_SSHD=/no/such")
+    (ad,) = agent.ads(
+        *MACHINE,
+        "-D",
+        "ENABLE_URL_TRANSFERS=false",
+        "-D",
+        "SSH_TO_JOB_SSHD=/no/such",
+        "-D",
+        "DISABLE_EXECUTE_DIRECTORY_ENCRYPTION=true",
+    )
     assert {name for name in ad if name.startswith("Has")} == {
         "HasFileTransfer",
         "HasHyperthreading",
         "HasIOProxy",
         "HasJobDeferral",
+        "HasJobNetworking",
         "HasJobTransferPlugins",
         "HasPerFileEncryption",
         "HasReconnect",

@@ -44,6 +44,7 @@ Result<std::unique_ptr<Activation>> Activation::restore(Owner owner, ActivationR
     return self;
   }
   self->supervision_ = *std::move(found);
+  self->watch_disk();
   self->frozen_ = true;  // unknown: this makes the first set_frozen(false) count
   self->cpus_.own = self->allocation().cpus;
   self->supervision_->command().set_cpus(self->cpus_);
@@ -176,6 +177,7 @@ void Activation::on_status() {
   while (seen_.notes.size() < current.notes.size())
     log::warning("{}: {}", label(), seen_.notes.emplace_back(current.notes[seen_.notes.size()]));
   owner_.table.check_settled();
+  if (disk_watch_) disk_watch_->on_status();
   const bool was_restored = life_.stage == job::Life::Stage::restored;
   if (was_restored && before == guard::Phase::preparing) {
     resume_services();

@@ -21,6 +21,7 @@
 #include "agent/daemon/claims/visits.h"
 #include "agent/job/account.h"
 #include "agent/job/running/hooks.h"
+#include "agent/loop/async_channel.h"
 
 namespace startd::daemon {
 
@@ -149,11 +150,17 @@ class Activation {
   void resume_services();
   Result<> may_be_visited(pool::VisitRequest::Purpose purpose);
 
+  // activation_guards.cpp
+  void watch_disk();
+  // Calls back, perhaps at once, unless the job has failed.
+  void move_chirp_to_job(const std::function<void()>& then);
+
   // What a step of the job's life waits for. Dropping it cancels all of that.
   struct Task {
     loop::Lifetime lifetime;
     std::unique_ptr<WorkerCall> worker;
     std::unique_ptr<ErrandCall> errand;
+    std::unique_ptr<loop::AsyncChannel> lender;
     loop::Timer timer;
   };
 
@@ -162,6 +169,7 @@ class Activation {
   std::deque<std::pair<job::Event, std::string>> events_;  // the first is being handled
   std::unique_ptr<ShadowSession> shadow_;
   std::unique_ptr<Supervision> supervision_;
+  std::optional<DiskGuard::Watch> disk_watch_;
   std::unique_ptr<Task> task_ = std::make_unique<Task>();
   std::unique_ptr<Streams> streams_;
   std::unique_ptr<ChirpProxy> chirp_;

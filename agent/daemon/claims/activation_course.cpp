@@ -137,10 +137,13 @@ Result<job::JobPlan> Activation::plan_program() {
 }
 
 void Activation::on_program_end(const guard::JobStatus& ended) {
-  const std::optional<job::Verdict> verdict =
+  std::optional<job::Verdict> verdict =
       job::blame_for_exit(ended, allocation().resources, circumstances(ended.usage.disk_files > 0));
   const job::Course::Next next =
       verdict ? job::Course::Next::end : course_.next(owner_.job, ended.wait_status, life_.fate);
+  if (!verdict && next == job::Course::Next::end && life_.fate.stop == job::Stop::none &&
+      !life_.fate.failure && disk_watch_)
+    verdict = disk_watch_->blame_for(ended);
   const bool was_pre = course_.program == job::Course::Program::pre;
   owner_.job.update(course_.script_attributes(ended.wait_status));
   if (next == job::Course::Next::end && !was_pre) {

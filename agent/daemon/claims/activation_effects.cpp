@@ -74,6 +74,7 @@ void Activation::carry_out(job::Effect effect) {
       task_ = std::make_unique<Task>();
       contact_timer_ = {};
       reconnect_limit_ = {};
+      disk_watch_.reset();
       if (supervision_) supervision_->finish();
       return owner_.ended();
   }
@@ -101,6 +102,7 @@ void Activation::fetch_input() {
   if (!started) return handle({EventKind::failed, enforce(job::blame_node(started.error()))});
   supervision_ = *std::move(started);
   supervisor_id_ = request.id;
+  watch_disk();
 
   shadow_->link().register_starter_info(starter_ad());
   hook_keyword_ = job::hook_keyword(job_settings(), owner_.job);
@@ -126,7 +128,8 @@ void Activation::on_input(job::WorkerReport report) {
   if (report.outcome == job::WorkerReport::Outcome::done) {
     if (report.connected) shadow_->note_transfer(pool::LastTransfer::input);
     manifest_ = std::move(report.manifest);
-    return prepare_by_hook(job::Hook::Kind::prepare, [this] { await_start_time(); });
+    return prepare_by_hook(job::Hook::Kind::prepare,
+                           [this] { move_chirp_to_job([this] { await_start_time(); }); });
   }
   const bool may_be_explained =
       report.outcome == job::WorkerReport::Outcome::try_again && !supervision_->caught_up();

@@ -18,21 +18,31 @@ ChirpProxy::ChirpProxy(loop::EventLoop& loop, Job job) : loop_(loop), job_(std::
 
 ChirpProxy::~ChirpProxy() = default;
 
-Result<std::string> ChirpProxy::listen() {
-  constexpr std::size_t kCookieBytes = 16;
+Result<> ChirpProxy::listen_on(Fd listener, std::uint16_t port) {
   // A connection waits in the port's queue, which outlives us, until it has sent its cookie.
   constexpr int kCookieSeconds = 10;
-  const sockaddr_in loopback{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  Fd listener(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  const sockaddr_in loopback{
+      .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
   if (!listener || bind(listener.get(), reinterpret_cast<const sockaddr*>(&loopback), sizeof loopback) != 0 ||
       ::listen(listener.get(), SOMAXCONN) != 0)
     return fail_errno("cannot open a port for Chirp on 127.0.0.1");
   setsockopt(listener.get(), IPPROTO_TCP, TCP_DEFER_ACCEPT, &kCookieSeconds, sizeof kCookieSeconds);
+  io_ = {};
   listener_ = std::move(listener);
-  cookie_ = wire::to_hex(wire::random_bytes(kCookieBytes));
   watch();
+  return {};
+}
+
+Result<std::string> ChirpProxy::listen() {
+  constexpr std::size_t kCookieBytes = 16;
+  TRY(listen_on(Fd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)), 0));
+  cookie_ = wire::to_hex(wire::random_bytes(kCookieBytes));
   return fmt::format("127.0.0.1 {} {}\n", wire::local_end(listener_.get()).value_or(wire::IpPort()).port,
                      cookie_);
+}
+
+Result<> ChirpProxy::move_to(Fd listener) {
+  return listen_on(std::move(listener), wire::local_end(listener_.get()).value_or(wire::IpPort()).port);
 }
 
 void ChirpProxy::watch() {

@@ -36,6 +36,8 @@ class ChirpProxy {
 
   // Gives the content of .chirp.config.
   Result<std::string> listen();
+  // Listens on that new TCP socket instead, at the same port.
+  Result<> move_to(Fd listener);
   void unpack(Parcel& parcel);
   void pack(Parcel& parcel) const;
 
@@ -48,6 +50,7 @@ class ChirpProxy {
  private:
   friend class ChirpClient;
 
+  Result<> listen_on(Fd listener, std::uint16_t port);
   void watch();
   // Once for each job.
   void warn(const std::string& text);

@@ -6,8 +6,11 @@
 
 namespace startd::daemon {
 
-// Adds what a supervisor must know of the job's container before the job's input arrives, and the disk that
-// the cache of images has to leave to the node's jobs.
+// A static slot has a share of the disk whatever its job wants, so only the request counts.
+std::int64_t promised_disk_kib(const classad::Ad& job, const slots::Allocation& allocation);
+
+// Adds what a supervisor must know of the job's container and disk before its input arrives, and the room
+// that the cache of images has to leave to the node's jobs.
 void add_container_needs(root::LaunchRequest& request, const job::JobPlan& plan, SlotTable& table);
 
 }  // namespace startd::daemon

@@ -34,6 +34,7 @@ class Supervision {
   bool job_is_alive() const;
   bool is_gone() const { return gone_; }
   bool caught_up() const { return gone_ || link_.caught_up(); }
+  bool obeys(std::string_view command) const { return link_.obeys(command); }
   // For one command.
   root::SupervisorLink& command();
   void finish();

@@ -28,6 +28,11 @@ namespace startd::job {
   FEATURE(visits)                \
   FEATURE(manifest)              \
   FEATURE(containers)            \
+  FEATURE(disk_limits)           \
+  FEATURE(encryption)            \
+  FEATURE(shown_volumes)         \
+  FEATURE(job_network)           \
+  FEATURE(needed_network)        \
   FEATURE(wrapper)
 
 #define DECLARE(name) Feature name();

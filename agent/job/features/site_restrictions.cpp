@@ -1,5 +1,4 @@
-// The site's restrictions that the agent cannot apply, such as NO_JOB_NETWORKING:
-// slots/settings/restrictions.h.
+// The site's restrictions that the agent cannot apply, such as NAMED_CHROOT: slots/settings/restrictions.h.
 #include "agent/job/features/feature.h"
 
 namespace startd::job::features {

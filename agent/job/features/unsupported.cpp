@@ -15,7 +15,6 @@ std::vector<Feature> unsupported() {
        .not_needed = R"ad(TARGET.SendCredential =!= true && (TARGET.OAuthServicesNeeded ?: "") =?= "" && )ad"
                      R"ad(TARGET.x509userproxysubject =?= undefined && )ad"
                      R"ad((eval("TARGET.x509userproxy") ?: "") =?= "")ad"},
-      {.name = "encrypted execute folders", .not_needed = "TARGET.EncryptExecuteDirectory =!= true"},
   };
 }
 

@@ -7,6 +7,7 @@
 #include "agent/guard/file_store.h"
 #include "agent/guard/tree_walk.h"
 #include "agent/root/container/runtime.h"
+#include "agent/root/supervisor/job_network.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
 #include "probes/host/privileges.h"
@@ -116,6 +117,8 @@ class Apptainer final : public ContainerRuntime {
   Result<pid_t> spawn(const Words& words, std::array<int, 3> streams, bool is_job) const {
     const pid_t pid = TRY(is_job && job_.cgroup ? job_.cgroup->fork_inside({}) : guard::fork_into(0));
     if (pid != 0) return pid;
+    if (is_job && !enter_network(job_.network)) _exit(EXIT_FAILURE);
+    if (is_job) guard::cap_limits(job_.spec.guard, job_.cgroup);
     for (int stream = 0; stream < 3; ++stream) {
       if (streams.at(stream) >= 0) dup2(streams.at(stream), stream);
     }

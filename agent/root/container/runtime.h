@@ -23,6 +23,7 @@ struct ContainerJob {
   std::int64_t promised_disk_bytes = 0;
   bool hides_other_cpus = false;
   int host_mounts = -1;  // the mount namespace that the supervisor has left
+  int network = -1;      // the job's own, if it has one; images are pulled outside it
 };
 
 using Streams = std::array<Fd, 3>;

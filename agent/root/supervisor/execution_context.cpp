@@ -11,6 +11,7 @@
 #include "agent/guard/tree_walk.h"
 #include "agent/root/container/docker.h"
 #include "agent/root/container/driver.h"
+#include "agent/root/supervisor/job_network.h"
 #include "probes/base/files.h"
 #include "probes/host/privileges.h"
 
@@ -40,6 +41,7 @@ Result<> ExecutionContext::prepare(const Assignment& job, guard::JobStatus& stat
   tag_ = job.tag;
   promised_disk_bytes_ = job.request.promised_disk_bytes;
   uses_docker_ = job.request.uses_docker;
+  has_disk_terms_ = job.request.disk.any();
   // A worker that stands by was forked with the last job's.
   if (std::exchange(guard::view_of_this_job(), job.request.container_view) != job.request.container_view)
     worker_.stop();
@@ -48,8 +50,10 @@ Result<> ExecutionContext::prepare(const Assignment& job, guard::JobStatus& stat
   if (!std::exchange(entered_, true)) TRY(enter_namespaces());
   if (no_mounts_)
     guard::add_note(status, "the job shares /tmp and sees all CPUs and sandboxes: " + no_mounts_->message);
+  if (has_disk_terms_ && !has_mounts()) return fail("cannot limit or encrypt a sandbox without mounts");
   sandbox_ = TRY(make_sandbox(job.request.execute_folder, job.tag));
-  make_room_for_jobs();
+  make_room_for_jobs(promised_disk_bytes_);
+  if (has_disk_terms_) disk_ = TRY(JobDisk::make(*sandbox_, job.request.disk, host_mounts_.get()));
   if (has_mounts()) {
     Isolation isolation = TRY(isolate_sandbox(*sandbox_, account, setup_.policy, job.request));
     mount_points_ = std::move(isolation.mount_points);
@@ -61,10 +65,16 @@ Result<> ExecutionContext::prepare(const Assignment& job, guard::JobStatus& stat
   return {};
 }
 
-void ExecutionContext::make_room_for_jobs() const {
-  if (faccessat(sandbox_->parent.get(), guard::kFileCacheFolder, F_OK, 0) != 0) return;
+bool ExecutionContext::make_room_for_jobs(std::int64_t keep_free_bytes) const {
+  if (faccessat(sandbox_->parent.get(), guard::kFileCacheFolder, F_OK, 0) != 0) return false;
   if (const auto cache = guard::FileStore::open(sandbox_->parent.get(), guard::kFileCacheFolder, false))
-    cache->trim({setup_.policy.containers.image_cache_bytes, promised_disk_bytes_});
+    cache->trim({setup_.policy.containers.image_cache_bytes, keep_free_bytes});
+  return true;
+}
+
+Result<> ExecutionContext::make_network() {
+  if (!network_) network_ = TRY(make_job_network());
+  return {};
 }
 
 Result<> ExecutionContext::find_user(const LaunchRequest& request) {
@@ -79,7 +89,7 @@ Result<> ExecutionContext::find_user(const LaunchRequest& request) {
 
 Result<> ExecutionContext::enter_namespaces() {
   if (!privileges().switches_users) return {};
-  if (uses_docker_) host_mounts_ = TRY(open_at(AT_FDCWD, "/proc/self/ns/mnt", O_RDONLY));
+  if (uses_docker_ || has_disk_terms_) host_mounts_ = TRY(open_at(AT_FDCWD, "/proc/self/ns/mnt", O_RDONLY));
   const Result<> entered = guard::enter_mount_namespace();
   if (!entered) host_mounts_.reset();
   if (!entered) no_mounts_ = entered.error();
@@ -114,17 +124,18 @@ Result<pid_t> ExecutionContext::fork_driver(guard::GuardedJob& job, const guard:
   // A hook may have changed the job.
   if (std::exchange(guard::view_of_this_job(), spec.container->view) != spec.container->view) worker_.stop();
   may_have_docker_container_ = uses_docker_;
-  return outer_pid(TRY(
-      job.fork_driver([&](const guard::Environment& variables, const guard::Cgroup* cgroup, Channel& parent) {
-        guard::close_all_except({STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, parent.fd(),
-                                 sandbox_->parent.get(), sandbox_->folder.get(), host_mounts_.get()});
-        return drive_container({spec, user_, *sandbox_, setup_.policy, cgroup, variables, tag_,
-                                promised_disk_bytes_, view_.has_value(), host_mounts_.get()},
-                               parent);
-      })));
+  return outer_pid(TRY(job.fork_driver([&](const guard::Environment& variables, const guard::Cgroup* cgroup,
+                                           Channel& parent) {
+    guard::close_all_except({STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, parent.fd(), sandbox_->parent.get(),
+                             sandbox_->folder.get(), host_mounts_.get(), network()});
+    return drive_container({spec, user_, *sandbox_, setup_.policy, cgroup, variables, tag_,
+                            promised_disk_bytes_, view_.has_value(), host_mounts_.get(), network()},
+                           parent);
+  })));
 }
 
 Result<pid_t> ExecutionContext::fork_job(guard::GuardedJob& job, const guard::JobSpec& spec) {
+  if (spec.own_network) TRY(make_network());
   if (spec.container) return fork_driver(job, spec);
   if (!privileges().mounts && (user_.no_new_privileges || !guard::has_setuid_container_helpers()))
     job.allow_disabling_setuid();
@@ -132,6 +143,8 @@ Result<pid_t> ExecutionContext::fork_job(guard::GuardedJob& job, const guard::Jo
   if (outer_proc_)
     (void)write_file_at(AT_FDCWD, "/proc/sys/kernel/ns_last_pid", std::to_string(unused_pid_ - 1));
   const pid_t pid = TRY(job.fork_paused([&](const guard::Environment& variables, int report_socket) {
+    if (const Result<> entered = enter_network(network()); !entered)
+      return guard::StartFailure{guard::StartStep::confine, entered.error()};
     // Otherwise a path such as /proc/self/fd/5 would reach the supervisor's folders.
     guard::close_all_except({STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, report_socket});
     return exec_pool_job(spec, variables, user_, sandbox_->path());
@@ -157,8 +170,12 @@ Result<> ExecutionContext::clear(bool keep_worker) {
   }
   if (std::exchange(may_have_docker_container_, false))
     remove_docker_container(setup_.policy.containers.engine, tag_, host_mounts_.get());
-  if (const std::optional<Sandbox> sandbox = std::exchange(sandbox_, std::nullopt))
-    TRY(guard::remove_tree(sandbox->parent.get(), sandbox->name));
+  network_.reset();
+  disk_.reset();
+  if (const std::optional<Sandbox> sandbox = std::exchange(sandbox_, std::nullopt)) {
+    TRY(has_disk_terms_ ? remove_sandbox(*sandbox, host_mounts_.get())
+                        : guard::remove_tree(sandbox->parent.get(), sandbox->name));
+  }
   return worker_.end_confinement();
 }
 

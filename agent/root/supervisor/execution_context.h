@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/root/supervisor/job_disk.h"
 #include "agent/root/supervisor/pool_process.h"
 #include "agent/root/supervisor/supervisor.h"
 #include "agent/root/supervisor/worker_process.h"
@@ -30,6 +31,13 @@ class ExecutionContext {
   const PoolUser& user() const { return user_; }
   WorkerProcess& worker() { return worker_; }
   bool has_mounts() const { return static_cast<bool>(mount_table_); }
+  const std::optional<JobDisk>& disk() const { return disk_; }
+  // At the cost of the cache. False if there is none.
+  bool make_room_for_jobs(std::int64_t keep_free_bytes) const;
+  // From then on, all programs of this job have only that network.
+  Result<> make_network();
+  // -1 if it has none of its own.
+  int network() const { return network_.get(); }
 
   // Hides other CPUs from the job if it wants that, and else shows them again.
   void set_cpu_view(guard::GuardedJob& job);
@@ -40,7 +48,6 @@ class ExecutionContext {
   Result<> find_user(const LaunchRequest& request);
   Result<> enter_namespaces();
   Result<pid_t> fork_driver(guard::GuardedJob& job, const guard::JobSpec& spec);
-  void make_room_for_jobs() const;
   pid_t outer_pid(pid_t pid) const;
   // Since the last call of either.
   bool mounts_have_changed();
@@ -61,13 +68,16 @@ class ExecutionContext {
 
   std::optional<Sandbox> sandbox_;
   std::vector<std::string> mount_points_;
+  bool has_disk_terms_ = false;
+  std::optional<JobDisk> disk_;
+  Fd network_;
   bool ready_ = false;
 
   std::string tag_;
   std::int64_t promised_disk_bytes_ = 0;
   bool uses_docker_ = false;
   bool may_have_docker_container_ = false;
-  Fd host_mounts_;  // only for Docker's client
+  Fd host_mounts_;  // only for Docker's client, and under disk terms
 };
 
 }  // namespace startd::root

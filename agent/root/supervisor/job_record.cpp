@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "agent/guard/cleanup.h"
-#include "agent/guard/tree_walk.h"
 #include "agent/root/container/docker.h"
+#include "agent/root/supervisor/job_disk.h"
 #include "agent/root/supervisor/protocol.h"
 #include "agent/root/supervisor/sandbox.h"
 #include "probes/base/files.h"
@@ -20,12 +20,6 @@ constexpr std::int64_t kJobRecordVersion = 1;
 constexpr std::string_view kRecordSuffix = ".job";
 
 std::string record_name(const std::string& id) { return id + std::string(kRecordSuffix); }
-
-Result<> remove_sandbox(const std::string& execute_folder, const std::string& name) {
-  const Result<Fd> parent = open_at(AT_FDCWD, execute_folder, O_RDONLY | O_DIRECTORY);
-  return parent ? in_context(execute_folder + "/" + name, guard::remove_tree(parent->get(), name))
-                : Result<>();
-}
 
 struct DeadJob {
   std::string id;

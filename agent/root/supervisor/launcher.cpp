@@ -111,7 +111,7 @@ void Launcher::State::find_cgroups() {
 
 // Equal for jobs that may use the same user, namespaces and policy.
 std::string Launcher::State::series_key(const LaunchRequest& request) const {
-  if (request.series.empty() || request.adoption) return "";
+  if (request.series.empty() || request.adoption || request.disk.any()) return "";
   Fields parts;
   parts.add("series", request.series).add("account", request.account).add("group", request.primary_group);
   parts.add_flag("docker", request.uses_docker);

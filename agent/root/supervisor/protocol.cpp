@@ -19,6 +19,10 @@ constexpr auto kRequestFields = [](auto& request, auto& field) {
   field.nested("container_view", request.container_view, guard::kViewFields);
   field("uses_docker", request.uses_docker);
   field("promised_disk", request.promised_disk_bytes);
+  field("disk_limit", request.disk.limit_bytes);
+  field("disk_cap", request.disk.cap_bytes);
+  field("disk_encrypted", request.disk.encrypted);
+  field("disk_shown", request.disk.shown);
   field.group("adopt_pid", request.adoption, [](auto& adoption, auto& part) {
     part("adopt_pid", adoption.pid);
     part("adopt_parent", adoption.parent);

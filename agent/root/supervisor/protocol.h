@@ -13,7 +13,8 @@ inline const std::vector<std::string> kFirstCommands = {"start_worker", "start_j
                                                         "resume",       "kill",      "set_cpus", "keep",
                                                         "sample",       "finish"};
 // What later ones obey as well. They name these in the field "obeys" of each status.
-inline const std::vector<std::string> kLaterCommands = {"start_helper", "lend_stream", "keep_more"};
+inline const std::vector<std::string> kLaterCommands = {
+    "start_helper", "lend_stream", "keep_more", "survey_disk", "pause", "discard", "lend_socket"};
 
 bool is_valid_job_id(std::string_view id);
 std::string socket_name(const std::string& id);

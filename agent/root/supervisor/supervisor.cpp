@@ -14,10 +14,11 @@
 
 #include "agent/guard/cleanup.h"
 #include "agent/guard/process.h"
-#include "agent/guard/tree_walk.h"
 #include "agent/root/supervisor/adoption.h"
+#include "agent/root/supervisor/disk_meter.h"
 #include "agent/root/supervisor/execution_context.h"
 #include "agent/root/supervisor/helper_process.h"
+#include "agent/root/supervisor/job_network.h"
 #include "agent/root/supervisor/job_record.h"
 #include "agent/root/supervisor/pacing.h"
 #include "agent/root/supervisor/protocol.h"
@@ -29,8 +30,6 @@
 namespace startd::root {
 namespace {
 
-// Commands wait for at most this many entries of a sandbox being measured.
-constexpr int kEntriesPerTurn = 1000;
 // A start mostly takes less. Then one status tells of the command and of its outcome.
 constexpr double kQuietStartSeconds = 0.02;
 // Holds all that exec() takes, even as arguments of one letter.
@@ -78,6 +77,7 @@ class Supervisor {
   void connect(Channel daemon) {
     link_ = std::move(daemon);
     link_->limit_incoming(kMaxCommandBytes);
+    if (job_) job_->set_paused(false);
     acknowledged_ = 0;
     changed_ = true;
     owes_kept_ = true;
@@ -122,7 +122,7 @@ class Supervisor {
     const double report_due = holds_report_ ? quiet_until_ : HUGE_VAL;
     const double look_due = finishing_ ? HUGE_VAL : lease_.next_look();
     const double deadline =
-        disk_walk_ ? 0 : std::min({look_due, report_due, job_ ? job_->deadline() : HUGE_VAL});
+        std::min({look_due, report_due, disk_.deadline(), job_ ? job_->deadline() : HUGE_VAL});
     poll(fds.data(), fds.size(), guard::milliseconds_until(deadline));
     listener_ready_ = fds.back().revents != 0;
   }
@@ -144,6 +144,7 @@ class Supervisor {
       Result<std::optional<ChannelMessage>> message = link_->receive();
       if (!message) {
         link_.reset();
+        if (job_) job_->set_paused(false);
         lease_.disconnected(guard::monotonic_seconds());
       }
       if (!message || !*message) return;
@@ -167,9 +168,16 @@ class Supervisor {
       if (command == "lend_stream" && number("number") <= STDERR_FILENO)
         lent_streams_[number("number")] = std::move(message.fds[0]);
       if (command == "keep_more") more_kept_ = std::move(message.fds[0]);
+      if (command == "lend_socket") lend_socket_of_job(std::move(message.fds[0]));
     }
     if (command == "start_job") start_job(fields);
-    if (command == "sample" && !disk_walk_ && guard::monotonic_seconds() >= next_walk_) measure_disk();
+    if (command == "sample") disk_.refresh();
+    if (command == "survey_disk")
+      disk_.survey(fields.integer("survey").value_or(0), fields.integer("keep_free").value_or(0));
+    if (command == "discard") {
+      stop_worker();
+      disk_.discard();
+    }
     if (command == "keep") kept_ = std::move(message.fds);
     if (command == "finish") {
       released_ = true;
@@ -178,7 +186,8 @@ class Supervisor {
     if (!job_is_alive()) return;
     if (command == "signal") job_->signal(number("number"));
     if (command == "suspend" || command == "resume") job_->set_suspended(command == "suspend");
-    if (command == "kill") job_->kill();
+    if (command == "kill" || command == "discard") job_->kill();
+    if (command == "pause") job_->set_paused(fields.flag("paused"));
     if (command == "set_cpus") job_->set_cpus(guard::decode_cpus(fields).value_or({}));
     if (command == "sample") job_->sample();
   }
@@ -218,9 +227,20 @@ class Supervisor {
     const bool has_cpuset = status_.enforcement != guard::Enforcement::affinity && !status_.cpus.empty();
     const CpuSet cpus =
         !is_guest || has_cpuset ? CpuSet() : guard::affinity_of(job_->main_pid()).value_or(status_.cpus);
-    const Result<> started =
-        fork_helper(setup_.worker, std::move(socket), context_.user(), is_guest ? &*job_ : nullptr, cpus);
+    const Result<> started = in_network(is_guest ? context_.network() : -1, [&] {
+      return fork_helper(setup_.worker, std::move(socket), context_.user(), is_guest ? &*job_ : nullptr,
+                         cpus);
+    });
     if (!started) guard::add_note(status_, "cannot start a helper: " + started.error().message);
+  }
+
+  // If there is none to lend, that socket closes.
+  void lend_socket_of_job(Fd over) {
+    Result<> lent = context_.make_network();
+    if (lent) lent = lend_socket(context_.network(), std::move(over));
+    if (lent) return;
+    guard::add_note(status_, lent.error().message);
+    changed_ = true;
   }
 
   void stop_worker() {
@@ -264,35 +284,23 @@ class Supervisor {
     return {};
   }
 
-  void measure_disk() {
-    if (const Sandbox* sandbox = context_.sandbox())
-      disk_walk_.emplace(sandbox->parent.get(), sandbox->name, guard::TreeWalk::Purpose::measure);
-  }
-
   void advance() {
     look_for_daemon();
     if (is_readable(adoptee_.parent.get())) finish();
     if (job_ && job_->advance()) {
       changed_ = true;
       if (job_->over() && !finishing_) {
+        disk_.job_ended();
         (void)write_all(assignment_.record.get(), Fields().add("exit", encode(status_).encode()).encode());
-        measure_disk();
       }
     }
-    if (disk_walk_ && disk_walk_->advance(kEntriesPerTurn)) {
-      status_.usage.disk_bytes = disk_walk_->bytes();
-      status_.usage.disk_files = disk_walk_->files();
-      next_walk_ =
-          guard::monotonic_seconds() + pause_after_measuring(status_.usage.wall_seconds, disk_walk_->files());
-      disk_walk_.reset();
-      changed_ = true;
-    }
+    if (disk_.advance()) changed_ = true;
   }
 
   // A daemon that does not read gets only the newest status, once it does.
   void report() {
     // The news of an exit waits for the last measure of the sandbox.
-    holds_report_ = is_starting_quietly() || (disk_walk_ && !job_is_alive());
+    holds_report_ = is_starting_quietly() || (disk_.is_measuring() && !job_is_alive());
     if (holds_report_ || !link_ || finishing_ || !link_->flush() || link_->has_unsent() ||
         !std::exchange(changed_, false))
       return;
@@ -322,7 +330,7 @@ class Supervisor {
 
   Result<> clean_up() {
     remove_cgroup();
-    disk_walk_.reset();
+    disk_.stop();
     // One that has done no task since may have been stopped or harmed by the job.
     TRY(context_.clear(may_take_another() && worker_has_outlived_job_ && !had_helpers_));
     if (has_cgroup_) return fail("cannot remove the job's cgroup");
@@ -355,8 +363,7 @@ class Supervisor {
   bool has_cgroup_ = false;
   bool worker_has_outlived_job_ = false;
   std::optional<guard::GuardedJob> job_;
-  std::optional<guard::TreeWalk> disk_walk_;
-  double next_walk_ = 0;
+  DiskMeter disk_{context_, job_, status_};
 };
 
 std::optional<Assignment> await_assignment(Channel& keeper) {

@@ -104,6 +104,16 @@ void SupervisorLink::keep(std::vector<Fd> fds) { send("keep", {}, std::move(fds)
 
 void SupervisorLink::sample() { send("sample"); }
 
+void SupervisorLink::survey_disk(std::int64_t number, std::int64_t keep_free_bytes) {
+  send("survey_disk", Fields().add_integer("survey", number).add_integer("keep_free", keep_free_bytes));
+}
+
+void SupervisorLink::set_paused(bool paused) { send("pause", Fields().add_flag("paused", paused)); }
+
+void SupervisorLink::discard() { send("discard"); }
+
+void SupervisorLink::lend_socket(Fd over) { hand("lend_socket", {}, std::move(over)); }
+
 void SupervisorLink::finish() { send("finish"); }
 
 }  // namespace startd::root

@@ -40,6 +40,7 @@ struct LaunchRequest {
   std::optional<guard::ContainerView> container_view;
   bool uses_docker = false;
   std::int64_t promised_disk_bytes = 0;  // that the jobs in this EXECUTE folder have yet to fill
+  guard::DiskTerms disk;
 };
 
 std::string sandbox_path(const std::string& jobs_folder, const std::string& execute_folder,
@@ -95,6 +96,14 @@ class SupervisorLink {
   Fd take_more_kept() { return std::move(more_kept_); }
   // Asks for fresh usage. Unasked, a status comes only when something else in it changes.
   void sample();
+  // Trims the cache until this much is free, and measures the sandbox. Its status then has that number.
+  void survey_disk(std::int64_t number, std::int64_t keep_free_bytes);
+  // Nobody is told of a pause. It ends with this link.
+  void set_paused(bool paused);
+  // Ends job and worker, and empties the sandbox at once.
+  void discard();
+  // Over this Unix socket comes a TCP socket of the job's own network.
+  void lend_socket(Fd over);
   // Ends job and worker, removes the sandbox and closes the link. Keep the link until !wants_write().
   void finish();
 

@@ -20,13 +20,9 @@ TEST_CASE("a job that needs what the node lacks is refused by name, and gets no 
     CHECK(planner.try_plan(job));
   }
   const std::vector<std::pair<std::string, std::string>> cases = {
-      {"JobUniverse = 10", "universes"},
-      {"WantDocker = true", "containers"},
-      {"ContainerImage = \"a\"", "containers"},
-      {"x509userproxy = \"/p\"", "credentials"},
-      {"SendCredential = true", "credentials"},
-      {"OAuthServicesNeeded = \"box\"", "credentials"},
-      {"EncryptExecuteDirectory = true", "encrypted"}};
+      {"JobUniverse = 10", "universes"},        {"WantDocker = true", "containers"},
+      {"ContainerImage = \"a\"", "containers"}, {"x509userproxy = \"/p\"", "credentials"},
+      {"SendCredential = true", "credentials"}, {"OAuthServicesNeeded = \"box\"", "credentials"}};
   for (const auto& [job, feature] : cases) {
     INFO(job);
     const std::vector<slots::Obstacle> obstacles = obstacles_to(job);

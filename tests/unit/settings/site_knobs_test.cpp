@@ -52,15 +52,6 @@ TEST_CASE_METHOD(Site, "a restriction that we cannot apply turns away the jobs t
     std::string_view taken;  // empty if no job is
   };
   const Case cases[] = {
-      {"NO_JOB_NETWORKING = !isUndefined(TARGET.Image)", "[Image = 1]", "[A = 1]"},
-      {"STARTER.NO_JOB_NETWORKING = Owner != \"admin\"", "[A = 1]", "[Owner = \"admin\"]"},
-      {"NO_JOB_NETWORKING = TARGET.Big =?= true", "[Big = true]", "[Big = false]"},
-      {"NO_JOB_NETWORKING = Risky ?: false", "[Risky = 1]", "[A = 1]"},
-      {"NO_JOB_NETWORKING = yes", "[A = 1]"},
-      {"NO_JOB_NETWORKING = false) || (true", "[A = 1]"},
-      {"NO_JOB_NETWORKING = eval(\"TARGET.Boxed\") =?= true", "[Boxed = true]", "[A = 1]"},
-      {"ENCRYPT_EXECUTE_DIRECTORY = true", "[A = 1]"},
-      {"STARTD_ENFORCE_DISK_LIMITS = 1", "[A = 1]"},
       {"CGROUP_MEMORY_LIMIT_POLICY = custom", "[A = 1]"},
       {"NAMED_CHROOT = A=/a", "[RequestedChroot = \"A\"]", "[A = 1]"},
       {"JOB_EXECUTION_TRANSFORM_a = COPY /x/ y\nJOB_EXECUTION_TRANSFORM_NAMES = a", "[A = 1]"},
@@ -77,16 +68,15 @@ TEST_CASE_METHOD(Site, "a restriction that we cannot apply turns away the jobs t
       CHECK(findings.front().kind == Finding::Kind::turns_away);
     }
   }
-  for (const std::string_view off :
-       {"NO_JOB_NETWORKING = false", "NO_JOB_NETWORKING = no", "NAMED_CHROOT = A=/a\nSTARTD.NAMED_CHROOT =",
-        "SCHEDD.NO_JOB_NETWORKING = true", "CGROUP_MEMORY_LIMIT_POLICY = soft"}) {
+  for (const std::string_view off : {"NAMED_CHROOT = A=/a\nSTARTD.NAMED_CHROOT =",
+                                     "SCHEDD.NAMED_CHROOT = A=/a", "CGROUP_MEMORY_LIMIT_POLICY = soft"}) {
     INFO(off);
     CHECK(settings(off).jobs.unmet.empty());
   }
 }
 
 TEST_CASE_METHOD(Site, "a restriction of one slot type, or of GPUs, leaves the other slots open") {
-  for (const char* knob : {"NO_JOB_NETWORKING", "USE_PID_NAMESPACES"}) {
+  for (const char* knob : {"DISABLE_SETUID", "USE_PID_NAMESPACES"}) {
     const Settings site =
         settings(fmt::format("NUM_SLOTS_TYPE_1 = 1\nNUM_SLOTS_TYPE_2 = 1\nSLOT_TYPE_2.{} = true", knob));
     CHECK(may_start(site, "[A = 1]", "[SlotTypeID = 1]"));

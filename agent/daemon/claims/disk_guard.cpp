@@ -1,0 +1,241 @@
+#include "agent/daemon/claims/disk_guard.h"
+
+#include <algorithm>
+#include <set>
+
+#include "probes/host/readings.h"
+
+namespace startd::daemon {
+namespace {
+
+// A supervisor that takes longer is judged by its last figures.
+constexpr std::chrono::seconds kLongestSurvey{30};
+// A job that fails this soon after the disk was full has likely failed for that.
+constexpr std::chrono::seconds kFullDiskAftermath{60};
+constexpr double kPauseWithoutReading = 10;
+constexpr const char* kSurveyCommand = "survey_disk";
+
+double seconds_between(loop::Clock::time_point from, loop::Clock::time_point to) {
+  return std::chrono::duration<double>(to - from).count();
+}
+
+}  // namespace
+
+job::DiskUser DiskGuard::Entry::user() const {
+  using Stage = job::DiskUser::Stage;
+  if (job.supervision == nullptr || is_discarded) return {0, taken_at_last, Stage::leaving};
+  const guard::JobStatus& status = job.supervision->status();
+  // A supervisor of 0.1.0 knows only the files' sizes.
+  const guard::Room taken = job.supervision->obeys(kSurveyCommand)
+                                ? status.disk_taken
+                                : guard::Room{status.usage.disk_bytes, status.usage.disk_files};
+  if (job.supervision->is_gone()) return {0, taken, Stage::leaving};
+  return {job.promised_bytes, taken, job.has_ended() ? Stage::finishing : Stage::growing};
+}
+
+DiskGuard::DiskGuard(Services& services)
+    : services_(services),
+      timer_(services.loop, {}, [this] { read(); }),
+      follow_surveys_(services.loop, [this] {
+        for (const auto& [device, volume] : volumes_) follow_survey(device);
+      }) {}
+
+std::vector<DiskGuard::Entry*> DiskGuard::entries_on(Device device) {
+  std::vector<Entry*> found;
+  for (Entry& entry : entries_) {
+    if (const auto known = devices_.find(entry.job.folder);
+        known != devices_.end() && known->second == device)
+      found.push_back(&entry);
+  }
+  return found;
+}
+
+job::DiskState DiskGuard::state_of(const job::DiskReading& reading, const std::vector<Entry*>& entries) {
+  job::DiskState state{reading};
+  for (const Entry* entry : entries) state.users.push_back(entry->user());
+  return state;
+}
+
+DiskGuard::Volume* DiskGuard::volume_of(const Entry& entry) {
+  const auto known = devices_.find(entry.job.folder);
+  return known != devices_.end() ? &volumes_.at(known->second) : nullptr;
+}
+
+// Only before a reading that shows their room as free. A supervisor's record goes after its sandbox.
+void DiskGuard::forget_the_gone() {
+  if (std::ranges::any_of(volumes_, [](const auto& volume) { return volume.second.is_surveyed(); })) return;
+  for (Entry& entry : entries_) {
+    if (entry.is_discarded && entry.job.supervision &&
+        entry.job.supervision->status().disk_taken == guard::Room())
+      entry.taken_at_last = {};
+  }
+  const auto has_left = [](const Entry& entry) { return entry.job.supervision == nullptr; };
+  if (std::ranges::none_of(entries_, has_left)) return;
+  const std::vector<std::string> alive = root::list_supervisors(services_.jobs_folder);
+  std::erase_if(entries_, [&](const Entry& entry) {
+    return has_left(entry) && std::ranges::count(alive, entry.supervisor) == 0;
+  });
+}
+
+void DiskGuard::plan_reading() {
+  if (is_reading_ || entries_.empty()) return;
+  double pause = kPauseWithoutReading;
+  for (const auto& [device, volume] : volumes_)
+    pause = std::min(pause, job::seconds_to_next_reading(state_of(volume.reading, entries_on(device))));
+  const Time due = asked_at_ + std::chrono::ceil<loop::Duration>(std::chrono::duration<double>(pause));
+  if (due_ && *due_ <= due) return;
+  due_ = due;
+  timer_.restart(std::max(std::chrono::ceil<loop::Duration>(due - loop::Clock::now()), loop::Duration()));
+}
+
+// Away from the loop, since a file system may hang.
+void DiskGuard::read() {
+  due_.reset();
+  forget_the_gone();
+  if (entries_.empty() || std::exchange(is_reading_, true)) return;
+  asked_at_ = loop::Clock::now();
+  std::set<std::string> folders;
+  for (const Entry& entry : entries_) folders.insert(entry.job.folder);
+  const auto ask = [folders] {
+    Readings readings;
+    for (const std::string& folder : folders) {
+      if (const Result<probes::DiskSpace> space = probes::read_disk_space(folder)) {
+        readings[folder] = {
+            space->device,
+            {{space->free_bytes, space->free_inodes}, {space->total_bytes, space->total_inodes}}};
+      }
+    }
+    return readings;
+  };
+  question_ = loop::in_background(services_.loop, ask, [this](const Readings& readings) {
+    std::map<Device, job::DiskReading> by_device;
+    for (const auto& [folder, found] : readings) {
+      devices_[folder] = found.first;
+      volumes_.try_emplace(found.first);
+      by_device.insert(found);
+    }
+    for (const auto& [device, reading] : by_device) on_reading(device, reading);
+    is_reading_ = false;
+    plan_reading();
+  });
+}
+
+void DiskGuard::on_reading(Device device, const job::DiskReading& reading) {
+  const Time now = loop::Clock::now();
+  Volume& volume = volumes_.at(device);
+  const guard::Room earlier = std::exchange(volume.reading, reading).free;
+  const double interval = seconds_between(std::exchange(volume.read_at, now), now);
+  const std::vector<Entry*> entries = entries_on(device);
+  if (reading.is_full() && entries.size() > 1) volume.full_at = now;
+
+  const job::DiskState state = state_of(reading, entries);
+  if (!volume.is_surveyed()) {
+    std::optional<job::DiskSurvey> last;
+    if (volume.survey) {
+      const auto was_asked = [&](const Entry* entry) { return entry->survey == volume.survey->number; };
+      last = {volume.survey->reading.free, seconds_between(volume.survey->began, now),
+              std::ranges::all_of(entries, was_asked)};
+    }
+    if (!job::survey_is_due(state, last)) return;
+    begin_survey(volume, entries);
+  }
+  if (job::fills_too_fast(state, earlier, interval)) {
+    for (Entry* entry : entries) {
+      if (entry->user().stage == job::DiskUser::Stage::growing && entry->job.supervision->obeys("pause") &&
+          !std::exchange(entry->is_paused, true))
+        entry->job.supervision->command().set_paused(true);
+    }
+  }
+  follow_survey(device);
+}
+
+void DiskGuard::begin_survey(Volume& volume, const std::vector<Entry*>& entries) {
+  const Time now = loop::Clock::now();
+  // No earlier daemon has used this number.
+  const std::int64_t number = now.time_since_epoch().count();
+  volume.survey = Volume::Survey{number, now, volume.reading};
+  const std::int64_t keep_free = job::bytes_to_keep_free(state_of(volume.reading, entries));
+  for (Entry* entry : entries) {
+    entry->survey = number;
+    Supervision* supervision = entry->job.supervision;
+    if (entry->user().stage != job::DiskUser::Stage::growing) continue;
+    supervision->obeys(kSurveyCommand) ? supervision->command().survey_disk(number, keep_free)
+                                       : supervision->command().sample();
+  }
+}
+
+void DiskGuard::follow_survey(Device device) {
+  std::optional<Volume::Survey>& survey = volumes_.at(device).survey;
+  if (!survey || survey->is_over) return;
+  const std::vector<Entry*> entries = entries_on(device);
+  const auto let_go = [](Entry* entry) {
+    if (std::exchange(entry->is_paused, false)) entry->job.supervision->command().set_paused(false);
+  };
+  bool is_complete = true;
+  for (Entry* entry : entries) {
+    const job::DiskUser user = entry->user();
+    const Supervision* supervision = entry->job.supervision;
+    const bool is_awaited = user.stage == job::DiskUser::Stage::growing && entry->survey == survey->number &&
+                            supervision->obeys(kSurveyCommand) &&
+                            supervision->status().disk_survey != survey->number;
+    is_complete = is_complete && !is_awaited;
+    if (!is_awaited && !job::is_past_promise(user, survey->reading)) let_go(entry);
+  }
+  if (!is_complete && loop::Clock::now() < survey->began + kLongestSurvey) return;
+  survey->is_over = true;
+
+  job::DiskState state = state_of(survey->reading, entries);
+  // The supervisors have trimmed the cache since that reading.
+  for (const Entry* entry : entries) {
+    if (const Supervision* supervision = entry->job.supervision;
+        supervision != nullptr && supervision->status().disk_survey == survey->number)
+      state.reading.free.bytes =
+          std::max(state.reading.free.bytes, supervision->status().disk_free_after_trim);
+  }
+  std::vector<std::pair<std::function<void(job::Hold)>, job::Hold>> holds;
+  while (std::optional<job::DiskCulprit> culprit = job::find_culprit(state)) {
+    Entry& entry = *entries[culprit->user];
+    state.users[culprit->user].stage = job::DiskUser::Stage::leaving;
+    entry.taken_at_last = state.users[culprit->user].taken;
+    entry.is_discarded = true;
+    entry.is_paused = false;
+    holds.emplace_back(entry.job.hold, std::move(culprit->hold));
+  }
+  std::ranges::for_each(entries, let_go);
+  for (auto& [hold, why] : holds) hold(std::move(why));
+}
+
+DiskGuard::Watch::Watch(DiskGuard& guard, Job job) : guard_(guard) {
+  std::string supervisor = job.supervision->id();
+  entry_ = guard_.entries_.insert(guard_.entries_.end(), {std::move(job), std::move(supervisor)});
+  guard_.plan_reading();
+}
+
+DiskGuard::Watch::~Watch() {
+  const Volume* volume = guard_.volume_of(*entry_);
+  entry_->taken_at_last = entry_->user().taken;
+  entry_->job = {.folder = std::move(entry_->job.folder)};
+  entry_->is_paused = false;
+  if (volume != nullptr && volume->is_surveyed()) guard_.follow_surveys_.schedule();
+  // Jobs may end by the hundred between two readings.
+  constexpr guard::Room kNotWorthAwaiting{kMiB, 100};
+  if (entry_->taken_at_last.bytes < kNotWorthAwaiting.bytes &&
+      entry_->taken_at_last.inodes < kNotWorthAwaiting.inodes)
+    guard_.entries_.erase(entry_);
+}
+
+void DiskGuard::Watch::on_status() {
+  const Volume* volume = guard_.volume_of(*entry_);
+  if (volume != nullptr && volume->is_surveyed()) guard_.follow_surveys_.schedule();
+}
+
+std::optional<job::Verdict> DiskGuard::Watch::blame_for(const guard::JobStatus& ended) const {
+  const Volume* volume = guard_.volume_of(*entry_);
+  if (ended.wait_status == 0 || volume == nullptr) return std::nullopt;
+  const bool was_full = volume->full_at && loop::Clock::now() < *volume->full_at + kFullDiskAftermath &&
+                        *volume->full_at >= began_;
+  if (!ended.found_disk_full && !was_full) return std::nullopt;
+  return job::blame_for_full_disk(entry_->user(), volume->reading);
+}
+
+}  // namespace startd::daemon

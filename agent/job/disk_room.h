@@ -1,0 +1,67 @@
+// Whether the jobs on one file system leave each other the room that they were promised. Pure.
+//
+// A job is promised its request_disk, and the same share of the inodes. It may take more while the free room
+// covers what the others have yet to fill, and a margin for the time that it takes to stop a writer.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "agent/guard/disk_terms.h"
+#include "agent/job/blame.h"
+
+namespace startd::job {
+
+struct DiskReading {
+  bool is_full() const;
+
+  guard::Room free;
+  guard::Room size;  // without inodes if the file system has no fixed number
+};
+
+struct DiskUser {
+  enum class Stage {
+    growing,
+    finishing,  // its room comes back once its output is sent
+    leaving,    // its sandbox is being removed
+  };
+
+  std::int64_t promised_bytes = 0;
+  guard::Room taken;  // when it was last measured
+  Stage stage = Stage::growing;
+};
+
+struct DiskState {
+  DiskReading reading;
+  std::vector<DiskUser> users;
+};
+
+// The last time that all sandboxes were measured.
+struct DiskSurvey {
+  guard::Room free;
+  double age = 0;
+  bool had_same_jobs = false;
+};
+
+// Whatever their sandboxes hold, no job has a neighbour that could run short.
+bool is_roomy(const DiskState& disk);
+double seconds_to_next_reading(const DiskState& disk);
+bool survey_is_due(const DiskState& disk, const std::optional<DiskSurvey>& last);
+// Whether the disk, which had `earlier` free that long ago, could be full before a survey is over.
+bool fills_too_fast(const DiskState& disk, const guard::Room& earlier, double seconds);
+// What is promised and not yet filled, and twice the margin.
+std::int64_t bytes_to_keep_free(const DiskState& disk);
+bool is_past_promise(const DiskUser& user, const DiskReading& reading);
+
+struct DiskCulprit {
+  std::size_t user = 0;
+  Hold hold;
+};
+
+// After a survey: the job that is furthest over, if room is short and jobs are the cause.
+std::optional<DiskCulprit> find_culprit(const DiskState& disk);
+// For a job that has failed while the disk was full.
+Verdict blame_for_full_disk(const DiskUser& user, const DiskReading& reading);
+
+}  // namespace startd::job

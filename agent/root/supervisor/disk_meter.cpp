@@ -1,0 +1,126 @@
+#include "agent/root/supervisor/disk_meter.h"
+
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include "agent/guard/open_files.h"
+#include "agent/root/supervisor/pacing.h"
+#include "agent/root/supervisor/project_quota.h"
+
+namespace startd::root {
+namespace {
+
+// Commands wait for at most this many entries of a sandbox being measured.
+constexpr int kEntriesPerTurn = 1000;
+constexpr double kSecondsBetweenLimitChecks = 1;
+
+bool is_full(int folder) {
+  struct statvfs info {};
+  return fstatvfs(folder, &info) == 0 && info.f_blocks > 0 &&
+         (info.f_bavail * info.f_frsize < guard::kNoRoom.bytes ||
+          (info.f_files > 0 && info.f_favail < guard::kNoRoom.inodes));
+}
+
+}  // namespace
+
+void DiskMeter::refresh() {
+  if (!walk_ && guard::monotonic_seconds() >= next_walk_) measure();
+}
+
+void DiskMeter::survey(std::int64_t number, std::int64_t keep_free_bytes) {
+  if (context_.sandbox() == nullptr) return;
+  struct statvfs info {};
+  if (context_.make_room_for_jobs(keep_free_bytes)) fstatvfs(context_.sandbox()->parent.get(), &info);
+  status_.disk_free_after_trim = static_cast<std::int64_t>(info.f_bavail * info.f_frsize);
+  owed_survey_ = number;
+  measure();
+}
+
+void DiskMeter::job_ended() {
+  const Sandbox* sandbox = context_.sandbox();
+  if (sandbox == nullptr) return;
+  status_.found_disk_full = status_.wait_status != 0 && is_full(sandbox->parent.get());
+  if (const std::optional<JobDisk>& disk = context_.disk();
+      disk && status_.overrun == guard::Overrun::none && content_ == Content::kept) {
+    if (is_past_limit()) {
+      status_.overrun = guard::Overrun::disk;
+    } else if (disk->volume() && !disk->volume()->is_intact()) {
+      status_.overrun = guard::Overrun::lost_writes;
+    }
+  }
+  measure();
+}
+
+void DiskMeter::discard() {
+  content_ = Content::doomed;
+  walk_.reset();
+  status_.usage.disk_bytes = std::max(status_.usage.disk_bytes, status_.disk_taken.bytes);
+}
+
+void DiskMeter::measure() {
+  const Sandbox* sandbox = context_.sandbox();
+  if (sandbox == nullptr || content_ != Content::kept) return;
+  const std::optional<JobDisk>& disk = context_.disk();
+  // A file's owner can take it out of its project.
+  if (!disk || (owed_survey_ && !disk->volume())) {
+    walk_.emplace(sandbox->parent.get(), sandbox->name, guard::TreeWalk::Purpose::measure);
+    return;
+  }
+  const guard::Room use = disk->use(*sandbox);
+  conclude(use.bytes, disk->volume() ? disk->volume()->footprint() : use, use.inodes);
+}
+
+void DiskMeter::conclude(std::int64_t apparent_bytes, guard::Room taken, std::int64_t files) {
+  if (struct stat info{};
+      owed_survey_ && job_is_alive() && fstat(context_.sandbox()->parent.get(), &info) == 0) {
+    const guard::Room deleted = guard::deleted_files_of(job_->processes(), info.st_dev);
+    taken = {taken.bytes + deleted.bytes, taken.inodes + deleted.inodes};
+  }
+  status_.disk_survey = std::exchange(owed_survey_, std::nullopt).value_or(status_.disk_survey);
+  status_.disk_taken = taken;
+  status_.usage.disk_bytes = apparent_bytes;
+  status_.usage.disk_files = files;
+  if (walk_)
+    next_walk_ = guard::monotonic_seconds() + pause_after_measuring(status_.usage.wall_seconds, files);
+  walk_.reset();
+  changed_ = true;
+}
+
+bool DiskMeter::is_past_limit() {
+  const JobDisk& disk = *context_.disk();
+  const Sandbox& sandbox = *context_.sandbox();
+  if (!disk.is_past_limit(sandbox)) return false;
+  if (disk.volume()) return true;
+  // Or its next write would allocate ahead again.
+  job_->set_paused(true);
+  trim_project(sandbox.folder.get());
+  const bool is_past = disk.is_past_limit(sandbox);
+  job_->set_paused(false);
+  return is_past;
+}
+
+void DiskMeter::check_limit() {
+  const double now = guard::monotonic_seconds();
+  if (!job_is_alive()) {
+    limit_check_ = HUGE_VAL;
+  } else if (now >= limit_check_ || std::isinf(limit_check_)) {
+    limit_check_ = now + kSecondsBetweenLimitChecks;
+    if (is_past_limit()) job_->end_for(guard::Overrun::disk);
+  }
+}
+
+bool DiskMeter::advance() {
+  if (context_.sandbox() == nullptr) return false;
+  if (context_.disk()) check_limit();
+  if (walk_ && walk_->advance(kEntriesPerTurn))
+    conclude(walk_->bytes(), {walk_->allocated_bytes(), walk_->files()}, walk_->files());
+  if (content_ == Content::doomed && !job_is_alive()) {
+    guard::empty_folder(context_.sandbox()->folder.get());
+    content_ = Content::discarded;
+    status_.disk_taken = {};
+    changed_ = true;
+  }
+  return std::exchange(changed_, false);
+}
+
+}  // namespace startd::root

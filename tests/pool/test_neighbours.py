@@ -1,0 +1,154 @@
+"""The guards of disk, network and processes. tests/package/test_guards.py has them in a guest."""
+
+import os
+import pwd
+import resource
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+from tests.pool import faults, running
+from tests.pool.neighbours import FILL_REQUEST, HOGS, SMALL_DISK, Street
+from tests.pool.running import Gates
+from tests.pool.test_running_jobs import ssh
+
+
+@pytest.fixture
+def street(pool):
+    return Street(pool, Gates(pool))
+
+
+def on_small_disk(pool, user=None, **knobs):
+    node = pool.add_agent(**faults.ROOMY | knobs)
+    faults.mount_small_disk(node.execute, SMALL_DISK)
+    if not user:
+        return faults.serve(node)
+    for path in [node.folder, *node.folder.rglob("*")]:
+        shutil.chown(path, user, user)
+    account = pwd.getpwnam(user)
+    return node.serve(user=account.pw_uid, group=account.pw_gid, extra_groups=[])
+
+
+@pytest.mark.parametrize("user", [None, "colleague"], ids=["root", "pilot"])
+def test_a_job_that_takes_promised_room_is_held(pool, street, user):
+    on_small_disk(pool, user)
+    street.check_disk_guard(*HOGS)
+
+
+def test_only_the_job_furthest_over_is_held_also_after_a_restart_and_for_its_input(pool, street):
+    node = on_small_disk(pool)
+    neighbour = street.start(FILL_REQUEST, request_disk="60M")
+    modest = street.start("rm some holes", first="head -c 20M /dev/zero >some; truncate -s 1T holes")
+    with faults.daemon_killed(node):
+        pass
+    # This input never ends.
+    plugin = "#!/bin/sh\nhead -c 55M /dev/zero >big; sleep 600\n"
+    hog = street.submit(
+        "true", files={"plugin": plugin}, transfer_plugins="own=plugin", transfer_input_files="own://x"
+    )
+    street.held(hog)
+    street.finish(neighbour)
+    street.finish(modest)
+
+
+def test_a_job_that_fails_on_a_full_disk_is_held_only_if_it_has_filled_it(pool, street):
+    node = on_small_disk(pool)
+    assert "request_disk = 129M" in street.held(street.submit("cat /dev/zero >big"))
+    victim = street.start("head -c 5M /dev/zero >big; rm big", request_disk="10M")
+    with faults.disk_full(node.execute):
+        street.gates.open(victim.gate)
+        node.wait_for_log("returned to its queue: the job failed while others had filled the node's disk")
+    assert victim.succeeds(120) == "unharmed\n"
+
+
+def test_a_limited_job_has_a_file_system_of_its_own(pool, street):
+    node = on_small_disk(pool, STARTD_ENFORCE_DISK_LIMITS=True, LVM_BACKING_FILE_SIZE_MB=600)
+    assert node.slots()[0]["IsEnforcingDiskUsage"] is True
+    street.check_disk_limit()
+    too_much = street.submit("true", files={"big": bytes(8 << 20)}, transfer_input_files="big")
+    assert "raise request_disk" in street.held(too_much, (13, 28))
+    faults.assert_nothing_leaks(node)
+
+
+def test_a_job_whose_volume_has_lost_writes_runs_again(pool, street):
+    node = on_small_disk(pool, STARTD_ENFORCE_DISK_LIMITS=True)
+    job = street.start("head -c 5M /dev/urandom >data || true", request_disk="10M")
+    with faults.disk_full(node.execute):
+        street.gates.open(job.gate)
+        node.wait_for_log("returned to its queue: the node's disk has failed to store the job's files")
+    job.succeeds(120)
+    assert (job.folder / "data").stat().st_size == 5 << 20
+
+
+@pytest.mark.parametrize("hidden", ["auto", False])
+def test_limited_jobs_outlive_the_agent_and_leave_nothing_after_their_supervisor(pool, street, hidden):
+    node = on_small_disk(pool, STARTD_ENFORCE_DISK_LIMITS=True, LVM_HIDE_MOUNT=hidden)
+    job = street.start("cat data >&2", first="echo kept >data", request_disk="10M")
+    assert len(faults.loop_devices(node)) == 1
+    assert (node.sandboxes()[0] / "data").exists() == (hidden is False)
+    with faults.agent_stopped(node, signal.SIGKILL):
+        pass
+    street.finish(job)
+    assert job.read("data") == "kept\n"
+
+    job = street.start("true", request_disk="10M")
+    with faults.agent_stopped(node, signal.SIGKILL):
+        for supervisor in faults.supervisors(node):
+            faults.kill(supervisor)
+        job.command("condor_rm")
+    faults.wait_for_none(lambda: {kind for kind in faults.footprint(node) if kind != "records"}, "leftovers")
+
+
+def test_an_encrypted_sandbox_leaves_no_clear_text_on_its_device(pool, street):
+    node = on_small_disk(pool, STARTD_ENFORCE_DISK_LIMITS="TARGET.EncryptExecuteDirectory =!= true")
+    for encrypted in (False, True):
+        first = "yes clear-text | head -c 1M >clear-name; sync clear-name ."
+        job = street.start("true", first=first, request_disk="10M", encrypt_execute_directory=encrypted)
+        (device,) = faults.loop_devices(node)
+        image = subprocess.check_output(["dd", f"if=/dev/{device}", "iflag=direct", "bs=1M", "status=none"])
+        assert (b"clear-text" in image, b"clear-name" in image) == (not encrypted,) * 2
+        street.finish(job)
+        assert job.read("clear-name").startswith("clear-text\n")
+        faults.wait_for_none(lambda: faults.loop_devices(node), "loop devices")
+
+
+def test_a_job_without_a_network_keeps_its_transfers_chirp_and_ssh(pool, street):
+    knobs = running.ssh_knobs() | running.visit_knobs()
+    node = faults.start(pool, NO_JOB_NETWORKING="TARGET.Risky =?= true", **knobs)
+    web = pool.web_server({"data": "fetched\n"})
+    fetch = f"curl -s --noproxy '*' {web.url}/data"
+    options = {"files": running.chirp_files(), "transfer_input_files": f"chirp, {web.url}/data"}
+    risky = street.start(
+        "./chirp set_job_attr Later 2",
+        first=f"{fetch} || echo $? >refused; cp data copy; readlink /proc/self/ns/net >net\n"
+        "./chirp set_job_attr Now 1",
+        want_io_proxy=True,
+        **options | {"My.Risky": True},
+    )
+    assert street.submit(fetch).succeeds() == "fetched\n"
+    of_visitor = ssh(risky, "readlink /proc/self/ns/net").stdout
+    with faults.daemon_killed(node):
+        pass
+    street.finish(risky)
+    assert (risky.read("refused"), risky.read("copy"), risky.read("net")) == ("7\n", "fetched\n", of_visitor)
+    assert (risky.history()["Now"], risky.history()["Later"]) == (1, 2)
+
+
+def test_a_node_without_a_network_takes_only_jobs_that_want_none(pool, street):
+    node = faults.start(pool, NO_JOB_NETWORKING=True)
+    assert node.slots()[0]["HasJobNetworking"] is False
+    plain = street.submit("true")
+    willing = street.submit("readlink /proc/self/ns/net", **{"My.WantJobNetworking": False})
+    assert willing.succeeds().strip() != os.readlink("/proc/self/ns/net")
+    assert plain.ad().get("NumJobMatches", 0) == 0
+
+
+def test_a_job_has_its_share_of_the_processes_that_the_agent_may_have(pool, street):
+    node = pool.add_agent(**faults.ROOMY)
+    node.serve(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NPROC, (1200, 1200)))
+    neighbour = street.start("for n in $(seq 100); do sleep 1 & done; wait")
+    hog = street.submit("for n in $(seq 400); do sleep 600 & done; wait", request_memory=1000)
+    assert "limit of processes" in street.held(hog, (34, 0))
+    street.finish(neighbour)

@@ -1,0 +1,101 @@
+#include "agent/job/disk_room.h"
+
+#include <random>
+
+#include "probes/base/text.h"
+#include "tests/unit/support.h"
+
+namespace startd::job {
+namespace {
+
+// In MiB, on a disk of 1600 with a margin of 100, and an inode for each 16 KiB.
+DiskUser disk_user(std::int64_t promised, std::int64_t taken,
+                   DiskUser::Stage stage = DiskUser::Stage::growing) {
+  return {promised * kMiB, {taken * kMiB, 10}, stage};
+}
+
+DiskState disk_with(std::int64_t free, std::vector<DiskUser> users, std::int64_t free_inodes = 100'000) {
+  return {{{free * kMiB, free_inodes}, {1600 * kMiB, 102'400}}, std::move(users)};
+}
+
+int culprit_on(const DiskState& disk) {
+  const std::optional<DiskCulprit> culprit = find_culprit(disk);
+  return culprit ? static_cast<int>(culprit->user) : -1;
+}
+
+}  // namespace
+
+TEST_CASE("a job is held for its disk only if it takes room that another needs") {
+  using enum DiskUser::Stage;
+  const std::tuple<std::string_view, DiskState, int> cases[] = {
+      {"there is room", disk_with(700, {disk_user(500, 0), disk_user(1, 900)}), -1},
+      {"a promise is at stake", disk_with(599, {disk_user(500, 0), disk_user(1, 1001)}), 1},
+      {"the promise is filled", disk_with(200, {disk_user(500, 500), disk_user(1, 900)}), -1},
+      {"the furthest over, not the largest", disk_with(50, {disk_user(1000, 1100), disk_user(1, 450)}), 1},
+      {"alone", disk_with(0, {disk_user(1, 1600)}), -1},
+      {"something else fills the disk", disk_with(0, {disk_user(500, 0), disk_user(1, 20)}), -1},
+      {"a sandbox is being removed",
+       disk_with(400, {disk_user(500, 0), disk_user(1, 200), disk_user(0, 1000, leaving)}), -1},
+      {"output is being sent",
+       disk_with(400, {disk_user(500, 0), disk_user(1, 200), disk_user(1, 1000, finishing)}), -1},
+      {"which may take too long",
+       disk_with(50, {disk_user(500, 0), disk_user(1, 550), disk_user(1, 1000, finishing)}), 1},
+  };
+  for (const auto& [name, disk, culprit] : cases) {
+    INFO(name);
+    CHECK(culprit_on(disk) == culprit);
+  }
+}
+
+TEST_CASE("inodes are promised in proportion to the request, where their number is fixed") {
+  DiskState disk = disk_with(1500, {disk_user(800, 0), {kMiB, {kMiB, 64'000}}}, 38'000);
+  REQUIRE(culprit_on(disk) == 1);
+  CHECK(
+      find_culprit(disk)->hold ==
+      Hold{
+          34, 104,
+          "The job had 64000 files with a request_disk of 1 MiB, and the node ran short of inodes. Submit it "
+          "with request_disk = 1001M or more."});
+  disk.reading.free.inodes = disk.reading.size.inodes = 0;
+  CHECK(culprit_on(disk) == -1);
+  CHECK_FALSE(disk.reading.is_full());
+}
+
+TEST_CASE("a large disk is read seldom, and its sandboxes are left alone") {
+  const DiskState disk{{{kMiB << 19, 1 << 25}, {kMiB << 20, 1 << 26}}, std::vector(64, disk_user(2000, 0))};
+  CHECK(seconds_to_next_reading(disk) == 10);
+  CHECK_FALSE(survey_is_due(disk, std::nullopt));
+  CHECK_FALSE(survey_is_due(disk, DiskSurvey{.age = 1e6}));
+}
+
+TEST_CASE("a writer of any speed is found before the disk is full, with few surveys") {
+  std::mt19937 random(GENERATE(1U, 2U, 3U, 4U, 5U, 6U, 7U, 8U));
+  const std::int64_t size = std::uniform_int_distribution<std::int64_t>(10'000, 2'000'000)(random) * kMiB;
+  const double speed = std::uniform_real_distribution(1e8, 4e9)(random);
+  const std::int64_t promised = random() % 2 == 0 ? kMiB : size / 2;
+  // A million files make a survey costly.
+  DiskState disk{{{size, 0}, {size, 0}}, {{promised, {0, 1'000'000}}, {kMiB}}};
+  std::optional<DiskSurvey> last;
+  int surveys = 0;
+  while (!last || culprit_on(disk) != 1) {
+    const double pause = seconds_to_next_reading(disk);
+    disk.reading.free.bytes -= static_cast<std::int64_t>(speed * pause);
+    REQUIRE(disk.reading.free.bytes > promised * 3 / 4);
+    if (last) last->age += pause;
+    if (!survey_is_due(disk, last)) continue;
+    ++surveys;
+    disk.users[1].taken.bytes = size - disk.reading.free.bytes;
+    last = DiskSurvey{disk.reading.free, 0, true};
+  }
+  CHECK(surveys <= 3);
+}
+
+TEST_CASE("a job that fails on a full disk runs again, unless it has filled the disk") {
+  const DiskReading full = disk_with(0, {}).reading;
+  CHECK(full.is_full());
+  CHECK(blame_for_full_disk(disk_user(1, 20), full).party == Party::node);
+  CHECK(blame_for_full_disk(disk_user(1000, 1000), full).party == Party::node);
+  CHECK(blame_for_full_disk(disk_user(1, 1000), full).party == Party::job);
+}
+
+}  // namespace startd::job
