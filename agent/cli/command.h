@@ -47,6 +47,7 @@ int usage_error(const Error& error);
 Command dump_ad_command();
 
 Command config_command();
+Command cron_command();
 Command doctor_command();
 Command drain_command();
 Command eval_command();
@@ -62,5 +63,6 @@ Command status_command();
 Command stop_command();
 Command topology_command();
 Command vacate_command();
+Command why_command();
 
 }  // namespace startd::cli

@@ -7,6 +7,7 @@
 #include "agent/cli/command.h"
 #include "agent/cli/cpu_map.h"
 #include "agent/cli/slot_summary.h"
+#include "agent/cli/svg_file.h"
 #include "agent/cli/text_table.h"
 #include "agent/daemon/control/control_client.h"
 #include "agent/local/running_jobs.h"
@@ -30,8 +31,7 @@ std::vector<probes::Gpu> offered_gpus(const node::Node& node) {
   if (resource == nullptr || resource->devices.empty()) return node.machine.gpus;
   std::vector<probes::Gpu> gpus;
   for (const slots::Device& device : resource->devices) {
-    if (std::any_of(gpus.begin(), gpus.end(), [&](const probes::Gpu& gpu) { return gpu.id == device.id; }))
-      continue;
+    if (!device.fault.empty() || std::ranges::count(gpus, device.id, &probes::Gpu::id) > 0) continue;
     gpus.push_back({.id = device.id,
                     .near_cpus = device.near,
                     .name = device.properties.string("DeviceName"),
@@ -120,12 +120,6 @@ std::string topology_json(const CpuMap& map) {
   return object.dump(2, ' ', true, TopologyJson::error_handler_t::replace) + "\n";
 }
 
-Result<> write_svg(const std::string& path, const CpuMap& map) {
-  if (path == "-") return write_all(STDOUT_FILENO, draw_svg(map));
-  const Fd file = TRY(open_at(AT_FDCWD, path, O_WRONLY | O_CREAT | O_TRUNC, 0666));
-  return in_context(path, write_all(file.get(), draw_svg(map)));
-}
-
 Result<int> show_topology(const TopologyOptions& options, const node::NodeSource& source) {
   if (options.json && options.svg == "-")
     return usage_error(fail("--json and --svg - would both write to standard output"));
@@ -133,7 +127,7 @@ Result<int> show_topology(const TopologyOptions& options, const node::NodeSource
   node.machine.gpus = offered_gpus(node);
   const CpuMap map = {node.machine, TRY(jobs_on(node)),
                       node.machine.topology.cpus - node.layout->topology.cpus};
-  if (options.svg) TRY(write_svg(*options.svg, map));
+  if (options.svg) TRY(write_svg(*options.svg, draw_svg(map)));
   if (options.json) {
     TRY(write_all(STDOUT_FILENO, topology_json(map)));
   } else if (!options.svg) {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "agent/daemon/clock.h"
+#include "agent/node/job_guard.h"
 #include "probes/base/field_list.h"
 #include "probes/base/log.h"
 #include "probes/host/allowance.h"
@@ -18,11 +19,13 @@ constexpr double kLoadWorthStoring = 0.1;
 struct StoredSlot {
   slots::Allocation allocation;
   policy::SlotState state{0};
+  CpuStory cpu_story;
 };
 
 constexpr auto kStoredSlotFields = [](auto& slot, auto& field) {
   field("allocation", slot.allocation);
   field("state", slot.state);
+  CpuStory::kFields(slot.cpu_story, field);
 };
 
 constexpr auto kJobLoadFields = [](auto& load, auto& field) {
@@ -76,11 +79,13 @@ Slot& SlotTable::slot_named(const std::string& name) {
 Result<Slot*> SlotTable::admit(const std::function<Result<slots::Grant>()>& choose) {
   const node::HostClaims::Turn turn(host_claims_);
   manager_.set_neighbours(host_claims_.of_others());
+  manager_.set_crossing_facts(node::crossing_facts(services_.node));
   const Result<slots::Grant> grant = choose();
   if (!grant) return grant.error();
   Slot& slot = slot_named(grant->allocation.name);
   log::debug("{}: gets CPUs {}: {}", slot.name, grant->allocation.cpus.to_string(), grant->why);
-  allocations_changed(slot.name, grant->moves);
+  slot.cpu_story.begin({.cpus = grant->allocation.cpus, .why = grant->why});
+  allocations_changed(slot.name, grant->moves, "to make room for a new job");
   return &slot;
 }
 
@@ -98,7 +103,9 @@ Result<Slot*> SlotTable::take(const slots::Request& request) {
 
 Result<Slot*> SlotTable::restore(const Fields& record) {
   StoredSlot stored = TRY(read_fields<StoredSlot>(record, kStoredSlotFields));
-  return restore(std::move(stored.allocation), stored.state);
+  Slot* slot = TRY(restore(std::move(stored.allocation), stored.state));
+  slot->cpu_story = std::move(stored.cpu_story);
+  return slot;
 }
 
 Result<Slot*> SlotTable::restore(slots::Allocation allocation, const policy::SlotState& state) {
@@ -115,13 +122,14 @@ Result<slots::Allocation> SlotTable::allocation_in(const Fields& record) {
 }
 
 Fields SlotTable::record_of(const Slot& slot) const {
-  return write_fields(StoredSlot{*manager_.find(slot.name), slot.state}, kStoredSlotFields);
+  return write_fields(StoredSlot{*manager_.find(slot.name), slot.state, slot.cpu_story}, kStoredSlotFields);
 }
 
 void SlotTable::take_over(const std::vector<Record>& records) {
   job_load_ = {};
   for (const auto& [name, record] : records) {
     if (name == kLoadRecord) job_load_ = read_fields<JobLoad>(record, kJobLoadFields).value_or({});
+    if (name == UseMeter::kRecord) (void)use_.restore(record);
     if (const Result<> read = name == CronAds::kRecord ? cron_.restore(record) : Result<>(); !read)
       services_.records.set_aside(name, read.error());
   }
@@ -159,7 +167,7 @@ void SlotTable::give_back(Slot& slot) {
     slots_.erase(name);
     events_.changed(name, Change::urgent);
   }
-  allocations_changed(spec != nullptr ? spec->name : name, moves);
+  allocations_changed(spec != nullptr ? spec->name : name, moves, "after another job had ended");
   repair();
 }
 
@@ -167,15 +175,18 @@ void SlotTable::leave_shared_cpus() {
   const node::HostClaims::Turn turn(host_claims_);
   manager_.set_neighbours(host_claims_.of_others());
   const std::vector<slots::Move> moves = manager_.leave_shared_cpus();
-  if (!moves.empty()) allocations_changed(moves.front().slot, moves);
+  if (!moves.empty()) allocations_changed(moves.front().slot, moves, "away from another agent's job");
 }
 
-void SlotTable::allocations_changed(const std::string& name, const std::vector<slots::Move>& moves) {
+void SlotTable::allocations_changed(const std::string& name, const std::vector<slots::Move>& moves,
+                                    std::string_view why) {
   host_claims_.claim(manager_.held_cpus());
   if (Slot* slot = find(name)) touch(*slot, Change::urgent);
   for (const slots::Move& move : moves) {
     Slot& moved = slots_.at(move.slot);
-    log::debug("{}: moves to CPUs {}", moved.name, move.cpus.to_string());
+    log::debug("{}: moves to CPUs {}{}", moved.name, move.cpus.to_string(),
+               move.crosses ? " on another NUMA node" : "");
+    moved.cpu_story.note_move({now().wall, move.cpus, std::string(why)});
     touch(moved, Change::routine);
     if (moved.tenant) moved.tenant->assign_cpus(cpus_of(moved));
   }
@@ -184,7 +195,8 @@ void SlotTable::allocations_changed(const std::string& name, const std::vector<s
   for (const slots::Allocation& allocation : manager_.allocations()) {
     if (!lends && !allocation.backfill) continue;
     Slot& slot = slots_.at(allocation.name);
-    if (lends && slot.tenant) slot.tenant->assign_cpus({allocation.cpus, idle});
+    if (lends && slot.tenant)
+      slot.tenant->assign_cpus({allocation.cpus, idle, slots::home_node(manager_.layout(), allocation)});
     if (allocation.backfill) touch(slot, Change::routine);
   }
   for (const slots::SlotSpec& spec : manager_.layout().slots) {
@@ -193,8 +205,9 @@ void SlotTable::allocations_changed(const std::string& name, const std::vector<s
 }
 
 guard::CpuAssignment SlotTable::cpus_of(const Slot& slot) const {
-  return {manager_.find(slot.name)->cpus,
-          services_.node.settings.cpus.lend_idle ? manager_.idle_cpus() : CpuSet()};
+  const slots::Allocation& held = *manager_.find(slot.name);
+  return {held.cpus, services_.node.settings.cpus.lend_idle ? manager_.idle_cpus() : CpuSet(),
+          slots::home_node(manager_.layout(), held)};
 }
 
 void SlotTable::repair() {
@@ -202,7 +215,9 @@ void SlotTable::repair() {
   host_claims_.claim(manager_.held_cpus());
   for (const slots::Move& move : repairs.moves)
     log::info("{}: now has CPUs {}", move.slot, move.cpus.to_string());
-  if (!repairs.moves.empty()) allocations_changed(repairs.moves.front().slot, repairs.moves);
+  if (!repairs.moves.empty())
+    allocations_changed(repairs.moves.front().slot, repairs.moves,
+                        "since the node's CPUs or slots had changed");
   for (const slots::Stranded& stranded : repairs.stranded) {
     Slot& slot = slots_.at(stranded.slot);
     const std::string reason =
@@ -292,6 +307,7 @@ void SlotTable::review() {
 }
 
 bool SlotTable::drain_is_complete() const {
+  if (status_.drain && status_.drain->until > now().wall) return false;
   return std::ranges::none_of(slots_, [](const auto& entry) {
     return entry.second.tenant && !entry.second.state.accepted_while_draining();
   });
@@ -409,6 +425,7 @@ void SlotTable::rebuild(const slots::Abilities& abilities) {
     if (slot.tenant) slot.tenant->assign_cpus(cpus_of(slot));
   }
   cron_.configure(node.settings.cron.jobs, has_tenants());
+  use_.configure(node.settings.cron.jobs);
   touch_all(Change::urgent);
 }
 

@@ -16,6 +16,7 @@
 #include "agent/daemon/services.h"
 #include "agent/daemon/slot.h"
 #include "agent/daemon/store/cron_ads.h"
+#include "agent/daemon/use_meter.h"
 #include "agent/node/host_claims.h"
 #include "slots/ads/slot_ad.h"
 
@@ -60,6 +61,7 @@ class SlotTable {
   Fields record_of(const Slot& slot) const;
   void give_back(Slot& slot);
   void set_movable(const Slot& slot, bool movable) { manager_.set_movable(slot.name, movable); }
+  void set_portable(const Slot& slot, std::int64_t mib) { manager_.set_portable(slot.name, mib); }
   guard::CpuAssignment cpus_of(const Slot& slot) const;
 
   // Calls back from the loop once every moved job has left its old CPUs, or has taken too long to say so.
@@ -80,6 +82,10 @@ class SlotTable {
   // The node is closed while any source has a fault. An empty text clears it.
   void set_fault(FaultSource source, std::string fault);
   void store_cron_ad(const config::CronJob& job, policy::CronAd ad);
+  // Books what a script has measured to the jobs of the slots that its ad is meant for.
+  void store_metrics(const config::CronJob& job, const policy::CronAd& ad,
+                     std::vector<slots::Metric> metrics);
+  UseMeter& use() { return use_; }
   void cron_job_ran(const std::string& name) { cron_.heard_from(name); }
   bool has_fault(FaultSource source) const { return faults_.contains(source); }
   const slots::Readings& readings() const { return readings_; }
@@ -90,7 +96,10 @@ class SlotTable {
   // With the expressions that are not published.
   classad::Ad policy_ad(Slot& slot);
   policy::Situation situation(Slot& slot);
-  // Whether no job is left from before the drain.
+  // The slot's Requirements as they are while nothing closes it.
+  classad::Expr open_requirements(const Slot& slot) const;
+  bool awaits_cron() const { return cron_.is_waiting(); }
+  // Whether no job is left from before the drain, and any deadline has come.
   bool drain_is_complete() const;
 
  private:
@@ -102,7 +111,9 @@ class SlotTable {
   Result<Slot*> admit(const std::function<Result<slots::Grant>()>& choose);
   void leave_shared_cpus();
   Slot& slot_named(const std::string& name);
-  void allocations_changed(const std::string& name, const std::vector<slots::Move>& moves);
+  // `why` follows "moved": "to make room for slot1_3".
+  void allocations_changed(const std::string& name, const std::vector<slots::Move>& moves,
+                           std::string_view why = "for a better placement");
   void review();
   void run_waiters();
   void repair();
@@ -111,6 +122,7 @@ class SlotTable {
   void share_outside_load(double load);
   policy::Situation bare_situation(const Slot& slot, classad::Ad ad) const;
   // In slot_table_ads.cpp.
+  const std::shared_ptr<const classad::Ad>& shared_ad(Slot& slot);
   classad::Ad make_ad(Slot& slot);
   void add_load(Slot& slot, classad::Ad& ad) const;
   const classad::Ad& machine_summary();
@@ -124,6 +136,7 @@ class SlotTable {
   node::HostClaims host_claims_ = node::HostClaims::unshared();
   slots::AdBuilder builder_;
   CronAds cron_;
+  UseMeter use_{services_.loop, services_.records};
   DiskWatch disks_;
   DiskGuard disk_guard_{services_};
   // By folder: the least since the last urgent update. No ad has told the pool of less.

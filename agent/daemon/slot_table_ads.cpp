@@ -3,6 +3,7 @@
 
 #include "agent/daemon/clock.h"
 #include "agent/daemon/slot_table.h"
+#include "agent/guard/process.h"
 
 namespace startd::daemon {
 namespace {
@@ -17,10 +18,12 @@ bool start_reads_the_slot(const classad::Ad& slot) {
 
 }  // namespace
 
-const classad::Ad& SlotTable::ad(Slot& slot) {
-  if (!slot.ad) slot.ad = make_ad(slot);
-  return *slot.ad;
+const std::shared_ptr<const classad::Ad>& SlotTable::shared_ad(Slot& slot) {
+  if (!slot.ad) slot.ad = std::make_shared<const classad::Ad>(make_ad(slot));
+  return slot.ad;
 }
+
+const classad::Ad& SlotTable::ad(Slot& slot) { return *shared_ad(slot); }
 
 classad::Ad SlotTable::make_ad(Slot& slot) {
   const policy::Moment moment = now();
@@ -28,10 +31,11 @@ classad::Ad SlotTable::make_ad(Slot& slot) {
   result.set("MyCurrentTime", moment.wall);
   slot.state.publish(result, moment);
   status_.publish(result);
-  if (slot.tenant) slot.tenant->publish(result);
+  slot.tenant ? slot.tenant->publish(result) : status_.turn_away_paused_users(result);
   if (slot.challenger) result.update(*slot.challenger);
   add_load(slot, result);
   cron_.merge_into(result);
+  use_.publish(slot, result);
 
   if (const slots::SlotSpec* spec = manager_.spec_of(slot.name);
       spec != nullptr && result.contains("PartitionableSlot")) {
@@ -57,6 +61,12 @@ classad::Ad SlotTable::make_ad(Slot& slot) {
     result.set("Requirements", false);
   slot.latches.update(result, settings_of(slot).latches, moment.wall);
   return result;
+}
+
+classad::Expr SlotTable::open_requirements(const Slot& slot) const {
+  classad::Ad open = builder_.slot_ad(manager_, slot.name);
+  status_.publish(open);
+  return *open.find("Requirements");
 }
 
 void SlotTable::add_load(Slot& slot, classad::Ad& ad) const {
@@ -109,8 +119,8 @@ const classad::Ad& SlotTable::machine_summary() {
 }
 
 classad::Ad SlotTable::public_ad(Slot& slot) {
-  classad::Ad result = ad(slot);
-  result.update(machine_summary());
+  classad::Ad result = machine_summary();
+  result.set_base(shared_ad(slot));
   return result;
 }
 
@@ -137,15 +147,32 @@ classad::Ad SlotTable::policy_ad(Slot& slot) {
   // The summary is costly. A drain's START may use it to admit the jobs that will end before the drain does.
   const bool needs_summary = !services_.node.settings.sizing.slot_attrs.empty() ||
                              (status_.drain && status_.drain->start && !status_.drain->start->is_literal());
-  classad::Ad result = needs_summary ? public_ad(slot) : ad(slot);
+  classad::Ad result = needs_summary ? public_ad(slot) : classad::Ad(shared_ad(slot));
   policy::add_policy(result, settings_of(slot).policy);
   return result;
 }
 
 policy::Situation SlotTable::situation(Slot& slot) {
   policy::Situation result = bare_situation(slot, policy_ad(slot));
-  if (status_.drain) result.drain = {longest_retirement(), drain_is_complete()};
+  if (const std::optional<ActiveDrain>& drain = status_.drain)
+    result.drain = {longest_retirement(), drain_is_complete(), !drain->peaceful && !drain->until};
   return result;
+}
+
+void SlotTable::store_metrics(const config::CronJob& job, const policy::CronAd& cron_ad,
+                              std::vector<slots::Metric> metrics) {
+  const double time = guard::seconds_since_1970();
+  use_.hear(job, cron_ad, metrics, time);
+  for (auto& [name, slot] : slots_) {
+    if (!policy::is_meant_for(cron_ad.selectors, job.slots, ad(slot))) continue;
+    for (const slots::Metric& metric : metrics) {
+      // Only whole periods count, and nobody knows how long the first was.
+      if (!metric.is_peak && metric.seconds <= 0) continue;
+      if (slots::JobUse* use = use_.account_of(slot, metric.is_peak ? time : time - metric.seconds))
+        use->add(metric);
+    }
+    touch(slot, Change::unadvertised);
+  }
 }
 
 void SlotTable::store_cron_ad(const config::CronJob& job, policy::CronAd cron_ad) {

@@ -1,16 +1,18 @@
 #include "agent/guard/cgroup.h"
 
 #include <sys/eventfd.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 
 #include "agent/guard/cgroup_tree.h"
+#include "agent/guard/device_filter.h"
 #include "agent/guard/memory_protection.h"
 #include "probes/base/files.h"
+#include "probes/base/random_name.h"
 #include "probes/base/text.h"
 
 namespace startd::guard {
@@ -91,6 +93,13 @@ Result<> limit_memory_v2(const std::string& folder, const Guard& guard) {
   return {};
 }
 
+Result<> hide_devices(const CgroupBase& base, const std::string& tag, const Guard& guard) {
+  if (base.kind == Enforcement::cgroup2)
+    return deny_devices_v2(job_group_folders(base, tag).front(), guard.hidden_devices);
+  if (!base.v1_folders.contains("devices")) return fail("the agent has no devices controller");
+  return deny_devices_v1(job_folder(base.v1_folders.at("devices"), tag), guard.hidden_devices);
+}
+
 // Not the files of its limits.
 Result<> give_group_to(const std::string& folder, uid_t user) {
   for (const char* file : {".", "cgroup.procs", "cgroup.threads", "cgroup.subtree_control"}) {
@@ -160,7 +169,10 @@ Result<Cgroup> Cgroup::create(const CgroupBase& base, const std::string& tag, co
   const bool counts_processes = guard.process_limit > 0 || !has_hierarchy_of_its_own(base, "pids");
   // Without a limit, that hierarchy is not worth its cost.
   if (!counts_processes) std::erase(group.folders_, job_folder(base.v1_folders.at("pids"), tag));
+  if (guard.hidden_devices.empty() && has_hierarchy_of_its_own(base, "devices"))
+    std::erase(group.folders_, job_folder(base.v1_folders.at("devices"), tag));
   for (const std::string& folder : group.folders_) TRY(make_job_group(base, folder));
+  if (!guard.hidden_devices.empty()) group.hiding_ = hide_devices(base, tag, guard);
   if (group.v2_) {
     const std::string& folder = group.cpuset_ = group.freezer_ = group.cpu_time_ = group.folders_.front();
     if (has_file(folder, "memory.max")) group.memory_ = folder;
@@ -225,11 +237,9 @@ Result<> Cgroup::delegate(uid_t user, const Guard& guard) {
   TRY(put(folder, "cgroup.max.depth", kMostGroupLevels));
   TRY(put(folder, "cgroup.max.descendants", kMostGroups));
   // Jobs that share an account must not find each other's groups: hence a secret name in an unlisted folder.
-  std::uint64_t secret = 0;
-  if (getrandom(&secret, sizeof secret, 0) < 0 || chmod(folder.c_str(), 0711) != 0)
-    return fail_errno("cannot hide what is in the cgroup {}", folder);
+  if (chmod(folder.c_str(), 0711) != 0) return fail_errno("cannot hide what is in the cgroup {}", folder);
   // HTCondor as a pilot puts its jobs beside its own group, and others put them below.
-  for (const std::string& name : {fmt::format("{:016x}", secret), std::string("job")}) {
+  for (const std::string& name : {random_name(), std::string("job")}) {
     TRY(enable_controllers(folder));
     folder += "/" + name;
     TRY(make_group(folder));
@@ -258,6 +268,23 @@ Result<pid_t> Cgroup::fork_inside(const LastWords& refused) const {
     if (const Result<> entered = put(folder, "tasks", 0); !entered) exit_with(refused, entered.error());
   }
   return 0;
+}
+
+// A group that has enabled controllers for those below it takes no process.
+std::string Cgroup::open_group() const {
+  if (delegated_.empty() || trim(get(innermost(), "cgroup.subtree_control")).empty()) return innermost();
+  std::string beside = delegated_.front() + "/startd-guests";
+  (void)make_group(beside);
+  return beside;
+}
+
+Result<pid_t> Cgroup::fork_guest(const LastWords& refused) const {
+  if (!v2_) return fork_inside(refused);
+  return fork_into(0, TRY(open_at(AT_FDCWD, open_group(), O_RDONLY | O_DIRECTORY)).get(), refused);
+}
+
+Result<> Cgroup::attach_guest(pid_t pid) const {
+  return v2_ ? put(open_group(), "cgroup.procs", pid) : attach(pid);
 }
 
 Result<> Cgroup::attach(pid_t pid) const {
@@ -303,15 +330,24 @@ std::vector<pid_t> Cgroup::threads() const {
 
 std::optional<CpuTime> Cgroup::cpu_time() const {
   if (cpu_time_.empty()) return std::nullopt;
-  const std::string stat = get(cpu_time_, v2_ ? "cpu.stat" : "cpuacct.stat");
-  const auto number = [&](std::string_view key) {
-    return static_cast<double>(keyed_number(stat, key).value_or(0));
+  // Each sample reads this, and opening it costs several times as much.
+  if (!cpu_counter_)
+    cpu_counter_ =
+        open_at(AT_FDCWD, cpu_time_ + (v2_ ? "/cpu.stat" : "/cpuacct.usage"), O_RDONLY).value_or({});
+  std::array<char, 256> buffer{};
+  const ssize_t size = pread(cpu_counter_.get(), buffer.data(), buffer.size(), 0);
+  const std::string_view counter(buffer.data(), std::max<ssize_t>(size, 0));
+  const auto number = [](std::string_view text, std::string_view key) {
+    return static_cast<double>(keyed_number(text, key).value_or(0));
   };
-  if (v2_) return CpuTime{number("user_usec") / 1e6, number("system_usec") / 1e6};
+  if (v2_) return CpuTime{number(counter, "user_usec") / 1e6, number(counter, "system_usec") / 1e6};
   // v1 has an exact total, but splits it only by clock ticks.
-  const double total = parse_real(get(cpu_time_, "cpuacct.usage")).value_or(0) / 1e9;
-  const double system = total * number("system") / std::max(1.0, number("user") + number("system"));
-  return CpuTime{total - system, system};
+  const double total = parse_real(counter).value_or(0) / 1e9;
+  if (std::exchange(last_cpu_total_, total) != total) {
+    const std::string ticks = get(cpu_time_, "cpuacct.stat");
+    system_share_ = number(ticks, "system") / std::max(1.0, number(ticks, "user") + number(ticks, "system"));
+  }
+  return CpuTime{total - total * system_share_, total * system_share_};
 }
 
 MemoryUse Cgroup::memory() const {

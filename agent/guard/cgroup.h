@@ -28,6 +28,9 @@ class Cgroup {
   // With the guard's limits, on the base's CPUs.
   static Result<Cgroup> create(const CgroupBase& base, const std::string& tag, const Guard& guard);
 
+  // Why the guard's hidden devices can be opened all the same.
+  const Result<>& hiding() const { return hiding_; }
+
   // On v2, puts the job two levels down, in groups below which `user` can make more. Our limits stay above.
   Result<> delegate(uid_t user, const Guard& guard);
   // Past the memory limit, the kernel then kills the largest process rather than all.
@@ -36,6 +39,9 @@ class Cgroup {
   // The child is in the group before it returns 0.
   Result<pid_t> fork_inside(const LastWords& refused) const;
   Result<> attach(pid_t pid) const;
+  // The same once the job has run, and may have divided its group.
+  Result<pid_t> fork_guest(const LastWords& refused) const;
+  Result<> attach_guest(pid_t pid) const;
   // Returns the CPUs that the kernel really gives, which are fewer if some are offline.
   Result<CpuSet> set_cpus(const CpuSet& cpus) const;
   // False if there is no freezer.
@@ -59,6 +65,7 @@ class Cgroup {
   Result<> limit_memory_v1(const Guard& guard);
   Result<> limit_the_rest(const Guard& guard);
   const std::string& innermost() const;
+  std::string open_group() const;
   bool has_hit_own_limit_v1() const;
   Overrun memory_overrun_v1() const;
   Overrun memory_overrun_v2() const;
@@ -66,6 +73,7 @@ class Cgroup {
   std::int64_t count_events_v2(std::string_view controller, std::string_view key) const;
 
   bool v2_ = false;
+  Result<> hiding_;
   std::vector<std::string> folders_;
   std::vector<std::string> delegated_;  // from the top down
   // The folder with each controller's files, or empty.
@@ -75,6 +83,8 @@ class Cgroup {
   // On v1 an alarm rings for its group and for any above it, so ours counts only beyond the parent's.
   Fd oom_alarm_, parents_oom_alarm_;
   mutable std::int64_t own_oom_alarms_ = 0;
+  mutable Fd cpu_counter_;
+  mutable double last_cpu_total_ = 0, system_share_ = 0;
 };
 
 }  // namespace startd::guard

@@ -79,6 +79,7 @@ GuardedJob::GuardedJob(Guard guard, JobStatus& status)
   status_.overrun = Overrun::none;
   status_.oversubscribed = false;
   status_.host_ports.clear();
+  status_.portable_mib = 0;
   status_.enforcement = Enforcement::affinity;
   guard_.pin = guard_.pin && !guard_.cpus.own.empty();
   status_.movable = guard_.pin && guard_.movable;
@@ -89,6 +90,8 @@ Result<> GuardedJob::make_cgroup(const CgroupBase& base, const std::string& tag)
   if (base.kind == Enforcement::affinity) return {};
   cgroup_ = TRY(Cgroup::create(base, tag, guard_));
   status_.enforcement = base.kind;
+  if (!cgroup_->hiding())
+    add_note(status_, "the job can open other GPUs: " + cgroup_->hiding().error().message);
   return {};
 }
 
@@ -109,7 +112,9 @@ Result<pid_t> GuardedJob::fork_paused(const BecomeJob& become) {
     report_failure(parent,
                    {StartStep::confine, {"the job cannot enter its cgroup: " + why.message, why.code}});
   };
-  const pid_t pid = TRY(cgroup_ ? cgroup_->fork_inside(refused) : fork_into(0));
+  const pid_t pid = TRY(!cgroup_         ? fork_into(0)
+                        : inherited_cpu_ ? cgroup_->fork_guest(refused)
+                                         : cgroup_->fork_inside(refused));
   if (pid == 0) {
     ours.reset();
     run_child(std::move(parent), become);
@@ -192,7 +197,7 @@ void GuardedJob::take_report(ChannelMessage& report) {
     fail({static_cast<StartStep>(fields.integer("step").value_or(0)),
           {fields.text("message"), static_cast<int>(fields.integer("errno").value_or(0))}});
   } else if (fields.has("listener") && report.fds.size() == 1) {
-    listener_.emplace(std::move(report.fds.front()));
+    listeners_.emplace_back(std::move(report.fds.front()));
   } else if (fields.has("unfiltered")) {
     add_note(status_, "the job cannot be moved: " + fields.text("unfiltered"));
     status_.movable = false;
@@ -236,19 +241,26 @@ void GuardedJob::freeze(bool frozen) const {
 }
 
 void GuardedJob::kill() {
-  if (ending_) return;
+  if (std::exchange(survivors_, Survivors::none) == Survivors::none && ending_) return;
+  if (contained_) contained_->killed_at = monotonic_seconds();
   ending_ = true;
   deadline_ = 0;
 }
 
 std::vector<pid_t> GuardedJob::processes() const {
-  return cgroup_ ? cgroup_->processes() : descendants(spared_);
+  std::vector<pid_t> members = cgroup_ ? cgroup_->processes() : descendants(spared_);
+  std::erase(members, migration_);
+  return members;
 }
 
 CpuTime GuardedJob::cpu_time() const {
-  if (const std::optional<CpuTime> counted = cgroup_ ? cgroup_->cpu_time() : std::nullopt) return *counted;
-  const CpuTime living = pid_ == 0 ? CpuTime() : cpu_time_of(processes());
-  return {reaped_cpu_.user + living.user, reaped_cpu_.system + living.system};
+  std::optional<CpuTime> counted = cgroup_ ? cgroup_->cpu_time() : std::nullopt;
+  if (!counted) {
+    const CpuTime living = pid_ == 0 && !has_survivors_ ? CpuTime() : cpu_time_of(processes());
+    counted = {reaped_cpu_.user + living.user, reaped_cpu_.system + living.system};
+  }
+  const CpuTime before = inherited_cpu_.value_or(CpuTime());
+  return {counted->user - before.user, counted->system - before.system};
 }
 
 std::int64_t GuardedJob::measure_memory(const std::vector<pid_t>& processes) {
@@ -279,6 +291,8 @@ void GuardedJob::sample() {
     const std::vector<pid_t> threads = cgroup_ ? cgroup_->threads() : threads_of(members);
     if (!cgroup_ && guard_.pin) bring_back_strays(threads);
     sample.runnable_threads = count_runnable(threads);
+    // The threads of a runtime that is starting are not the job's.
+    if (contained_ && starting_) sample.runnable_threads = std::min(sample.runnable_threads, 1);
     sample.threads = static_cast<int>(threads.size());
     sample.processes = static_cast<int>(members.size());
     sample.memory_bytes = measure_memory(members);
@@ -328,17 +342,19 @@ void GuardedJob::end_for(Overrun overrun) {
 }
 
 std::vector<pollfd> GuardedJob::watched() const {
-  if (over()) return {};
+  if (!has_processes()) return {};
   const std::optional<Channel>& child = starting_ || !contained_ ? starting_ : contained_->driver;
-  return {{child ? child->fd() : -1, POLLIN, 0},
-          {listener_ ? listener_->fd() : -1, POLLIN, 0},
-          {cgroup_ && !ending_ ? cgroup_->alarm_fd() : -1, POLLIN, 0},
-          {pid_ != 0 ? adopted_.get() : -1, POLLIN, 0}};
+  std::vector<pollfd> fds = {{child ? child->fd() : -1, POLLIN, 0},
+                             {cgroup_ && !ending_ ? cgroup_->alarm_fd() : -1, POLLIN, 0},
+                             {pid_ != 0 ? adopted_.get() : -1, POLLIN, 0}};
+  for (const AffinityListener& listener : listeners_) fds.push_back({listener.fd(), POLLIN, 0});
+  return fds;
 }
 
 void GuardedJob::child_ended(const EndedChild& child) {
-  if (over()) return;
+  if (!has_processes()) return;
   const pid_t pid = child.pid;
+  if (pid == migration_) return migration_ended(child.wait_status);
   const rusage& usage = child.usage;
   reaped_cpu_.user += to_seconds(usage.ru_utime);
   reaped_cpu_.system += to_seconds(usage.ru_stime);
@@ -357,13 +373,18 @@ void GuardedJob::child_ended(const EndedChild& child) {
                                                                             : Overrun::shortage);
   }
   read_start_reports();
-  kill();
+  ending_ ? kill() : choose_survivors(wait_status);
 }
 
 // False if none is left. A job that runs as root can leave its cgroup, but stays our descendant.
 bool GuardedJob::kill_processes() const {
+  if (survivors_ != Survivors::none) return kill_all_but_survivors();
   const bool in_cgroup = cgroup_ && cgroup_->kill();
   if (!has_children()) return in_cgroup;
+  if (awaits_runtime()) {
+    if (pid_ != 0) ::kill(pid_, SIGKILL);
+    return true;
+  }
   if (!cgroup_ && status_.overrun == Overrun::processes) stop_descendants(spared_);
   const std::vector<pid_t> below = descendants(spared_);
   for (const pid_t pid : below) ::kill(pid, SIGKILL);
@@ -372,9 +393,9 @@ bool GuardedJob::kill_processes() const {
 }
 
 bool GuardedJob::advance() {
-  if (over()) return false;
+  if (!has_processes()) return false;
   const auto summary = [this] {
-    return std::tuple(status_.phase, status_.oversubscribed, status_.notes.size());
+    return std::tuple(status_.phase, status_.oversubscribed, status_.notes.size(), status_.portable_mib);
   };
   const auto before = summary();
   read_start_reports();
@@ -386,12 +407,15 @@ bool GuardedJob::advance() {
   }
   if (cgroup_ && !ending_ && is_readable(cgroup_->alarm_fd())) end_for(cgroup_->overrun());
   if (!ending_ && monotonic_seconds() >= deadline_) sample();
+  publish_portability();
   if (ending_ && monotonic_seconds() >= deadline_) {
     if (kill_processes() || pid_ != 0) {
       deadline_ = monotonic_seconds() + ending_pause_;
       ending_pause_ = std::min(ending_pause_ * 2, kLongestEndingPause);
     } else {
-      conclude();
+      has_survivors_ = survivors_ != Survivors::none && !processes().empty();
+      deadline_ = HUGE_VAL;
+      if (!over()) conclude();
     }
   }
   return summary() != before;
@@ -415,14 +439,14 @@ void GuardedJob::conclude() {
   if (contained_ && status_.overrun != Overrun::none) failure_.reset();
   if (started_at_ > 0) meter_.finish(monotonic_seconds() - started_at_, cpu_time(), unsampled_peak());
   publish_usage();
-  listener_.reset();
+  if (!has_survivors_) listeners_.clear();
   status_.exit_time = seconds_since_1970();
   status_.phase = failure_ ? Phase::failed : Phase::exited;
   if (failure_) {
     status_.failed_step = failure_->step;
     status_.failure = failure_->error;
   }
-  deadline_ = HUGE_VAL;
+  if (!has_survivors_) deadline_ = HUGE_VAL;
 }
 
 }  // namespace startd::guard

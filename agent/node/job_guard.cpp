@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "agent/guard/process.h"
 #include "probes/host/allowance.h"
+#include "slots/sizing/gpus.h"
 
 namespace startd::node {
 namespace {
@@ -34,6 +36,11 @@ std::int64_t share_of_tasks(std::int64_t tasks, std::int64_t cpus, std::int64_t 
                   std::min(tasks / 4, kEnoughForOneCpu));
 }
 
+slots::CrossingFacts crossing_facts(const Node& node) {
+  return {.now = static_cast<std::int64_t>(guard::monotonic_seconds()),
+          .available_mib = node.machine.described ? nullptr : probes::read_available_memory};
+}
+
 guard::Guard make_guard(const Node& node, const slots::Allocation& slot, const classad::Ad& job,
                         bool is_safe) {
   const config::CpuSettings& cpus = node.settings.for_jobs_of(slot.type_id).cpus;
@@ -44,7 +51,7 @@ guard::Guard make_guard(const Node& node, const slots::Allocation& slot, const c
       !node.machine.described || node.layout->topology.cpus != node.layout->online_cpus;
   static const probes::TableSizes tables = probes::read_table_sizes();
   return {
-      .cpus = {.own = slot.cpus},
+      .cpus = {.own = slot.cpus, .numa_node = slots::home_node(*node.layout, slot)},
       .cpu_count = static_cast<int>(slot.resources.cpus),
       .pin = holds_for_job(cpus.assign_affinity, job),
       .unpinned_cpus = keeps_to_layout ? node.layout->topology.cpus : CpuSet(),
@@ -56,6 +63,9 @@ guard::Guard make_guard(const Node& node, const slots::Allocation& slot, const c
       .process_limit = jobs.max_processes >= 0
                            ? jobs.max_processes
                            : share_of_tasks(tables.tasks, slot.resources.cpus, node.layout->total.cpus),
+      .hidden_devices = jobs.hide_gpu_devices
+                            ? slots::foreign_gpu_nodes(node.layout->inventory, slot.resources, slot.devices)
+                            : std::vector<std::uint64_t>(),
       .oversubscription = {.factor = cpus.oversubscription_factor,
                            .grace_seconds = static_cast<double>(cpus.oversubscription_grace),
                            .ends_job = cpus.oversubscription_policy == config::OversubscriptionPolicy::hold},

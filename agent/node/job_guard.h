@@ -13,6 +13,8 @@ guard::CgroupOptions cgroup_options(const config::Settings& settings);
 // For Request::movable. `is_safe`: the job's sched_setaffinity() calls can be filtered.
 bool may_be_moved(const config::Settings& settings, const classad::Ad& job, bool is_safe);
 bool may_borrow(const config::Settings& settings, const classad::Ad& job, bool is_safe);
+// As they are now on this host.
+slots::CrossingFacts crossing_facts(const Node& node);
 
 // A job's default limit, out of the processes and threads that the kernel allows. Some are always left.
 std::int64_t share_of_tasks(std::int64_t tasks, std::int64_t cpus, std::int64_t all_cpus);

@@ -87,6 +87,7 @@ void ClaimTable::request_claim(pool::ClaimRequest request, pool::ClaimReply repl
 void ClaimTable::refuse(Applicant& applicant, const Error& why) {
   log::info("{}: refused a claim for {}: {}", applicant.slot,
             applicant.request.job.string("User").value_or("?"), why.message);
+  table_.status().tally.note_refusal(applicant.request.job, applicant.slot, why.message);
   applicant.reply.refuse();
   daemon_core_->retire_claim(applicant.request.claim);
 }
@@ -166,6 +167,7 @@ Result<pool::ClaimedSlot> ClaimTable::grant_part(Slot& parent, const pool::Claim
   slots::JobRequest wanted = TRY(slots::request_of_job(request.job, parent_ad, *manager.spec_of(parent.name),
                                                        manager.layout(), settings));
   wanted.request.movable = node::may_be_moved(settings, request.job, services_.jobs_can_be_moved);
+  wanted.request.portable_mib = slots::kUnmeasuredMib;
   Slot& slot = *TRY(table_.carve(parent, wanted.request));
 
   const Result<double> rank = rank_of(slot, request.job);

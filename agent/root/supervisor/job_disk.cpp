@@ -13,6 +13,7 @@
 
 #include "agent/guard/process.h"
 #include "agent/guard/tree_walk.h"
+#include "agent/root/container/lodge.h"
 #include "agent/root/supervisor/project_quota.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
@@ -77,6 +78,7 @@ guard::Room JobDisk::use(const Sandbox& sandbox) const {
 Result<> remove_sandbox(const std::string& execute_folder, const std::string& name) {
   const Result<Fd> parent = open_at(AT_FDCWD, execute_folder, O_RDONLY | O_DIRECTORY);
   if (!parent) return {};
+  (void)guard::remove_tree(parent->get(), lodges_name(name));
   const std::string path = execute_folder + "/" + name;
   if (has_own_volume(parent->get(), name)) umount2(path.c_str(), MNT_DETACH | UMOUNT_NOFOLLOW);
   if (const Result<Fd> folder = open_at(parent->get(), name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW))
