@@ -342,6 +342,7 @@ void SlotTable::poll(slots::Readings readings) {
   summary_.reset();
   longest_retirement_.reset();
   disks_.refresh(manager_.layout());
+  follow_disk_promises();
   set_fault(FaultSource::folders, disks_.fault());
   if (has_tenants()) leave_shared_cpus();
 
@@ -370,24 +371,6 @@ void SlotTable::share_outside_load(double load) {
     slot->outside_load = slots::share_of_load(load, cpus, slot == order.back());
     load -= slot->outside_load;
   }
-}
-
-void SlotTable::on_disks_changed() {
-  readings_.free_disk_kib = disks_.free_kib();
-  builder_.set_readings(readings_);
-  // Jobs may be waiting for the room that a large sandbox has left.
-  std::set<std::string> with_much_more;
-  for (const auto& [folder, kib] : readings_.free_disk_kib) {
-    std::int64_t& advertised = advertised_disk_kib_.try_emplace(folder, kib).first->second;
-    const bool has_much_more = kib - kib / 32 > advertised;
-    if (has_much_more) with_much_more.insert(folder);
-    if (has_much_more || kib < advertised) advertised = kib;
-  }
-  for (const slots::SlotSpec& spec : manager_.layout().slots) {
-    if (Slot& slot = slots_.at(spec.name); !slot.tenant)
-      touch(slot, with_much_more.contains(spec.settings.execute) ? Change::urgent : Change::unadvertised);
-  }
-  set_fault(FaultSource::folders, disks_.fault());
 }
 
 void SlotTable::set_fault(FaultSource source, std::string fault) {

@@ -28,6 +28,9 @@ enum class Change {
   urgent,        // the negotiator should know
 };
 
+// A static slot has a share of the disk whatever its job wants, so only the request counts.
+std::int64_t promised_disk_kib(const classad::Ad& job, const slots::Allocation& allocation);
+
 class SlotTable {
  public:
   struct Events {
@@ -89,6 +92,8 @@ class SlotTable {
   void cron_job_ran(const std::string& name) { cron_.heard_from(name); }
   bool has_fault(FaultSource source) const { return faults_.contains(source); }
   const slots::Readings& readings() const { return readings_; }
+  // What the pool jobs in that EXECUTE folder are promised, and have not been seen to use.
+  std::int64_t unfilled_disk_kib(const std::string& folder) const;
 
   const classad::Ad& ad(Slot& slot);
   // With what depends on every other slot: STARTD_SLOT_ATTRS and the cost of a drain.
@@ -117,10 +122,12 @@ class SlotTable {
   void review();
   void run_waiters();
   void repair();
-  void on_disks_changed();
   void follow_job_load();
   void share_outside_load(double load);
   policy::Situation bare_situation(const Slot& slot, classad::Ad ad) const;
+  // In slot_table_disks.cpp.
+  void on_disks_changed();
+  void follow_disk_promises();
   // In slot_table_ads.cpp.
   const std::shared_ptr<const classad::Ad>& shared_ad(Slot& slot);
   classad::Ad make_ad(Slot& slot);
@@ -141,6 +148,7 @@ class SlotTable {
   DiskGuard disk_guard_{services_};
   // By folder: the least since the last urgent update. No ad has told the pool of less.
   std::map<std::string, std::int64_t> advertised_disk_kib_;
+  bool withholds_disk_ = false;  // for promises, as of the last poll
   std::map<std::string, Slot> slots_;
   std::optional<classad::Ad> summary_;  // empty when out of date
   std::optional<policy::Seconds> longest_retirement_;

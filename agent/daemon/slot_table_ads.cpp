@@ -27,7 +27,8 @@ const classad::Ad& SlotTable::ad(Slot& slot) { return *shared_ad(slot); }
 
 classad::Ad SlotTable::make_ad(Slot& slot) {
   const policy::Moment moment = now();
-  classad::Ad result = builder_.slot_ad(manager_, slot.name);
+  classad::Ad result =
+      builder_.slot_ad(manager_, slot.name, slot.tenant ? 0 : unfilled_disk_kib(settings_of(slot).execute));
   result.set("MyCurrentTime", moment.wall);
   slot.state.publish(result, moment);
   status_.publish(result);

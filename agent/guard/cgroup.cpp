@@ -74,6 +74,15 @@ bool has_hierarchy_of_its_own(const CgroupBase& base, const std::string& control
   return own != base.v1_folders.end() && std::ranges::count_if(base.v1_folders, is_same) == 1;
 }
 
+// The kernel's stack of each thread counts as memory, so most jobs cannot reach the default limit.
+bool needs_pids_group(const CgroupBase& base, const Guard& guard) {
+  constexpr std::int64_t kKernelStack = 16 * kKiB;
+  const bool memory_ends_first = guard.task_table > 0 && base.v1_folders.contains("memory") &&
+                                 guard.memory_limit_bytes > 0 &&
+                                 guard.memory_limit_bytes / kKernelStack <= guard.process_limit;
+  return guard.process_limit > 0 && !memory_ends_first;
+}
+
 std::string group_above(const std::string& folder) { return folder.substr(0, folder.rfind('/')); }
 
 Result<Fd> open_oom_alarm(const std::string& folder) {
@@ -166,8 +175,8 @@ Result<Cgroup> Cgroup::create(const CgroupBase& base, const std::string& tag, co
   Cgroup group;
   group.v2_ = base.kind == Enforcement::cgroup2;
   group.folders_ = job_group_folders(base, tag);
-  const bool counts_processes = guard.process_limit > 0 || !has_hierarchy_of_its_own(base, "pids");
-  // Without a limit, that hierarchy is not worth its cost.
+  const bool counts_processes = needs_pids_group(base, guard) || !has_hierarchy_of_its_own(base, "pids");
+  // Otherwise that hierarchy is not worth its cost.
   if (!counts_processes) std::erase(group.folders_, job_folder(base.v1_folders.at("pids"), tag));
   if (guard.hidden_devices.empty() && has_hierarchy_of_its_own(base, "devices"))
     std::erase(group.folders_, job_folder(base.v1_folders.at("devices"), tag));
@@ -225,8 +234,8 @@ Result<> Cgroup::limit_memory_v1(const Guard& guard) {
 Result<> Cgroup::limit_the_rest(const Guard& guard) {
   constexpr std::int64_t kMostPids = 4 << 20;
   memory_limit_ = has_memory() ? guard.memory_limit_bytes : 0;
-  limits_processes_ = guard.process_limit > 0 && !pids_.empty();
-  if (limits_processes_) TRY(put(pids_, "pids.max", std::min(guard.process_limit, kMostPids)));
+  process_limit_ = pids_.empty() ? 0 : std::min(guard.process_limit, kMostPids);
+  if (limits_processes()) TRY(put(pids_, "pids.max", process_limit_));
   if (!guard.memory_nodes.empty()) TRY(put(cpuset_, "cpuset.mems", guard.memory_nodes.to_string()));
   return {};
 }
@@ -400,11 +409,19 @@ Overrun Cgroup::memory_overrun_v2() const {
 
 Overrun Cgroup::overrun() const {
   const Overrun found = !has_memory() ? Overrun::none : v2_ ? memory_overrun_v2() : memory_overrun_v1();
-  if (found != Overrun::none || !limits_processes_) return found;
-  // Before Linux 6.11 a refused fork counts in the group of the process, whichever group has the limit.
+  return found == Overrun::none && has_hit_process_limit() ? Overrun::processes : found;
+}
+
+// On v1, and before Linux 6.11, a refused fork counts in the group of the process, whichever has the limit.
+bool Cgroup::has_hit_process_limit() const {
+  if (!limits_processes()) return false;
   const bool refused =
       v2_ ? count_events_v2("pids", "max") > 0 : keyed_number(get(pids_, "pids.events"), "max") > 0;
-  return refused ? Overrun::processes : Overrun::none;
+  if (!refused) return false;
+  // Since Linux 6.1.
+  if (const std::optional<std::int64_t> peak = parse_integer(get(pids_, "pids.peak")))
+    return *peak >= process_limit_;
+  return parse_integer(get(pids_, "pids.current")).value_or(0) + 1 >= process_limit_ - process_limit_ / 8;
 }
 
 }  // namespace startd::guard

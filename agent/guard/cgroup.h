@@ -52,7 +52,9 @@ class Cgroup {
   std::vector<pid_t> threads() const;
   std::optional<CpuTime> cpu_time() const;
   bool has_memory() const { return !memory_.empty(); }
-  bool limits_processes() const { return limits_processes_; }
+  bool limits_processes() const { return process_limit_ > 0; }
+  // A fork that a limit further up has refused does not count.
+  bool has_hit_process_limit() const;
   MemoryUse memory() const;
   // With file cache.
   std::optional<std::int64_t> peak_charge() const;
@@ -79,7 +81,7 @@ class Cgroup {
   // The folder with each controller's files, or empty.
   std::string cpuset_, memory_, freezer_, pids_, cpu_time_;
   std::int64_t memory_limit_ = 0;
-  bool limits_processes_ = false;
+  std::int64_t process_limit_ = 0;
   // On v1 an alarm rings for its group and for any above it, so ours counts only beyond the parent's.
   Fd oom_alarm_, parents_oom_alarm_;
   mutable std::int64_t own_oom_alarms_ = 0;

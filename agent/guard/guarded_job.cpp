@@ -14,6 +14,7 @@
 #include "agent/guard/cleanup.h"
 #include "agent/guard/open_files.h"
 #include "agent/guard/process.h"
+#include "agent/guard/task_table.h"
 #include "probes/base/text.h"
 #include "probes/host/allowance.h"
 
@@ -52,7 +53,7 @@ void report_failure(Channel& parent, const StartFailure& failure) {
 }
 
 void cap_limits(const Guard& guard, const Cgroup* cgroup) {
-  if (cgroup == nullptr || !cgroup->limits_processes()) cap_limit(RLIMIT_NPROC, guard.account_process_limit);
+  if (cgroup == nullptr || !cgroup->limits_processes()) cap_processes_of_account(guard.account_process_limit);
   cap_limit(RLIMIT_NOFILE, guard.open_file_limit);
 }
 
@@ -302,7 +303,16 @@ void GuardedJob::sample() {
   const bool polls_memory = guard_.memory_limit_bytes > 0 && !(cgroup_ && cgroup_->has_memory());
   deadline_ = now + meter_.next_interval(polls_memory ? kPolledLimitInterval : HUGE_VAL);
   if (!slept) end_for(find_overrun());
+  if (!ending_ && (!slept || table_full_since_)) look_at_task_table(now);
   if (witness_ && !ending_) look_for_shortage(now);
+}
+
+void GuardedJob::look_at_task_table(double now) {
+  const double patience = patience_with_full_table(meter_.last().threads, guard_.task_table);
+  if (std::isinf(patience) || !task_table_is_full(processes(), status_.uid, guard_.task_table))
+    return table_full_since_.reset();
+  table_full_since_ = table_full_since_.value_or(now);
+  if (now >= *table_full_since_ + patience) end_for(Overrun::processes);
 }
 
 void GuardedJob::look_for_shortage(double now) {
@@ -372,6 +382,9 @@ void GuardedJob::child_ended(const EndedChild& child) {
     end_for(limit > 0 && largest_process_bytes_ - most_cache_bytes_ > limit ? Overrun::memory
                                                                             : Overrun::shortage);
   }
+  // While its other processes still show how many it had.
+  if (wait_status != 0 && !ending_ && cgroup_ && cgroup_->has_hit_process_limit())
+    end_for(Overrun::processes);
   read_start_reports();
   ending_ ? kill() : choose_survivors(wait_status);
 }

@@ -138,6 +138,7 @@ class GuardedJob {
   void publish_usage();
   std::int64_t unsampled_peak();
   Overrun find_overrun() const;
+  void look_at_task_table(double now);
   void look_for_shortage(double now);
   void freeze(bool frozen) const;
   bool kill_processes() const;
@@ -174,6 +175,7 @@ class GuardedJob {
   std::optional<bool> can_migrate_;
   bool pins_again_ = false;  // at the next sample
   bool suspend_once_started_ = false;
+  std::optional<double> table_full_since_;
   bool paused_ = false;
   bool ending_ = false;
   double started_at_ = 0;

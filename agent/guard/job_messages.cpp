@@ -22,6 +22,7 @@ constexpr auto kGuardFields = [](auto& guard, auto& field) {
   field("allow_swap", guard.allow_swap);
   field("process_limit", guard.process_limit);
   field("account_process_limit", guard.account_process_limit);
+  field("task_table", guard.task_table);
   field("open_file_limit", guard.open_file_limit);
   field("hidden_device", guard.hidden_devices);
   field("thread_factor", guard.oversubscription.factor);

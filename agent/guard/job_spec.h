@@ -43,6 +43,8 @@ struct Guard {
   OversubscriptionRule oversubscription;
   // RLIMIT_NPROC where no cgroup counts its processes, which leaves the rest to an agent of the same account.
   std::int64_t account_process_limit = 0;
+  std::int64_t task_table =
+      0;  // what all jobs can have, if process_limit is only the default: see task_table.h
   std::int64_t open_file_limit = 0;  // of all its processes, while the kernel's table runs short
 };
 

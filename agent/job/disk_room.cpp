@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 
 #include "agent/node/job_outcome.h"
 #include "probes/base/text.h"
@@ -26,7 +27,7 @@ constexpr double kShortestReadingPause = 0.01;
 constexpr double kLongestReadingPause = 10;
 // Of the free room, what may go between two surveys.
 constexpr double kStep = 1.0 / 8;
-constexpr double kSecondsToMeasureAFile = 5e-6;
+constexpr double kLongestPauseAtRest = 0.5;
 
 // One dimension of a file system. Real numbers, since requests can add up to anything.
 class Balance {
@@ -46,24 +47,30 @@ class Balance {
   double owed(const DiskUser& user) const { return std::max(0.0, promise(user) - of(user.taken)); }
   // Most jobs set no request and are a little over it. That is not what fills a disk.
   bool matters(double excess) const { return excess > 0 && excess >= margin() / 2; }
+  bool is_low(const DiskState& disk) const { return free() - of(disk.denied) < margin(); }
 
-  // Below 0, room is short.
-  double spare(const std::vector<DiskUser>& users) const {
-    double soon = free();
+  // By how much the free room falls short of what the jobs need before a writer can be stopped.
+  double deficit(const DiskState& disk) const {
+    double soon = free() - of(disk.denied);
     double promises_less_returns = 0;
-    for (const DiskUser& user : users) {
+    for (const DiskUser& user : disk.users) {
       if (user.stage == DiskStage::growing) promises_less_returns += owed(user);
       if (user.stage == DiskStage::finishing) promises_less_returns -= of(user.taken);
       if (user.stage == DiskStage::leaving) soon += of(user.taken);
     }
-    return soon - std::max(promises_less_returns, 0.0) - margin();
+    return std::clamp(promises_less_returns, margin() / 4, margin()) - soon;
   }
 
-  // If every job had yet to write all.
-  double least_spare(const std::vector<DiskUser>& users) const {
-    double room = free() - margin();
-    for (const DiskUser& user : users) room -= user.stage == DiskStage::growing ? promise(user) : 0;
-    return room;
+  // The most that a job can be over which has not been measured.
+  double hidden_excess(const DiskState& disk) const {
+    double unexplained = of(reading_.size) - free();
+    for (const DiskUser& user : disk.users) unexplained -= user.is_measured ? of(user.taken) : 0;
+    double most = 0;
+    for (const DiskUser& user : disk.users) {
+      if (!user.is_measured && user.stage == DiskStage::growing)
+        most = std::max(most, unexplained - promise(user));
+    }
+    return most;
   }
 
  private:
@@ -80,13 +87,8 @@ bool in_any_dimension(const DiskReading& reading, Test test) {
 }
 
 bool has_neighbours(const DiskState& disk) {
-  return std::ranges::count(disk.users, DiskStage::growing, &DiskUser::stage) > 1;
-}
-
-double seconds_to_survey(const DiskState& disk) {
-  double files = 0;
-  for (const DiskUser& user : disk.users) files += static_cast<double>(user.taken.inodes);
-  return files * kSecondsToMeasureAFile;
+  return std::ranges::count(disk.users, DiskStage::growing, &DiskUser::stage) >
+         (disk.denied == Room() ? 1 : 0);
 }
 
 Hold hold_for_room(const DiskUser& user, const DiskReading& reading, const Dimension& dimension) {
@@ -111,39 +113,43 @@ bool DiskReading::is_full() const {
 }
 
 bool is_roomy(const DiskState& disk) {
-  return !has_neighbours(disk) || !in_any_dimension(disk.reading, [&](const Balance& balance) {
-    return balance.least_spare(disk.users) < 0;
+  return !has_neighbours(disk) ||
+         !in_any_dimension(disk.reading, [&](const Balance& balance) { return balance.is_low(disk); });
+}
+
+bool has_moved(const Room& earlier, const Room& free) {
+  return std::ranges::any_of(kDimensions, [&](const Dimension& dimension) {
+    return std::abs(earlier.*dimension.of - free.*dimension.of) > earlier.*dimension.of / 64;
   });
 }
 
-double seconds_to_next_reading(const DiskState& disk) {
+double seconds_to_next_reading(const DiskState& disk, double seconds_at_rest) {
   double seconds = kLongestReadingPause;
   for (const Dimension& dimension : kDimensions) {
     const Balance balance(disk.reading, dimension);
     if (!balance.counts() || !has_neighbours(disk)) continue;
-    const double room = std::max(balance.spare(disk.users), balance.free() * kStep);
+    const double room = std::max(balance.free() - balance.margin(), balance.free() * kStep);
     seconds = std::min(seconds, room / dimension.fastest_per_second);
   }
-  return std::max(seconds, kShortestReadingPause);
+  return std::max(seconds, std::clamp(seconds_at_rest / 32, kShortestReadingPause, kLongestPauseAtRest));
 }
 
 // A job that fills its own request looks like one that takes another's room, until it is measured again. One
 // that has deleted files is owed more than it seems.
 bool survey_is_due(const DiskState& disk, const std::optional<DiskSurvey>& last) {
   if (is_roomy(disk)) return false;
-  const double cost = seconds_to_survey(disk);
-  if (last && last->age >= std::max(30.0, 500 * cost)) return true;
+  if (!last || disk.denied != Room() || last->age >= std::max(30.0, 100 * last->duration)) return true;
   return in_any_dimension(disk.reading, [&](const Balance& balance) {
-    if (!last) return balance.least_spare(disk.users) < 0;
-    if (balance.spare(disk.users) >= 0) return false;
+    if (!balance.is_low(disk)) return false;
     const double before = balance.of(last->free);
     if (balance.free() < before * (1 - kStep)) return true;
-    return (balance.free() < before || !last->had_same_jobs) && last->age >= std::max(1.0, 100 * cost);
+    return (balance.free() < before || !last->had_same_jobs) &&
+           last->age >= std::max(1.0, 20 * last->duration);
   });
 }
 
-bool fills_too_fast(const DiskState& disk, const Room& earlier, double seconds) {
-  const double horizon = 5 + 4 * seconds_to_survey(disk);
+bool fills_too_fast(const DiskState& disk, const Room& earlier, double seconds, double last_survey_duration) {
+  const double horizon = 5 + 2 * last_survey_duration;
   return in_any_dimension(disk.reading, [&](const Balance& balance) {
     return (balance.of(earlier) - balance.free()) * horizon > balance.free() * seconds;
   });
@@ -164,14 +170,17 @@ bool is_past_promise(const DiskUser& user, const DiskReading& reading) {
 std::optional<DiskCulprit> find_culprit(const DiskState& disk) {
   for (const Dimension& dimension : kDimensions) {
     const Balance balance(disk.reading, dimension);
-    if (!balance.counts() || !has_neighbours(disk) || balance.spare(disk.users) >= 0) continue;
+    if (!balance.counts() || !has_neighbours(disk)) continue;
     const auto excess = [&](const DiskUser& user) {
-      return user.stage == DiskStage::growing ? balance.excess(user) : 0;
+      return user.stage == DiskStage::growing && user.is_measured ? balance.excess(user) : 0;
     };
     double total = 0;
     for (const DiskUser& user : disk.users) total += excess(user);
-    if (!balance.matters(total)) continue;
+    if (const double deficit = balance.deficit(disk); deficit <= 0 || total < deficit) continue;
     const auto furthest = std::ranges::max_element(disk.users, {}, excess);
+    const bool jobs_are_the_cause =
+        balance.matters(excess(*furthest)) || total >= balance.of(disk.reading.size) / 4;
+    if (!jobs_are_the_cause || excess(*furthest) < balance.hidden_excess(disk)) continue;
     return DiskCulprit{static_cast<std::size_t>(furthest - disk.users.begin()),
                        hold_for_room(*furthest, disk.reading, dimension)};
   }
@@ -181,7 +190,9 @@ std::optional<DiskCulprit> find_culprit(const DiskState& disk) {
 Verdict blame_for_full_disk(const DiskUser& user, const DiskReading& reading) {
   for (const Dimension& dimension : kDimensions) {
     const Balance balance(reading, dimension);
-    if (balance.counts() && balance.matters(balance.excess(user)))
+    // The reading may be from before the job wrote.
+    if (balance.counts() && balance.matters(balance.excess(user)) &&
+        balance.free() - balance.of(user.taken) < balance.margin())
       return {Party::job, hold_for_room(user, reading, dimension)};
   }
   return {Party::node,

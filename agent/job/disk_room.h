@@ -1,7 +1,7 @@
-// Whether the jobs on one file system leave each other the room that they were promised. Pure.
+// Whether a job has to go so that the others on its file system can write. Pure.
 //
-// A job is promised its request_disk, and the same share of the inodes. It may take more while the free room
-// covers what the others have yet to fill, and a margin for the time that it takes to stop a writer.
+// A job is promised its request_disk, and the same share of the inodes. It may take more until the free room
+// really runs out: a promise that nobody fills is no reason to hold it.
 #pragma once
 
 #include <cstdint>
@@ -30,11 +30,13 @@ struct DiskUser {
   std::int64_t promised_bytes = 0;
   guard::Room taken;  // when it was last measured
   Stage stage = Stage::growing;
+  bool is_measured = true;  // if not, it may have taken all that is not accounted for
 };
 
 struct DiskState {
   DiskReading reading;
   std::vector<DiskUser> users;
+  guard::Room denied;  // what jobs had when they failed for lack of room, and will want again
 };
 
 // The last time that all sandboxes were measured.
@@ -42,14 +44,18 @@ struct DiskSurvey {
   guard::Room free;
   double age = 0;
   bool had_same_jobs = false;
+  double duration = 0;
 };
 
 // Whatever their sandboxes hold, no job has a neighbour that could run short.
 bool is_roomy(const DiskState& disk);
-double seconds_to_next_reading(const DiskState& disk);
+// Whether the free room differs by more than the noise of a disk at rest.
+bool has_moved(const guard::Room& earlier, const guard::Room& free);
+double seconds_to_next_reading(const DiskState& disk, double seconds_at_rest);
 bool survey_is_due(const DiskState& disk, const std::optional<DiskSurvey>& last);
 // Whether the disk, which had `earlier` free that long ago, could be full before a survey is over.
-bool fills_too_fast(const DiskState& disk, const guard::Room& earlier, double seconds);
+bool fills_too_fast(const DiskState& disk, const guard::Room& earlier, double seconds,
+                    double last_survey_duration);
 // What is promised and not yet filled, and twice the margin.
 std::int64_t bytes_to_keep_free(const DiskState& disk);
 bool is_past_promise(const DiskUser& user, const DiskReading& reading);
@@ -59,7 +65,7 @@ struct DiskCulprit {
   Hold hold;
 };
 
-// After a survey: the job that is furthest over, if room is short and jobs are the cause.
+// After a survey: the job that is furthest over, if room runs out, and holding jobs cures that.
 std::optional<DiskCulprit> find_culprit(const DiskState& disk);
 // For a job that has failed while the disk was full.
 Verdict blame_for_full_disk(const DiskUser& user, const DiskReading& reading);

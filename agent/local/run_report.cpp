@@ -40,6 +40,8 @@ std::string guard_verdict(const guard::JobStatus& status, const guard::Guard& gu
       return fmt::format("the job was ended for going over its memory limit of {}; its peak was {}",
                          format_size(guard.memory_limit_bytes), format_size(status.usage.peak_memory_bytes));
     case guard::Overrun::processes:
+      if (guard.task_table > 0)
+        return "the job was ended for going over this node's limit of processes and threads";
       return fmt::format("the job was ended for going over its limit of {} processes and threads",
                          guard.process_limit);
     case guard::Overrun::threads: return "the job was ended because it " + advice;

@@ -1,7 +1,5 @@
 #include "agent/node/job_guard.h"
 
-#include <algorithm>
-
 #include "agent/guard/process.h"
 #include "probes/host/allowance.h"
 #include "slots/sizing/gpus.h"
@@ -30,12 +28,6 @@ bool may_borrow(const config::Settings& settings, const classad::Ad& job, bool i
   return settings.cpus.lend_idle && is_safe && holds_for_job(settings.cpus.assign_affinity, job);
 }
 
-std::int64_t share_of_tasks(std::int64_t tasks, std::int64_t cpus, std::int64_t all_cpus) {
-  constexpr std::int64_t kEnoughForOneCpu = 4096;
-  return std::max(tasks * 3 / 4 * cpus / std::max<std::int64_t>({all_cpus, cpus, 1}),
-                  std::min(tasks / 4, kEnoughForOneCpu));
-}
-
 slots::CrossingFacts crossing_facts(const Node& node) {
   return {.now = static_cast<std::int64_t>(guard::monotonic_seconds()),
           .available_mib = node.machine.described ? nullptr : probes::read_available_memory};
@@ -60,9 +52,7 @@ guard::Guard make_guard(const Node& node, const slots::Allocation& slot, const c
       .memory_limit_bytes = jobs.memory_limit_policy == config::MemoryLimitPolicy::hard ? memory : 0,
       .memory_soft_limit_bytes = jobs.memory_limit_policy == config::MemoryLimitPolicy::soft ? memory : 0,
       .allow_swap = !jobs.disable_swap,
-      .process_limit = jobs.max_processes >= 0
-                           ? jobs.max_processes
-                           : share_of_tasks(tables.tasks, slot.resources.cpus, node.layout->total.cpus),
+      .process_limit = jobs.max_processes >= 0 ? jobs.max_processes : tables.tasks * 3 / 4,
       .hidden_devices = jobs.hide_gpu_devices
                             ? slots::foreign_gpu_nodes(node.layout->inventory, slot.resources, slot.devices)
                             : std::vector<std::uint64_t>(),
@@ -70,6 +60,7 @@ guard::Guard make_guard(const Node& node, const slots::Allocation& slot, const c
                            .grace_seconds = static_cast<double>(cpus.oversubscription_grace),
                            .ends_job = cpus.oversubscription_policy == config::OversubscriptionPolicy::hold},
       .account_process_limit = jobs.max_processes != 0 ? tables.account_tasks * 7 / 8 : 0,
+      .task_table = jobs.max_processes < 0 ? tables.soft_tasks : 0,
       .open_file_limit = tables.open_files / 4,
   };
 }

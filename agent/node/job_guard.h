@@ -16,9 +16,6 @@ bool may_borrow(const config::Settings& settings, const classad::Ad& job, bool i
 // As they are now on this host.
 slots::CrossingFacts crossing_facts(const Node& node);
 
-// A job's default limit, out of the processes and threads that the kernel allows. Some are always left.
-std::int64_t share_of_tasks(std::int64_t tasks, std::int64_t cpus, std::int64_t all_cpus);
-
 // The slot's memory is the job's limit. Borrowed CPUs are the caller's to add.
 guard::Guard make_guard(const Node& node, const slots::Allocation& slot, const classad::Ad& job,
                         bool is_safe);

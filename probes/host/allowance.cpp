@@ -191,8 +191,9 @@ const std::optional<CpuSet>& starting_affinity() { return affinity_at_first_look
 TableSizes read_table_sizes(const std::string& root) {
   std::optional<std::int64_t> tasks = read_limit(root + "/proc/sys/kernel/pid_max");
   tighten(tasks, read_limit(root + "/proc/sys/kernel/threads-max"));
-  if (rlimit own{}; root.empty() && getrlimit(RLIMIT_NPROC, &own) == 0 && own.rlim_cur < INT32_MAX)
-    tighten(tasks, std::optional(static_cast<std::int64_t>(own.rlim_cur)));
+  rlimit own{RLIM_INFINITY, RLIM_INFINITY};
+  if (root.empty()) getrlimit(RLIMIT_NPROC, &own);
+  if (own.rlim_max < INT32_MAX) tighten(tasks, std::optional(static_cast<std::int64_t>(own.rlim_max)));
   TableSizes sizes{.account_tasks = tasks.value_or(0)};
   const std::string mounts = read_file(root + "/proc/self/mountinfo").value_or("");
   const std::string memberships = read_file(root + "/proc/self/cgroup").value_or("");
@@ -201,6 +202,7 @@ TableSizes read_table_sizes(const std::string& root) {
       tighten(tasks, read_limit(root + folder + "/pids.max"));
   }
   sizes.tasks = tasks.value_or(0);
+  sizes.soft_tasks = static_cast<std::int64_t>(std::min<rlim_t>(sizes.tasks, own.rlim_cur));
   sizes.open_files = read_limit(root + "/proc/sys/fs/file-max").value_or(0);
   return sizes;
 }

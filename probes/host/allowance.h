@@ -34,8 +34,9 @@ const std::optional<CpuSet>& starting_affinity();
 
 // How much the kernel lets all jobs have together. 0 is unknown, or more than memory can hold.
 struct TableSizes {
-  std::int64_t account_tasks = 0;  // processes and threads, by the machine's limits and RLIMIT_NPROC
+  std::int64_t account_tasks = 0;  // processes and threads, by the machine's limits and the hard RLIMIT_NPROC
   std::int64_t tasks = 0;          // the same within our cgroups
+  std::int64_t soft_tasks = 0;     // and for jobs that do not raise their RLIMIT_NPROC
   std::int64_t open_files = 0;
 };
 TableSizes read_table_sizes(const std::string& root = "");

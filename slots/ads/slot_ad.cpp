@@ -173,13 +173,14 @@ void AdBuilder::add_identity(classad::Ad& ad, const SlotManager& manager, std::s
   }
 }
 
-void AdBuilder::add_vacant_slot(classad::Ad& ad, const SlotManager& manager, const SlotSpec& slot) const {
+void AdBuilder::add_vacant_slot(classad::Ad& ad, const SlotManager& manager, const SlotSpec& slot,
+                                std::int64_t unfilled_disk_kib) const {
   const Layout& layout = manager.layout();
   Unclaimed unclaimed = manager.unclaimed(slot);
   const auto free_disk = readings_.free_disk_kib.find(slot.settings.execute);
   if (free_disk != readings_.free_disk_kib.end() && !disk_is_configured_) {
-    unclaimed.resources.disk_kib =
-        std::clamp<std::int64_t>(free_disk->second - reserved_disk_kib_, 0, unclaimed.resources.disk_kib);
+    unclaimed.resources.disk_kib = std::clamp<std::int64_t>(
+        free_disk->second - reserved_disk_kib_ - unfilled_disk_kib, 0, unclaimed.resources.disk_kib);
   }
   Resources total = slot.resources;
   DeviceIds devices = slot.devices;
@@ -229,7 +230,8 @@ void AdBuilder::add_held_slot(classad::Ad& ad, const SlotManager& manager,
   if (!ad.contains("WithinResourceLimits")) ad.update(overlays_.back());
 }
 
-classad::Ad AdBuilder::slot_ad(const SlotManager& manager, std::string_view name) const {
+classad::Ad AdBuilder::slot_ad(const SlotManager& manager, std::string_view name,
+                               std::int64_t unfilled_disk_kib) const {
   const Allocation* allocation = manager.find(name);
   const SlotSpec* slot = manager.spec_of(name);
   classad::Ad ad = slot != nullptr ? overlays_[slot->id - 1] : overlays_.back();
@@ -239,7 +241,7 @@ classad::Ad AdBuilder::slot_ad(const SlotManager& manager, std::string_view name
     add_held_slot(ad, manager, *allocation);
   } else if (slot != nullptr) {
     add_identity(ad, manager, name, slot->id);
-    add_vacant_slot(ad, manager, *slot);
+    add_vacant_slot(ad, manager, *slot, unfilled_disk_kib);
   }
   if (slot != nullptr)
     add_site_clauses(ad, slot->settings, allocation != nullptr && allocation->is_dynamic());

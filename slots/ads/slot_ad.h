@@ -65,8 +65,10 @@ class AdBuilder {
   std::string full_name(std::string_view slot) const;
   // What all slots have in common.
   const std::shared_ptr<const classad::Ad>& machine_ad() const { return base_; }
-  // `name` is one of manager.slot_names().
-  classad::Ad slot_ad(const SlotManager& manager, std::string_view name) const;
+  // `name` is one of manager.slot_names(). A vacant slot does not offer the free disk that jobs have yet to
+  // fill.
+  classad::Ad slot_ad(const SlotManager& manager, std::string_view name,
+                      std::int64_t unfilled_disk_kib = 0) const;
   // In the order of slot_names(), with roll-ups and STARTD_SLOT_ATTRS.
   std::vector<classad::Ad> all_ads(const SlotManager& manager) const;
 
@@ -81,7 +83,8 @@ class AdBuilder {
 
  private:
   void add_identity(classad::Ad& ad, const SlotManager& manager, std::string_view name, int slot_id) const;
-  void add_vacant_slot(classad::Ad& ad, const SlotManager& manager, const SlotSpec& slot) const;
+  void add_vacant_slot(classad::Ad& ad, const SlotManager& manager, const SlotSpec& slot,
+                       std::int64_t unfilled_disk_kib) const;
   void add_held_slot(classad::Ad& ad, const SlotManager& manager, const Allocation& allocation) const;
 
   classad::Ad fixed_;

@@ -308,7 +308,7 @@ constexpr Knob kJobKnobs[] = {
     {"DISABLE_SWAP_FOR_JOB", kBoolean, unseen("true"), FIELD(all->jobs.disable_swap),
      "A job cannot go past its memory by swapping."},
     {"MAX_PROCESSES_PER_JOB", {Syntax::integer, -1}, "-1", FIELD(all->jobs.max_processes),
-     "Processes and threads that a job may have; 0 means no limit, and -1 its share of what the kernel allows."},
+     "Processes and threads that a job may have; 0 means no limit, and -1 most of what the kernel allows."},
     {"ENABLE_URL_TRANSFERS", kBoolean, "true", FIELD(all->jobs.url_transfers), "Jobs may name files by URL."},
     {"FILETRANSFER_PLUGINS", kList,
      "$(LIBEXEC)/curl_plugin, $(LIBEXEC)/data_plugin, $(LIBEXEC)/box_plugin.py, $(LIBEXEC)/gdrive_plugin.py, "

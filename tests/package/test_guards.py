@@ -41,6 +41,8 @@ KNOBS += " ENABLE_URL_TRANSFERS=false UID_DOMAIN=elsewhere.example STARTD_ATTRS=
 TMPFS = f"mount -t tmpfs -o mode=755,size={SMALL_DISK} small /run/disk"
 # It goes on for ever if a fork fails.
 BOMB = "exec perl -e 'fork while 1'"
+# A bomb beside these meets the node's limit before its own.
+CROWD = "perl -e 'fork or exit !sleep 600 for 1..45'"
 FORKS = "for n in $(seq 20); do sleep 0.1 & done; wait"
 
 
@@ -74,7 +76,7 @@ def serve(guest, pool):
 def test_the_defaults_guard_disk_processes_and_open_files(guest, serve):
     street = serve(f"echo 8000 >/proc/sys/fs/file-max; {TMPFS}", "'NO_JOB_NETWORKING=Risky=?=true'")
     street.check_disk_guard("bytes")
-    neighbour = street.start(f"{FORKS}; ip -o link show eth0 >&2")
+    neighbour = street.start(f"{FORKS}; ip -o link show eth0 >&2", first=CROWD)
     bomb = street.submit(BOMB)
     files = "perl -e 'open $f[$_], q{/dev/null} for 1..900; sleep 600'"
     hoarder = street.submit(f"for n in 1 2 3 4 5; do {files} & done; wait")
@@ -105,6 +107,8 @@ def test_project_quotas_hold_jobs_to_their_requests(guest, serve, mkfs):
         assert len(listed) == 3 and int(listed[0]) > 0
 
     street.check_disk_limit(has_a_project_and_no_device)
+    escape = "touch file; chattr -p 0 file || chattr -P . || echo refused"
+    assert street.submit(escape).succeeds(PATIENCE) == "refused\n"
 
 
 def test_a_loop_device_holds_an_encrypted_job_to_its_request(serve):

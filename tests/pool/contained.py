@@ -118,6 +118,10 @@ class AnyContainer:
         )
         *interfaces, network = job.succeeds(120).split()
         assert interfaces == ["lo"] and network != os.readlink("/proc/self/ns/net")
+        job = rig.start_waiting("readlink /proc/self/ns/net >net", description="+Confined = true")
+        assert ssh(job, "readlink /proc/self/ns/net | diff net - && echo same").stdout == "same\n"
+        job.gate.touch()
+        job.succeeds(120)
         hog = rig.submit(
             "+Confined = true", script="head -c 100000000 /dev/zero >/tmp/big", request_disk="50M"
         )

@@ -10,9 +10,9 @@ OUT_OF_DISK = (34, 104)
 # For an EXECUTE of 128 MiB and 2,000 inodes. They never end by themselves.
 HOGS = {
     "bytes": "cat /dev/zero >big; sleep 600",
-    "deleted": "exec 3>big; rm big; head -c 90M /dev/zero >&3; sleep 600",
-    "tmp": "fallocate -l 90M $TMPDIR/big; sleep 600",
-    "inodes": "mkdir d; cd d; seq 1500 | xargs touch; sleep 600",
+    "deleted": "exec 3>big; rm big; head -c 122M /dev/zero >&3; sleep 600",
+    "tmp": "fallocate -l 122M $TMPDIR/big; sleep 600",
+    "inodes": "mkdir d; cd d; seq 1900 | xargs touch; sleep 600",
 }
 SMALL_DISK = "128m,nr_inodes=2000"
 FILL_REQUEST = "head -c 55M /dev/zero >big && mkdir d && seq -f d/%g 800 | xargs touch && rm -r big d"

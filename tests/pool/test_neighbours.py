@@ -12,7 +12,9 @@ import pytest
 from tests.pool import faults, running
 from tests.pool.neighbours import FILL_REQUEST, HOGS, SMALL_DISK, Street
 from tests.pool.running import Gates
+from tests.pool.test_restart import first_slot
 from tests.pool.test_running_jobs import ssh
+from tests.support import wait_until
 
 
 @pytest.fixture
@@ -44,13 +46,43 @@ def test_only_the_job_furthest_over_is_held_also_after_a_restart_and_for_its_inp
     with faults.daemon_killed(node):
         pass
     # This input never ends.
-    plugin = "#!/bin/sh\nhead -c 55M /dev/zero >big; sleep 600\n"
+    plugin = "#!/bin/sh\nhead -c 102M /dev/zero >big; sleep 600\n"
     hog = street.submit(
         "true", files={"plugin": plugin}, transfer_plugins="own=plugin", transfer_input_files="own://x"
     )
     street.held(hog)
     street.finish(neighbour)
     street.finish(modest)
+
+
+def test_room_is_offered_once_and_a_job_is_held_only_when_it_runs_out(pool, street):
+    node = on_small_disk(pool, RESERVED_DISK=0)
+    neighbour = street.start(
+        "head -c 50M /dev/zero >>big; rm big", first="head -c 5M /dev/zero >big", request_disk="60M"
+    )
+    large = street.start("true", first="head -c 50M /dev/zero >big; rm big; fallocate -l 40M big")
+    wait_until(lambda: 26 << 10 < first_slot(node)["Disk"] < 28 << 10, "free less promised", interval=0.3)
+    street.finish(large)
+    hog = street.start("true", first="fallocate -l 90M big")
+    street.finish(street.start("true"))
+    assert hog.ad()["JobStatus"] == 2
+    # This may be too quick for the guard. It then runs again.
+    street.gates.open(neighbour.gate)
+    street.held(hog)
+    assert neighbour.succeeds(120) == "unharmed\n"
+
+
+def test_a_neighbour_that_fails_for_one_large_fallocate_runs_again(pool, street):
+    node = on_small_disk(pool, RESERVED_DISK=0)
+    victim = street.start("head -c 5M /dev/zero >big; rm big", request_disk="10M")
+    hog = street.start("fallocate -l 127M big; gate filled; sleep 600")
+    with faults.daemon_killed(node):
+        street.gates.open(hog.gate)
+        street.gates.reached("filled")
+        street.gates.open(victim.gate)
+        wait_until(lambda: any(b"\nexit " in r.read_bytes() for r in node.folder.rglob("*.job")), "its end")
+    street.held(hog)
+    assert victim.succeeds(120) == "unharmed\n"
 
 
 def test_a_job_that_fails_on_a_full_disk_is_held_only_if_it_has_filled_it(pool, street):
@@ -67,6 +99,11 @@ def test_a_limited_job_has_a_file_system_of_its_own(pool, street):
     node = on_small_disk(pool, STARTD_ENFORCE_DISK_LIMITS=True, LVM_BACKING_FILE_SIZE_MB=600)
     assert node.slots()[0]["IsEnforcingDiskUsage"] is True
     street.check_disk_limit()
+    tidy = street.start(
+        "true", first="head -c 40M /dev/zero >big; sync big; rm big; sync .", request_disk="50M"
+    )
+    wait_until(lambda: shutil.disk_usage(node.execute).used < 20 << 20, "the room of a deleted file")
+    street.finish(tidy)
     too_much = street.submit("true", files={"big": bytes(8 << 20)}, transfer_input_files="big")
     assert "raise request_disk" in street.held(too_much, (13, 28))
     faults.assert_nothing_leaks(node)
@@ -145,10 +182,12 @@ def test_a_node_without_a_network_takes_only_jobs_that_want_none(pool, street):
     assert plain.ad().get("NumJobMatches", 0) == 0
 
 
-def test_a_job_has_its_share_of_the_processes_that_the_agent_may_have(pool, street):
+def test_a_job_may_have_most_of_the_processes_that_the_agent_may_have(pool, street):
     node = pool.add_agent(**faults.ROOMY)
-    node.serve(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NPROC, (1200, 1200)))
+    node.serve(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NPROC, (400, 800)))
+    many = "ulimit -Sp 800; for n in $(seq {}); do sleep 600 & done"
+    street.finish(street.start("true", first=many.format(450), request_memory=1000))
     neighbour = street.start("for n in $(seq 100); do sleep 1 & done; wait")
-    hog = street.submit("for n in $(seq 400); do sleep 600 & done; wait", request_memory=1000)
+    hog = street.submit(many.format(700) + "; wait", request_memory=1000)
     assert "limit of processes" in street.held(hog, (34, 0))
     street.finish(neighbour)

@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "agent/daemon/claims/activation.h"
-#include "agent/daemon/claims/container_request.h"
 #include "agent/job/features/site_limits.h"
 
 namespace startd::daemon {

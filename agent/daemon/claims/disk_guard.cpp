@@ -8,11 +8,13 @@
 namespace startd::daemon {
 namespace {
 
-// A supervisor that takes longer is judged by its last figures.
+// A supervisor that takes longer is judged when it answers, and the others without it.
 constexpr std::chrono::seconds kLongestSurvey{30};
 // A job that fails this soon after the disk was full has likely failed for that.
 constexpr std::chrono::seconds kFullDiskAftermath{60};
 constexpr double kPauseWithoutReading = 10;
+constexpr double kPauseAfterDenial = 0.1;
+constexpr std::chrono::seconds kShortJob{1};
 constexpr const char* kSurveyCommand = "survey_disk";
 
 double seconds_between(loop::Clock::time_point from, loop::Clock::time_point to) {
@@ -25,12 +27,10 @@ job::DiskUser DiskGuard::Entry::user() const {
   using Stage = job::DiskUser::Stage;
   if (job.supervision == nullptr || is_discarded) return {0, taken_at_last, Stage::leaving};
   const guard::JobStatus& status = job.supervision->status();
-  // A supervisor of 0.1.0 knows only the files' sizes.
-  const guard::Room taken = job.supervision->obeys(kSurveyCommand)
-                                ? status.disk_taken
-                                : guard::Room{status.usage.disk_bytes, status.usage.disk_files};
-  if (job.supervision->is_gone()) return {0, taken, Stage::leaving};
-  return {job.promised_bytes, taken, job.has_ended() ? Stage::finishing : Stage::growing};
+  if (job.supervision->is_gone() || was_denied) return {0, status.disk_taken, Stage::leaving};
+  // A supervisor of 0.1.0 knows only the files' apparent sizes, and cannot be made to look again.
+  return {job.promised_bytes, status.disk_taken, job.has_ended() ? Stage::finishing : Stage::growing,
+          job.supervision->obeys(kSurveyCommand)};
 }
 
 DiskGuard::DiskGuard(Services& services)
@@ -50,8 +50,9 @@ std::vector<DiskGuard::Entry*> DiskGuard::entries_on(Device device) {
   return found;
 }
 
-job::DiskState DiskGuard::state_of(const job::DiskReading& reading, const std::vector<Entry*>& entries) {
-  job::DiskState state{reading};
+job::DiskState DiskGuard::state_of(const job::DiskReading& reading, const std::vector<Entry*>& entries,
+                                   const guard::Room& denied) {
+  job::DiskState state{.reading = reading, .denied = denied};
   for (const Entry* entry : entries) state.users.push_back(entry->user());
   return state;
 }
@@ -79,13 +80,21 @@ void DiskGuard::forget_the_gone() {
 
 void DiskGuard::plan_reading() {
   if (is_reading_ || entries_.empty()) return;
+  const Time now = loop::Clock::now();
   double pause = kPauseWithoutReading;
-  for (const auto& [device, volume] : volumes_)
-    pause = std::min(pause, job::seconds_to_next_reading(state_of(volume.reading, entries_on(device))));
-  const Time due = asked_at_ + std::chrono::ceil<loop::Duration>(std::chrono::duration<double>(pause));
+  for (const auto& [device, volume] : volumes_) {
+    pause = std::min(pause,
+                     job::seconds_to_next_reading(state_of(volume.reading, entries_on(device), volume.denied),
+                                                  seconds_between(volume.at_rest_since, now)));
+    if (volume.denied != guard::Room() && !entries_on(device).empty())
+      pause = std::min(pause, kPauseAfterDenial);
+  }
+  Time due = asked_at_ + std::chrono::ceil<loop::Duration>(std::chrono::duration<double>(pause));
+  // Where there is no hurry, a short job is gone before it costs a thread.
+  if (pause >= kPauseWithoutReading && !volumes_.empty()) due = std::max(due, now + kShortJob);
   if (due_ && *due_ <= due) return;
   due_ = due;
-  timer_.restart(std::max(std::chrono::ceil<loop::Duration>(due - loop::Clock::now()), loop::Duration()));
+  timer_.restart(std::max(std::chrono::ceil<loop::Duration>(due - now), loop::Duration()));
 }
 
 // Away from the loop, since a file system may hang.
@@ -128,18 +137,25 @@ void DiskGuard::on_reading(Device device, const job::DiskReading& reading) {
   const std::vector<Entry*> entries = entries_on(device);
   if (reading.is_full() && entries.size() > 1) volume.full_at = now;
 
-  const job::DiskState state = state_of(reading, entries);
+  if (job::has_moved(volume.free_at_rest, reading.free)) {
+    volume.free_at_rest = reading.free;
+    volume.at_rest_since = now;
+  }
+
+  const job::DiskState state = state_of(reading, entries, volume.denied);
   if (!volume.is_surveyed()) {
+    volume.denied = {};
+    if (job::is_roomy(state)) return volume.survey.reset();
     std::optional<job::DiskSurvey> last;
     if (volume.survey) {
       const auto was_asked = [&](const Entry* entry) { return entry->survey == volume.survey->number; };
       last = {volume.survey->reading.free, seconds_between(volume.survey->began, now),
-              std::ranges::all_of(entries, was_asked)};
+              std::ranges::all_of(entries, was_asked), volume.survey->duration};
     }
     if (!job::survey_is_due(state, last)) return;
-    begin_survey(volume, entries);
+    begin_survey(volume, entries, state);
   }
-  if (job::fills_too_fast(state, earlier, interval)) {
+  if (job::fills_too_fast(state, earlier, interval, volume.survey->duration)) {
     for (Entry* entry : entries) {
       if (entry->user().stage == job::DiskUser::Stage::growing && entry->job.supervision->obeys("pause") &&
           !std::exchange(entry->is_paused, true))
@@ -149,42 +165,50 @@ void DiskGuard::on_reading(Device device, const job::DiskReading& reading) {
   follow_survey(device);
 }
 
-void DiskGuard::begin_survey(Volume& volume, const std::vector<Entry*>& entries) {
+void DiskGuard::begin_survey(Volume& volume, const std::vector<Entry*>& entries,
+                             const job::DiskState& state) {
   const Time now = loop::Clock::now();
   // No earlier daemon has used this number.
   const std::int64_t number = now.time_since_epoch().count();
-  volume.survey = Volume::Survey{number, now, volume.reading};
-  const std::int64_t keep_free = job::bytes_to_keep_free(state_of(volume.reading, entries));
+  volume.survey =
+      Volume::Survey{number, now, volume.reading, state.denied, volume.survey ? volume.survey->duration : 0};
+  const std::int64_t keep_free = job::bytes_to_keep_free(state);
   for (Entry* entry : entries) {
     entry->survey = number;
-    Supervision* supervision = entry->job.supervision;
-    if (entry->user().stage != job::DiskUser::Stage::growing) continue;
-    supervision->obeys(kSurveyCommand) ? supervision->command().survey_disk(number, keep_free)
-                                       : supervision->command().sample();
+    if (const job::DiskUser user = entry->user();
+        user.stage == job::DiskUser::Stage::growing && user.is_measured)
+      entry->job.supervision->command().survey_disk(number, keep_free);
   }
 }
 
 void DiskGuard::follow_survey(Device device) {
-  std::optional<Volume::Survey>& survey = volumes_.at(device).survey;
-  if (!survey || survey->is_over) return;
+  Volume& volume = volumes_.at(device);
+  std::optional<Volume::Survey>& survey = volume.survey;
+  if (!survey || survey->is_complete) return;
   const std::vector<Entry*> entries = entries_on(device);
   const auto let_go = [](Entry* entry) {
     if (std::exchange(entry->is_paused, false)) entry->job.supervision->command().set_paused(false);
   };
+  job::DiskState state = state_of(survey->reading, entries, survey->denied);
   bool is_complete = true;
-  for (Entry* entry : entries) {
-    const job::DiskUser user = entry->user();
-    const Supervision* supervision = entry->job.supervision;
-    const bool is_awaited = user.stage == job::DiskUser::Stage::growing && entry->survey == survey->number &&
-                            supervision->obeys(kSurveyCommand) &&
-                            supervision->status().disk_survey != survey->number;
-    is_complete = is_complete && !is_awaited;
-    if (!is_awaited && !job::is_past_promise(user, survey->reading)) let_go(entry);
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    job::DiskUser& user = state.users[i];
+    if (user.stage == job::DiskUser::Stage::growing && user.is_measured &&
+        entries[i]->survey == survey->number &&
+        entries[i]->job.supervision->status().disk_survey != survey->number) {
+      is_complete = user.is_measured = false;
+    } else if (!job::is_past_promise(user, survey->reading)) {
+      let_go(entries[i]);
+    }
   }
-  if (!is_complete && loop::Clock::now() < survey->began + kLongestSurvey) return;
+  if (!is_complete && (survey->is_over || loop::Clock::now() < survey->began + kLongestSurvey)) return;
   survey->is_over = true;
+  survey->is_complete = is_complete;
+  survey->duration = seconds_between(survey->began, loop::Clock::now());
 
-  job::DiskState state = state_of(survey->reading, entries);
+  // Room may have come back during a long one.
+  state.reading.free = {std::max(state.reading.free.bytes, volume.reading.free.bytes),
+                        std::max(state.reading.free.inodes, volume.reading.free.inodes)};
   // The supervisors have trimmed the cache since that reading.
   for (const Entry* entry : entries) {
     if (const Supervision* supervision = entry->job.supervision;
@@ -208,6 +232,7 @@ void DiskGuard::follow_survey(Device device) {
 DiskGuard::Watch::Watch(DiskGuard& guard, Job job) : guard_(guard) {
   std::string supervisor = job.supervision->id();
   entry_ = guard_.entries_.insert(guard_.entries_.end(), {std::move(job), std::move(supervisor)});
+  if (Volume* volume = guard_.volume_of(*entry_)) volume->at_rest_since = began_;
   guard_.plan_reading();
 }
 
@@ -216,7 +241,7 @@ DiskGuard::Watch::~Watch() {
   entry_->taken_at_last = entry_->user().taken;
   entry_->job = {.folder = std::move(entry_->job.folder)};
   entry_->is_paused = false;
-  if (volume != nullptr && volume->is_surveyed()) guard_.follow_surveys_.schedule();
+  if (volume != nullptr && volume->survey && !volume->survey->is_complete) guard_.follow_surveys_.schedule();
   // Jobs may end by the hundred between two readings.
   constexpr guard::Room kNotWorthAwaiting{kMiB, 100};
   if (entry_->taken_at_last.bytes < kNotWorthAwaiting.bytes &&
@@ -226,16 +251,24 @@ DiskGuard::Watch::~Watch() {
 
 void DiskGuard::Watch::on_status() {
   const Volume* volume = guard_.volume_of(*entry_);
-  if (volume != nullptr && volume->is_surveyed()) guard_.follow_surveys_.schedule();
+  if (volume != nullptr && volume->survey && !volume->survey->is_complete) guard_.follow_surveys_.schedule();
 }
 
-std::optional<job::Verdict> DiskGuard::Watch::blame_for(const guard::JobStatus& ended) const {
-  const Volume* volume = guard_.volume_of(*entry_);
+std::optional<job::Verdict> DiskGuard::Watch::blame_for(const guard::JobStatus& ended) {
+  Volume* volume = guard_.volume_of(*entry_);
   if (ended.wait_status == 0 || volume == nullptr) return std::nullopt;
   const bool was_full = volume->full_at && loop::Clock::now() < *volume->full_at + kFullDiskAftermath &&
                         *volume->full_at >= began_;
   if (!ended.found_disk_full && !was_full) return std::nullopt;
-  return job::blame_for_full_disk(entry_->user(), volume->reading);
+  const job::DiskUser user = entry_->user();
+  job::Verdict verdict = job::blame_for_full_disk(user, volume->reading);
+  // It was too quick for us. The room that it gives back must not spare the job that has taken the rest.
+  if (verdict.party == job::Party::node && ended.found_disk_full) {
+    entry_->was_denied = true;
+    volume->denied = {volume->denied.bytes + user.taken.bytes, volume->denied.inodes + user.taken.inodes};
+    guard_.plan_reading();
+  }
+  return verdict;
 }
 
 }  // namespace startd::daemon

@@ -44,6 +44,7 @@ class DiskGuard {
     std::int64_t survey = 0;  // the last that it was asked for
     bool is_paused = false;
     bool is_discarded = false;
+    bool was_denied = false;  // it has failed on a disk that others had filled
   };
 
   struct Volume {
@@ -51,25 +52,32 @@ class DiskGuard {
       std::int64_t number = 0;
       Time began;
       job::DiskReading reading;  // from before, so that what a job writes meanwhile does not count twice
+      guard::Room denied;
+      double duration = 0;  // until it is over, that of the one before
       bool is_over = false;
+      bool is_complete = false;
     };
 
     bool is_surveyed() const { return survey && !survey->is_over; }
 
     job::DiskReading reading;
     Time read_at;
+    guard::Room free_at_rest;
+    Time at_rest_since;
+    guard::Room denied;  // since the last reading
     std::optional<Time> full_at;
     std::optional<Survey> survey;
   };
 
   std::vector<Entry*> entries_on(Device device);
-  static job::DiskState state_of(const job::DiskReading& reading, const std::vector<Entry*>& entries);
+  static job::DiskState state_of(const job::DiskReading& reading, const std::vector<Entry*>& entries,
+                                 const guard::Room& denied);
   Volume* volume_of(const Entry& entry);
   void forget_the_gone();
   void plan_reading();
   void read();
   void on_reading(Device device, const job::DiskReading& reading);
-  void begin_survey(Volume& volume, const std::vector<Entry*>& entries);
+  void begin_survey(Volume& volume, const std::vector<Entry*>& entries, const job::DiskState& state);
   void follow_survey(Device device);
 
   Services& services_;
@@ -94,7 +102,7 @@ class DiskGuard::Watch {
 
   void on_status();
   // Nothing unless the job has failed, and the disk was full then or shortly before.
-  std::optional<job::Verdict> blame_for(const guard::JobStatus& ended) const;
+  std::optional<job::Verdict> blame_for(const guard::JobStatus& ended);
 
  private:
   DiskGuard& guard_;

@@ -32,7 +32,7 @@ Support probe_job_network(const FeatureHost& host) {
 }
 
 // As in HTCondor 25.14, a node without any network takes only the jobs that say that they can do without.
-// In Docker, Chirp needs the node's.
+// In Docker, Chirp needs the node's. So do transfers, where a job's own plugins would run.
 Support probe_needed_network(const FeatureHost& host) {
   const SiteSwitch cuts = network_switch(host.node.settings);
   if (cuts.is_off()) return {};
@@ -40,7 +40,7 @@ Support probe_needed_network(const FeatureHost& host) {
   return {
       .is_missing = true,
       .not_needed = fmt::format(
-          R"ad(({} || TARGET.WantJobNetworking {} && (TARGET.WantIOProxy =!= true || TARGET.DockerNetworkType =!= "host")))ad",
+          R"ad(({} || TARGET.WantJobNetworking {} && TARGET.TransferPlugins =?= undefined && (TARGET.WantIOProxy =!= true || TARGET.DockerNetworkType =!= "host")))ad",
           cuts.exempts(), cuts.is_on_for_all() ? "=?= false" : "=!= true")};
 }
 

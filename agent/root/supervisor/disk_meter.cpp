@@ -12,6 +12,7 @@ namespace {
 
 // Commands wait for at most this many entries of a sandbox being measured.
 constexpr int kEntriesPerTurn = 1000;
+constexpr double kRestsPerWalk = 10;
 constexpr double kSecondsBetweenLimitChecks = 1;
 
 bool is_full(int folder) {
@@ -33,7 +34,7 @@ void DiskMeter::survey(std::int64_t number, std::int64_t keep_free_bytes) {
   if (context_.make_room_for_jobs(keep_free_bytes)) fstatvfs(context_.sandbox()->parent.get(), &info);
   status_.disk_free_after_trim = static_cast<std::int64_t>(info.f_bavail * info.f_frsize);
   owed_survey_ = number;
-  measure();
+  if (!walk_) measure();  // a slow one would never end
 }
 
 void DiskMeter::job_ended() {
@@ -61,18 +62,18 @@ void DiskMeter::measure() {
   const Sandbox* sandbox = context_.sandbox();
   if (sandbox == nullptr || content_ != Content::kept) return;
   const std::optional<JobDisk>& disk = context_.disk();
-  // A file's owner can take it out of its project.
-  if (!disk || (owed_survey_ && !disk->volume())) {
+  if (!disk) {
     walk_.emplace(sandbox->parent.get(), sandbox->name, guard::TreeWalk::Purpose::measure);
+    walk_began_ = guard::monotonic_seconds();
     return;
   }
   const guard::Room use = disk->use(*sandbox);
-  conclude(use.bytes, disk->volume() ? disk->volume()->footprint() : use, use.inodes);
+  conclude(use.bytes, {use.bytes, disk->volume() ? 1 : use.inodes}, use.inodes);
 }
 
 void DiskMeter::conclude(std::int64_t apparent_bytes, guard::Room taken, std::int64_t files) {
   if (struct stat info{};
-      owed_survey_ && job_is_alive() && fstat(context_.sandbox()->parent.get(), &info) == 0) {
+      walk_ && owed_survey_ && job_is_alive() && fstat(context_.sandbox()->parent.get(), &info) == 0) {
     const guard::Room deleted = guard::deleted_files_of(job_->processes(), info.st_dev);
     taken = {taken.bytes + deleted.bytes, taken.inodes + deleted.inodes};
   }
@@ -80,8 +81,9 @@ void DiskMeter::conclude(std::int64_t apparent_bytes, guard::Room taken, std::in
   status_.disk_taken = taken;
   status_.usage.disk_bytes = apparent_bytes;
   status_.usage.disk_files = files;
-  if (walk_)
-    next_walk_ = guard::monotonic_seconds() + pause_after_measuring(status_.usage.wall_seconds, files);
+  if (const double now = guard::monotonic_seconds(); walk_)
+    next_walk_ = now + std::max(pause_after_measuring(status_.usage.wall_seconds, files),
+                                kRestsPerWalk * (now - walk_began_));
   walk_.reset();
   changed_ = true;
 }
@@ -93,7 +95,7 @@ bool DiskMeter::is_past_limit() {
   if (disk.volume()) return true;
   // Or its next write would allocate ahead again.
   job_->set_paused(true);
-  trim_project(sandbox.folder.get());
+  trim_project(sandbox.folder.get(), disk.project());
   const bool is_past = disk.is_past_limit(sandbox);
   job_->set_paused(false);
   return is_past;

@@ -43,6 +43,7 @@ class DiskMeter {
   guard::JobStatus& status_;
   std::optional<guard::TreeWalk> walk_;
   std::optional<std::int64_t> owed_survey_;
+  double walk_began_ = 0;
   double next_walk_ = 0;
   double limit_check_ = HUGE_VAL;
   bool changed_ = false;

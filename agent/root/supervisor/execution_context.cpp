@@ -53,7 +53,12 @@ Result<> ExecutionContext::prepare(const Assignment& job, guard::JobStatus& stat
   if (has_disk_terms_ && !has_mounts()) return fail("cannot limit or encrypt a sandbox without mounts");
   sandbox_ = TRY(make_sandbox(job.request.execute_folder, job.tag));
   make_room_for_jobs(promised_disk_bytes_);
-  if (has_disk_terms_) disk_ = TRY(JobDisk::make(*sandbox_, job.request.disk, host_mounts_.get()));
+  if (has_disk_terms_)
+    disk_ = TRY(JobDisk::make(*sandbox_, job.request.disk, host_mounts_.get(), uses_docker_));
+  if (disk_ && disk_->project() != 0) {
+    is_filtered_ = true;
+    TRY(write_all(job.record.get(), Fields().add_integer("project", disk_->project()).encode()));
+  }
   if (has_mounts()) {
     Isolation isolation = TRY(isolate_sandbox(*sandbox_, account, setup_.policy, job.request));
     mount_points_ = std::move(isolation.mount_points);
@@ -171,15 +176,17 @@ Result<> ExecutionContext::clear(bool keep_worker) {
   if (std::exchange(may_have_docker_container_, false))
     remove_docker_container(setup_.policy.containers.engine, tag_, host_mounts_.get());
   network_.reset();
+  const std::uint32_t project = disk_ ? disk_->project() : 0;
   disk_.reset();
   if (const std::optional<Sandbox> sandbox = std::exchange(sandbox_, std::nullopt)) {
-    TRY(has_disk_terms_ ? remove_sandbox(*sandbox, host_mounts_.get())
+    TRY(has_disk_terms_ ? remove_sandbox(*sandbox, host_mounts_.get(), project)
                         : guard::remove_tree(sandbox->parent.get(), sandbox->name));
   }
   return worker_.end_confinement();
 }
 
 Result<> ExecutionContext::renew() {
+  if (is_filtered_) return fail("this process can no longer give a sandbox a project");
   if (has_foreign_mounts_ || mounts_have_changed()) return fail("the namespace has mounts that are not ours");
   return unmount_all(std::exchange(mount_points_, {}));
 }

@@ -70,6 +70,7 @@ class ExecutionContext {
   std::vector<std::string> mount_points_;
   bool has_disk_terms_ = false;
   std::optional<JobDisk> disk_;
+  bool is_filtered_ = false;  // for good, by a job with a quota
   Fd network_;
   bool ready_ = false;
 

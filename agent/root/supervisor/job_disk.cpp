@@ -12,6 +12,7 @@
 #include <functional>
 
 #include "agent/guard/process.h"
+#include "agent/guard/project_filter.h"
 #include "agent/guard/tree_walk.h"
 #include "agent/root/container/lodge.h"
 #include "agent/root/supervisor/project_quota.h"
@@ -62,36 +63,42 @@ bool has_own_volume(int parent, const std::string& name) {
 
 }  // namespace
 
-Result<JobDisk> JobDisk::make(Sandbox& sandbox, const guard::DiskTerms& terms, int host_mounts) {
+Result<JobDisk> JobDisk::make(Sandbox& sandbox, const guard::DiskTerms& terms, int host_mounts,
+                              bool uses_docker) {
   JobDisk disk;
   disk.limit_bytes_ = terms.limit_bytes;
-  if (!terms.encrypted && TRY(impose_project_quota(sandbox.folder.get(), cap_of(terms)))) return disk;
+  if (!terms.encrypted && !uses_docker)
+    disk.project_ = TRY(impose_project_quota(sandbox.folder.get(), cap_of(terms)));
+  if (disk.project_ != 0) {
+    TRY(guard::refuse_changes_of_project());
+    return disk;
+  }
   disk.volume_ = TRY(LoopVolume::mount_on(sandbox, cap_of(terms), terms.encrypted));
   if (terms.shown) TRY(show_to_host(sandbox, host_mounts));
   return disk;
 }
 
 guard::Room JobDisk::use(const Sandbox& sandbox) const {
-  return volume_ ? volume_->use() : project_use(sandbox.folder.get()).value_or({});
+  return volume_ ? volume_->use() : project_use(sandbox.folder.get(), project_).value_or({});
 }
 
-Result<> remove_sandbox(const std::string& execute_folder, const std::string& name) {
+Result<> remove_sandbox(const std::string& execute_folder, const std::string& name, std::uint32_t project) {
   const Result<Fd> parent = open_at(AT_FDCWD, execute_folder, O_RDONLY | O_DIRECTORY);
   if (!parent) return {};
   (void)guard::remove_tree(parent->get(), lodges_name(name));
   const std::string path = execute_folder + "/" + name;
   if (has_own_volume(parent->get(), name)) umount2(path.c_str(), MNT_DETACH | UMOUNT_NOFOLLOW);
   if (const Result<Fd> folder = open_at(parent->get(), name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW))
-    lift_project_quota(folder->get());
+    lift_project_quota(folder->get(), project);
   // This also detaches what other namespaces have mounted on it.
   return in_context(path, guard::remove_tree(parent->get(), name));
 }
 
-Result<> remove_sandbox(const Sandbox& sandbox, int host_mounts) {
+Result<> remove_sandbox(const Sandbox& sandbox, int host_mounts, std::uint32_t project) {
   // Or the kernel would first write all of it to the disk.
   if (has_own_volume(sandbox.parent.get(), sandbox.name)) guard::empty_folder(sandbox.folder.get());
   return among_host_mounts(host_mounts, "cannot remove " + sandbox.path(),
-                           [&] { return remove_sandbox(sandbox.execute_folder, sandbox.name); });
+                           [&] { return remove_sandbox(sandbox.execute_folder, sandbox.name, project); });
 }
 
 }  // namespace startd::root

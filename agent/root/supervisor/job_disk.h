@@ -11,8 +11,11 @@ namespace startd::root {
 
 class JobDisk {
  public:
-  // For a new sandbox. `host_mounts` is the mount namespace that the supervisor has left.
-  static Result<JobDisk> make(Sandbox& sandbox, const guard::DiskTerms& terms, int host_mounts);
+  // For a new sandbox. `host_mounts` is the mount namespace that the supervisor has left. With a quota, this
+  // process and all that it starts lose the calls that take a file out of its project; Docker starts its jobs
+  // itself.
+  static Result<JobDisk> make(Sandbox& sandbox, const guard::DiskTerms& terms, int host_mounts,
+                              bool uses_docker);
 
   // In constant time.
   guard::Room use(const Sandbox& sandbox) const;
@@ -20,15 +23,17 @@ class JobDisk {
     return limit_bytes_ > 0 && use(sandbox).bytes > limit_bytes_;
   }
   const std::optional<LoopVolume>& volume() const { return volume_; }
+  std::uint32_t project() const { return project_; }  // 0 without a quota
 
  private:
   std::optional<LoopVolume> volume_;
+  std::uint32_t project_ = 0;
   std::int64_t limit_bytes_ = 0;
 };
 
 // With any quota or file system that it has. Call it among the host's mounts. Succeeds if it is not there.
-Result<> remove_sandbox(const std::string& execute_folder, const std::string& name);
+Result<> remove_sandbox(const std::string& execute_folder, const std::string& name, std::uint32_t project);
 // The same from a supervisor, whose own mounts would keep the folder busy.
-Result<> remove_sandbox(const Sandbox& sandbox, int host_mounts);
+Result<> remove_sandbox(const Sandbox& sandbox, int host_mounts, std::uint32_t project);
 
 }  // namespace startd::root

@@ -25,6 +25,7 @@ struct DeadJob {
   std::string id;
   Fd lock;
   std::string execute_folder;
+  std::uint32_t project = 0;
 };
 
 // Leaves out the exits, since the last may have been cut short.
@@ -51,7 +52,8 @@ std::vector<DeadJob> end_dead_jobs(int jobs_folder, const LaunchPolicy& policy,
     }
     if (cleanup.flag("docker"))
       remove_docker_container(policy.containers.engine, tag_prefix(policy.jobs_folder) + id);
-    dead.push_back({id, *std::move(record), cleanup.text("execute_folder")});
+    dead.push_back({id, *std::move(record), cleanup.text("execute_folder"),
+                    static_cast<std::uint32_t>(cleanup.integer("project").value_or(0))});
   }
   return dead;
 }
@@ -99,7 +101,7 @@ void sweep_dead_jobs(int jobs_folder, const LaunchPolicy& policy, const guard::C
   const std::string prefix = sandbox_name(tag_prefix(policy.jobs_folder));
   // All processes go first: their CPUs are wanted, while a large sandbox takes long.
   for (const DeadJob& job : end_dead_jobs(jobs_folder, policy, base)) {
-    report_failure(remove_sandbox(job.execute_folder, prefix + job.id));
+    report_failure(remove_sandbox(job.execute_folder, prefix + job.id, job.project));
     remove_job_record(jobs_folder, job.id);
   }
   // A record is made before its sandbox and removed after it. If all are gone with RUN, their jobs may
@@ -113,7 +115,7 @@ void sweep_dead_jobs(int jobs_folder, const LaunchPolicy& policy, const guard::C
         continue;
       (void)guard::clean_up_job(
           guard::cleanup_record(base, tag_prefix(policy.jobs_folder) + name.substr(prefix.size())));
-      report_failure(remove_sandbox(folder, name));
+      report_failure(remove_sandbox(folder, name, 0));
     }
   }
 }

@@ -127,13 +127,13 @@ Result<LoopVolume> LoopVolume::mount_on(Sandbox& sandbox, const guard::Room& cap
   const std::int64_t inodes = std::min(has_cap ? cap.inodes : bytes / kVolumeBlock, kMostVolumeInodes);
 
   LoopVolume volume;
-  volume.image_ = TRY(make_image(sandbox, (bytes + bytes / 8 + 8 * kMiB) / kVolumeBlock * kVolumeBlock));
-  const LoopDevice device = TRY(attach_loop_device(volume.image_));
+  const Fd image = TRY(make_image(sandbox, (bytes + bytes / 8 + 8 * kMiB) / kVolumeBlock * kVolumeBlock));
+  const LoopDevice device = TRY(attach_loop_device(image));
   TRY(format_volume(device, inodes, encrypted));
-  // A cap bounds the file. Without one, it has to shrink when the job deletes something.
+  // The file has to shrink when the job deletes something.
   if (mount(device.path.c_str(), link_to(sandbox.folder).c_str(), "ext4",
             MS_NOSUID | MS_NODEV | ((disk.f_flag & ST_NOEXEC) != 0 ? MS_NOEXEC : 0),
-            has_cap ? "nobarrier,noinit_itable" : "nobarrier,noinit_itable,discard") != 0)
+            "nobarrier,noinit_itable,discard") != 0)
     return fail_errno("cannot mount {} on {}", device.path, sandbox.path());
   volume.top_ = TRY(open_mounted(sandbox, device));
 
@@ -152,12 +152,6 @@ Result<LoopVolume> LoopVolume::mount_on(Sandbox& sandbox, const guard::Room& cap
 guard::Room LoopVolume::use() const {
   const guard::Room now = free_room(top_);
   return {free_at_first_.bytes - now.bytes, free_at_first_.inodes - now.inodes};
-}
-
-guard::Room LoopVolume::footprint() const {
-  struct stat info {};
-  fstat(image_.get(), &info);
-  return {info.st_blocks * S_BLKSIZE, 1};
 }
 
 }  // namespace startd::root

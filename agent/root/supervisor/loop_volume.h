@@ -21,13 +21,11 @@ class LoopVolume {
 
   // By the job's files, deleted ones too.
   guard::Room use() const;
-  // Of the disk that it lies on.
-  guard::Room footprint() const;
-  // Waits for that disk. False if it has ever refused a write, which the job need not have noticed.
+  // Waits for the disk that it lies on. False if it has ever refused a write, which the job need not have
+  // noticed.
   bool is_intact() const { return syncfs(top_.get()) == 0; }
 
  private:
-  Fd image_;
   Fd top_;
   guard::Room free_at_first_;
 };

@@ -34,14 +34,6 @@ Result<> join_project(int folder, std::uint32_t project) {
   return fail_errno("cannot give the sandbox the project id {}", project);
 }
 
-Result<guard::Room> use_of_project(int folder, std::uint32_t project) {
-  dqblk quota{};
-  if (!ask_quota(folder, Q_GETQUOTA, project, &quota) && errno != ENOENT)
-    return fail_errno("cannot read the quota of project {}", project);
-  return guard::Room{static_cast<std::int64_t>(quota.dqb_curspace),
-                     static_cast<std::int64_t>(quota.dqb_curinodes)};
-}
-
 Result<> limit_project(int folder, std::uint32_t project, const guard::Room& cap) {
   dqblk quota{.dqb_bhardlimit = static_cast<std::uint64_t>(cap.bytes) / QIF_DQBLKSIZE,
               .dqb_ihardlimit = static_cast<std::uint64_t>(cap.inodes),
@@ -53,37 +45,42 @@ Result<> limit_project(int folder, std::uint32_t project, const guard::Room& cap
 
 }  // namespace
 
-Result<bool> impose_project_quota(int folder, const guard::Room& cap) {
+Result<std::uint32_t> impose_project_quota(int folder, const guard::Room& cap) {
   fs_quota_stat state{};
   if (!ask_quota(folder, Q_XGETQSTAT, 0, &state) || (state.qs_flags & FS_QUOTA_PDQ_ENFD) == 0 ||
       project_of(folder) != 0)
-    return false;
+    return 0U;
   for (std::uint32_t project = kFirstProject; project < kFirstProject + kProjects; ++project) {
-    if (TRY(use_of_project(folder, project)).inodes > 0) continue;
+    if (TRY(project_use(folder, project)).inodes > 0) continue;
     TRY(join_project(folder, project));
     // Another supervisor may have chosen the same. Whoever sees that moves on.
-    if (TRY(use_of_project(folder, project)).inodes > 1) continue;
+    if (TRY(project_use(folder, project)).inodes > 1) continue;
     TRY(limit_project(folder, project, cap));
-    return true;
+    return project;
   }
   return fail("all project ids from {} on are in use", kFirstProject);
 }
 
-Result<guard::Room> project_use(int folder) { return use_of_project(folder, project_of(folder)); }
+Result<guard::Room> project_use(int folder, std::uint32_t project) {
+  dqblk quota{};
+  if (!ask_quota(folder, Q_GETQUOTA, project, &quota) && errno != ENOENT)
+    return fail_errno("cannot read the quota of project {}", project);
+  return guard::Room{static_cast<std::int64_t>(quota.dqb_curspace),
+                     static_cast<std::int64_t>(quota.dqb_curinodes)};
+}
 
-void trim_project(int folder) {
+void trim_project(int folder, std::uint32_t project) {
   // XFS_IOC_FREE_EOFBLOCKS, whose header is not among the kernel's.
   constexpr std::uint32_t kWait = 1;
   constexpr std::uint32_t kOfProject = 8;
   struct {
     std::uint32_t version, flags, uid, gid, project, unused[27];
-  } request{.version = 1, .flags = kWait | kOfProject, .project = project_of(folder)};
+  } request{.version = 1, .flags = kWait | kOfProject, .project = project};
   ioctl(folder, _IOR('X', 58, request), &request);
 }
 
-void lift_project_quota(int folder) {
-  if (const std::uint32_t project = project_of(folder); project - kFirstProject < kProjects)
-    (void)limit_project(folder, project, {});
+void lift_project_quota(int folder, std::uint32_t project) {
+  if (project - kFirstProject < kProjects) (void)limit_project(folder, project, {});
 }
 
 }  // namespace startd::root

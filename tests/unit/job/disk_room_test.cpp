@@ -29,17 +29,23 @@ TEST_CASE("a job is held for its disk only if it takes room that another needs")
   using enum DiskUser::Stage;
   const std::tuple<std::string_view, DiskState, int> cases[] = {
       {"there is room", disk_with(700, {disk_user(500, 0), disk_user(1, 900)}), -1},
-      {"a promise is at stake", disk_with(599, {disk_user(500, 0), disk_user(1, 1001)}), 1},
-      {"the promise is filled", disk_with(200, {disk_user(500, 500), disk_user(1, 900)}), -1},
-      {"the furthest over, not the largest", disk_with(50, {disk_user(1000, 1100), disk_user(1, 450)}), 1},
+      {"a promise that nobody fills", disk_with(200, {disk_user(500, 0), disk_user(1, 1400)}), -1},
+      {"room runs out as it is filled", disk_with(99, {disk_user(500, 101), disk_user(1, 1400)}), 1},
+      {"the rest of the promise fits", disk_with(60, {disk_user(500, 450), disk_user(1, 1090)}), -1},
+      {"a small neighbour arrives", disk_with(60, {disk_user(1, 0), disk_user(1, 1540)}), -1},
+      {"and has next to nothing left", disk_with(20, {disk_user(1, 0), disk_user(1, 1580)}), 1},
+      {"the furthest over, not the largest", disk_with(20, {disk_user(1000, 1100), disk_user(1, 480)}), 1},
       {"alone", disk_with(0, {disk_user(1, 1600)}), -1},
       {"something else fills the disk", disk_with(0, {disk_user(500, 0), disk_user(1, 20)}), -1},
+      {"and many are a little over", disk_with(0, std::vector(60, disk_user(1, 4))), -1},
+      {"many fill it themselves", disk_with(0, std::vector(40, disk_user(1, 40))), 0},
+      {"a hold would not be enough", disk_with(0, {disk_user(500, 0), disk_user(1, 70)}), -1},
       {"a sandbox is being removed",
-       disk_with(400, {disk_user(500, 0), disk_user(1, 200), disk_user(0, 1000, leaving)}), -1},
+       disk_with(0, {disk_user(500, 0), disk_user(1, 600), disk_user(0, 1000, leaving)}), -1},
       {"output is being sent",
-       disk_with(400, {disk_user(500, 0), disk_user(1, 200), disk_user(1, 1000, finishing)}), -1},
+       disk_with(50, {disk_user(500, 0), disk_user(1, 550), disk_user(1, 1000, finishing)}), -1},
       {"which may take too long",
-       disk_with(50, {disk_user(500, 0), disk_user(1, 550), disk_user(1, 1000, finishing)}), 1},
+       disk_with(10, {disk_user(500, 0), disk_user(1, 590), disk_user(1, 1000, finishing)}), 1},
   };
   for (const auto& [name, disk, culprit] : cases) {
     INFO(name);
@@ -49,6 +55,8 @@ TEST_CASE("a job is held for its disk only if it takes room that another needs")
 
 TEST_CASE("inodes are promised in proportion to the request, where their number is fixed") {
   DiskState disk = disk_with(1500, {disk_user(800, 0), {kMiB, {kMiB, 64'000}}}, 38'000);
+  CHECK(culprit_on(disk) == -1);
+  disk.reading.free.inodes = 6000;
   REQUIRE(culprit_on(disk) == 1);
   CHECK(
       find_culprit(disk)->hold ==
@@ -63,9 +71,35 @@ TEST_CASE("inodes are promised in proportion to the request, where their number 
 
 TEST_CASE("a large disk is read seldom, and its sandboxes are left alone") {
   const DiskState disk{{{kMiB << 19, 1 << 25}, {kMiB << 20, 1 << 26}}, std::vector(64, disk_user(2000, 0))};
-  CHECK(seconds_to_next_reading(disk) == 10);
+  CHECK(seconds_to_next_reading(disk, 0) == 10);
   CHECK_FALSE(survey_is_due(disk, std::nullopt));
   CHECK_FALSE(survey_is_due(disk, DiskSurvey{.age = 1e6}));
+}
+
+TEST_CASE("no job is held in the place of one that is slow to measure, or of 0.1.0") {
+  const DiskUser unknown{.promised_bytes = kMiB, .is_measured = false};
+  CHECK(culprit_on(disk_with(0, {disk_user(1, 200), unknown})) == -1);
+  CHECK(culprit_on(disk_with(0, {disk_user(1, 1000), unknown})) == 0);
+  CHECK(culprit_on(disk_with(0, {disk_user(1, 0), {kMiB, {9000 * kMiB}, DiskUser::Stage::growing, false}})) ==
+        -1);
+}
+
+TEST_CASE("the room that a failed job gives back does not spare the one that took the rest") {
+  DiskState disk = disk_with(200, {disk_user(1, 1400)});
+  CHECK(is_roomy(disk));
+  disk.denied = {200 * kMiB, 10};
+  CHECK(survey_is_due(disk, DiskSurvey{disk.reading.free, 0, true}));
+  CHECK(culprit_on(disk) == 0);
+}
+
+TEST_CASE("a nearly full disk is read less often while it rests, and slow surveys are rare") {
+  const DiskState disk = disk_with(10, {disk_user(800, 795), disk_user(800, 795)});
+  CHECK(seconds_to_next_reading(disk, 0) == 0.01);
+  CHECK(seconds_to_next_reading(disk, 60) == 0.5);
+  CHECK_FALSE(has_moved(disk.reading.free, {10 * kMiB - 4096, 99'999}));
+  CHECK(has_moved(disk.reading.free, {9 * kMiB, 100'000}));
+  CHECK(survey_is_due(disk, DiskSurvey{disk.reading.free, 60, true, 0.1}));
+  CHECK_FALSE(survey_is_due(disk, DiskSurvey{disk.reading.free, 60, true, 40}));
 }
 
 TEST_CASE("a writer of any speed is found before the disk is full, with few surveys") {
@@ -73,21 +107,20 @@ TEST_CASE("a writer of any speed is found before the disk is full, with few surv
   const std::int64_t size = std::uniform_int_distribution<std::int64_t>(10'000, 2'000'000)(random) * kMiB;
   const double speed = std::uniform_real_distribution(1e8, 4e9)(random);
   const std::int64_t promised = random() % 2 == 0 ? kMiB : size / 2;
-  // A million files make a survey costly.
-  DiskState disk{{{size, 0}, {size, 0}}, {{promised, {0, 1'000'000}}, {kMiB}}};
+  DiskState disk{{{size, 0}, {size, 0}}, {{promised}, {kMiB}}};
   std::optional<DiskSurvey> last;
   int surveys = 0;
   while (!last || culprit_on(disk) != 1) {
-    const double pause = seconds_to_next_reading(disk);
+    const double pause = seconds_to_next_reading(disk, 0);
     disk.reading.free.bytes -= static_cast<std::int64_t>(speed * pause);
-    REQUIRE(disk.reading.free.bytes > promised * 3 / 4);
+    REQUIRE(disk.reading.free.bytes > 100 * kMiB);
     if (last) last->age += pause;
     if (!survey_is_due(disk, last)) continue;
     ++surveys;
     disk.users[1].taken.bytes = size - disk.reading.free.bytes;
-    last = DiskSurvey{disk.reading.free, 0, true};
+    last = DiskSurvey{disk.reading.free, 0, true, 5};
   }
-  CHECK(surveys <= 3);
+  CHECK(surveys <= 12);
 }
 
 TEST_CASE("a job that fails on a full disk runs again, unless it has filled the disk") {
@@ -96,6 +129,8 @@ TEST_CASE("a job that fails on a full disk runs again, unless it has filled the 
   CHECK(blame_for_full_disk(disk_user(1, 20), full).party == Party::node);
   CHECK(blame_for_full_disk(disk_user(1000, 1000), full).party == Party::node);
   CHECK(blame_for_full_disk(disk_user(1, 1000), full).party == Party::job);
+  const DiskUser small_files{100 * kMiB, {50 * kMiB, 20'000}};
+  CHECK(blame_for_full_disk(small_files, disk_with(0, {}, 80'000).reading).party == Party::node);
 }
 
 }  // namespace startd::job

@@ -1,6 +1,8 @@
 #include "agent/job/features/site_limits.h"
 
-#include "agent/node/job_guard.h"
+#include <cmath>
+
+#include "agent/guard/task_table.h"
 #include "tests/unit/job/planner.h"
 
 namespace startd::job {
@@ -17,6 +19,8 @@ TEST_CASE("NO_JOB_NETWORKING spares only the jobs of which it is false") {
     CHECK(planner.plan(cut_off).spec.own_network);
     CHECK_FALSE(planner.plan(spared).spec.own_network);
     CHECK_FALSE(planner.try_plan(cut_off + "; WantJobNetworking = true"));
+    CHECK_FALSE(planner.try_plan(cut_off + R"(; TransferPlugins = "own=plugin")"));
+    CHECK(planner.try_plan(spared + R"(; TransferPlugins = "own=plugin")"));
     const Planner pilot({knob}, {}, {});
     CHECK_FALSE(pilot.try_plan(cut_off));
     CHECK(pilot.try_plan(spared));
@@ -52,12 +56,11 @@ TEST_CASE("without root, no job starts that is to be limited or encrypted") {
       Planner({"DISABLE_EXECUTE_DIRECTORY_ENCRYPTION=true"}).try_plan("EncryptExecuteDirectory = true"));
 }
 
-TEST_CASE("a job's share of the kernel's processes is ample, and never all") {
-  CHECK(node::share_of_tasks(4'194'304, 1, 128) == 24'576);
-  CHECK(node::share_of_tasks(131'072, 1, 128) == 4096);
-  CHECK(node::share_of_tasks(2048, 1, 8) == 512);
-  CHECK(node::share_of_tasks(2048, 8, 8) == 1536);
-  CHECK(node::share_of_tasks(0, 1, 8) == 0);
+TEST_CASE("on a full table of processes the largest job goes first, and a small one never") {
+  CHECK(guard::patience_with_full_table(2048, 4096) == 0);
+  CHECK(guard::patience_with_full_table(1024, 4096) == 30);
+  CHECK(std::isinf(guard::patience_with_full_table(512, 4096)));
+  CHECK(std::isinf(guard::patience_with_full_table(512, 0)));
 }
 
 }  // namespace startd::job

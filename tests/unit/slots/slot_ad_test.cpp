@@ -84,6 +84,7 @@ TEST_CASE("readings reach the slots that they concern") {
                         .free_disk_kib = {{node.settings.any_slot.execute, 5000}}});
   const std::vector<classad::Ad> ads = builder.all_ads(node.manager());
   CHECK(texts_in(ads[0], "LoadAvg KeyboardIdle KFlops Disk") == "2.0 7 99 3976");
+  CHECK(builder.slot_ad(node.manager(), "slot1", 1000).integer("Disk") == 2976);
   CHECK(texts_in(ads[1], "LoadAvg KeyboardIdle") == "0.5 1300");
 }
 
