@@ -19,7 +19,8 @@ Result<pid_t> GuardedJob::fork_driver(const DriveJob& drive) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     Channel parent(std::move(theirs));
     if (parent.receive_blocking())
-      report_failure(parent, drive(tag_variables(), cgroup_ ? &*cgroup_ : nullptr, parent));
+      report_failure(parent,
+                     drive(more_variables(status_.hides_devices), cgroup_ ? &*cgroup_ : nullptr, parent));
     _exit(EXIT_FAILURE);
   }
   starting_.emplace(std::move(ours));
@@ -45,6 +46,7 @@ void GuardedJob::take_driver_report(ChannelMessage& report) {
   contained_->driver = std::exchange(starting_, std::nullopt);
   contained_->pid = static_cast<pid_t>(fields.integer("started").value_or(0));
   if (!report.fds.empty()) contained_->process = std::move(report.fds.front());
+  contained_->no_logins = fields.text("no_logins");
   status_.phase = Phase::running;
   status_.runtime_version = fields.text("version");
   const std::vector<std::string> ports = fields.list("port");
@@ -56,6 +58,7 @@ void GuardedJob::take_driver_report(ChannelMessage& report) {
 
 Result<Fd> GuardedJob::call_usher() {
   if (!contained_->driver) return startd::fail("the job's container has ended");
+  if (!contained_->no_logins.empty()) return Error{contained_->no_logins};
   auto [ours, theirs] = TRY(make_socket_pair());
   std::vector<Fd> fds;
   fds.push_back(std::move(theirs));

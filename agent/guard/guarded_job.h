@@ -34,8 +34,9 @@ using BecomeJob = std::function<StartFailure(const Environment& variables, int r
 
 // Runs in a child outside the job's cgroup, which is null if there is none, and starts the job in a
 // container. On `parent` it reports "launched" once it has the image, "listener" or "unfiltered" as any job
-// does, "started" with the job's process, and "ended" with its wait status. It returns only after a failure,
-// which may come at any time. Once the job has started, it is sent a socket for each usher.
+// does, "started" with the job's process and any reason for "no_logins", and "ended" with its wait status. It
+// returns only after a failure, which may come at any time. Once the job has started, it is sent a socket for
+// each usher.
 using DriveJob =
     std::function<StartFailure(const Environment& variables, const Cgroup* cgroup, Channel& parent)>;
 
@@ -54,7 +55,7 @@ class GuardedJob {
     std::string tag;
     std::optional<Cgroup> cgroup;
     std::vector<AffinityListener> listeners;
-    std::vector<pid_t> elders;
+    bool has_elders = false;
     CpuTime reaped_cpu;
     CpuTime cpu;
   };
@@ -76,7 +77,7 @@ class GuardedJob {
   Result<pid_t> fork_driver(const DriveJob& drive);
   Result<> pin();
   // Before pin(): someone else's cgroup enforces the guard. We only measure, and answer affinity calls.
-  void hand_over();
+  void hand_over(bool hides_devices);
   // Without root, the affinity filter costs the job its setuid programs. Unless this is called, it gets none.
   void allow_disabling_setuid() { may_disable_setuid_ = true; }
   void let_go();
@@ -123,7 +124,7 @@ class GuardedJob {
   void take_report(ChannelMessage& report);
   void take_driver_report(ChannelMessage& report);
   int contained_wait_status();
-  Environment tag_variables() const;
+  Environment more_variables(bool hides_devices) const;
   bool has_cpuset() const { return cgroup_ || handed_over_; }
   CpuSet translate(const CpuSet& named, const CpuSet& slot);
   void answer_affinity_call();
@@ -142,6 +143,7 @@ class GuardedJob {
   void look_for_shortage(double now);
   void freeze(bool frozen) const;
   bool kill_processes() const;
+  static void become_elder();
   void choose_survivors(int wait_status);
   bool kill_all_but_survivors() const;
   bool awaits_runtime() const;
@@ -166,6 +168,7 @@ class GuardedJob {
     Fd process;
     std::optional<int> wait_status;
     double killed_at = 0;
+    std::string no_logins;  // why, if no usher may be called
   };
   std::optional<Contained> contained_;
   Fd adopted_;
@@ -185,7 +188,7 @@ class GuardedJob {
   Survival survival_;
   enum class Survivors { none, elders, all } survivors_ = Survivors::none;
   bool has_survivors_ = false;
-  std::vector<pid_t> elders_;
+  bool has_elders_ = false;
   std::optional<CpuTime> inherited_cpu_;
 
   UsageMeter meter_;

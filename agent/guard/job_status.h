@@ -83,6 +83,7 @@ struct JobStatus {
   bool oversubscribed = false;
 
   Enforcement enforcement = Enforcement::affinity;
+  bool hides_devices = false;
   bool movable = false;  // it cannot be harmed by losing a CPU
   CpuSet cpus;           // where it may run now, borrowed CPUs included; empty if it is not pinned
   // Its peak memory in coarse steps, if that would follow it to another NUMA node. Never said by 0.1.0.

@@ -154,8 +154,6 @@ void Activation::on_program_end(const guard::JobStatus& ended) {
       !life_.fate.failure && disk_watch_)
     verdict = disk_watch_->blame_for(ended);
   const bool was_pre = course_.program == job::Course::Program::pre;
-  if (next == job::Course::Next::end && course_.survival(owner_.job) != guard::Survival())
-    supervision_->command().kill();
   owner_.job.update(course_.script_attributes(ended.wait_status));
   if (next == job::Course::Next::end && !was_pre) {
     on_usage(ended);

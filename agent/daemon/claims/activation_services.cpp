@@ -1,5 +1,7 @@
 // What a running job and its owner are offered: streams, Chirp, condor_tail and condor_ssh_to_job.
 #include "agent/daemon/claims/activation.h"
+#include "agent/guard/environment.h"
+#include "agent/job/running/key_options.h"
 #include "probes/base/log.h"
 
 namespace startd::daemon {
@@ -129,8 +131,10 @@ void Activation::visit(const pool::VisitRequest& request, pool::VisitReply reply
                           .shells = request.details.string("Shell").value_or(""),
                           .slot = owner_.table.builder().full_name(owner_.slot.name),
                           .ends_job = owner_.job.boolean("InteractiveJob").value_or(false)};
+  if (supervision_->status().hides_devices)
+    session.environment = guard::with_variables(session.environment, plan->spec.guard.variables_if_hidden);
   const Result<std::vector<std::string>> options =
-      split_new_arguments(request.details.string("SSHKeyGenArgs").value_or(""));
+      job::key_options(request.details.string("SSHKeyGenArgs").value_or(""));
   if (!options) return reply.refuse(options.error());
   session.site.keygen_arguments.insert(session.site.keygen_arguments.end(), options->begin(), options->end());
   log::info("{}: its owner logs in", label());

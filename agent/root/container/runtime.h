@@ -24,6 +24,7 @@ struct ContainerJob {
   bool hides_other_cpus = false;
   int host_mounts = -1;  // the mount namespace that the supervisor has left
   int network = -1;      // the job's own, if it has one; images are pulled outside it
+  bool has_mounts = false;
 };
 
 using Streams = std::array<Fd, 3>;

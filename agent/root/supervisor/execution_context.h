@@ -72,6 +72,7 @@ class ExecutionContext {
   std::optional<JobDisk> disk_;
   bool is_filtered_ = false;  // for good, by a job with a quota
   Fd network_;
+  Fd ipc_;  // the namespace that all programs of a job share, if processes may outlive one
   bool ready_ = false;
 
   std::string tag_;

@@ -169,7 +169,8 @@ class Supervisor {
     };
     if (command == "start_worker" && message.fds.size() == 1) start_worker(std::move(message.fds[0]), fields);
     if (message.fds.size() == 1) {
-      if (command == "start_helper") start_helper(std::move(message.fds[0]), fields);
+      if (command == "start_helper")
+        start_helper(std::move(message.fds[0]), fields.flag("guest"), fields.flag("last"));
       if (command == "lend_stream" && number("number") <= STDERR_FILENO)
         lent_streams_[number("number")] = std::move(message.fds[0]);
       if (command == "keep_more") more_kept_ = std::move(message.fds[0]);
@@ -220,14 +221,17 @@ class Supervisor {
   }
 
   // If none can start, its socket closes.
-  void start_helper(Fd socket, const Fields& fields) {
+  void start_helper(Fd socket, bool is_guest, bool is_last) {
     const Sandbox* sandbox = context_.sandbox();
-    const bool is_guest = fields.flag("guest");
-    const bool is_last = fields.flag("last");
     if (sandbox == nullptr || (is_guest && status_.phase != guard::Phase::running)) return;
     if (is_last && last_helper_) {
       awaits_last_helper_.emplace(std::move(socket));
       return answer_for_last_helper();
+    }
+    // It would be killed with the job's survivors.
+    if (is_last && job_has_processes()) {
+      postponed_last_helper_ = std::move(socket);
+      return;
     }
     had_helpers_ = true;
     const Result<> started = in_network(is_guest ? context_.network() : -1, [&]() -> Result<> {
@@ -301,6 +305,7 @@ class Supervisor {
   }
 
   Result<> launch(const guard::JobSpec& spec, bool joins_survivors) {
+    if (!spec.guard.hidden_devices.empty()) may_hide_devices_ = true;
     if (!joins_survivors) TRY(make_cgroup());
     job_->let_survive(spec.survival);
     if (assignment_.request.adoption)
@@ -323,6 +328,8 @@ class Supervisor {
         (void)write_all(assignment_.record.get(), Fields().add("exit", encode(status_).encode()).encode());
       }
     }
+    if (postponed_last_helper_ && !job_has_processes() && !finishing_)
+      start_helper(std::exchange(postponed_last_helper_, {}), false, true);
     if (disk_.advance()) changed_ = true;
   }
 
@@ -356,7 +363,8 @@ class Supervisor {
     if (job_has_processes()) return;
     if (std::exchange(had_guests_, false)) remove_ssh_folders(*context_.sandbox());
     if (has_cgroup_)
-      has_cgroup_ = !guard::remove_job_groups(guard::cleanup_record(setup_.cgroups, assignment_.tag));
+      has_cgroup_ = !guard::remove_job_groups(
+          guard::cleanup_record(setup_.cgroups, assignment_.tag, may_hide_devices_));
   }
 
   Result<> clean_up() {
@@ -392,9 +400,11 @@ class Supervisor {
   bool had_guests_ = false;
   std::optional<pid_t> last_helper_;  // 0 once it has ended
   std::optional<Channel> awaits_last_helper_;
+  Fd postponed_last_helper_;
 
   Adoptee adoptee_;
   bool has_cgroup_ = false;
+  bool may_hide_devices_ = false;
   bool worker_has_outlived_job_ = false;
   std::optional<guard::GuardedJob> job_;
   DiskMeter disk_{context_, job_, status_};
