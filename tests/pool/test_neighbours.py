@@ -22,7 +22,7 @@ def street(pool):
     return Street(pool, Gates(pool))
 
 
-def on_small_disk(pool, user=None, **knobs):
+def on_small_disk(pool, user=None, preexec_fn=None, **knobs):
     node = pool.add_agent(**faults.ROOMY | knobs)
     faults.mount_small_disk(node.execute, SMALL_DISK)
     if not user:
@@ -30,7 +30,7 @@ def on_small_disk(pool, user=None, **knobs):
     for path in [node.folder, *node.folder.rglob("*")]:
         shutil.chown(path, user, user)
     account = pwd.getpwnam(user)
-    return node.serve(user=account.pw_uid, group=account.pw_gid, extra_groups=[])
+    return node.serve(user=account.pw_uid, group=account.pw_gid, extra_groups=[], preexec_fn=preexec_fn)
 
 
 @pytest.mark.parametrize("user", [None, "colleague"], ids=["root", "pilot"])
@@ -187,7 +187,26 @@ def test_a_job_may_have_most_of_the_processes_that_the_agent_may_have(pool, stre
     node.serve(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NPROC, (400, 800)))
     many = "ulimit -Sp 800; for n in $(seq {}); do sleep 600 & done"
     street.finish(street.start("true", first=many.format(450), request_memory=1000))
-    neighbour = street.start("for n in $(seq 100); do sleep 1 & done; wait")
+    neighbour = street.start("for n in $(seq 100); do sleep 1 & done; wait", first="ulimit -Sp 800")
     hog = street.submit(many.format(700) + "; wait", request_memory=1000)
     assert "limit of processes" in street.held(hog, (34, 0))
     street.finish(neighbour)
+
+
+def test_a_pilot_ends_the_largest_job_once_its_account_cannot_fork(pool, street):
+    on_small_disk(pool, "colleague", lambda: resource.setrlimit(resource.RLIMIT_NPROC, (400, 4000)))
+    fifo = street.gates.folder / "fifo"
+    os.mkfifo(fifo)
+    fifo.chmod(0o666)
+    # It waits without a fork.
+    crowd = (
+        f"for n in $(seq 70); do sleep 600 & done; : >{street.gates.folder}/at-crowd; read -r line <{fifo}"
+    )
+    neighbour = street.submit(f"{crowd}; /bin/echo unharmed", request_memory=1000)
+    street.gates.reached("crowd")
+    hog = street.submit(
+        "exec perl -e '(fork // 1) or exit !sleep 600 for 1..500; 1 while 1'", request_memory=4000
+    )
+    assert "limit of processes" in street.held(hog, (34, 0))
+    fifo.write_text("\n")
+    assert neighbour.succeeds(120) == "unharmed\n"

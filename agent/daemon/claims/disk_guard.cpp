@@ -17,6 +17,10 @@ constexpr double kPauseAfterDenial = 0.1;
 constexpr std::chrono::seconds kShortJob{1};
 constexpr const char* kSurveyCommand = "survey_disk";
 
+void add_room(guard::Room& sum, const guard::Room& more) {
+  sum = {sum.bytes + more.bytes, sum.inodes + more.inodes};
+}
+
 double seconds_between(loop::Clock::time_point from, loop::Clock::time_point to) {
   return std::chrono::duration<double>(to - from).count();
 }
@@ -81,13 +85,11 @@ void DiskGuard::forget_the_gone() {
 void DiskGuard::plan_reading() {
   if (is_reading_ || entries_.empty()) return;
   const Time now = loop::Clock::now();
-  double pause = kPauseWithoutReading;
+  double pause = denied_.empty() ? kPauseWithoutReading : kPauseAfterDenial;
   for (const auto& [device, volume] : volumes_) {
     pause = std::min(pause,
                      job::seconds_to_next_reading(state_of(volume.reading, entries_on(device), volume.denied),
                                                   seconds_between(volume.at_rest_since, now)));
-    if (volume.denied != guard::Room() && !entries_on(device).empty())
-      pause = std::min(pause, kPauseAfterDenial);
   }
   Time due = asked_at_ + std::chrono::ceil<loop::Duration>(std::chrono::duration<double>(pause));
   // Where there is no hurry, a short job is gone before it costs a thread.
@@ -101,6 +103,7 @@ void DiskGuard::plan_reading() {
 void DiskGuard::read() {
   due_.reset();
   forget_the_gone();
+  if (entries_.empty()) denied_.clear();
   if (entries_.empty() || std::exchange(is_reading_, true)) return;
   asked_at_ = loop::Clock::now();
   std::set<std::string> folders;
@@ -122,7 +125,10 @@ void DiskGuard::read() {
       devices_[folder] = found.first;
       volumes_.try_emplace(found.first);
       by_device.insert(found);
+      if (const auto denied = denied_.find(folder); denied != denied_.end())
+        add_room(volumes_.at(found.first).denied, denied->second);
     }
+    denied_.clear();
     for (const auto& [device, reading] : by_device) on_reading(device, reading);
     is_reading_ = false;
     plan_reading();
@@ -255,17 +261,19 @@ void DiskGuard::Watch::on_status() {
 }
 
 std::optional<job::Verdict> DiskGuard::Watch::blame_for(const guard::JobStatus& ended) {
-  Volume* volume = guard_.volume_of(*entry_);
-  if (ended.wait_status == 0 || volume == nullptr) return std::nullopt;
-  const bool was_full = volume->full_at && loop::Clock::now() < *volume->full_at + kFullDiskAftermath &&
-                        *volume->full_at >= began_;
+  if (ended.wait_status == 0) return std::nullopt;
+  // A new daemon may hear of the end before its first reading.
+  const Volume* volume = guard_.volume_of(*entry_);
+  const bool was_full = volume != nullptr && volume->full_at && *volume->full_at >= began_ &&
+                        loop::Clock::now() < *volume->full_at + kFullDiskAftermath;
   if (!ended.found_disk_full && !was_full) return std::nullopt;
   const job::DiskUser user = entry_->user();
-  job::Verdict verdict = job::blame_for_full_disk(user, volume->reading);
+  job::Verdict verdict =
+      job::blame_for_full_disk(user, volume != nullptr ? volume->reading : job::DiskReading());
   // It was too quick for us. The room that it gives back must not spare the job that has taken the rest.
   if (verdict.party == job::Party::node && ended.found_disk_full) {
     entry_->was_denied = true;
-    volume->denied = {volume->denied.bytes + user.taken.bytes, volume->denied.inodes + user.taken.inodes};
+    add_room(guard_.denied_[entry_->job.folder], user.taken);
     guard_.plan_reading();
   }
   return verdict;

@@ -64,7 +64,7 @@ class DiskGuard {
     Time read_at;
     guard::Room free_at_rest;
     Time at_rest_since;
-    guard::Room denied;  // since the last reading
+    guard::Room denied;  // until the next survey
     std::optional<Time> full_at;
     std::optional<Survey> survey;
   };
@@ -84,6 +84,7 @@ class DiskGuard {
   std::list<Entry> entries_;
   std::map<std::string, Device> devices_;
   std::map<Device, Volume> volumes_;
+  std::map<std::string, guard::Room> denied_;  // by folder, until the next reading
   Time asked_at_;
   bool is_reading_ = false;
   std::optional<Time> due_;
