@@ -5,8 +5,8 @@
 #include <ctime>
 #include <map>
 
-#include "agent/cli/gpu_summary.h"
 #include "agent/cli/clock_text.h"
+#include "agent/cli/gpu_summary.h"
 #include "agent/cli/job_story.h"
 #include "agent/cli/notices.h"
 #include "agent/cli/slot_summary.h"

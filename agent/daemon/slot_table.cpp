@@ -342,6 +342,7 @@ void SlotTable::poll(slots::Readings readings) {
   summary_.reset();
   longest_retirement_.reset();
   disks_.refresh(manager_.layout());
+  follow_disk_promises();
   set_fault(FaultSource::folders, disks_.fault());
   if (has_tenants()) leave_shared_cpus();
 
@@ -379,22 +380,6 @@ void SlotTable::note_cache_use(const job::CacheUse& use) {
   status_.input_cache.misses += use.misses;
   if (use.misses > 0) disks_.refresh(manager_.layout());
   touch_all(Change::unadvertised);
-}
-
-void SlotTable::on_disks_changed() {
-  if (std::exchange(status_.cache_bytes, disks_.cache_bytes()) != disks_.cache_bytes())
-    touch_all(Change::unadvertised);
-  const auto before = std::exchange(readings_.free_disk_kib, disks_.free_kib());
-  builder_.set_readings(readings_);
-  for (const slots::SlotSpec& spec : manager_.layout().slots) {
-    const auto free = readings_.free_disk_kib.find(spec.settings.execute);
-    // Jobs may be waiting for the room that a large sandbox has left.
-    const bool has_much_more = free != readings_.free_disk_kib.end() && before.contains(free->first) &&
-                               free->second - free->second / 32 > before.at(free->first);
-    if (Slot& slot = slots_.at(spec.name); !slot.tenant)
-      touch(slot, has_much_more ? Change::urgent : Change::unadvertised);
-  }
-  set_fault(FaultSource::folders, disks_.fault());
 }
 
 void SlotTable::set_fault(FaultSource source, std::string fault) {

@@ -12,8 +12,10 @@
 
 #include "agent/guard/affinity_filter.h"
 #include "agent/guard/cleanup.h"
+#include "agent/guard/open_files.h"
 #include "agent/guard/page_migration.h"
 #include "agent/guard/process.h"
+#include "agent/guard/task_table.h"
 #include "probes/base/text.h"
 #include "probes/host/allowance.h"
 
@@ -49,6 +51,11 @@ void report_failure(Channel& parent, const StartFailure& failure) {
   Fields report;
   report.add_integer("step", static_cast<int>(failure.step)).add("message", failure.error.message);
   (void)parent.send_blocking(report.add_integer("errno", failure.error.code));
+}
+
+void cap_limits(const Guard& guard, const Cgroup* cgroup) {
+  if (cgroup == nullptr || !cgroup->limits_processes()) cap_processes_of_account(guard.account_process_limit);
+  cap_limit(RLIMIT_NOFILE, guard.open_file_limit);
 }
 
 std::vector<char*> exec_array(const std::vector<std::string>& strings) {
@@ -127,6 +134,7 @@ void GuardedJob::run_child(Channel parent, const BecomeJob& become) const {
   if (survival_.of_all) become_elder();
   const Result<ChannelMessage> order = parent.receive_blocking();
   if (!order || (guard_.pin && !hand_affinity_calls_to(parent, order->fields))) _exit(EXIT_FAILURE);
+  cap_limits(guard_, cgroup_ ? &*cgroup_ : nullptr);
   report_failure(parent, become(more_variables(order->fields.flag("hides_devices")), parent.fd()));
   _exit(EXIT_FAILURE);
 }
@@ -224,10 +232,19 @@ void GuardedJob::set_suspended(bool suspended) {
   if (starting_) suspend_once_started_ = suspended;
   if (ending_ || status_.phase != (suspended ? Phase::running : Phase::suspended)) return;
   status_.phase = suspended ? Phase::suspended : Phase::running;
-  if (cgroup_ && cgroup_->freeze(suspended)) return;
+  paused_ = false;
+  freeze(suspended);
+}
+
+void GuardedJob::set_paused(bool paused) {
+  if (!ending_ && status_.phase == Phase::running && std::exchange(paused_, paused) != paused) freeze(paused);
+}
+
+void GuardedJob::freeze(bool frozen) const {
+  if (cgroup_ && cgroup_->freeze(frozen)) return;
   // A second round catches children that were born during the first.
   for (int round = 0; round < 2; ++round) {
-    for (const pid_t pid : processes()) ::kill(pid, suspended ? SIGSTOP : SIGCONT);
+    for (const pid_t pid : processes()) ::kill(pid, frozen ? SIGSTOP : SIGCONT);
   }
 }
 
@@ -294,7 +311,16 @@ void GuardedJob::sample() {
   const bool polls_memory = guard_.memory_limit_bytes > 0 && !(cgroup_ && cgroup_->has_memory());
   deadline_ = now + meter_.next_interval(polls_memory ? kPolledLimitInterval : HUGE_VAL);
   if (!slept) end_for(find_overrun());
+  if (!ending_ && (!slept || table_full_since_)) look_at_task_table(now);
   if (witness_ && !ending_) look_for_shortage(now);
+}
+
+void GuardedJob::look_at_task_table(double now) {
+  const double patience = patience_with_full_table(meter_.last().threads, guard_.task_table);
+  if (std::isinf(patience) || !task_table_is_full(processes(), status_.uid, guard_.task_table))
+    return table_full_since_.reset();
+  table_full_since_ = table_full_since_.value_or(now);
+  if (now >= *table_full_since_ + patience) end_for(Overrun::processes);
 }
 
 void GuardedJob::look_for_shortage(double now) {
@@ -321,6 +347,9 @@ Overrun GuardedJob::find_overrun() const {
     return Overrun::memory;
   }
   if (exceeds(meter_.last().threads, guard_.process_limit)) return Overrun::processes;
+  if (guard_.open_file_limit > 0 && open_files_run_short() &&
+      count_descriptors(processes()) > guard_.open_file_limit)
+    return Overrun::open_files;
   return guard_.oversubscription.ends_job && meter_.past_grace() ? Overrun::threads : Overrun::none;
 }
 
@@ -361,6 +390,9 @@ void GuardedJob::child_ended(const EndedChild& child) {
     end_for(limit > 0 && largest_process_bytes_ - most_cache_bytes_ > limit ? Overrun::memory
                                                                             : Overrun::shortage);
   }
+  // While its other processes still show how many it had.
+  if (wait_status != 0 && !ending_ && cgroup_ && cgroup_->has_hit_process_limit())
+    end_for(Overrun::processes);
   read_start_reports();
   ending_ ? kill() : choose_survivors(wait_status);
 }
@@ -374,6 +406,7 @@ bool GuardedJob::kill_processes() const {
     if (pid_ != 0) ::kill(pid_, SIGKILL);
     return true;
   }
+  if (!cgroup_ && status_.overrun == Overrun::processes) stop_descendants(spared_);
   const std::vector<pid_t> below = descendants(spared_);
   for (const pid_t pid : below) ::kill(pid, SIGKILL);
   // The lists of children can miss a process that is changing its parent, but wait() cannot.

@@ -42,6 +42,7 @@ using DriveJob =
 
 // From the child.
 void report_failure(Channel& parent, const StartFailure& failure);
+void cap_limits(const Guard& guard, const Cgroup* cgroup);
 
 // The null-terminated array that exec takes. It points into `strings`.
 std::vector<char*> exec_array(const std::vector<std::string>& strings);
@@ -88,7 +89,10 @@ class GuardedJob {
   void set_cpus(const CpuAssignment& cpus);
   void signal(int number);
   void set_suspended(bool suspended);
+  // Holds it still for a moment, without a change of its phase.
+  void set_paused(bool paused);
   void kill();
+  void end_for(Overrun overrun);
   void sample();
   void spare(pid_t helper) { spared_ = helper; }
   // A further process, which counts as the job's and ends with it.
@@ -97,6 +101,7 @@ class GuardedJob {
   bool is_contained() const { return contained_.has_value(); }
   // Has a guest started in its container, which takes visitors there. Gives a socket to that.
   Result<Fd> call_usher();
+  std::vector<pid_t> processes() const;
 
   std::vector<pollfd> watched() const;
   double deadline() const { return deadline_; }
@@ -130,14 +135,14 @@ class GuardedJob {
   void publish_portability();
   void migrate_memory();
   void migration_ended(int wait_status);
-  std::vector<pid_t> processes() const;
   CpuTime cpu_time() const;
   std::int64_t measure_memory(const std::vector<pid_t>& processes);
   void publish_usage();
   std::int64_t unsampled_peak();
   Overrun find_overrun() const;
+  void look_at_task_table(double now);
   void look_for_shortage(double now);
-  void end_for(Overrun overrun);
+  void freeze(bool frozen) const;
   bool kill_processes() const;
   static void become_elder();
   void choose_survivors(int wait_status);
@@ -175,6 +180,8 @@ class GuardedJob {
   bool memory_can_follow_ = true;  // as of the last sample
   bool pins_again_ = false;        // at the next sample
   bool suspend_once_started_ = false;
+  std::optional<double> table_full_since_;
+  bool paused_ = false;
   bool ending_ = false;
   double started_at_ = 0;
   double deadline_;

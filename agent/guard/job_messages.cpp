@@ -21,6 +21,9 @@ constexpr auto kGuardFields = [](auto& guard, auto& field) {
   field("memory_soft_limit", guard.memory_soft_limit_bytes);
   field("allow_swap", guard.allow_swap);
   field("process_limit", guard.process_limit);
+  field("account_process_limit", guard.account_process_limit);
+  field("task_table", guard.task_table);
+  field("open_file_limit", guard.open_file_limit);
   field("hidden_device", guard.hidden_devices);
   field("variable_if_hidden", guard.variables_if_hidden);
   field("thread_factor", guard.oversubscription.factor);
@@ -77,6 +80,7 @@ constexpr auto kSpecFields = [](auto& spec, auto& field) {
   field("core_limit", spec.core_limit_bytes);
   field("stack_limit", spec.stack_limit_bytes);
   field("address_space", spec.address_space_bytes);
+  field("own_network", spec.own_network);
   field("all_survive", spec.survival.of_all);
   field("all_survive_at", spec.survival.of_all_at_status);
   field("elders_survive", spec.survival.of_elders);
@@ -122,6 +126,11 @@ constexpr auto kStatusFields = [](auto& status, auto& field) {
   field("cpus", status.cpus);
   field("portable_mib", status.portable_mib);
   kUsageFields(status.usage, field);
+  field("taken_bytes", status.disk_taken.bytes);
+  field("taken_inodes", status.disk_taken.inodes);
+  field("disk_survey", status.disk_survey);
+  field("free_after_trim", status.disk_free_after_trim);
+  field("found_disk_full", status.found_disk_full);
   field("note", status.notes);
   field.nested("host_port", status.host_ports, kPortFields);
   field("runtime_version", status.runtime_version);

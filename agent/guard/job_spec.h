@@ -43,6 +43,11 @@ struct Guard {
   // NAME=value, in place of the job's own, if those devices really are hidden.
   std::vector<std::string> variables_if_hidden;
   OversubscriptionRule oversubscription;
+  // RLIMIT_NPROC where no cgroup counts its processes, which leaves the rest to an agent of the same account.
+  std::int64_t account_process_limit = 0;
+  std::int64_t task_table =
+      0;  // what all jobs can have, if process_limit is only the default: see task_table.h
+  std::int64_t open_file_limit = 0;  // of all its processes, while the kernel's table runs short
 };
 
 // For a resource limit of a job: as high as the supervisor's hard limit.
@@ -74,6 +79,7 @@ struct JobSpec {
   std::optional<std::int64_t> core_limit_bytes;
   std::optional<std::int64_t> stack_limit_bytes;
   std::optional<std::int64_t> address_space_bytes;  // a hard limit
+  bool own_network = false;                         // which is only a loopback
   Survival survival;
   Guard guard;
   std::optional<ContainerSpec> container;

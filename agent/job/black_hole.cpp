@@ -32,8 +32,8 @@ bool is_of_access_point(const Ending& ending) {
 
 bool BlackHole::could_cause(const Ending& ending) {
   if (ending.outcome == Outcome::succeeded || ending.outcome == Outcome::evicted) return false;
-  constexpr std::array<std::string_view, 8> kOfOthers = {
-      "memory limit", "disk limit",        "process limit", "too many threads",
+  constexpr std::array<std::string_view, 9> kOfOthers = {
+      "memory limit", "disk limit",        "process limit", "open file limit", "too many threads",
       "site policy",  "missed start time", "no account",    "lost contact"};
   return std::ranges::count(kOfOthers, ending.cause) == 0 && !is_of_access_point(ending);
 }

@@ -9,7 +9,6 @@ namespace {
 
 constexpr std::size_t kLongestEndText = 600;
 constexpr int kSubcodeOfMemory = 102;
-constexpr int kSubcodeOfDisk = 104;
 
 std::string abridged(const std::string& text) { return text.substr(0, kLongestEndText); }
 
@@ -19,10 +18,11 @@ std::string_view cause_of_hold(const Hold& hold, bool was_started, guard::Overru
   constexpr int kBadApptainerImage = 45;
   switch (hold.code) {
     case node::kHeldOutOfResources:
-      return hold.subcode == kSubcodeOfMemory       ? "memory limit"
-             : hold.subcode == kSubcodeOfDisk       ? "disk limit"
-             : overrun == guard::Overrun::processes ? "process limit"
-                                                    : "other";
+      return hold.subcode == kSubcodeOfMemory               ? "memory limit"
+             : hold.subcode == hold_code::kOutOfDiskSubcode ? "disk limit"
+             : overrun == guard::Overrun::processes         ? "process limit"
+             : overrun == guard::Overrun::open_files        ? "open file limit"
+                                                            : "other";
     case node::kHeldByPolicy: return overrun == guard::Overrun::threads ? "too many threads" : "site policy";
     case hold_code::kFailedToCreateProcess:
     case hold_code::kCannotSwitchPrimaryGroup: return "cannot start";
@@ -105,6 +105,7 @@ Ending ending_of(const guard::JobStatus& status, const policy::Eviction* evictio
   const auto ended = [](std::string_view cause) { return Ending{Outcome::failed, cause, "the node"}; };
   if (status.overrun == guard::Overrun::memory) return ended("memory limit");
   if (status.overrun == guard::Overrun::processes) return ended("process limit");
+  if (status.overrun == guard::Overrun::open_files) return ended("open file limit");
   if (status.overrun == guard::Overrun::threads) return ended("too many threads");
   if (status.overrun == guard::Overrun::shortage) return ended("node out of memory");
   return eviction != nullptr ? ending_by_eviction(*eviction) : ending_by_exit(status.wait_status, 0);
@@ -114,13 +115,14 @@ std::vector<std::string_view> causes_of(Outcome outcome) {
   switch (outcome) {
     case Outcome::succeeded: return {""};
     case Outcome::failed:
-      return {"exit code",     "signal",           "memory limit",
-              "process limit", "too many threads", "node out of memory"};
+      return {"exit code",       "signal",           "memory limit",      "process limit",
+              "open file limit", "too many threads", "node out of memory"};
     case Outcome::held:
       return {
-          "memory limit",      "disk limit",       "process limit",      "too many threads", "site policy",
-          "cannot start",      "standard streams", "input transfer",     "output transfer",  "hook",
-          "missed start time", "checkpoint",       "pre or post script", "container image",  "other"};
+          "memory limit", "disk limit",        "process limit",    "open file limit",    "too many threads",
+          "site policy",  "cannot start",      "standard streams", "input transfer",     "output transfer",
+          "hook",         "missed start time", "checkpoint",       "pre or post script", "container image",
+          "other"};
     case Outcome::evicted:
       return {"access point", "vacate",     "drain",      "shutdown",
               "site policy",  "preemption", "node fault", "other"};

@@ -2,6 +2,7 @@
 
 #include "agent/guard/page_migration.h"
 #include "agent/guard/process.h"
+#include "probes/host/allowance.h"
 #include "slots/sizing/gpus.h"
 #include "slots/sizing/job_environment.h"
 
@@ -47,6 +48,7 @@ guard::Guard make_guard(const Node& node, const slots::Allocation& slot, const c
   // A job's cgroup may well have more CPUs than the agent. A described machine's need not exist.
   const bool keeps_to_layout =
       !node.machine.described || node.layout->topology.cpus != node.layout->online_cpus;
+  static const probes::TableSizes tables = probes::read_table_sizes();
   return {
       .cpus = {.own = slot.cpus, .numa_node = slots::home_node(*node.layout, slot)},
       .cpu_count = static_cast<int>(slot.resources.cpus),
@@ -57,7 +59,7 @@ guard::Guard make_guard(const Node& node, const slots::Allocation& slot, const c
       .memory_limit_bytes = jobs.memory_limit_policy == config::MemoryLimitPolicy::hard ? memory : 0,
       .memory_soft_limit_bytes = jobs.memory_limit_policy == config::MemoryLimitPolicy::soft ? memory : 0,
       .allow_swap = !jobs.disable_swap,
-      .process_limit = jobs.max_processes,
+      .process_limit = jobs.max_processes >= 0 ? jobs.max_processes : tables.tasks * 3 / 4,
       .hidden_devices = jobs.hide_gpu_devices
                             ? slots::foreign_gpu_nodes(node.layout->inventory, slot.resources, slot.devices)
                             : std::vector<std::uint64_t>(),
@@ -65,6 +67,9 @@ guard::Guard make_guard(const Node& node, const slots::Allocation& slot, const c
       .oversubscription = {.factor = cpus.oversubscription_factor,
                            .grace_seconds = static_cast<double>(cpus.oversubscription_grace),
                            .ends_job = cpus.oversubscription_policy == config::OversubscriptionPolicy::hold},
+      .account_process_limit = jobs.max_processes != 0 ? tables.account_tasks * 7 / 8 : 0,
+      .task_table = jobs.max_processes < 0 ? tables.soft_tasks : 0,
+      .open_file_limit = tables.open_files / 4,
   };
 }
 

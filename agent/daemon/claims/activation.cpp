@@ -52,6 +52,7 @@ Result<std::unique_ptr<Activation>> Activation::restore(Owner owner, ActivationR
   }
   self->supervision_ = *std::move(found);
   self->make_credentials();
+  self->watch_disk();
   if (is_deferred) {
     self->keep_in_touch();
   } else {
@@ -195,6 +196,7 @@ void Activation::on_status() {
   while (seen_.notes.size() < current.notes.size())
     log::warning("{}: {}", label(), seen_.notes.emplace_back(current.notes[seen_.notes.size()]));
   owner_.table.check_settled();
+  if (disk_watch_) disk_watch_->on_status();
   const bool has_memory = current.phase == guard::Phase::running || current.phase == guard::Phase::suspended;
   owner_.table.set_portable(owner_.slot, has_memory ? current.portable_mib : node::unmeasured_portable_mib());
   const bool was_restored = life_.stage == job::Life::Stage::restored;

@@ -6,8 +6,8 @@
 
 namespace startd::daemon {
 
-// Adds what a supervisor must know of the job's container before the job's input arrives, and the disk that
-// the cache of images has to leave to the node's jobs.
+// Adds what a supervisor must know of the job's container and disk before its input arrives, and the room
+// that the cache of images has to leave to the node's jobs.
 void add_container_needs(root::LaunchRequest& request, const job::JobPlan& plan, SlotTable& table);
 
 }  // namespace startd::daemon

@@ -31,6 +31,11 @@ namespace startd::job {
   FEATURE(manifest)              \
   FEATURE(containers)            \
   FEATURE(visits)                \
+  FEATURE(disk_limits)           \
+  FEATURE(encryption)            \
+  FEATURE(shown_volumes)         \
+  FEATURE(job_network)           \
+  FEATURE(needed_network)        \
   FEATURE(wrapper)
 
 #define DECLARE(name) Feature name();

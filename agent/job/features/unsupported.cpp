@@ -9,7 +9,6 @@ std::vector<Feature> unsupported() {
   return {
       {.name = "universes other than vanilla",
        .not_needed = "(TARGET.JobUniverse ?: 5) == 5 && TARGET.WantParallelScheduling =!= true"},
-      {.name = "encrypted execute folders", .not_needed = "TARGET.EncryptExecuteDirectory =!= true"},
   };
 }
 

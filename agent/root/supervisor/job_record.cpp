@@ -5,9 +5,8 @@
 #include <unistd.h>
 
 #include "agent/guard/cleanup.h"
-#include "agent/guard/tree_walk.h"
 #include "agent/root/container/docker.h"
-#include "agent/root/container/lodge.h"
+#include "agent/root/supervisor/job_disk.h"
 #include "agent/root/supervisor/protocol.h"
 #include "agent/root/supervisor/sandbox.h"
 #include "probes/base/files.h"
@@ -22,17 +21,11 @@ constexpr std::string_view kRecordSuffix = ".job";
 
 std::string record_name(const std::string& id) { return id + std::string(kRecordSuffix); }
 
-Result<> remove_sandbox(const std::string& execute_folder, const std::string& name) {
-  const Result<Fd> parent = open_at(AT_FDCWD, execute_folder, O_RDONLY | O_DIRECTORY);
-  if (parent) (void)guard::remove_tree(parent->get(), lodges_name(name));
-  return parent ? in_context(execute_folder + "/" + name, guard::remove_tree(parent->get(), name))
-                : Result<>();
-}
-
 struct DeadJob {
   std::string id;
   Fd lock;
   std::string execute_folder;
+  std::uint32_t project = 0;
 };
 
 // Leaves out the exits, since the last may have been cut short.
@@ -59,7 +52,8 @@ std::vector<DeadJob> end_dead_jobs(int jobs_folder, const LaunchPolicy& policy,
     }
     if (cleanup.flag("docker"))
       remove_docker_container(policy.containers.engine, tag_prefix(policy.jobs_folder) + id);
-    dead.push_back({id, *std::move(record), cleanup.text("execute_folder")});
+    dead.push_back({id, *std::move(record), cleanup.text("execute_folder"),
+                    static_cast<std::uint32_t>(cleanup.integer("project").value_or(0))});
   }
   return dead;
 }
@@ -116,7 +110,7 @@ void sweep_dead_jobs(int jobs_folder, const LaunchPolicy& policy, const guard::C
   const std::string prefix = sandbox_name(tag_prefix(policy.jobs_folder));
   // All processes go first: their CPUs are wanted, while a large sandbox takes long.
   for (const DeadJob& job : end_dead_jobs(jobs_folder, policy, base)) {
-    report_failure(remove_sandbox(job.execute_folder, prefix + job.id));
+    report_failure(remove_sandbox(job.execute_folder, prefix + job.id, job.project));
     remove_job_record(jobs_folder, job.id);
   }
   // A record is made before its sandbox and removed after it. If all are gone with RUN, their jobs may
@@ -128,7 +122,7 @@ void sweep_dead_jobs(int jobs_folder, const LaunchPolicy& policy, const guard::C
       if (has_job_record(jobs_folder, name.substr(prefix.size()))) continue;
       (void)guard::clean_up_job(
           guard::cleanup_record(base, tag_prefix(policy.jobs_folder) + name.substr(prefix.size())));
-      report_failure(remove_sandbox(folder, name));
+      report_failure(remove_sandbox(folder, name, 0));
     }
   }
 }

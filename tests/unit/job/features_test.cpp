@@ -24,8 +24,7 @@ TEST_CASE("a job that needs what the node lacks is refused by name, and gets no 
       {"JobUniverse = 10", "universes"},
       {"WantDocker = true", "containers"},
       {"ContainerImage = \"a\"", "containers"},
-      {"SendCredential = true", "Kerberos tickets"},
-      {"EncryptExecuteDirectory = true", "encrypted"}};
+      {"SendCredential = true", "Kerberos tickets"}};
   for (const auto& [job, feature] : cases) {
     INFO(job);
     const std::vector<slots::Obstacle> obstacles = obstacles_to(job);

@@ -1,0 +1,203 @@
+#include "agent/job/disk_room.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "agent/node/job_outcome.h"
+#include "probes/base/text.h"
+
+namespace startd::job {
+namespace {
+
+using guard::Room;
+using DiskStage = DiskUser::Stage;
+
+struct Dimension {
+  std::int64_t Room::*of;
+  double fastest_per_second;
+  double largest_margin;
+};
+
+constexpr Dimension kBytes{&Room::bytes, 4e9, 1 << 30};
+constexpr Dimension kInodes{&Room::inodes, 200'000, 100'000};
+constexpr std::array kDimensions{kBytes, kInodes};
+
+constexpr double kShortestReadingPause = 0.01;
+constexpr double kLongestReadingPause = 10;
+// Of the free room, what may go between two surveys.
+constexpr double kStep = 1.0 / 8;
+constexpr double kLongestPauseAtRest = 0.5;
+
+// One dimension of a file system. Real numbers, since requests can add up to anything.
+class Balance {
+ public:
+  Balance(const DiskReading& reading, const Dimension& dimension)
+      : reading_(reading), dimension_(dimension) {}
+
+  double of(const Room& room) const { return static_cast<double>(room.*dimension_.of); }
+  bool counts() const { return of(reading_.size) > 0 && reading_.size.bytes > 0; }
+  double free() const { return of(reading_.free); }
+  double margin() const { return std::min(of(reading_.size) / 16, dimension_.largest_margin); }
+  double bytes_each() const { return static_cast<double>(reading_.size.bytes) / of(reading_.size); }
+  double promise(const DiskUser& user) const {
+    return static_cast<double>(user.promised_bytes) / bytes_each();
+  }
+  double excess(const DiskUser& user) const { return std::max(0.0, of(user.taken) - promise(user)); }
+  double owed(const DiskUser& user) const { return std::max(0.0, promise(user) - of(user.taken)); }
+  // Most jobs set no request and are a little over it. That is not what fills a disk.
+  bool matters(double excess) const { return excess > 0 && excess >= margin() / 2; }
+  bool is_low(const DiskState& disk) const { return free() - of(disk.denied) < margin(); }
+
+  // By how much the free room falls short of what the jobs need before a writer can be stopped.
+  double deficit(const DiskState& disk) const {
+    double soon = free() - of(disk.denied);
+    double promises_less_returns = 0;
+    for (const DiskUser& user : disk.users) {
+      if (user.stage == DiskStage::growing) promises_less_returns += owed(user);
+      if (user.stage == DiskStage::finishing) promises_less_returns -= of(user.taken);
+      if (user.stage == DiskStage::leaving) soon += of(user.taken);
+    }
+    return std::clamp(promises_less_returns, margin() / 4, margin()) - soon;
+  }
+
+  // The most that a job can be over which has not been measured.
+  double hidden_excess(const DiskState& disk) const {
+    double unexplained = of(reading_.size) - free();
+    for (const DiskUser& user : disk.users) unexplained -= user.is_measured ? of(user.taken) : 0;
+    double most = 0;
+    for (const DiskUser& user : disk.users) {
+      if (!user.is_measured && user.stage == DiskStage::growing)
+        most = std::max(most, unexplained - promise(user));
+    }
+    return most;
+  }
+
+ private:
+  const DiskReading& reading_;
+  const Dimension& dimension_;
+};
+
+template <typename Test>
+bool in_any_dimension(const DiskReading& reading, Test test) {
+  return std::ranges::any_of(kDimensions, [&](const Dimension& dimension) {
+    const Balance balance(reading, dimension);
+    return balance.counts() && test(balance);
+  });
+}
+
+bool has_neighbours(const DiskState& disk) {
+  return std::ranges::count(disk.users, DiskStage::growing, &DiskUser::stage) >
+         (disk.denied == Room() ? 1 : 0);
+}
+
+Hold hold_for_room(const DiskUser& user, const DiskReading& reading, const Dimension& dimension) {
+  const Balance balance(reading, dimension);
+  const auto needed_mib = static_cast<std::int64_t>(balance.of(user.taken) * balance.bytes_each() / kMiB) + 1;
+  const std::string request = format_size(user.promised_bytes);
+  const std::string what =
+      dimension.of == kBytes.of
+          ? fmt::format("used {} of disk with a request_disk of {}, and the node ran short of room",
+                        format_size(user.taken.bytes), request)
+          : fmt::format("had {} files with a request_disk of {}, and the node ran short of inodes",
+                        user.taken.inodes, request);
+  return {node::kHeldOutOfResources, hold_code::kOutOfDiskSubcode,
+          fmt::format("The job {}. Submit it with request_disk = {}M or more.", what, needed_mib)};
+}
+
+}  // namespace
+
+bool DiskReading::is_full() const {
+  return in_any_dimension(*this,
+                          [](const Balance& balance) { return balance.free() < balance.of(guard::kNoRoom); });
+}
+
+bool is_roomy(const DiskState& disk) {
+  return !has_neighbours(disk) ||
+         !in_any_dimension(disk.reading, [&](const Balance& balance) { return balance.is_low(disk); });
+}
+
+bool has_moved(const Room& earlier, const Room& free) {
+  return std::ranges::any_of(kDimensions, [&](const Dimension& dimension) {
+    return std::abs(earlier.*dimension.of - free.*dimension.of) > earlier.*dimension.of / 64;
+  });
+}
+
+double seconds_to_next_reading(const DiskState& disk, double seconds_at_rest) {
+  double seconds = kLongestReadingPause;
+  for (const Dimension& dimension : kDimensions) {
+    const Balance balance(disk.reading, dimension);
+    if (!balance.counts() || !has_neighbours(disk)) continue;
+    const double room = std::max(balance.free() - balance.margin(), balance.free() * kStep);
+    seconds = std::min(seconds, room / dimension.fastest_per_second);
+  }
+  return std::max(seconds, std::clamp(seconds_at_rest / 32, kShortestReadingPause, kLongestPauseAtRest));
+}
+
+// A job that fills its own request looks like one that takes another's room, until it is measured again. One
+// that has deleted files is owed more than it seems.
+bool survey_is_due(const DiskState& disk, const std::optional<DiskSurvey>& last) {
+  if (is_roomy(disk)) return false;
+  if (!last || disk.denied != Room() || last->age >= std::max(30.0, 100 * last->duration)) return true;
+  return in_any_dimension(disk.reading, [&](const Balance& balance) {
+    if (!balance.is_low(disk)) return false;
+    const double before = balance.of(last->free);
+    if (balance.free() < before * (1 - kStep)) return true;
+    return (balance.free() < before || !last->had_same_jobs) &&
+           last->age >= std::max(1.0, 20 * last->duration);
+  });
+}
+
+bool fills_too_fast(const DiskState& disk, const Room& earlier, double seconds, double last_survey_duration) {
+  const double horizon = 5 + 2 * last_survey_duration;
+  return in_any_dimension(disk.reading, [&](const Balance& balance) {
+    return (balance.of(earlier) - balance.free()) * horizon > balance.free() * seconds;
+  });
+}
+
+std::int64_t bytes_to_keep_free(const DiskState& disk) {
+  const Balance balance(disk.reading, kBytes);
+  if (!balance.counts()) return 0;
+  double bytes = 2 * balance.margin();
+  for (const DiskUser& user : disk.users) bytes += user.stage == DiskStage::growing ? balance.owed(user) : 0;
+  return static_cast<std::int64_t>(std::min(bytes, 0x1p62));
+}
+
+bool is_past_promise(const DiskUser& user, const DiskReading& reading) {
+  return in_any_dimension(reading, [&](const Balance& balance) { return balance.excess(user) > 0; });
+}
+
+std::optional<DiskCulprit> find_culprit(const DiskState& disk) {
+  for (const Dimension& dimension : kDimensions) {
+    const Balance balance(disk.reading, dimension);
+    if (!balance.counts() || !has_neighbours(disk)) continue;
+    const auto excess = [&](const DiskUser& user) {
+      return user.stage == DiskStage::growing && user.is_measured ? balance.excess(user) : 0;
+    };
+    double total = 0;
+    for (const DiskUser& user : disk.users) total += excess(user);
+    if (const double deficit = balance.deficit(disk); deficit <= 0 || total < deficit) continue;
+    const auto furthest = std::ranges::max_element(disk.users, {}, excess);
+    const bool jobs_are_the_cause =
+        balance.matters(excess(*furthest)) || total >= balance.of(disk.reading.size) / 4;
+    if (!jobs_are_the_cause || excess(*furthest) < balance.hidden_excess(disk)) continue;
+    return DiskCulprit{static_cast<std::size_t>(furthest - disk.users.begin()),
+                       hold_for_room(*furthest, disk.reading, dimension)};
+  }
+  return std::nullopt;
+}
+
+Verdict blame_for_full_disk(const DiskUser& user, const DiskReading& reading) {
+  for (const Dimension& dimension : kDimensions) {
+    const Balance balance(reading, dimension);
+    // The reading may be from before the job wrote.
+    if (balance.counts() && balance.matters(balance.excess(user)) &&
+        balance.free() - balance.of(user.taken) < balance.margin())
+      return {Party::job, hold_for_room(user, reading, dimension)};
+  }
+  return {Party::node,
+          {node::kHeldOutOfResources, hold_code::kOutOfDiskSubcode,
+           "the job failed while others had filled the node's disk"}};
+}
+
+}  // namespace startd::job
