@@ -64,7 +64,7 @@ def test_room_is_offered_once_and_a_job_is_held_only_when_it_runs_out(pool, stre
     wait_until(lambda: 26 << 10 < first_slot(node)["Disk"] < 28 << 10, "free less promised", interval=0.3)
     street.finish(large)
     hog = street.start("true", first="fallocate -l 90M big")
-    street.finish(street.start("true"))
+    wait_until(lambda: first_slot(node)["Disk"] == 0, "all room to be taken", interval=0.3)
     assert hog.ad()["JobStatus"] == 2
     # This may be too quick for the guard. It then runs again.
     street.gates.open(neighbour.gate)
