@@ -57,6 +57,10 @@ class NullNode final : public pool::CommandHandler, public pool::AdSource {
   void coalesce(pool::CoalesceRequest, pool::CoalesceReply) override {}
   Result<std::string> current_run(const wire::ClaimId&) override { return not_served(); }
   void visit_job(pool::VisitRequest, pool::VisitReply) override {}
+  void renew_proxy(const pool::ProxyOffer&, pool::ProxyReply) override {}
+  Result<classad::Ad> make_data_slot(const wire::ClaimId&) override { return not_served(); }
+  Result<pool::PastJobs> past_jobs(bool) override { return not_served(); }
+  Result<std::string> log_named(const std::string&) override { return not_served(); }
   Result<std::string> drain(const pool::DrainRequest&) override { return not_served(); }
   Result<> cancel_drain(const std::string&, const std::string&) override { return not_served(); }
   void vacate(const pool::VacateRequest&) override {}
