@@ -33,7 +33,7 @@ std::string Fields::encode() const {
   for (const auto& [name, value] : fields_) {
     bytes += name;
     bytes += ' ';
-    bytes += fmt::format_int(value.size()).c_str();
+    bytes += std::to_string(value.size());
     bytes += '\n';
     bytes += value;
     bytes += '\n';
