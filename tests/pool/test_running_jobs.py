@@ -104,7 +104,7 @@ import htchirp
 with htchirp.HTChirp() as c:
     c.mkdir("made"); c.putfile("copy", "made/a"); c.rename("made/a", "made/b"); c.getfile("made/b", "again")
     c.write(b"text", "made/c", flags="wc"); c.write(b"more", "made/c", flags="wa"); c.symlink("c", "made/d")
-    print(c.read("made/c", 4, offset=2), c.stat("made/b")["size"], sorted(c.getdir("made")), c.whoami())
+    print(c.read("made/c", 4, offset=2), c.stat("made/b")["size"], sorted(c.getdir("made")))
     print(len(c.read("noise", 100000)))
 END
 cmp copy again; gate 1"""
@@ -114,10 +114,21 @@ cmp copy again; gate 1"""
     wait_until(lambda: (side.gates.folder / "at-1").exists() or job.events(*job.ENDS), "the job's work", 120)
     assert job.ad()["Progress"] == "half way"
     side.gates.open("1")
-    assert job.succeeds() == f"\"half way\"\nmissing\nb'xtmo' {len(NOISE)} ['b', 'c', 'd'] CONDOR\n100000\n"
+    assert job.succeeds() == f"\"half way\"\nmissing\nb'xtmo' {len(NOISE)} ['b', 'c', 'd']\n100000\n"
     assert (job.folder / "back").read_bytes() == (job.folder / "made/b").read_bytes() == NOISE
     assert not (job.folder / "doomed").exists()
     assert [event["Info"] for event in job.events("Generic")] == ["a note"]
+
+
+@on_the_agent
+def chirp_gives_names(side):
+    """Under HTCondor's startd, the shadow of 25.14 refuses all three."""
+    script = """python3 - <<END
+import htchirp
+with htchirp.HTChirp() as c:
+    c.symlink("target", "link"); print(c.whoami(), c.whoareyou("host"), c.readlink("link"))
+END"""
+    assert side.chirping(script, want_io_proxy=True).succeeds() == "CONDOR UNKNOWN b'target'\n"
 
 
 @on_both

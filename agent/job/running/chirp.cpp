@@ -17,13 +17,16 @@ using Answer = Request::Answer;
 constexpr std::size_t kStatusBytes = 1024;
 constexpr std::size_t kMaxDelayedValueBytes = 993;  // as in HTCondor
 constexpr std::size_t kMaxDelayedBytes = 128 << 10;
+constexpr std::int64_t kMostNameRoom = 1024;
+constexpr std::int64_t kMostPathRoom = 4096;
 constexpr int kSetAttributeCall = 286;
 
 struct Verb {
   std::string_view name;
   bool Rights::*right;  // null for none
   // s: a word. f: an open file. d: a number of 32 bits, and D of 64. o: a size or offset, which is not
-  // negative, and b one of the bytes that follow. l and B: like o and b, up to kMaxLength.
+  // negative, and b one of the bytes that follow. l and B: like o and b, up to kMaxLength. n and p: room for
+  // a name and for a path.
   std::string_view types;
   Action action = Action::relay;
   int call = 0;
@@ -69,7 +72,7 @@ constexpr std::array kVerbs = {
     relayed("lseek", "fDd", 54),
     relayed("lstat", "s", 55, Answer::status),
     relayed("mkdir", "sd", 58),
-    relayed("readlink", "sl", 72, Answer::bytes),
+    relayed("readlink", "sp", 72, Answer::bytes),
     relayed("rename", "ss", 78),
     relayed("rmall", "s", 292),
     relayed("rmdir", "s", 79),
@@ -81,8 +84,8 @@ constexpr std::array kVerbs = {
     relayed("truncate", "sd", 113),
     relayed("unlink", "s", 115),
     relayed("utime", "sDD", 242),
-    relayed("whoami", "l", 297, Answer::bytes),
-    relayed("whoareyou", "sl", 298, Answer::bytes),
+    relayed("whoami", "n", 297, Answer::bytes),
+    relayed("whoareyou", "sn", 298, Answer::bytes),
 };
 
 // A backslash makes the next character part of the word.
@@ -103,9 +106,18 @@ bool fits_type(std::int64_t number, char type) {
     case 'd': return number >= INT32_MIN && number <= INT32_MAX;
     case 'f': return number >= 0 && number <= INT32_MAX;
     case 'l':
+    case 'n':
+    case 'p':
     case 'B': return number >= 0 && number <= kMaxLength;
     default: return number >= 0 && number <= INT64_MAX / 2;
   }
+}
+
+// htchirp offers more room than a shadow of 25.14 accepts.
+std::int64_t for_shadow(std::int64_t number, char type) {
+  return type == 'n'   ? std::min(number, kMostNameRoom)
+         : type == 'p' ? std::min(number, kMostPathRoom)
+                       : number;
 }
 
 }  // namespace
@@ -131,7 +143,7 @@ std::optional<Request> parse_request(std::string_view line, const Rights& rights
     if (type == 'f') request.file = number;
     if (type == 'b' || type == 'B') request.body_bytes = *number;
     request.words.push_back(*std::move(word));
-    request.numbers.push_back(*number);
+    request.numbers.push_back(for_shadow(*number, type));
   }
   request.is_repeatable = !config::matches_any("ulog read lseek *write getfile putfile close", verb->name);
   return request;

@@ -27,6 +27,16 @@ TEST_CASE("a job's Chirp requests are limited by its rights and the site's") {
   CHECK(chirp::parse_request(R"(rename a\ b c\\d)", {.files = true})->words == Names{"a b", "c\\d"});
 }
 
+TEST_CASE("a shadow is offered no more room for a name or a path than it accepts") {
+  const auto room = [](const char* line) {
+    return chirp::parse_request(line, {.files = true})->numbers.back();
+  };
+  CHECK(room("whoami 5120") == 1024);
+  CHECK(room("whoareyou host 5120") == 1024);
+  CHECK(room("readlink a 5120") == 4096);
+  CHECK(room("readlink a 7") == 7);
+}
+
 TEST_CASE("delayed attributes keep to the site's names and number") {
   const chirp::Settings site{.delayed_patterns = {"Chirp*"}, .most_delayed = 1};
   classad::Ad delayed;
