@@ -24,6 +24,11 @@ def tool(*args, user=None, env=None, check=True, **options):
     return result
 
 
+def version():
+    """The pool's, such as (23, 9, 6)."""
+    return tuple(map(int, tool("condor_version").stdout.split()[1].split(".")))
+
+
 def ads(*args, **options):
     """The ads that a tool such as condor_q prints."""
     return json.loads(tool(*args, "-json", **options).stdout or "[]")
@@ -115,7 +120,10 @@ class Schedd:
 
 
 def read_user_log(path):
-    """The whole events so far. MyType is "SubmitEvent", "ExecuteEvent", "JobTerminatedEvent" and so on."""
+    """The whole events so far. MyType is "SubmitEvent", "ExecuteEvent", "JobTerminatedEvent" and so on.
+
+    Those of a shadow that stages common input have no Proc.
+    """
     text = path.read_text(errors="replace") if path.exists() else ""
     decoder, events, position = json.JSONDecoder(strict=False), [], 0
     while (position := text.find("{", position)) >= 0:
@@ -141,7 +149,7 @@ class Job:
         return [
             event
             for event in read_user_log(self.log)
-            if f"{event['Cluster']}.{event['Proc']}" == self.id
+            if f"{event['Cluster']}.{event.get('Proc')}" == self.id
             and (not kinds or event["MyType"].removesuffix("Event") in kinds)
         ]
 

@@ -161,6 +161,8 @@ def start_credd():
     wait_until(lambda: condor.ads("condor_status", "-any", "-constraint", 'MyType == "CredD"'), "the credd")
     # A submission with this knob signs the user up with the issuer.
     first = ["condor_submit", "executable=/bin/true", "hold=true", "-queue", "1"]
+    if condor.version() >= (25, 14):  # where the credd reads that knob; 23.9.6 refuses this instead
+        first.insert(1, "use_oauth_services=scitokens")
     condor.tool(*first, user="submitter", env={"_condor_LOCAL_CREDMON_PROVIDER_NAME": "scitokens"})
     wait_until(token_file().exists, "the first token")
 
