@@ -137,7 +137,7 @@ class Pool:
         def ends():
             events = (event for log in {job.log for job in jobs} for event in condor.read_user_log(log))
             ended = [event for event in events if event["MyType"].removesuffix("Event") in condor.Job.ENDS]
-            first = {f"{event['Cluster']}.{event['Proc']}": event for event in reversed(ended)}
+            first = {f"{event['Cluster']}.{event.get('Proc')}": event for event in reversed(ended)}
             return all(job.id in first for job in jobs) and [first[job.id] for job in jobs]
 
         return wait_until(ends, f"{len(jobs)} jobs to end", timeout, interval=0.2)

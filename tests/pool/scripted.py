@@ -10,7 +10,7 @@ from tests.pool.sealed import ad, string
 from tests.pool.test_site_policies import pool_configured
 from tests.support import wait_until
 
-REQUEST_CLAIM, RELEASE_CLAIM, ACTIVATE_CLAIM, DATA_SLOT = 442, 443, 444, 563
+KILL_JOB, REQUEST_CLAIM, RELEASE_CLAIM, ACTIVATE_CLAIM, DATA_SLOT = 404, 442, 443, 444, 563
 GET_JOB, JOB_EXIT, REGISTER, FAILURE, GET_SESSION, GUIDANCE = -63, -65, -77, 284, 288, 305
 SECRET = "of the transfers"
 FIND_OFFERS = """import htcondor
@@ -92,9 +92,11 @@ class Schedd:
 
 
 class Shadow:
-    def __init__(self, schedd, claim):
+    def __init__(self, schedd, claim, stages=False):
+        staging = {"ProcId": -1000, "IsTransferShadow": "true", "JobLeaseDuration": 20}
+        self.claim, self.job = claim, schedd.job | (staging if stages else {})
         self.schedd, self.link = schedd, sealed.Sealed(schedd.node, ACTIVATE_CLAIM, claim)
-        self.link.send(string(claim) + integer(1) + ad(**schedd.job))
+        self.link.send(string(claim) + integer(1) + ad(**self.job))
         assert self.link.receive() == integer(1)
         self.starter = self.serve_until(REGISTER)
         self.link.send(integer(0))
@@ -107,7 +109,7 @@ class Shadow:
             if number == wanted:
                 return message[8:]
             assert message and number not in (JOB_EXIT, FAILURE, GUIDANCE), (number, message)
-            job = ad(**self.schedd.job, TransferringInput="false")
+            job = ad(**self.job, TransferringInput="false")
             session = string("") * 3 + string("id") + string("") + string(SECRET)
             self.link.send(integer(0) + {GET_JOB: job, GET_SESSION: session}.get(number, b""))
 
@@ -119,6 +121,12 @@ class Shadow:
 
     def guide(self, command, **attributes):
         self.link.send(integer(0) + ad(Command=quoted(command), **attributes))
+
+    def abort(self):
+        """Its answer to a failure to map. It first has the job killed, and waits to hear of that."""
+        sealed.ask(self.schedd.node, KILL_JOB, string(self.claim), self.claim)
+        self.guide("Abort")
+        self.end()
 
     def give_session(self):
         self.serve_until(GET_SESSION)

@@ -22,7 +22,7 @@ def stage(schedd, claim, catalogs):
     """Gives the shadow, which stays, and the claim that it is to offer to its schedd."""
     answer = schedd.make_data_slot(claim)
     assert (text_of(answer, "Result"), text_of(answer, "ClaimId")) == ("Success", claim)
-    shadow = Shadow(schedd, claim)
+    shadow = Shadow(schedd, claim, stages=True)
     assert " 25.2.0 " in text_of(shadow.starter, "CondorVersion")
     shadow.request()
     for number, (name, files) in enumerate(catalogs.items()):
@@ -84,8 +84,7 @@ def test_common_input_comes_once_and_each_job_gets_its_copy(pool):
     shadow = Shadow(stranger, leftovers)
     shadow.request()
     assert not maps(shadow, "first")
-    shadow.guide("Abort")
-    shadow.end()
+    shadow.abort()
 
     schedd.release(claim)
     staging.end()
@@ -107,9 +106,9 @@ def test_common_input_goes_with_its_shadow(pool):
 
 def test_a_failure_to_stage_is_the_shadows_to_judge_and_starts_no_job(pool):
     node = pool.start_agent(NUM_CPUS=2)
-    schedd, claim = Schedd(node, IsTransferShadow="true", **COMMON), scripted.offer_of(node)
+    schedd, claim = Schedd(node, **COMMON), scripted.offer_of(node)
     schedd.claim(claim)
-    shadow = Shadow(schedd, claim)
+    shadow = Shadow(schedd, claim, stages=True)
     shadow.request()
     shadow.guide("StageCommonFiles", Name='"first"', **schedd.transfers)
     shadow.give_session()
