@@ -42,7 +42,7 @@ TEST_CASE("memory that is shared, or in files, keeps a job in its node") {
 
 TEST_CASE("a memory policy keeps a job and its pages in their node") {
   if (!has_numa_calls()) return;
-  const int mode = GENERATE(MPOL_BIND, MPOL_PREFERRED, MPOL_INTERLEAVE);
+  const int mode = GENERATE(as<int>(), MPOL_BIND, MPOL_PREFERRED, MPOL_INTERLEAVE);
   CHECK(holds_in_child([&] {
     const unsigned long all_nodes = ~0UL;
     return guard::memory_can_follow({getpid()}, 0) &&
