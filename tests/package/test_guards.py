@@ -29,7 +29,7 @@ unset _CONDOR_RUN
 """
 STOP = """
 unset _CONDOR_RUN
-/run/agent stop --fast --config /run/agent.conf
+/run/agent stop --fast --config /run/agent.conf >&2
 PAUSE=1 eventually grep -q 'populated 0' $CGROUPS/node/cgroup.events
 find $CGROUPS/node -depth -type d -delete
 find /run/disk -name 'job-*'

@@ -74,7 +74,7 @@ def test_a_job_divides_its_slot_into_groups_but_cannot_leave_its_limits(guest):
         head -n -1 out
         pilot overruns 'mkdir $top/beside; inside $top/beside workload touch 300 0' || true
         cat divides.ad overruns.ad
-        agent stop
+        agent stop >&2
         eventually no_agent_cgroups
     """)
     limit, payload, cpus, listing, *ads = output.splitlines()

@@ -27,7 +27,7 @@ nproc
 cut -d: -f3 /proc/self/cgroup
 END
         setpriv --reuid=65534 --regid=65534 --clear-groups agent run --cpus 2 -- sh escape
-        agent stop
+        agent stop >&2
         eventually no_agent_cgroups
     """).split()
     assert cpu_list(cpus) in CORES
@@ -45,7 +45,7 @@ def test_the_sites_scripts_do_not_share_the_agents_shelter(guest):
         eventually test -s seen
         cat seen /proc/$keeper/oom_score_adj
         for child in $(</proc/$keeper/task/$keeper/children); do cat /proc/$child/oom_score_adj; done
-        agent stop
+        agent stop >&2
     """).split()
     assert scores == ["0", "-900", "-900"]
 
@@ -74,7 +74,7 @@ def test_jobs_follow_cpus_that_go_offline_and_come_back(guest):
         eventually offered 8
         agent run --cpus 4 --no-wait -- true
         kill -0 $(<bystander.pid)
-        agent stop --fast
+        agent stop --fast >&2
     """).split()
     assert cpu_list(after) in CORES and after != before
     assert bystander == still

@@ -25,7 +25,7 @@ END
         as_user -- sh thief
         agent run --gpus 2 -- sh gpus/openable
         touch over; wait $neighbour; cat neighbour; echo finished
-        agent stop
+        agent stop >&2
         eventually no_agent_cgroups
     """).splitlines()
 
