@@ -9,6 +9,7 @@
 #include <csignal>
 
 #include "agent/guard/process.h"
+#include "probes/base/files.h"
 
 namespace startd::guard {
 namespace {
@@ -30,8 +31,11 @@ bool task_table_is_full(const std::vector<pid_t>& processes, uid_t user, std::in
   // A job may raise its limit. One that lowers it has not filled the table.
   rlim_t most = less_an_eighth(static_cast<rlim_t>(table));
   for (const pid_t pid : processes) {
-    if (rlimit limit{}; prlimit(pid, RLIMIT_NPROC, nullptr, &limit) == 0)
-      most = std::max(most, limit.rlim_cur);
+    // Root in a container lacks the capability that prlimit() would need.
+    if (const Result<std::string> limits = read_file(fmt::format("/proc/{}/limits", pid));
+        limits && !limits->empty())
+      most =
+          std::max(most, static_cast<rlim_t>(keyed_number(*limits, "Max processes").value_or(RLIM_INFINITY)));
   }
   const Result<pid_t> child = fork_into(0);
   if (!child) return fork_is_refused(child);

@@ -74,17 +74,26 @@ def serve(guest, pool):
 
 
 def test_the_defaults_guard_disk_processes_and_open_files(guest, serve):
-    street = serve(f"echo 8000 >/proc/sys/fs/file-max; {TMPFS}", "'NO_JOB_NETWORKING=Risky=?=true'")
+    machine = f"echo 8000 >/proc/sys/fs/file-max; mkfifo -m 666 /run/crowd; {TMPFS}"
+    street = serve(machine, "'NO_JOB_NETWORKING=Risky=?=true'")
     street.check_disk_guard("bytes")
-    neighbour = street.start(f"{FORKS}; ip -o link show eth0 >&2", first=CROWD)
-    bomb = street.submit(BOMB)
+    neighbour = street.start(f"{FORKS}; ip -o link show eth0 >&2")
+    assert "limit of processes" in street.held(street.submit(BOMB), (34, 0))
     files = "perl -e 'open $f[$_], q{/dev/null} for 1..900; sleep 600'"
     hoarder = street.submit(f"for n in 1 2 3 4 5; do {files} & done; wait")
     risky = street.submit("ip -o link show up | cut -d: -f2", **{"My.Risky": True})
-    assert "limit of processes" in street.held(bomb, (34, 0))
     assert "open files" in street.held(hoarder, (34, 0))
     assert risky.succeeds(PATIENCE).split() == ["lo"]
     street.finish(neighbour)
+
+    # The node's table is now full for a moment, so this neighbour waits without a fork.
+    crowd = street.submit(
+        f"{CROWD}; : >/exchange/gates/at-crowd; read -r line </run/crowd; {FORKS}; echo unharmed"
+    )
+    street.gates.reached("crowd")
+    assert "limit of processes" in street.held(street.submit(BOMB), (34, 0))
+    guest.sh("echo >/run/crowd")
+    assert crowd.succeeds(PATIENCE) == "unharmed\n"
 
 
 def test_a_pilot_ends_a_fork_bomb_without_a_cgroup(guest, serve):
