@@ -247,7 +247,7 @@ Result<> FileStore::put(const std::string& key, const std::string& version, int 
   const Result<Fd> data = reserve_data(folder.get(), info.st_size);
   locked.reset();
   // Whoever made the original may still have it open for writing.
-  const Result<> copied = data ? copy_content(file, data->get(), info.st_size) : data.error();
+  Result<> copied = data ? copy_content(file, data->get(), info.st_size) : data.error();
   locked = TRY(lock());
   if (!copied) {
     unlinkat(folder.get(), "data", 0);

@@ -101,7 +101,7 @@ def test_a_pool_job_is_pinned_but_not_restricted(node, module_pool):
     of_systemd, of_daemon = node("""
         grep CapBnd /proc/1/status | cut -f2
         for pid in $(</proc/$(main_pid)/task/$(main_pid)/children); do
-          [[ $(</proc/$pid/comm) != agent ]] || grep CapBnd /proc/$pid/status | cut -f2
+          [[ $(cat /proc/$pid/comm || true) != agent ]] || grep CapBnd /proc/$pid/status | cut -f2
         done
     """).split()
     assert bounds == of_systemd != of_daemon

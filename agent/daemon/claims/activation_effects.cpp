@@ -216,14 +216,13 @@ void Activation::send_output() {
   const job::JobEnd end{is_final ? job::JobEnd::Cause::exited : job::JobEnd::Cause::evicted,
                         status()->wait_status, status()->pid};
   output_result_ = {};
-  if (!job::needs_output_task(owner_.job, site_, end, transfer_options(owner_.services, allocation())))
-    return handle({EventKind::output_done});
+  job::TransferOptions options = output_options(owner_.services, allocation(), owner_.job);
+  if (!job::needs_output_task(owner_.job, site_, end, options)) return handle({EventKind::output_done});
   if (supervision_->is_gone())
     return handle({EventKind::failed, job::blame_for_lost_supervisor().sentence()});
   run_transfer(
-      [this, end](const job::TransferPeer& peer) {
-        return job::output_task(owner_.job, site_, end, manifest_, peer,
-                                transfer_options(owner_.services, allocation()));
+      [this, end, kept = std::move(options)](const job::TransferPeer& peer) {
+        return job::output_task(owner_.job, site_, end, manifest_, peer, kept);
       },
       [this](job::WorkerReport report) { on_output(std::move(report)); });
 }

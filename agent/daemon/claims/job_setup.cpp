@@ -1,5 +1,8 @@
 #include "agent/daemon/claims/job_setup.h"
 
+#include <algorithm>
+#include <array>
+
 #include "agent/daemon/pool_options.h"
 #include "agent/job/features/wrapper.h"
 #include "agent/node/environment.h"
@@ -16,16 +19,38 @@ job::AccountOptions account_options(const config::Settings& of_node, const slots
           .slot_user = settings.slot_user(slot.slot_id, slot.dynamic_id)};
 }
 
-job::TransferOptions transfer_options(const Services& services, const slots::Allocation& slot) {
-  const config::Settings& settings = services.node.settings;
-  return {.plugins = services.plugins,
-          .allow_urls = settings.jobs.url_transfers,
-          .plugin_environment = node::inheritable_environment(),
+namespace {
+
+job::TransferOptions options_without_plugins(const config::Settings& settings,
+                                             const slots::Allocation& slot) {
+  return {.allow_urls = settings.jobs.url_transfers,
           .plugins_take_data = settings.jobs.plugins_take_data,
           .plugin_time_limit = std::chrono::seconds(settings.jobs.plugin_lifetime),
           .private_network = settings.pool.private_network_name,
           .source = pool::source_of_connections(network_options(settings)),
           .has_wrapper = job::features::has_wrapper(settings.for_jobs_of(slot.type_id))};
+}
+
+}  // namespace
+
+job::TransferOptions transfer_options(const Services& services, const slots::Allocation& slot) {
+  static const Environment kInherited = node::inheritable_environment();
+  job::TransferOptions options = options_without_plugins(services.node.settings, slot);
+  options.plugins = services.plugins;
+  options.plugin_environment = kInherited;
+  return options;
+}
+
+job::TransferOptions output_options(const Services& services, const slots::Allocation& slot,
+                                    const classad::Ad& job) {
+  const auto names_url = [&](const char* name) {
+    return job.string(name).value_or("").find("://") != std::string::npos;
+  };
+  const std::array names = {
+      "CheckpointDestination", "Err", "FailureFiles", "Out", "OutputDestination", "TransferOutput",
+      "TransferOutputRemaps"};
+  return std::ranges::any_of(names, names_url) ? transfer_options(services, slot)
+                                               : options_without_plugins(services.node.settings, slot);
 }
 
 }  // namespace startd::daemon

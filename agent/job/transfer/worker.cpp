@@ -36,11 +36,20 @@ Result<wire::BlockingStream> connect_to_shadow(const WorkerTask& task, int comma
   return stream;
 }
 
+Result<> write_ad(const TransferContext& context, std::string_view name, std::string_view text) {
+  if (context.task.kind != WorkerTask::Kind::input) return context.sandbox.replace_file(name, text);
+  // Nothing reads it yet.
+  const Fd file = TRY(context.sandbox.create_file(name));
+  fchmod(file.get(), 0644);
+  const Result<> written = write_all(file.get(), text);
+  return written ? written : system_error(written.error().code, name);
+}
+
 Result<> write_ads(const TransferContext& context) {
-  TRY(context.sandbox.replace_file(kJobAdFile, context.task.job_ad_text));
+  TRY(write_ad(context, kJobAdFile, context.task.job_ad_text));
   if (!context.task.chirp_config.empty())
     TRY(write_all(TRY(context.sandbox.create_file(kChirpFile)).get(), context.task.chirp_config));
-  return context.sandbox.replace_file(kMachineAdFile, context.task.machine_ad_text);
+  return write_ad(context, kMachineAdFile, context.task.machine_ad_text);
 }
 
 // As in HTCondor, the job does not fail for it.

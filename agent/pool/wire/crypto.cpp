@@ -5,7 +5,7 @@
 #include <openssl/err.h>
 #include <openssl/evp.h>
 #include <openssl/kdf.h>
-#include <openssl/rand.h>
+#include <sys/random.h>
 
 #include <algorithm>
 #include <array>
@@ -82,7 +82,6 @@ struct OpenSsl : SharedLibrary {
   LIBRARY_FUNCTION(OSSL_PARAM_construct_octet_string);
   LIBRARY_FUNCTION(OSSL_PARAM_construct_size_t);
   LIBRARY_FUNCTION(OSSL_PARAM_construct_utf8_string);
-  LIBRARY_FUNCTION(RAND_bytes);
 
   // Fetching by name is slow, so it is done once, for the life of the process.
   EVP_CIPHER* aes_gcm;
@@ -154,7 +153,9 @@ void OpenSslFree::operator()(EVP_PKEY* key) const { openssl().EVP_PKEY_free(key)
 
 std::string random_bytes(std::size_t count) {
   std::string bytes(count, '\0');
-  require(openssl().RAND_bytes(raw_out(bytes), static_cast<int>(count)) == 1, "make random numbers");
+  // OpenSSL's generator has to be seeded anew in each fork, and takes several times as long.
+  if (getrandom(bytes.data(), count, 0) != static_cast<ssize_t>(count))
+    throw std::runtime_error("the kernel gives no random numbers");
   return bytes;
 }
 

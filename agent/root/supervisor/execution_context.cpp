@@ -73,6 +73,7 @@ Result<> ExecutionContext::prepare(const Assignment& job, guard::JobStatus& stat
   if (has_mounts()) {
     Isolation isolation = TRY(isolate_sandbox(*sandbox_, account, setup_.policy, job.request));
     mount_points_ = std::move(isolation.mount_points);
+    if (isolation.wants_own_shm && !std::exchange(has_own_shm_, true)) TRY(mount_own_shm());
     for (std::string& note : isolation.notes) guard::add_note(status, std::move(note));
   }
   TRY(give_sandbox(*sandbox_, account));
@@ -206,7 +207,11 @@ Result<> ExecutionContext::clear(bool keep_worker) {
 Result<> ExecutionContext::renew() {
   if (is_filtered_) return fail("this process can no longer give a sandbox a project");
   if (has_foreign_mounts_ || mounts_have_changed()) return fail("the namespace has mounts that are not ours");
-  return unmount_all(std::exchange(mount_points_, {}));
+  TRY(unmount_all(std::exchange(mount_points_, {})));
+  // An empty one is as good as new, and each unmount waits for all of the machine's CPUs.
+  if (!has_own_shm_ || shm_is_empty()) return {};
+  has_own_shm_ = false;
+  return unmount_own_shm();
 }
 
 }  // namespace startd::root

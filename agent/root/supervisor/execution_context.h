@@ -68,6 +68,7 @@ class ExecutionContext {
 
   std::optional<Sandbox> sandbox_;
   std::vector<std::string> mount_points_;
+  bool has_own_shm_ = false;
   bool has_disk_terms_ = false;
   std::optional<JobDisk> disk_;
   bool is_filtered_ = false;  // for good, by a job with a quota

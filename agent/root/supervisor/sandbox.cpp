@@ -2,6 +2,7 @@
 
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -162,11 +163,19 @@ Result<Isolation> isolate_sandbox(Sandbox& sandbox, const Account& account, cons
   }
   if (policy.private_dev_shm && !covered_shm && !is_within(own, "/dev/shm") &&
       access("/dev/shm", F_OK) == 0) {
-    TRY(mount_tmpfs("/dev/shm", "mode=1777"));
-    isolation.mount_points.push_back(real_path("/dev/shm"));
+    isolation.wants_own_shm = true;
   }
   return isolation;
 }
+
+Result<> mount_own_shm() { return mount_tmpfs("/dev/shm", "mode=1777"); }
+
+bool shm_is_empty() {
+  struct statvfs info {};
+  return statvfs("/dev/shm", &info) == 0 && info.f_files - info.f_ffree == 1;
+}
+
+Result<> unmount_own_shm() { return unmount_all({real_path("/dev/shm")}); }
 
 Result<> unmount_all(std::vector<std::string> mount_points) {
   for (; !mount_points.empty(); mount_points.pop_back()) {

@@ -31,7 +31,8 @@ Result<> give_sandbox(const Sandbox& sandbox, const Account& account);
 
 struct Isolation {
   std::vector<std::string> mount_points;  // in the order of mounting
-  std::vector<std::string> notes;         // on what was left out
+  bool wants_own_shm = false;
+  std::vector<std::string> notes;  // on what was left out
 };
 
 // Needs a mount namespace. Hides other sandboxes and gives the job temporary folders of its own.
@@ -40,6 +41,9 @@ struct Isolation {
 Result<Isolation> isolate_sandbox(Sandbox& sandbox, const Account& account, const LaunchPolicy& policy,
                                   const LaunchRequest& request);
 Result<> unmount_all(std::vector<std::string> mount_points);
+Result<> mount_own_shm();
+bool shm_is_empty();
+Result<> unmount_own_shm();
 
 // For the first process of a PID namespace, in a mount namespace of its own.
 Result<> mount_own_proc();

@@ -106,7 +106,10 @@ void SupervisorLink::kill() { send("kill"); }
 
 void SupervisorLink::set_cpus(const guard::CpuAssignment& cpus) { send("set_cpus", encode(cpus)); }
 
-void SupervisorLink::keep(std::vector<Fd> fds) { send("keep", {}, std::move(fds)); }
+// Without a sequence number it needs no answer.
+void SupervisorLink::keep(std::vector<Fd> fds) {
+  (void)channel_.send(Fields().add("command", "keep"), std::move(fds));
+}
 
 void SupervisorLink::sample() { send("sample"); }
 
