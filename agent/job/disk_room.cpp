@@ -17,10 +17,11 @@ struct Dimension {
   std::int64_t Room::*of;
   double fastest_per_second;
   double largest_margin;
+  double largest_reserve;  // promised room beyond this is lent until the free room comes down to it
 };
 
-constexpr Dimension kBytes{&Room::bytes, 4e9, 1 << 30};
-constexpr Dimension kInodes{&Room::inodes, 200'000, 100'000};
+constexpr Dimension kBytes{&Room::bytes, 4e9, 1 << 30, 4.0 * (1 << 30)};
+constexpr Dimension kInodes{&Room::inodes, 200'000, 100'000, 0};
 constexpr std::array kDimensions{kBytes, kInodes};
 
 constexpr double kShortestReadingPause = 0.01;
@@ -47,10 +48,17 @@ class Balance {
   double owed(const DiskUser& user) const { return std::max(0.0, promise(user) - of(user.taken)); }
   // Most jobs set no request and are a little over it. That is not what fills a disk.
   bool matters(double excess) const { return excess > 0 && excess >= margin() / 2; }
-  bool is_low(const DiskState& disk) const { return free() - of(disk.denied) < margin(); }
+  double reserve() const { return std::max(margin(), dimension_.largest_reserve); }
+  // By the requests alone, since a job may have deleted files since it was measured.
+  double low_mark(const DiskState& disk) const {
+    double promises = 0;
+    for (const DiskUser& user : disk.users) promises += user.stage == DiskStage::growing ? promise(user) : 0;
+    return std::clamp(promises, margin(), reserve());
+  }
+  bool is_low(const DiskState& disk) const { return free() - of(disk.denied) < low_mark(disk); }
 
-  // By how much the free room falls short of what the jobs need before a writer can be stopped.
-  double deficit(const DiskState& disk) const {
+  // By how much the free room falls short of what the jobs have yet to fill, counted up to `most`.
+  double deficit(const DiskState& disk, double most) const {
     double soon = free() - of(disk.denied);
     double promises_less_returns = 0;
     for (const DiskUser& user : disk.users) {
@@ -58,7 +66,7 @@ class Balance {
       if (user.stage == DiskStage::finishing) promises_less_returns -= of(user.taken);
       if (user.stage == DiskStage::leaving) soon += of(user.taken);
     }
-    return std::clamp(promises_less_returns, margin() / 4, margin()) - soon;
+    return std::clamp(promises_less_returns, margin() / 4, most) - soon;
   }
 
   // The most that a job can be over which has not been measured.
@@ -128,7 +136,7 @@ double seconds_to_next_reading(const DiskState& disk, double seconds_at_rest) {
   for (const Dimension& dimension : kDimensions) {
     const Balance balance(disk.reading, dimension);
     if (!balance.counts() || !has_neighbours(disk)) continue;
-    const double room = std::max(balance.free() - balance.margin(), balance.free() * kStep);
+    const double room = std::max(balance.free() - balance.low_mark(disk), balance.free() * kStep);
     seconds = std::min(seconds, room / dimension.fastest_per_second);
   }
   return std::max(seconds, std::clamp(seconds_at_rest / 32, kShortestReadingPause, kLongestPauseAtRest));
@@ -176,7 +184,12 @@ std::optional<DiskCulprit> find_culprit(const DiskState& disk) {
     };
     double total = 0;
     for (const DiskUser& user : disk.users) total += excess(user);
-    if (const double deficit = balance.deficit(disk); deficit <= 0 || total < deficit) continue;
+    const auto holding_cures = [&](double most) {
+      const double deficit = balance.deficit(disk, most);
+      return deficit > 0 && total >= deficit;
+    };
+    // Where others have taken promised room, a hold can still save the margin.
+    if (!holding_cures(balance.reserve()) && !holding_cures(balance.margin())) continue;
     const auto furthest = std::ranges::max_element(disk.users, {}, excess);
     const bool jobs_are_the_cause =
         balance.matters(excess(*furthest)) || total >= balance.of(disk.reading.size) / 4;

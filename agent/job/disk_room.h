@@ -1,7 +1,7 @@
 // Whether a job has to go so that the others on its file system can write. Pure.
 //
 // A job is promised its request_disk, and the same share of the inodes. It may take more until the free room
-// really runs out: a promise that nobody fills is no reason to hold it.
+// is less than the others have yet to fill. Few jobs fill a large promise, so only its next few GiB count.
 #pragma once
 
 #include <cstdint>

@@ -63,4 +63,4 @@ class Street:
         hog = self.submit("cat /dev/zero >$TMPDIR/big; sleep 600", request_disk="10M")
         assert re.search(r"disk limit of 10 MiB, and had used 1[123]\b", self.held(hog))
         self.finish(neighbour)
-        assert neighbour.history()["DiskUsage"] < 1024
+        assert neighbour.history()["DiskUsage"] <= 21 << 10

@@ -55,7 +55,7 @@ def test_only_the_job_furthest_over_is_held_also_after_a_restart_and_for_its_inp
     street.finish(modest)
 
 
-def test_room_is_offered_once_and_a_job_is_held_only_when_it_runs_out(pool, street):
+def test_room_is_offered_once_and_a_job_is_held_only_when_it_takes_anothers(pool, street):
     node = on_small_disk(pool, RESERVED_DISK=0)
     neighbour = street.start(
         "head -c 50M /dev/zero >>big; rm big", first="head -c 5M /dev/zero >big", request_disk="60M"
@@ -63,13 +63,8 @@ def test_room_is_offered_once_and_a_job_is_held_only_when_it_runs_out(pool, stre
     large = street.start("true", first="head -c 50M /dev/zero >big; rm big; fallocate -l 40M big")
     wait_until(lambda: 26 << 10 < first_slot(node)["Disk"] < 28 << 10, "free less promised", interval=0.3)
     street.finish(large)
-    hog = street.start("true", first="fallocate -l 90M big")
-    wait_until(lambda: first_slot(node)["Disk"] == 0, "all room to be taken", interval=0.3)
-    assert hog.ad()["JobStatus"] == 2
-    # This may be too quick for the guard. It then runs again.
-    street.gates.open(neighbour.gate)
-    street.held(hog)
-    assert neighbour.succeeds(120) == "unharmed\n"
+    street.held(street.submit("fallocate -l 90M big; sleep 600"))
+    street.finish(neighbour)
 
 
 def test_a_neighbour_that_fails_for_one_large_fallocate_runs_again(pool, street):

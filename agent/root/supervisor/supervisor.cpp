@@ -301,12 +301,13 @@ class Supervisor {
     clear_after_processes();
     std::optional<guard::GuardedJob::Legacy> legacy = job_ ? job_->bequeath() : std::nullopt;
     job_.emplace(spec ? spec->guard : guard::Guard(), status_);
-    if (legacy) job_->inherit(*std::move(legacy));
+    const bool inherits = legacy.has_value();
+    if (inherits) job_->inherit(*std::move(legacy));
     spare_worker();
     if (!spec) return job_->fail({guard::StartStep::request, spec.error()});
     status_.attempt = spec->attempt;
     quiet_until_ = guard::monotonic_seconds() + kQuietStartSeconds;
-    if (const Result<> started = launch(*spec, legacy.has_value()); !started)
+    if (const Result<> started = launch(*spec, inherits); !started)
       job_->fail({guard::StartStep::confine, started.error()});
   }
 

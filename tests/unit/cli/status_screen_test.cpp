@@ -10,7 +10,7 @@ namespace {
 // Two sockets of 128 cores, which these jobs fill.
 struct CrowdedNode {
   CrowdedNode(int threads_per_core, int jobs)
-      : node(fmt::format("pack:2 numa:4 l3:4 core:8 pu:{}", threads_per_core).c_str(), {}) {
+      : node(fmt::format("pack:2 numa:4 l3:4 core:8 pu:{}", threads_per_core), {}) {
     const auto layout = std::make_shared<const slots::Layout>(node.layout());
     slots::SlotManager manager(layout);
     for (int i = 0; i < jobs; ++i)

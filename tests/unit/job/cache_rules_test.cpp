@@ -46,9 +46,9 @@ TEST_CASE("a download's header tells whether to wait for it") {
   const std::string bare = "HTTP/2 200\r\ncontent-length: 5\r\n";
   const std::string good = bare + "etag: \"a\"\r\n\r\n";
   const std::string moved = "HTTP/1.1 302 Found\r\nLocation: https://h/f";
-  for (const std::string& output : {bare, good, moved + "?t=1\r\n\r\n", moved + "?a\r\n\r\n" + good,
-                                    moved + "?X-Amz-Signature=1\r\n\r\n" + good})
-    CHECK(of(output) == Prospect::good);
+  const std::vector outputs = {bare, good, moved + "?t=1\r\n\r\n", moved + "?a\r\n\r\n" + good,
+                               moved + "?X-Amz-Signature=1\r\n\r\n" + good};
+  for (const std::string& output : outputs) CHECK(of(output) == Prospect::good);
   CHECK(of(bare + "\r\n") == Prospect::none);
   CHECK(of(moved + "?t=1\r\n\r\n" + good) == Prospect::none);
   CHECK(prospect_of(good, "http://h/f", CachedVersion{"\"a\""}) == Prospect::none);

@@ -29,7 +29,14 @@ TEST_CASE("a job is held for its disk only if it takes room that another needs")
   using enum DiskUser::Stage;
   const std::tuple<std::string_view, DiskState, int> cases[] = {
       {"there is room", disk_with(700, {disk_user(500, 0), disk_user(1, 900)}), -1},
-      {"a promise that nobody fills", disk_with(200, {disk_user(500, 0), disk_user(1, 1400)}), -1},
+      {"a quick neighbour would not find its room", disk_with(200, {disk_user(500, 0), disk_user(1, 1400)}),
+       1},
+      {"a large promise that nobody fills",
+       {{{5000 * kMiB, 0}, {100'000 * kMiB, 0}}, {disk_user(50'000, 0), disk_user(1, 95'000)}},
+       -1},
+      {"until its next part is in danger",
+       {{{4000 * kMiB, 0}, {100'000 * kMiB, 0}}, {disk_user(50'000, 0), disk_user(1, 96'000)}},
+       1},
       {"room runs out as it is filled", disk_with(99, {disk_user(500, 101), disk_user(1, 1400)}), 1},
       {"the rest of the promise fits", disk_with(60, {disk_user(500, 450), disk_user(1, 1090)}), -1},
       {"a small neighbour arrives", disk_with(60, {disk_user(1, 0), disk_user(1, 1540)}), -1},
