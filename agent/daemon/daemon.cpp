@@ -1,5 +1,6 @@
 #include "agent/daemon/daemon.h"
 
+#include <malloc.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -331,6 +332,8 @@ class Daemon {
 }  // namespace
 
 Result<int> run_daemon(root::DaemonStart start) {
+  // Left to itself, malloc raises these after one huge ad, and then keeps that much memory.
+  for (const int threshold : {M_MMAP_THRESHOLD, M_TRIM_THRESHOLD}) mallopt(threshold, 512 * kKiB);
   node::direct_log(start.settings.daemon, start.folders.log);
   TRY(guard::load_libsystemd());  // for the event loop
   TRY(start.keeper.send_blocking(keeper_request(root::keeper_protocol::kSecrets)));
