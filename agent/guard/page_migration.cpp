@@ -68,6 +68,7 @@ bool has_memory_policy(pid_t process) {
 
 // Those that are private, writable and without a policy, the smallest first.
 std::vector<Mapping> movable_mappings(pid_t process) {
+  if (has_memory_policy(process)) return {};
   std::set<std::uint64_t> bound;
   const std::string policies = read_file(fmt::format("/proc/{}/numa_maps", process)).value_or("");
   for (const std::string_view line : split_lines(policies)) {

@@ -8,7 +8,7 @@ namespace {
 int unruly_worker(Fd socket) {
   (void)guard::set_affinity(0, {});
   const ProgramEnd greedy =
-      must(run_program({.arguments = {"dd", "if=/dev/zero", "of=/dev/null", "bs=100M", "count=1"},
+      must(run_program({.arguments = {"dd", "if=/dev/zero", "of=/dev/null", "bs=1G", "count=1"},
                         .search_path = true,
                         .time_limit = std::chrono::minutes(10)}));
   const pid_t stray = fork();
@@ -31,7 +31,7 @@ TEST_CASE("a confined worker is held to the guard, and nothing of it meets the j
   keeper.launcher.reset();
   keeper.launcher = must(Launcher::create(keeper.policy, unruly_worker));
   guard::JobSpec spec = shell_job("");
-  spec.guard.memory_limit_bytes = 32 * kMiB;
+  spec.guard.memory_limit_bytes = 400 * kMiB;  // so the child is the largest, also under a sanitizer
 
   SupervisorLink link = keeper.open(keeper.request("a"));
   const std::vector<std::string> answer = keeper.ask_worker(link, spec.guard);
