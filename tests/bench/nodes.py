@@ -38,6 +38,7 @@ class ExecuteNode:
     """Runs from `with` to its end. Keywords are knobs. `seconds_to_first_ad` is known once it is entered."""
 
     side = None
+    stop_signal = signal.SIGQUIT
 
     def __init__(self, **knobs):
         number = next(_numbers)
@@ -82,7 +83,7 @@ class ExecuteNode:
     def __exit__(self, *_):
         condor.tool("condor_rm", "-all", check=False)
         wait_until(lambda: not condor.Schedd().queue("-attributes", "ProcId"), "an empty queue", 300, 0.3)
-        self.process.send_signal(signal.SIGQUIT)
+        self.process.send_signal(self.stop_signal)
         self.process.wait(120)
         shutil.rmtree(self.folder, ignore_errors=True)
 
@@ -123,6 +124,7 @@ class NullNode(AgentNode):
     """Only moves the files of its jobs, to a tmpfs: what is left is the cost of schedd and shadow."""
 
     side = "a node that does nothing"
+    stop_signal = signal.SIGKILL
 
     def prepare(self):
         program = BUILT.with_name("bench-null-node")
