@@ -177,7 +177,8 @@ class Soak:
             faults.wait_for_none(lambda: faults.footprint(node), "leftovers past the lease")
 
     def fill_disk(self):
-        with faults.disk_full((node := self.any_node()).execute.parent):
+        """A job that fails on a full disk runs again, and these exit with codes other than 0."""
+        with self.losing_jobs(), faults.disk_full((node := self.any_node()).execute.parent):
             self.pause()
         node("reconfig")
 
