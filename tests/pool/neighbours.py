@@ -63,4 +63,8 @@ class Street:
         hog = self.submit("cat /dev/zero >$TMPDIR/big; sleep 600", request_disk="10M")
         assert re.search(r"disk limit of 10 MiB, and had used 1[123]\b", self.held(hog))
         self.finish(neighbour)
-        assert neighbour.history()["DiskUsage"] <= 21 << 10
+        # The shadow keeps the peak, and the schedd rounds up all but the raw figure.
+        assert neighbour.history()["DiskUsage_RAW"] <= 21 << 10
+        idle = self.submit("true", request_disk="20M")
+        idle.succeeds(self.patience)
+        assert idle.history()["DiskUsage_RAW"] < 1024

@@ -68,7 +68,10 @@ void DiskMeter::measure() {
     return;
   }
   const guard::Room use = disk->use(*sandbox);
-  conclude(use.bytes, {use.bytes, disk->volume() ? 1 : use.inodes}, use.inodes);
+  // Until the limit is known to be passed, the excess may be what XFS has allocated ahead.
+  const bool is_within_limit = disk->limit_bytes() > 0 && status_.overrun != guard::Overrun::disk;
+  conclude(is_within_limit ? std::min(use.bytes, disk->limit_bytes()) : use.bytes,
+           {use.bytes, disk->volume() ? 1 : use.inodes}, use.inodes);
 }
 
 void DiskMeter::conclude(std::int64_t apparent_bytes, guard::Room taken, std::int64_t files) {

@@ -22,6 +22,7 @@ class JobDisk {
   bool is_past_limit(const Sandbox& sandbox) const {
     return limit_bytes_ > 0 && use(sandbox).bytes > limit_bytes_;
   }
+  std::int64_t limit_bytes() const { return limit_bytes_; }  // 0 without a limit
   const std::optional<LoopVolume>& volume() const { return volume_; }
   std::uint32_t project() const { return project_; }  // 0 without a quota
 
