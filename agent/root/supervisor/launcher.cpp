@@ -17,7 +17,7 @@
 #include "agent/root/supervisor/protocol.h"
 #include "agent/root/supervisor/sandbox.h"
 #include "agent/root/supervisor/scope_anchor.h"
-#include "agent/root/supervisor/supervisor.h"
+#include "agent/root/supervisor/series.h"
 #include "probes/base/files.h"
 #include "probes/base/log.h"
 #include "probes/base/text.h"

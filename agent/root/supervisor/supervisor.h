@@ -1,7 +1,6 @@
-// The process that owns one pool job: its sandbox, cgroup and namespaces, from the request to the clean-up.
+// Owns one pool job: its sandbox, cgroup and namespaces, from the request to the clean-up.
 //
-// It serves one daemon at a time, and needs none: without one the job goes on until the lease is over. After
-// a job that ran and left nothing behind, it stands by for the next one of its series.
+// It serves one daemon at a time, and needs none: without one the job goes on until the lease is over.
 #pragma once
 
 #include <string>
@@ -37,9 +36,14 @@ struct Assignment {
   Fd link;
 };
 
-// Call it in a new process. Exits with 0 only if nothing is left to sweep.
-[[noreturn]] void supervise(const SupervisorSetup& setup, Assignment job);
-// False if that supervisor has stopped waiting.
-bool hand_over(Channel& idle_supervisor, const Assignment& job);
+class DaemonLink;
+class ExecutionContext;
+
+// Whether its process may take another job.
+enum class Sequel { none, possible };
+
+// `signals` delivers SIGCHLD and SIGTERM. Fails if something is left to sweep.
+Result<Sequel> supervise_job(const SupervisorSetup& setup, ExecutionContext& context, int signals,
+                             const Assignment& job, DaemonLink& link);
 
 }  // namespace startd::root
