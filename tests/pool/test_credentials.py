@@ -1,5 +1,6 @@
 """Proxies, tokens, tickets and signed URLs, from HTCondor's own daemons, and beside its startd."""
 
+import glob
 import os
 import re
 import signal
@@ -209,15 +210,17 @@ def test_renewals_go_on_after_a_restart_and_none_is_missed(pool, depot):
     assert depot.statuses("/h") == [201] and len(job.events("Execute")) == 1
 
 
-def test_no_credential_goes_back(module_pool, node):
+def test_no_credential_goes_back(pool):
+    # A renewal would make the hard link a file of the job's own.
+    start(pool, SEC_CREDENTIAL_REFRESH=0)
     script = """touch "$X509_USER_PROXY" made; mkdir d; touch d/kept; ln x509up hard; ln -s x509up soft
         ln .condor_creds/* d; ln -s ../.condor_creds d/tokens; rm job.sh"""
     lists = {None: {"made"}, "./": {"made", "d", "d/kept"}, "x509up, .condor_creds, soft, d/": {"kept"}}
     jobs = {
-        with_proxy(module_pool, on=node, script=script, transfer_output_files=names, **TOKENS): expected
+        with_proxy(pool, script=script, transfer_output_files=names, **TOKENS): expected
         for names, expected in lists.items()
     }
-    saving = start_waiting(module_pool, "[ -e saved ] || { touch saved; exit 85; }", on=node,
+    saving = start_waiting(pool, "[ -e saved ] || { touch saved; exit 85; }",
                            checkpoint_exit_code=85, transfer_checkpoint_files="./", **TOKENS)  # fmt: skip
     spooled = {path.name for path in (condor.pool_folder() / "spool").rglob("*")}
     assert "saved" in spooled and not spooled & {"x509up", "scitokens.use"}
@@ -291,7 +294,9 @@ def test_a_later_job_of_the_owner_does_not_reach_a_credential(pool, mode):
     job.wait_for("Execute")
     look = "cat /proc/*/cwd/x509up ../*/x509up ../*/*/x509up; echo looked"
     assert pool.submit(script=look).succeeds() == "looked\n"
-    next(node.execute.rglob("x509up")).with_name("go").touch()
+    # Path.rglob() fails if the other sandbox goes meanwhile.
+    (proxy,) = glob.glob(f"{node.execute}/**/x509up", recursive=True, include_hidden=True)
+    Path(proxy).with_name("go").touch()
     job.succeeds()
     assert job.read("err") == "has it\n"
     wait_until(lambda: not node.sandboxes(), "the sandboxes to go")

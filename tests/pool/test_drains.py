@@ -13,6 +13,7 @@ from tests.support import wait_until
 def reboot(node):
     """As far as the agent can tell: its jobs and RUN are gone."""
     node.stop()
+    faults.wait_for_none(lambda: list((node.run / "jobs").iterdir()), "supervisors that still clean up")
     shutil.rmtree(node.run)
     node.serve(wait=False)
     wait_until(lambda: node("status", status=None).returncode == 0, "the daemon")

@@ -51,6 +51,8 @@ def test_only_the_job_furthest_over_is_held_also_after_a_restart_and_for_its_inp
         "true", files={"plugin": plugin}, transfer_plugins="own=plugin", transfer_input_files="own://x"
     )
     street.held(hog)
+    # A job that never started is reported before its supervisor has emptied the sandbox.
+    wait_until(lambda: shutil.disk_usage(node.execute).used < 21 << 20, "the room to come back")
     street.finish(neighbour)
     street.finish(modest)
 
@@ -63,6 +65,7 @@ def test_room_is_offered_once_and_a_job_is_held_only_when_it_takes_anothers(pool
     large = street.start("true", first="head -c 50M /dev/zero >big; rm big; fallocate -l 40M big")
     wait_until(lambda: 26 << 10 < first_slot(node)["Disk"] < 28 << 10, "free less promised", interval=0.3)
     street.finish(large)
+    wait_until(lambda: shutil.disk_usage(node.execute).free > 90 << 20, "its sandbox to go")
     street.held(street.submit("fallocate -l 90M big; sleep 600"))
     street.finish(neighbour)
 
@@ -181,9 +184,12 @@ def test_a_job_may_have_most_of_the_processes_that_the_agent_may_have(pool, stre
     node = pool.add_agent(**faults.ROOMY)
     node.serve(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NPROC, (400, 800)))
     many = "ulimit -Sp 800; for n in $(seq {}); do sleep 600 & done"
-    street.finish(street.start("true", first=many.format(450), request_memory=1000))
-    neighbour = street.start("for n in $(seq 100); do sleep 1 & done; wait", first="ulimit -Sp 800")
-    hog = street.submit(many.format(700) + "; wait", request_memory=1000)
+    # The kernel counts an account's processes in all pools, and the others have hundreds of the submitter's.
+    options = {"user": "colleague", "request_memory": 1000}
+    street.finish(street.start("true", first=many.format(450), **options))
+    forks = "for n in $(seq 100); do sleep 1 & done; wait"
+    neighbour = street.start(forks, first="ulimit -Sp 800", user="colleague")
+    hog = street.submit(many.format(700) + "; wait", **options)
     assert "limit of processes" in street.held(hog, (34, 0))
     street.finish(neighbour)
 

@@ -15,12 +15,13 @@ from tests.support import wait_until
 STREAMING = {"stream_input": True, "stream_output": True, "stream_error": True, "input": "in"}
 TEXT = random.Random(3).randbytes(1_500_000).hex()
 
-# Copies its input in small pieces, slowly until it is told to hurry.
+# Copies its input in small pieces, slowly until it is told to hurry. The last third outlasts any test.
 COPIER = """exec python3 -c '
 import os, time
+copied = 0
 while piece := os.read(0, 1000):
-    os.write(1, piece)
-    os.path.exists("{folder}/hurry") or time.sleep(0.02)
+    copied += os.write(1, piece)
+    os.path.exists("{folder}/hurry") or time.sleep(0.02 if copied < 2_000_000 else 1)
 '"""
 
 # One connection for the whole run.

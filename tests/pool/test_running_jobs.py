@@ -314,9 +314,9 @@ def a_prepare_hook_holds(side):
 
 @on_the_agent
 def bad_hooks_harm_their_own_job(side):
-    jobs = {wish: hooked(side, 'echo "$@"', wish, "SLOW") for wish in ("hang", "requeue")}
-    rubbish, flood = (hooked(side, 'echo "$@"', wish) for wish in ("rubbish", "flood"))
-    for job, text in zip(jobs.values(), ("took over 1 s", "status 300"), strict=True):
+    hang = hooked(side, 'echo "$@"', "hang", "SLOW")
+    requeue, rubbish, flood = (hooked(side, 'echo "$@"', wish) for wish in ("requeue", "rubbish", "flood"))
+    for job, text in (hang, "took over 1 s"), (requeue, "status 300"):
         assert text in job.wait_for("RemoteError", timeout=120)["ErrorMsg"]
         job.command("condor_rm")
         assert not job.events("Execute", "JobHeld")

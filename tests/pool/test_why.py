@@ -33,10 +33,10 @@ def metrics(node):
 def test_why_a_job_does_not_run(pool):
     knobs, publish = cron_knobs(pool, Healthy="false")
     node = pool.start_agent(START="Healthy =?= true", NUM_CPUS=2, MEMORY=1000, **knobs)
-    wait_until(lambda: "Healthy" in node("status", "--json").stdout, "the script")
+    wait_until(lambda: "Healthy" in json.loads(node("status", "--json").stdout)[0], "the script")
     first = pool.submit(script="sleep 600", request_memory=640, environment="KEY=hush")
 
-    wait_until(lambda: why(node, first.id)["Verdict"] == "refused", "the script's ad")
+    assert why(node, first.id)["Verdict"] == "refused"
     # Whoever has no token asks the schedd without a name.
     text = node("why", first.id, **SUBMITTER).stdout
     assert "In the slot's Requirements > START, this is false:\n    Healthy =?= true" in text
@@ -105,10 +105,15 @@ def test_a_jobs_story_and_its_cause(pool):
     secret = pool.submit(executable="/no/\x1b[2J", transfer_executable=False, arguments="--password=hush")
     long = pool.submit(script="sleep 600")
 
+    # The restart would return a job that has not started yet, and so give it two entries.
+    for job in good, bad, greedy, secret:
+        job.wait()
+        ended(node, job)
     long.wait_for("Execute")
     (run,) = why(node, long.id)["Runs"]
     assert run["JobPid"] > 1 and run["CpuChoice"]
-    assert f"CPUs:    {run['AssignedCpuList']} ({run['CpuChoice']})" in node("why", long.id).stdout
+    chosen = run.get("FirstCpuList", run["AssignedCpuList"])  # it may have moved when the others ended
+    assert f"CPUs:    {chosen} ({run['CpuChoice']})" in node("why", long.id).stdout
     node.stop(signal.SIGTERM)
     node.serve()
     assert why(node, long.id)["Runs"][0]["CpuChoice"] == run["CpuChoice"]
@@ -121,7 +126,6 @@ def test_a_jobs_story_and_its_cause(pool):
         (good, "succeeded", None), (bad, "failed", "exit code"),
         (greedy, "held", "memory limit"), (secret, "held", "cannot start"),
     ):  # fmt: skip
-        job.wait()
         entry = ended(node, job)
         assert (entry["Outcome"], entry.get("Cause")) == (outcome, cause)
     assert re.search(
@@ -182,7 +186,8 @@ def test_condor_fetchlog_is_for_administrators(pool):
     name = f"{node.name}@localhost"
     fetch = lambda *args, **options: pool.tool("condor_fetchlog", *args, check=False, **options)  # noqa: E731
     assert f"job {job.id}: started" in fetch(name, "STARTD").stdout
-    assert log.read_text().startswith(fetch("-startd", f"slot1@{name}", "MASTER").stdout[:1000] or "nothing")
+    fetched = fetch("-startd", f"slot1@{name}", "MASTER").stdout  # first, since the log grows
+    assert fetched and log.read_text().startswith(fetched)
     assert all(" slot1_1: " in line for line in fetch(name, "STARTER.slot1_1").stdout.splitlines() or [""])
     empty = fetch(name, "STARTER.slot9")
     assert (empty.returncode, empty.stdout) == (0, "")
