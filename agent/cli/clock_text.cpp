@@ -47,40 +47,86 @@ bool take_time(std::string& text, const char* format, std::tm& parts) {
   return true;
 }
 
-std::optional<std::int64_t> parse_day_and_time(std::string text, std::int64_t now) {
-  const std::tm today = local_parts(now);
-  std::tm parts = {
-      .tm_mday = today.tm_mday, .tm_mon = today.tm_mon, .tm_year = today.tm_year, .tm_isdst = -1};
-  int days_ahead = 0;
-  int repeats_after_days = 0;
-  if (take_time(text, "%Y-%m-%d", parts)) {
-    take_time(text, "t", parts);
-  } else if (take_time(text, "tomorrow", parts)) {
-    days_ahead = 1;
-  } else if (std::tm named = parts; take_time(text, "%a", named)) {
-    days_ahead = (named.tm_wday - today.tm_wday + 7) % 7;
-    repeats_after_days = 7;
-  } else if (!take_time(text, "today", parts)) {
-    if (text.find(':') == std::string::npos) return std::nullopt;
-    repeats_after_days = 1;
-  }
-  if (!text.empty() && !take_time(text, "%H:%M:%S", parts) && !take_time(text, "%H:%M", parts))
-    return std::nullopt;
-  // A zone needs a date, since the day may be another one there.
-  text = to_upper(text);
-  const bool has_zone = days_ahead == 0 && repeats_after_days == 0 &&
-                        (take_time(text, "UTC", parts) || take_time(text, "%z", parts));
-  if (!text.empty()) return std::nullopt;
+// A time as it was written.
+struct WrittenTime {
+  std::tm parts{};  // the time of day, and the date if `has_date`
+  bool has_date = false;
+  std::optional<int> weekday;
+  std::optional<int> days_ahead;  // for today and tomorrow
+  std::optional<std::int64_t> utc_offset;
+  std::string local_zone;  // such as "CET"; empty for whichever is in force
+};
 
-  std::tm date = {.tm_mday = parts.tm_mday, .tm_mon = parts.tm_mon, .tm_year = parts.tm_year};
-  if (timegm(&date); date.tm_mday != parts.tm_mday) return std::nullopt;  // such as February 30
-  const auto after_days = [&](int days) -> std::int64_t {
-    std::tm then = parts;
-    then.tm_mday += days;
-    return has_zone ? timegm(&then) - parts.tm_gmtoff : std::mktime(&then);
+std::optional<WrittenTime> read_day_and_time(std::string text) {
+  WrittenTime time;
+  if (std::tm named{}; take_time(text, "%a", named)) time.weekday = named.tm_wday;
+  time.has_date = take_time(text, "%Y-%m-%d", time.parts);
+  if (time.has_date) {
+    take_time(text, "t", time.parts);
+  } else if (!time.weekday) {
+    if (take_time(text, "today", time.parts)) {
+      time.days_ahead = 0;
+    } else if (take_time(text, "tomorrow", time.parts)) {
+      time.days_ahead = 1;
+    } else if (text.empty()) {
+      return std::nullopt;
+    }
+  }
+  if (!text.empty() && !take_time(text, "%H:%M:%S", time.parts) && !take_time(text, "%H:%M", time.parts))
+    return std::nullopt;
+  text = to_upper(text);
+  if (text == "UTC" || text == "GMT") {
+    time.utc_offset = 0;
+  } else if (std::tm zone{}; take_time(text, "%z", zone)) {
+    if (!text.empty()) return std::nullopt;
+    time.utc_offset = zone.tm_gmtoff;
+  } else {
+    time.local_zone = text;
+  }
+  return time;
+}
+
+// `days` after the date of `day`. Nothing if the local zone has another name then.
+std::optional<std::int64_t> moment_of(const WrittenTime& time, const std::tm& day, int days) {
+  const auto parts = [&](int is_summer) {
+    return std::tm{.tm_sec = time.parts.tm_sec,
+                   .tm_min = time.parts.tm_min,
+                   .tm_hour = time.parts.tm_hour,
+                   .tm_mday = day.tm_mday + days,
+                   .tm_mon = day.tm_mon,
+                   .tm_year = day.tm_year,
+                   .tm_isdst = is_summer};
   };
-  const std::int64_t first = after_days(days_ahead);
-  return first > now ? first : after_days(days_ahead + repeats_after_days);
+  std::tm then = parts(-1);
+  if (time.utc_offset) return timegm(&then) - *time.utc_offset;
+  if (time.local_zone.empty()) return std::mktime(&then);
+  // The name decides in the hour that comes twice.
+  for (const int is_summer : {0, 1}) {
+    then = parts(is_summer);
+    const std::int64_t moment = std::mktime(&then);
+    if (then.tm_isdst == is_summer && equals_nocase(then.tm_zone, time.local_zone)) return moment;
+  }
+  return std::nullopt;
+}
+
+std::optional<std::int64_t> parse_day_and_time(const std::string& text, std::int64_t now) {
+  const std::optional<WrittenTime> time = read_day_and_time(text);
+  if (!time) return std::nullopt;
+  if (time->has_date) {
+    std::tm date = {
+        .tm_mday = time->parts.tm_mday, .tm_mon = time->parts.tm_mon, .tm_year = time->parts.tm_year};
+    if (timegm(&date); date.tm_mday != time->parts.tm_mday) return std::nullopt;  // such as February 30
+    if (time->weekday && time->weekday != date.tm_wday) return std::nullopt;
+    return moment_of(*time, date, 0);
+  }
+  // In another zone it may be another day.
+  std::tm today = local_parts(now);
+  if (const std::time_t there = now + time->utc_offset.value_or(0); time->utc_offset)
+    gmtime_r(&there, &today);
+  if (time->days_ahead) return moment_of(*time, today, *time->days_ahead);
+  const int days = time->weekday ? (*time->weekday - today.tm_wday + 7) % 7 : 0;
+  const std::optional<std::int64_t> first = moment_of(*time, today, days);
+  return !first || *first > now ? first : moment_of(*time, today, days + (time->weekday ? 7 : 1));
 }
 
 }  // namespace
@@ -108,7 +154,9 @@ Result<std::int64_t> parse_future_time(std::string_view text, std::int64_t now) 
   }
   if (!time) {
     return fail(
-        "'{}' is not a time such as 17:00, 'tuesday 8:00', '2027-01-05 08:00', +2h30m or @SECONDS_SINCE_1970",
+        "'{}' is not a time such as 17:00, 'tuesday 8:00', '2027-01-05 08:00', +2h30m or "
+        "@SECONDS_SINCE_1970; "
+        "a weekday must fit its date, and a zone be UTC, an offset or the local one",
         text);
   }
   if (*time <= now) return fail("'{}' has passed", text);
