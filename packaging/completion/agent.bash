@@ -15,7 +15,8 @@ _agent() {
   elif [[ $previous =~ ^--(config|topology|cpuid|cpuinfo)$ ]]; then
     return # file names
   elif [[ $previous == --outcome ]]; then
-    words='succeeded failed held evicted returned'
+    _agent_outcomes "$program" "$word"
+    return
   elif [[ -z $command ]]; then
     words=$(_agent_commands "$program")
   elif [[ $command == config ]]; then
@@ -27,6 +28,19 @@ _agent() {
     words=$("$program" status --all 2>/dev/null | sed -nE '/^  SLOT /,$ s/^. ([a-z][[:alnum:]_]*) .*/\1/p')
   fi
   mapfile -t COMPREPLY < <(compgen -W "${words:-}" -- "$word")
+}
+
+# The last item of a list with commas. The program names them all when it refuses one.
+_agent_outcomes() {
+  local typed=${2//\\/} item
+  local before=${typed%"${typed##*,}"}
+  COMPREPLY=()
+  while read -r item; do
+    item=$before$item
+    [[ $item == "$typed"* ]] || continue
+    [[ ${COMP_WORDS[COMP_CWORD]} == [\"\']* ]] || item=${item// /\\ }
+    COMPREPLY+=("$item")
+  done < <("$1" history --outcome '?' 2>&1 | sed -nE 's/.* some of (.*); not .*/\1/p' | tr , '\n')
 }
 
 _agent_commands() {

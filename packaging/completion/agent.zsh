@@ -23,7 +23,10 @@ if [[ $PREFIX == -* ]]; then
 elif [[ $words[CURRENT-1] == --(config|topology|cpuid|cpuinfo) ]]; then
   _files
 elif [[ $words[CURRENT-1] == --outcome ]]; then
-  compadd succeeded failed held evicted returned
+  # The program names them all when it refuses one.
+  choices=(${(s:, :)"$($program history --outcome '?' 2>&1 | sed -nE 's/.* some of (.*); not .*/\1/p')"})
+  compset -P '*,'
+  compadd -a choices
 elif ((!$#chosen)); then
   _describe command commands
 elif [[ $chosen[1] == config ]]; then

@@ -19,9 +19,9 @@ def commands(agent):
 
 def complete_in_bash(*words):
     script = """source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
-        _agent "$1" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[*]}" """
+        _agent "$1" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; IFS=$'\n'; echo "${COMPREPLY[*]}" """
     command = ["bash", "-c", script, PACKAGING / "completion/agent.bash", BINARY, *words]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip().splitlines()
 
 
 def manual(name):
@@ -58,7 +58,9 @@ def test_bash_completes_commands_and_options(agent):
     assert complete_in_bash("--dump") == ["--dump-ad"]
     assert complete_in_bash("--config", "x", "status", "--w") == ["--watch"]
     assert complete_in_bash("config", "COUNT_H") == ["COUNT_HYPERTHREAD_CPUS"]
-    assert complete_in_bash("history", "--outcome", "h") == ["held"]
+    assert complete_in_bash("history", "--outcome", "h") == ["held", "hook"]
+    assert complete_in_bash("history", "--outcome", "held,mem") == [r"held,memory\ limit"]
+    assert complete_in_bash("history", "--outcome", r"node\ f") == [r"node\ fault"]
     assert complete_in_bash("run", "--", "ls", "--c") == []
 
 
@@ -68,7 +70,8 @@ def test_bash_completes_commands_and_options(agent):
     [
         ("doc", "doctor"),
         ("status --w", "status --watch"),
-        ("history --outcome h", "history --outcome held"),
+        ("history --outcome he", "history --outcome held"),
+        ("history --outcome held,mem", "history --outcome held,memory limit"),
         ("config COUNT_H", "config COUNT_HYPERTHREAD_CPUS"),
     ],
 )
