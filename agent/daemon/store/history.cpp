@@ -163,6 +163,8 @@ std::optional<classad::Ad> as_condor_job(classad::Ad entry) {
                                      std::pair("MemoryProvisioned", "Memory")}) {
     entry.set(theirs, entry.evaluate(ours));
   }
+  if (const auto gpus = entry.string("AssignedGPUs"))
+    entry.set("GPUsProvisioned", static_cast<std::int64_t>(split(*gpus).size()));
   return entry;
 }
 

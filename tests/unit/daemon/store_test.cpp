@@ -194,4 +194,12 @@ TEST_CASE("a disk keeps its size under jobs, and grows only clearly") {
   CHECK(sizes.volumes["/b"].free_kib == 2005);
 }
 
+TEST_CASE("condor_history is told how many GPUs a job had") {
+  classad::Ad entry;
+  entry.set("JobId", "7.0");
+  CHECK_FALSE(as_condor_job(entry).value().contains("GPUsProvisioned"));
+  entry.set("AssignedGPUs", "GPU-a,GPU-b");
+  CHECK(as_condor_job(entry).value().integer("GPUsProvisioned") == 2);
+}
+
 }  // namespace startd::daemon
