@@ -5,6 +5,7 @@
 
 #include "agent/cli/ad_file.h"
 #include "agent/cli/command.h"
+#include "agent/cli/described_memory.h"
 #include "agent/cli/idle_ads.h"
 #include "agent/cli/obstacle_text.h"
 #include "agent/job/ignored_attributes.h"
@@ -103,6 +104,7 @@ Result<int> match_job(const std::string& path, const node::NodeSource& source) {
   classad::Ad job = TRY(read_job_file(path));
   const node::Node node = TRY(node::load_node(source));
   TRY(config::use_site_maps(*node.settings.config));
+  warn_of_borrowed_memory(node);
   for (const std::string& note : job::describe_ignored_attributes(job)) log::info("note: {}", note);
 
   const MatchTrial trial(node, std::move(job));

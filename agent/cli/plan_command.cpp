@@ -5,8 +5,10 @@
 #include <cstdio>
 #include <memory>
 #include <unordered_map>
+#include <utility>
 
 #include "agent/cli/command.h"
+#include "agent/cli/described_memory.h"
 #include "agent/cli/plan_history.h"
 #include "agent/cli/svg_file.h"
 #include "agent/node/node.h"
@@ -15,6 +17,7 @@
 #include "slots/carving/plan_line.h"
 #include "slots/carving/slot_manager.h"
 #include "slots/classad/ad_text.h"
+#include "slots/replay/other_forms.h"
 
 namespace startd::cli {
 namespace {
@@ -122,7 +125,7 @@ class PlanAnswer {
 class Planner {
  public:
   Planner(const node::Node& node, bool json)
-      : settings_(node.settings.cpus), manager_(node.layout), is_json_(json) {}
+      : node_(node), settings_(node.settings.cpus), manager_(node.layout), is_json_(json) {}
 
   Result<> answer(const slots::PlanLine& line) {
     PlanAnswer answer(is_json_, line.job);
@@ -155,6 +158,7 @@ class Planner {
   Result<> start(const slots::PlanLine& line, PlanAnswer& answer) {
     std::string& slot = slot_of_[line.job];
     if (!slot.empty()) return fail("the job '{}' is already running", line.job);
+    if (line.amounts.memory_mib > 0 && !std::exchange(has_used_memory_, true)) warn_of_borrowed_memory(node_);
     const Result<slots::Grant> grant =
         manager_.take({.amounts = line.amounts, .movable = is_movable(line.amounts), .portable_mib = 1});
     if (!grant) {
@@ -187,13 +191,19 @@ class Planner {
     return {};
   }
 
+  const node::Node& node_;
   const config::CpuSettings& settings_;
   slots::SlotManager manager_;
   bool is_json_;
+  bool has_used_memory_ = false;
   std::int64_t now_ = 0;
   std::unordered_map<std::string, std::string> slot_of_;  // empty unless the job is running
   std::unordered_map<std::string, std::string> job_in_;
 };
+
+std::string plan_forms_advice() {
+  return fmt::format("give {}, or lines of 'start NAME CPUS' and 'stop NAME'", replay::kHistoryForms);
+}
 
 // Returns the job's name too, where the line has one.
 Result<> answer_plan_line(Planner& planner, std::string_view text, std::string& job) {
@@ -207,13 +217,16 @@ Result<int> answer_plan_lines(const PlanOptions& options, const node::Node& node
                               const std::string& input_name) {
   Planner planner(node, options.json);
   int status = kExitSuccess;
+  bool has_named_a_job = false;
   for (std::int64_t number = input.blank_lines() + 1;; ++number) {
     const std::optional<std::string> line = TRY(in_context(input_name, input.next_line()));
+    if (!line && status != kExitSuccess && !has_named_a_job) log::info("note: {}", plan_forms_advice());
     if (!line) return status;
     if (line->find('\0') != std::string::npos)
       return fail("{}, line {}: this is not UTF-8 text", input_name, number);
     std::string job;
     const Result<> answered = answer_plan_line(planner, without_byte_order_mark(*line), job);
+    has_named_a_job = has_named_a_job || !job.empty();
     if (answered) continue;
     // A program that waits for its answer gets one, and may go on.
     status = kExitFailure;
@@ -236,13 +249,6 @@ Result<int> report_history(const PlanOptions& options, const node::Node& node, c
   return kExitSuccess;
 }
 
-// "ClusterId = 12"
-bool starts_like_a_long_ad(std::string_view text) {
-  const std::vector<std::string> words = split(trim(text).substr(0, slots::kMaxPlanLineBytes), kWhitespace);
-  return words.size() > 2 && words[1] == "=" && classad::is_plain_name(words[0]) &&
-         !equals_nocase(words[0], "start") && !equals_nocase(words[0], "stop");
-}
-
 Result<int> run_plan(const PlanOptions& options, const node::NodeSource& source) {
   if (options.json && options.svg == "-")
     return usage_error(fail("--json and --svg - would both write to standard output"));
@@ -254,14 +260,17 @@ Result<int> run_plan(const PlanOptions& options, const node::NodeSource& source)
 
   const char first = TRY(in_context(input_name, input.first_character()));
   if (first == '[' || first == '{') return report_history(options, node, input, input_name);
-  if (trim(input.start()).empty()) {
+  if (first == '\0' && trim(input.start()).empty()) {
     const Error empty = fail("{} is empty; condor_history prints nothing if no job matches", input_name);
     if (options.svg) return empty;
     log::warning("{}", empty.message);
-    return kExitSuccess;
+    // Blank lines of a plan get no answer.
+    const bool is_export =
+        input.start().empty() || input_name.ends_with(".json") || input_name.ends_with(".jsonl");
+    return options.json && is_export ? report_history(options, node, input, input_name) : kExitSuccess;
   }
-  if (starts_like_a_long_ad(input.start()))
-    return fail("{}: these are ads in the long form; give condor_history -json", input_name);
+  if (const std::optional<std::string_view> form = replay::other_form(input.start()))
+    return fail("{}: {}; {}", input_name, *form, plan_forms_advice());
   if (options.svg) return fail("{}: --svg needs the output of condor_history -json", input_name);
   return answer_plan_lines(options, node, input, input_name);
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "agent/cli/described_memory.h"
 #include "probes/base/files.h"
 #include "probes/base/log.h"
 #include "slots/settings/site_maps.h"
@@ -66,6 +67,15 @@ Result<HistoryReport> replay_history(const node::Node& node, int fd, std::string
     return fail("it has no job as condor_history -json prints them; {}", history.first_unreadable);
   if (unreadable > 0)
     log::warning("{} cannot be read; the first is {}", count_of(unreadable, "job"), history.first_unreadable);
+  if (history.without_cpus > 0) {
+    log::warning("assuming 1 CPU for {} with neither RequestCpus nor CpusProvisioned",
+                 count_of(history.without_cpus, "job"));
+  }
+  if (history.without_memory > 0) {
+    log::warning("assuming no memory for {} with neither RequestMemory nor MemoryProvisioned",
+                 count_of(history.without_memory, "job"));
+  }
+  warn_of_borrowed_memory(node);
 
   report.ours = TRY(replay::replay(history.jobs, *node.layout, *replay::agent_rule(node.layout)));
   const std::shared_ptr<const slots::Layout> theirs = TRY(htcondor_layout(node));

@@ -28,6 +28,8 @@ std::string history_svg(const node::Node& node, const HistoryReport& report);
 std::string history_summary(const replay::History& history);
 // "2 sockets, 8 NUMA nodes, ...; CPUs are hardware threads"
 std::string replay_machine_summary(const node::Node& node);
+// "The slots offer 256 GiB of memory"
+std::string replay_memory_summary(const node::Node& node, const HistoryReport& report);
 // In local time, as "2025-03-01 08:00".
 std::string date_and_minute(std::int64_t time);
 // 0 of nothing.

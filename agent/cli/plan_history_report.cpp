@@ -4,8 +4,10 @@
 #include <array>
 #include <cmath>
 #include <ctime>
+#include <vector>
 
 #include "agent/cli/cpu_map.h"
+#include "agent/cli/described_memory.h"
 #include "agent/cli/plan_history.h"
 #include "agent/cli/text_table.h"
 
@@ -56,6 +58,7 @@ ReplayJson outcome_json(const replay::Outcome& outcome) {
   const replay::Waits& waits = outcome.waits;
   const replay::Locality& locality = outcome.locality;
   return {{"cpus", outcome.cpus},
+          {"memory_mib", outcome.memory_mib},
           {"slots", outcome.slots},
           {"too_large", outcome.too_large},
           {"jobs_run", outcome.jobs},
@@ -63,6 +66,7 @@ ReplayJson outcome_json(const replay::Outcome& outcome) {
           {"cpu_use", rounded(outcome.cpu_use)},
           {"cpu_demand", rounded(outcome.cpu_demand)},
           {"memory_use", rounded(outcome.memory_use)},
+          {"memory_demand", rounded(outcome.memory_demand)},
           {"jobs_waited", waits.jobs},
           {"wait_seconds",
            {{"mean", rounded(waits.mean)},
@@ -77,6 +81,19 @@ ReplayJson outcome_json(const replay::Outcome& outcome) {
           {"wide_shared_core", locality.wide_sharing},
           {"moves", outcome.moves},
           {"crossings", outcome.crossings}};
+}
+
+// Empty if the node could keep up.
+std::string overload_hint(const replay::Outcome& outcome) {
+  std::vector<std::string> excesses;
+  if (outcome.cpu_demand > 1) excesses.push_back(fmt::format("{:.1f} times these CPUs", outcome.cpu_demand));
+  if (outcome.memory_demand > 1)
+    excesses.push_back(fmt::format("{:.1f} times this memory", outcome.memory_demand));
+  if (excesses.empty()) return "";
+  return fmt::format(
+      "\nThe jobs ask for {}.\nIf they are a whole pool's, select one node's with\n"
+      "condor_history -constraint 'regexp(\"NAME\", LastRemoteHost)'.\n",
+      join(excesses, " and "));
 }
 
 }  // namespace
@@ -100,8 +117,15 @@ std::string history_summary(const replay::History& history) {
 }
 
 std::string replay_machine_summary(const node::Node& node) {
-  return fmt::format("{}; a CPU is a {}", join(size_summary(node.machine), ", "),
+  std::vector<std::string> parts = size_summary(node.machine);
+  std::erase(parts, format_size(node.machine.memory_bytes));  // what counts is what the slots offer
+  return fmt::format("{}; a CPU is a {}", join(parts, ", "),
                      node.layout->unit == placement::Unit::kCore ? "core" : "thread");
+}
+
+std::string replay_memory_summary(const node::Node& node, const HistoryReport& report) {
+  return fmt::format("The slots offer {} of memory{}", format_size(report.ours.memory_mib * kMiB),
+                     borrows_hosts_memory(node) ? ": this host's, as the description has none" : "");
 }
 
 std::string history_text(const node::Node& node, const HistoryReport& report) {
@@ -110,17 +134,19 @@ std::string history_text(const node::Node& node, const HistoryReport& report) {
     if (const std::int64_t count = report.history.left_out[why]; count > 0)
       text += fmt::format("  left out: {} {}\n", count, kOmissionNames[why].second);
   }
-  text +=
-      fmt::format("{}\n\n{:30}{:>18}{:>18}\n", replay_machine_summary(node), "", "agent", "HTCondor's rule");
+  for (const auto& [count, how] :
+       {std::pair(report.history.by_provision, "with what was provisioned, for want of a request"),
+        std::pair(report.history.without_cpus, "with 1 CPU, for want of any figure"),
+        std::pair(report.history.without_memory, "with no memory, for want of any figure")}) {
+    if (count > 0) text += fmt::format("  replayed: {} {}\n", count, how);
+  }
+  text += fmt::format("{}\n{}\n\n{:30}{:>18}{:>18}\n", replay_machine_summary(node),
+                      replay_memory_summary(node, report), "", "agent", "HTCondor's rule");
   const LabelledCells ours = replay_column(report.ours);
   const LabelledCells theirs = replay_column(report.htcondor);
   for (std::size_t row = 0; row < ours.size(); ++row)
     text += fmt::format("{:30}{:>18}{:>18}\n", ours[row].first, ours[row].second, theirs[row].second);
-  if (report.ours.cpu_demand <= 1) return text;
-  return text + fmt::format(
-                    "\nThe jobs ask for {:.1f} times these CPUs. To replay only one node's\n"
-                    "jobs, give condor_history -constraint 'regexp(\"NAME\", LastRemoteHost)'.\n",
-                    report.ours.cpu_demand);
+  return text + overload_hint(report.ours);
 }
 
 std::string history_json(const HistoryReport& report) {
@@ -129,6 +155,10 @@ std::string history_json(const HistoryReport& report) {
     left_out[kOmissionNames[why].first] = report.history.left_out[why];
   return ReplayJson{{"jobs", report.history.ads},
                     {"left_out", left_out},
+                    {"assumed",
+                     {{"provisioned", report.history.by_provision},
+                      {"one_cpu", report.history.without_cpus},
+                      {"no_memory", report.history.without_memory}}},
                     {"agent", outcome_json(report.ours)},
                     {"htcondor", outcome_json(report.htcondor)}}
              .dump() +

@@ -49,6 +49,7 @@ class ReplayPicture {
   std::string draw(const node::Node& node) && {
     add_text(kChartLeft, y_ += 26, history_summary(report_.history), kBoldText);
     add_text(kChartLeft, y_ += 18, replay_machine_summary(node));
+    add_text(kChartLeft, y_ += 18, replay_memory_summary(node, report_));
     add_key(kChartLeft, y_ += 24, kOurColour, "agent", report_.ours);
     add_key(kChartLeft + kChartWidth / 2, y_, kTheirColour, "HTCondor's rule", report_.htcondor);
     if (!ours_.empty()) {

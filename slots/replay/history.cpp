@@ -5,6 +5,7 @@
 
 #include "slots/carving/job_request.h"
 #include "slots/classad/json.h"
+#include "slots/replay/other_forms.h"
 
 namespace startd::replay {
 namespace {
@@ -32,15 +33,17 @@ classad::Expr error_expr() { return classad::Expr(classad::Value::error()); }
 
 HistoryReader::HistoryReader(const config::Settings& settings, const slots::Layout& layout,
                              const slots::SlotSpec& slot, classad::Ad slot_ad)
-    : settings_(settings),
-      layout_(layout),
-      slot_(slot),
-      slot_ad_(std::move(slot_ad)),
-      request_names_{"RequestCpus", "RequestMemory", "RequestGPUs"} {
+    : settings_(settings), layout_(layout), slot_(slot), slot_ad_(std::move(slot_ad)) {
   // Both sides' Requirements speak of other machines and of the time of day.
   slot_ad_.set("Requirements", true);
-  for (const slots::CustomResource& resource : layout.inventory.resources)
-    request_names_.push_back("Request" + resource.name);
+  std::vector<std::string> resources = {"Cpus", "Memory", std::string(slots::kGpus)};
+  for (const slots::CustomResource& resource : layout.inventory.resources) {
+    if (resource.name != slots::kGpus) resources.push_back(resource.name);
+  }
+  for (const std::string& resource : resources) {
+    provisions_.emplace_back("Request" + resource, resource + "Provisioned");
+    request_names_.push_back("Request" + resource);
+  }
   const auto add_references = [this](const classad::Expr& expr) {
     for (classad::Reference& reference : expr.references())
       request_names_.push_back(std::move(reference.name));
@@ -52,7 +55,9 @@ HistoryReader::HistoryReader(const config::Settings& settings, const slots::Layo
 }
 
 Result<std::size_t> HistoryReader::read(std::string_view text, bool is_last) {
-  return scanner_.scan(text, is_last, [this](RawAd raw) { add(raw); });
+  Result<std::size_t> used = scanner_.scan(text, is_last, [this](RawAd raw) { add(raw); });
+  if (!used && history_.ads == 0) return fail("{}; give {}", used.error().message, kHistoryForms);
+  return used;
 }
 
 History HistoryReader::finish() && {
@@ -108,25 +113,39 @@ void HistoryReader::add(RawAd raw) {
   history_.jobs.push_back(std::move(job));
 }
 
+Result<bool> HistoryReader::settle_requests(RawAd raw, classad::Ad& ad) {
+  // A startd's history may have no requests. Elsewhere, a job can have been given a GPU without asking.
+  const bool has_requests = ad.contains("RequestCpus") || ad.contains("RequestMemory");
+  bool is_by_provision = false;
+  for (const auto& [request, given] : provisions_) {
+    const bool is_essential = request == "RequestCpus" || request == "RequestMemory";
+    const bool is_stated = ad.contains(request);
+    if (!is_stated && !is_essential && has_requests) continue;
+    classad::Value value = ad.evaluate(request, &slot_ad_);
+    // An expression may refer to what only the job's own machine had.
+    if (const std::optional<std::int64_t> provisioned =
+            value.is_number() ? std::nullopt : whole_number(raw, given)) {
+      value = classad::Value(*provisioned);
+      is_by_provision = true;
+    }
+    if (value.is_undefined() && !(is_stated && is_essential)) continue;
+    // Rounding would make an amount of anything.
+    if (!(value.real().value_or(-1) >= 0))
+      return fail("{} is {:.60}, which is no valid amount", request, value.to_string());
+    ad.set(request, value);
+  }
+  return is_by_provision;
+}
+
 Result<> HistoryReader::read_request(RawAd raw, Job& job) {
   classad::Ad ad;
   ad.set("RequestDisk", 0);  // the only disk at hand is this host's
   for (const std::string& name : request_names_) load(raw, name, ad);
+  const bool is_by_provision = TRY(settle_requests(raw, ad));
+  const bool asks_for_cpus = ad.contains("RequestCpus");
   const bool asks_for_memory = ad.contains("RequestMemory");
   if (!asks_for_memory) ad.set("RequestMemory", 0);
-  // An expression may refer to what only the job's own machine had.
-  for (const auto& [request, given] : {std::pair{"RequestCpus", "CpusProvisioned"},
-                                       {"RequestMemory", "MemoryProvisioned"},
-                                       {"RequestGPUs", "GPUsProvisioned"}}) {
-    if (!ad.contains(request)) continue;
-    const classad::Value value = ad.evaluate(request, &slot_ad_);
-    const std::optional<std::int64_t> provisioned =
-        value.is_number() ? std::nullopt : whole_number(raw, given);
-    ad.set(request, provisioned ? classad::Value(*provisioned) : value);
-  }
 
-  if (ad.contains("RequestCpus") && ad.evaluate("RequestCpus").is_undefined())
-    return fail("RequestCpus is undefined");
   job.amounts = TRY(slots::request_of_job(ad, slot_ad_, slot_, layout_, settings_)).request.amounts;
   job.amounts.disk_kib = job.amounts.swap_kib = 0;
   if (!asks_for_memory) job.amounts.memory_mib = 0;
@@ -142,6 +161,9 @@ Result<> HistoryReader::read_request(RawAd raw, Job& job) {
     if (resource != nullptr && resource->is_named()) amount = std::ceil(amount);
   }
   job.movable = classad::evaluate(settings_.cpus.rebalance, &ad).boolean().value_or(true);
+  history_.by_provision += is_by_provision ? 1 : 0;
+  history_.without_cpus += asks_for_cpus ? 0 : 1;
+  history_.without_memory += asks_for_memory ? 0 : 1;
   return {};
 }
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "slots/classad/json_scanner.h"
@@ -30,6 +31,10 @@ struct History {
   std::vector<Job> jobs;                            // in order of arrival
   std::array<std::int64_t, kOmissions> left_out{};  // by Omission
   std::string first_unreadable;                     // "job 12.0: RequestCpus is ..."
+  // Of `jobs`: those for which <Resource>Provisioned stands in, and those that have no figure at all.
+  std::int64_t by_provision = 0;
+  std::int64_t without_cpus = 0;
+  std::int64_t without_memory = 0;
 };
 
 class HistoryReader {
@@ -54,13 +59,16 @@ class HistoryReader {
   void load(RawAd raw, std::string_view name, classad::Ad& ad);
   const Parsed& parse(std::string_view value);
   std::optional<std::int64_t> whole_number(RawAd raw, std::string_view name);
+  // Makes each request a number. Returns whether it took one from what the job was given.
+  Result<bool> settle_requests(RawAd raw, classad::Ad& ad);
   Result<> read_request(RawAd raw, Job& job);
 
   const config::Settings& settings_;
   const slots::Layout& layout_;
   const slots::SlotSpec& slot_;
   classad::Ad slot_ad_;
-  std::vector<std::string> request_names_;  // the attributes that decide what a job gets
+  std::vector<std::pair<std::string, std::string>> provisions_;  // RequestCpus and CpusProvisioned, and so on
+  std::vector<std::string> request_names_;                       // the attributes that decide what a job gets
   classad::JsonScanner scanner_;
   std::unordered_map<std::string, Parsed> parsed_;  // most jobs have the same few expressions
   History history_;

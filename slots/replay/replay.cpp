@@ -19,7 +19,7 @@ class Replay {
       if (slot.backfill) continue;
       slots_.push_back({&slot, slot.resources});
       outcome_.cpus += slot.resources.cpus;
-      memory_mib_ += slot.resources.memory_mib;
+      outcome_.memory_mib += slot.resources.memory_mib;
     }
     outcome_.slots = std::ssize(slots_);
   }
@@ -126,8 +126,9 @@ class Replay {
     const std::int64_t first = outcome_.timeline.front().time;
     outcome_.seconds = outcome_.timeline.back().time - first;
     outcome_.cpu_use = mean(mean(cpu_seconds_, outcome_.seconds), outcome_.cpus);
-    outcome_.memory_use = mean(mean(mib_seconds_, outcome_.seconds), memory_mib_);
+    outcome_.memory_use = mean(mean(mib_seconds_, outcome_.seconds), outcome_.memory_mib);
     outcome_.cpu_demand = mean(mean(cpu_seconds_, last_end_without_waiting_ - first), outcome_.cpus);
+    outcome_.memory_demand = mean(mean(mib_seconds_, last_end_without_waiting_ - first), outcome_.memory_mib);
     outcome_.locality = judge_.counts();
     std::ranges::sort(waits_);
     outcome_.waits = {.jobs = waits_.end() - std::ranges::upper_bound(waits_, 0),
@@ -143,7 +144,6 @@ class Replay {
   JobQueue queue_;
   LocalityJudge judge_;
   std::vector<Slot> slots_;
-  std::int64_t memory_mib_ = 0;
   std::priority_queue<End> ends_;  // the earliest on top
   std::int64_t now_ = 0;
   std::int64_t busy_cpus_ = 0;

@@ -33,6 +33,7 @@ struct Moment {
 
 struct Outcome {
   std::int64_t cpus = 0;  // on offer
+  std::int64_t memory_mib = 0;
   std::int64_t slots = 0;
   std::int64_t jobs = 0;       // that ran
   std::int64_t too_large = 0;  // for every slot
@@ -40,8 +41,9 @@ struct Outcome {
   // Requests, as shares of what is on offer over that time.
   double cpu_use = 0;
   double memory_use = 0;
-  // What cpu_use would be if no job had to wait. Above 1, the history is too much for this node.
+  // What the use would be if no job had to wait. Above 1, the history is too much for this node.
   double cpu_demand = 0;
+  double memory_demand = 0;
   Waits waits;
   Locality locality;
   std::int64_t moves = 0;

@@ -4,7 +4,9 @@ The recorded one is of HTCondor 23.9.6. Newest first, it has a job that was remo
 while it ran, one that ran twice, four that ran once, and one each of the local and the scheduler universe.
 """
 
+import gzip
 import json
+import lzma
 from xml.etree import ElementTree
 
 import pytest
@@ -97,6 +99,121 @@ def test_an_empty_history_is_named(agent, tmp_path):
     empty.write_text("\n")
     assert "week.json is empty" in agent("plan", empty, *ONE_CORE).stderr
     assert "week.json is empty" in agent("plan", empty, "--svg", "-", *ONE_CORE, status=1).stderr
+    nothing = replay(agent, [], *ONE_CORE)
+    assert json.loads(agent("plan", "--json", empty, *ONE_CORE).stdout) == nothing
+    assert json.loads(agent("plan", "--json", *ONE_CORE, input="").stdout) == nothing
+    assert agent("plan", "--json", *ONE_CORE, input="\n").stdout == ""  # a blank line of a plan
+
+
+def test_the_memory_on_offer_is_shown_and_this_hosts_is_called_so(agent):
+    shape = ("--topology", "pack:2 numa:2 core:16 pu:2")
+    history = json.dumps([job()])
+    for knobs in (), ("-D", "MEMORY=$(DETECTED_MEMORY) / 2"):
+        result = agent("plan", *shape, *knobs, input=history)
+        assert "this host's, as the description has none" in result.stdout and "-D MEMORY=" in result.stderr
+    assert "this host's" in agent("plan", *shape, "--svg", "-", input=history).stdout
+    assert (
+        agent("plan", *shape, input="start a 1 memory=1\nstart b 1 memory=1").stderr.count("-D MEMORY=") == 1
+    )
+    assert "-D MEMORY=" in agent("match", *shape, "-", input="RequestCpus = 1").stderr
+    for machine in (
+        ("-D", "MEMORY=3072", "-D", "RESERVED_MEMORY=1024"),
+        (*shape, "-D", "MEMORY=2048"),
+        ("--topology", "[numa(memory=2GiB)] core:2 pu:1"),
+    ):
+        result = agent("plan", *machine, input=history)
+        assert result.stdout.count("iB") == 1 and "The slots offer 2 GiB of memory\n" in result.stdout
+        assert "-D MEMORY=" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    "each, excess",
+    [
+        (job(RequestMemory=12800), "2.4 times this memory"),
+        (job(cpus=16), "3.0 times these CPUs"),
+        (job(cpus=16, RequestMemory=12800), "3.0 times these CPUs and 2.4 times this memory"),
+    ],
+)
+def test_the_hint_names_what_is_short(agent, each, excess):
+    assert f"The jobs ask for {excess}.\n" in agent("plan", *TWO_NODES, input=json.dumps([each] * 3)).stdout
+
+
+def test_what_was_provisioned_stands_in_for_requests(agent):
+    bare = {name: value for name, value in job().items() if not name.startswith("Request")}
+    given = {"CpusProvisioned": 8, "MemoryProvisioned": 3200}
+    report = replay(agent, [bare | given, job(RequestMemory="2 GB") | given], *TWO_NODES)
+    assert (report["agent"]["cpu_use"], report["agent"]["memory_use"]) == (9 / 16, 0.4)
+    assert report["assumed"] == {"provisioned": 2, "one_cpu": 0, "no_memory": 0}
+    # A static slot gives its GPU to a job that asks for none.
+    report = replay(agent, [bare | given | {"GPUsProvisioned": 1}, job(GPUsProvisioned=1)], *TWO_NODES)
+    assert (report["agent"]["too_large"], report["agent"]["jobs_run"]) == (1, 1)
+
+    jobs = [bare, bare | {"RequestCpus": 2}]
+    assert replay(agent, jobs, *TWO_NODES)["assumed"] == {"provisioned": 0, "one_cpu": 1, "no_memory": 2}
+    result = agent("plan", *TWO_NODES, input=json.dumps(jobs))
+    assert "replayed: 1 with 1 CPU" in result.stdout and "replayed: 2 with no memory" in result.stdout
+    assert "2 jobs with neither RequestMemory nor MemoryProvisioned" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "name, value",
+    [
+        ("RequestMemory", "2 GB"),
+        ("RequestMemory", -1),
+        ("RequestMemory", "/Expr(Gone)/"),
+        ("RequestGPUs", "1"),
+    ],
+)
+def test_a_request_that_is_no_amount_is_counted(agent, name, value):
+    result = agent("plan", "--json", *TWO_NODES, input=json.dumps([job(), job(**{name: value})]))
+    assert json.loads(result.stdout)["left_out"]["unreadable"] == 1
+    assert f"job 1.0: {name} is " in result.stderr
+
+
+@pytest.mark.parametrize(
+    "content, form",
+    [
+        (b" ID     OWNER   SUBMITTED\n5.0     ann     12/31 06:51\n", "a table"),
+        (b'<?xml version="1.0"?>\n<classads>\n</classads>\n', "XML"),
+        (b"\n-- Schedd: ap1 : <127.0.0.1:9618>\n" + RECORDED.read_bytes(), "banner"),
+        (b'Last login: today\n{"QDate": 1}\n', "before its JSON"),
+        (b"1700000000 1 128\n" * 500, "neither a plan nor JSON"),
+        (b"ClusterId = 1\nStart = true\n", "long form"),
+        (b"{\n[ ClusterId = 1 ]\n}\n", "line 2"),
+        (gzip.compress(RECORDED.read_bytes()), "compressed"),
+        (lzma.compress(RECORDED.read_bytes()), "compressed"),
+        (RECORDED.read_text().encode("utf-16"), "not UTF-8"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_history_in_another_form_gets_one_error(agent, tmp_path, content, form):
+    (tmp_path / "week").write_bytes(content)
+    result = agent("plan", "--json", tmp_path / "week", *ONE_CORE, status=1)
+    (message,) = result.stderr.splitlines()
+    assert form in message and "condor_history -json or -jsonl" in message and not result.stdout
+
+
+def test_a_plan_may_begin_with_many_bad_lines(agent):
+    result = agent("plan", *ONE_CORE, input="-- note: a test\n" * 20 + "start a 1\n", status=1)
+    assert len(result.stderr.splitlines()) == 20 and result.stdout.startswith("a: CPU ")
+    assert "condor_history -json" in agent("plan", *ONE_CORE, input="1700000000 1\n", status=1).stderr
+
+
+def test_a_picture_replaces_only_a_picture(agent, tmp_path):
+    history, machine, picture = tmp_path / "week.json", tmp_path / "machine", tmp_path / "week.svg"
+    history.write_text(text := json.dumps([job(Args="<svg")]))
+    machine.write_text("core:2 pu:2")
+    for args in (
+        ("plan", history, "--svg", history),
+        ("plan", "--svg", history),
+        ("topology", "--topology", machine, "--svg", machine),
+    ):
+        assert "would overwrite" in agent(*args, input=text, status=1).stderr
+    assert (history.read_text(), machine.read_text()) == (text, "core:2 pu:2")
+    picture.touch()
+    agent("topology", "--svg", picture)
+    agent("plan", history, "--svg", picture)
+    assert "1 job in the history" in picture.read_text()
 
 
 def test_every_job_is_accounted_for(agent):
@@ -130,7 +247,7 @@ def test_every_job_is_accounted_for(agent):
         ('\n[{"QDate": 1}\n', "line 3: the file ends before its closing ']'"),
         ('[{"QDate": 1,\n "a" 2}]', "line 2: expected ':', found '2'"),
         ('[{"Name": "slot1"}]', "it has no job as condor_history -json prints them; ad 1: QDate"),
-        ("ClusterId = 1\nQDate = 1\n", "long form; give condor_history -json"),
+        ("ClusterId = 1\nQDate = 1\n", "long form; give the output of condor_history -json"),
         ("start a 1\n", "--svg needs the output of condor_history -json"),
     ],
 )
