@@ -28,6 +28,37 @@ def test_json_that_another_tool_saved_again_keeps_its_expressions(agent):
     assert "would run in" in match(agent, json.dumps(job), "ARCH = X86_64\n")
 
 
+@pytest.mark.parametrize("command", ["match", "why"])
+@pytest.mark.parametrize(
+    "text, complaint",
+    [
+        ("request_cpus = 64\n", "request_cpus is a submit command, and an ad calls it RequestCpus"),
+        ("RequestCpus = 1\nRequest_GPUs = 1\n", "calls it RequestGPUs"),
+        ("gpus_minimum_memory = 8000\n", "calls it RequireGPUs"),
+        ("request_memory = 2 GB\n", "line 1: "),
+        ("executable = job\nqueue\n", "line 2: "),
+    ],
+)
+def test_a_submit_file_is_not_taken_for_an_ad(agent, command, text, complaint):
+    message = agent(command, "-", input=text, status=1).stderr
+    assert complaint in message and "condor_submit -dry-run" in message
+
+
+def test_an_ad_may_have_attributes_that_look_like_submit_commands(agent):
+    assert "CPUs:   0-1 " in match(agent, "request_cpus = 2\nRequestCpus = request_cpus\n")
+    real = (DATA / "job.long").read_text().strip() + "\nrequest_id = 7\n"
+    assert "would run in" in match(agent, real, "ARCH = X86_64\n")
+
+
+@pytest.mark.parametrize("command", ["match", "why"])
+def test_several_ads_get_a_remedy(agent, command):
+    ads = "ClusterId = 5\nProcId = 3\n\nClusterId = 5\nProcId = 4\n"
+    assert (
+        "found 2; give one job, as from 'condor_q -long 5.3'"
+        in agent(command, "-", input=ads, status=1).stderr
+    )
+
+
 def test_start_may_consult_a_user_map(agent):
     config = (
         "STARTD_CLASSAD_USER_MAP_NAMES = groups\n"
