@@ -32,6 +32,8 @@ struct Command {
   std::vector<Argument> arguments;
   // Takes --topology, --cpuid and --cpuinfo.
   bool accepts_other_machine = false;
+  // Takes --config and -D.
+  bool reads_configuration = true;
   // The first positional argument ends the options; what follows it is passed on untouched.
   bool wraps_program = false;
   // The exit status for an error that `run` returns.

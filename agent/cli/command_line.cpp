@@ -60,8 +60,10 @@ void describe(CLI::App& app, const Command& command, node::NodeSource& source) {
     CLI::Option* option = add_argument(app, argument);
     if (&argument == word_list(command)) option->required(false)->expected(0, -1);
   }
-  add_argument(app, {"--config", &source.config_file, "The root configuration file", "FILE"});
-  add_argument(app, {"-D", &source.overrides, "Set a knob, over the files; may be repeated", "KNOB=VALUE"});
+  if (command.reads_configuration) {
+    add_argument(app, {"--config", &source.config_file, "The root configuration file", "FILE"});
+    add_argument(app, {"-D", &source.overrides, "Set a knob, over the files; may be repeated", "KNOB=VALUE"});
+  }
   if (command.accepts_other_machine) {
     for (const Argument& argument : other_machine_arguments(source)) add_argument(app, argument);
   }
@@ -138,6 +140,8 @@ Result<> check_usage(const Command& command, const node::NodeSource& source) {
     return fail("'agent {}' works on this machine only, so it takes no --topology, --cpuid or --cpuinfo",
                 command.name);
   }
+  if (!command.reads_configuration && (source.config_file || !source.overrides.empty()))
+    return fail("'agent {}' reads no configuration, so it takes no --config or -D", command.name);
   for (const std::string& setting : source.overrides) {
     if (setting.find('=') == std::string::npos || setting.starts_with('=')) {
       return fail("-D takes KNOB=VALUE, not '{}'", setting);

@@ -34,6 +34,7 @@ Command cron_command() {
           .examples = "  agent cron\n  cp /usr/share/startd-agent/50-hardware.conf /etc/condor/config.d\n",
           .arguments = {{"--json", json.get(), "Print JSON, as condor_status -json does"}},
           .accepts_other_machine = true,
+          .reads_configuration = false,
           .run = [json](const node::NodeSource& source) { return print_for_cron(*json, source); }};
 }
 

@@ -165,6 +165,7 @@ std::string to_text(const Explanation& explanation) {
     for (const std::string& line : lines) part += shown(line, kLongestLine) + "\n";
     if (!part.empty()) parts.push_back(std::move(part));
   };
+  if (!explanation.choice.empty()) add_part({explanation.choice});
   for (const classad::Ad& run : explanation.runs) add_part(story_lines(run));
   add_part(explanation.lines);
   std::vector<std::string> lines;
@@ -188,6 +189,7 @@ std::string to_text(const Explanation& explanation) {
 std::string to_json(const Explanation& explanation) {
   classad::Ad ad;
   ad.set("Verdict", explanation.verdict);
+  if (!explanation.chosen_job.empty()) ad.set("JobId", explanation.chosen_job);
   ad.set("Summary", join(explanation.lines, " "));
   ad.set("Runs", list_of(explanation.runs, std::identity()));
   ad.set("Refusals", list_of(explanation.refusals, std::identity()));

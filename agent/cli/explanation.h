@@ -16,6 +16,9 @@ struct Explanation {
   std::vector<Notice> notices;
   std::vector<SlotAnswer> slots;
   std::vector<classad::Ad> refusals;
+  // If a cluster was asked about: the id of the job that stands for it, and a sentence that says so.
+  std::string chosen_job;
+  std::string choice;
 };
 
 // Why the node is idle, or how busy it is.

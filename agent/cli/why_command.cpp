@@ -27,6 +27,8 @@ namespace startd::cli {
 namespace {
 
 constexpr std::size_t kMostRunsTold = 5;
+constexpr const char* kJobsOutliveDaemon =
+    "Jobs that had started here may still run; only the daemon can tell of them.";
 
 struct WhyOptions {
   std::optional<std::string> job;
@@ -99,6 +101,12 @@ const char* verdict_by_queue(const classad::Ad& job, const std::optional<std::st
                                                                                           : "elsewhere";
 }
 
+bool is_on_node_of(const classad::Ad& job, const classad::Ad& run) {
+  const std::string slot = run.string("Name").value_or("");
+  const std::size_t at = slot.find('@');
+  return at != std::string::npos && job.string("RemoteHost").value_or("").ends_with(slot.substr(at));
+}
+
 class JobInquiry {
  public:
   JobInquiry(config::Settings settings, Result<daemon::DaemonStatus> status)
@@ -107,10 +115,12 @@ class JobInquiry {
         site_maps_(config::use_site_maps(*settings_.config)) {}
 
   Result<Explanation> of_id(const pool::JobName& name) && {
-    const std::string id = fmt::format("{}.{}", name.cluster, name.process);
+    const bool is_cluster = name.process < 0;
+    const std::string id =
+        is_cluster ? std::to_string(name.cluster) : fmt::format("{}.{}", name.cluster, name.process);
     TRY(find_runs(name));
     // Only the schedd itself can tell which name goes with its address.
-    if (!present_.empty() && !name.schedd.starts_with('<')) {
+    if (!present_.empty() && !is_cluster && !name.schedd.starts_with('<')) {
       TRY(require_one_schedd(present_, id));
       choose_runs(present_.front());
       return std::move(out_);
@@ -119,16 +129,30 @@ class JobInquiry {
     for (const std::string& problem : search.problems) log::warning("cannot ask for the job: {}", problem);
     TRY(require_one_schedd(search.jobs, id));
     if (!search.jobs.empty()) {
-      choose_runs(search.jobs.front());
-      return std::move(*this).match(search.jobs.front());
+      const classad::Ad& job = search.jobs.front();
+      if (is_cluster)
+        narrow_to(fmt::format("{}.{}", id, job.integer("ProcId").value_or(0)), "first in the queue");
+      choose_runs(job);
+      return std::move(*this).match(job);
+    }
+    if (is_cluster && !present_.empty() && !name.schedd.starts_with('<')) {
+      TRY(require_one_schedd(present_, id));
+      narrow_to(present_.front().string("JobId").value_or(""), "first in this node's slots");
+      choose_runs(present_.front());
+      return std::move(out_);
     }
 
-    const std::string hint = fmt::format("try 'condor_q -long {} | agent why -'", id);
+    const std::string hint =
+        fmt::format("try 'condor_q -long {}{} | agent why -'", id, is_cluster ? " -limit 1" : "");
     if (past_.empty()) {
-      return fail("job {} is not in this node's history, and {}", id,
-                  search.problems.empty() ? "in no schedd's queue" : "was not found; " + hint);
+      return fail("{} {} is not in this node's history, and {}{}", is_cluster ? "cluster" : "job", id,
+                  search.problems.empty() ? "in no schedd's queue" : "was not found; " + hint,
+                  status_ || search.problems.empty()
+                      ? ""
+                      : "\nit may be running here, but " + status_.error().message);
     }
     TRY(require_one_schedd(past_, id));
+    if (is_cluster) narrow_to(past_.back().string("JobId").value_or(""), "last to end on this node");
     choose_runs(past_.back());
     if (!search.problems.empty())
       out_.lines.push_back(fmt::format("It may still be in its queue; {}.", hint));
@@ -145,7 +169,8 @@ class JobInquiry {
  private:
   Result<> find_runs(const pool::JobName& name) {
     const auto is_it = [&](const classad::Ad& ad) { return is_of_job(ad, name); };
-    const std::string word = fmt::format("\"{}.{}\"", name.cluster, name.process);
+    const std::string word = name.process < 0 ? fmt::format("\"{}.", name.cluster)
+                                              : fmt::format("\"{}.{}\"", name.cluster, name.process);
     past_ = TRY(read_node_history(settings_, SIZE_MAX, {word, is_it}));
     if (!status_) return {};
     for (classad::Ad& run : past_) add_message(run);
@@ -153,6 +178,14 @@ class JobInquiry {
       if (is_it(slot) && slot.string("JobStage") != "Over") present_.push_back(story_attributes(slot));
     }
     return {};
+  }
+
+  // Lets one job stand for its cluster.
+  void narrow_to(const std::string& id, std::string_view why) {
+    for (std::vector<classad::Ad>* runs : {&past_, &present_})
+      std::erase_if(*runs, [&](const classad::Ad& run) { return run.string("JobId") != id; });
+    out_.chosen_job = id;
+    out_.choice = fmt::format("This is about job {}, the cluster's {}.", id, why);
   }
 
   // Each schedd has ids of its own, and begins them anew when it loses its queue.
@@ -185,13 +218,17 @@ class JobInquiry {
     if (out_.verdict == "running") return std::move(out_);
     if (std::string state = state_in_queue(job); !state.empty()) out_.lines.push_back(std::move(state));
     const std::int64_t in_queue = job.integer("JobStatus").value_or(1);
-    if (!out_.runs.empty() && in_queue != 1) {
+    // Only the daemon could tell an earlier run here from one that goes on.
+    const bool may_run_here = !status_ && !out_.runs.empty() && in_queue != 3 && in_queue != 4 &&
+                              in_queue != 5 && is_on_node_of(job, out_.runs.back());
+    if (!out_.runs.empty() && in_queue != 1 && !may_run_here) {
       out_.verdict = verdict_by_queue(job, out_.runs.back().string("Name"));
       return std::move(out_);
     }
     if (!status_) {
       out_.verdict = "down";
-      out_.lines.push_back(fmt::format("No job runs here: {}.", status_.error().message));
+      out_.lines.push_back(fmt::format("No new job starts here: {}.", status_.error().message));
+      out_.lines.emplace_back(kJobsOutliveDaemon);
       return std::move(out_);
     }
     if (!site_maps_)
@@ -218,12 +255,12 @@ Result<Explanation> explain(const WhyOptions& options, const node::NodeSource& s
   if (!options.job && status) return explain_node(*status);
   config::Settings settings = TRY(node::load_settings(source)).settings;
   if (!options.job)
-    return Explanation{"down", {fmt::format("The node is down: {}.", status.error().message)}};
+    return Explanation{"down",
+                       {fmt::format("The node is down: {}.", status.error().message), kJobsOutliveDaemon}};
 
   JobInquiry inquiry(std::move(settings), std::move(status));
   std::optional<pool::JobName> name = parse_job_name(*options.job);
   if (!name) return std::move(inquiry).of_ad(TRY(read_job_file(*options.job)));
-  name->process = std::max<std::int64_t>(name->process, 0);
   name->schedd = options.schedd.value_or(name->schedd);
   return std::move(inquiry).of_id(*name);
 }
@@ -244,7 +281,8 @@ Command why_command() {
       .name = "why",
       .summary = "Tell why a job does not run here, what became of it, or why the node is idle",
       .examples = "  agent why\n  agent why 1234.0\n  condor_q -long 1234.0 | agent why -\n",
-      .arguments = {{"JOB", &options->job, "A job's id, or a file with its ad; - for standard input"},
+      .arguments = {{"JOB", &options->job,
+                     "A job's or cluster's id, or a file with its ad; - for standard input"},
                     {"--schedd", &options->schedd, "The schedd that has the job (any of the pool's)", "NAME"},
                     {"--json", &options->json, "Print one JSON object"}},
       .run = [options](const node::NodeSource& source) { return tell_why(*options, source); }};

@@ -1,6 +1,9 @@
 #include "agent/pool/job_search.h"
 
+#include <algorithm>
+#include <limits>
 #include <list>
+#include <numeric>
 
 #include "agent/pool/keyring_setup.h"
 #include "agent/pool/links/peer_call.h"
@@ -12,6 +15,7 @@ namespace {
 
 constexpr std::chrono::seconds kSearchStepLimit{10};
 constexpr std::size_t kMostScheddsSearched = 200;
+constexpr std::int64_t kHighestProcess = std::numeric_limits<std::int32_t>::max();
 
 class JobSearcher {
  public:
@@ -25,14 +29,15 @@ class JobSearcher {
     } else {
       find_schedds(job.schedd);
     }
-    classad::Ad query;
-    (void)query.set_parsed("Requirements",
-                           fmt::format("ClusterId == {} && ProcId == {}", job.cluster, job.process));
     for (const auto& [name, address] : schedds_) {
-      ask("schedd " + name, address, wire::command::kQueryJobAds, query,
-          [this](wire::MessageReader& answer) { return read_job(answer); });
+      Hunt& hunt =
+          hunts_.emplace_back(Hunt{name, address, job.cluster, std::max<std::int64_t>(job.process, 0)});
+      ask_for_job(hunt, job.process < 0 ? kHighestProcess : job.process);
     }
     await_answers();
+    for (Hunt& hunt : hunts_) {
+      if (hunt.job) found_.jobs.push_back(*std::move(hunt.job));
+    }
     return std::move(found_);
   }
 
@@ -44,6 +49,16 @@ class JobSearcher {
     classad::Ad query;
     std::function<Result<>(wire::MessageReader&)> read;
     std::unique_ptr<PeerCall> call;
+  };
+
+  // For the job with the lowest ProcId in a range, at one schedd.
+  struct Hunt {
+    std::string schedd;
+    std::string address;
+    std::int64_t cluster = 0;
+    std::int64_t lowest = 0;         // that may still be there
+    std::optional<classad::Ad> job;  // the best so far
+    std::int64_t process = 0;        // of `job`
   };
 
   void find_schedds(const std::string& name) {
@@ -76,14 +91,32 @@ class JobSearcher {
     return {};
   }
 
+  // A schedd answers in any order, so the first job of a cluster is found by halving the range.
+  void ask_for_job(Hunt& hunt, std::int64_t highest) {
+    classad::Ad query;
+    query.set("LimitResults", 1);
+    (void)query.set_parsed("Requirements",
+                           hunt.lowest == highest
+                               ? fmt::format("ClusterId == {} && ProcId == {}", hunt.cluster, highest)
+                               : fmt::format("ClusterId == {} && ProcId >= {} && ProcId <= {}", hunt.cluster,
+                                             hunt.lowest, highest));
+    ask("schedd " + hunt.schedd, hunt.address, wire::command::kQueryJobAds, query,
+        [this, &hunt, highest](wire::MessageReader& answer) { return read_job(answer, hunt, highest); });
+  }
+
   // The first ad is the job's, or else the summary that ends every answer.
-  Result<> read_job(wire::MessageReader& answer) {
+  Result<> read_job(wire::MessageReader& answer, Hunt& hunt, std::int64_t highest) {
     classad::Ad first = TRY(answer.job_ad());
     if (first.contains("JobStatus")) {
-      found_.jobs.push_back(std::move(first));
+      hunt.process = std::clamp(first.integer("ProcId").value_or(0), hunt.lowest, highest);
+      hunt.job = std::move(first);
     } else if (first.integer("ErrorCode").value_or(0) != 0) {
       return fail("it refuses the query: {}", first.string("ErrorString").value_or(""));
+    } else if (hunt.job) {
+      hunt.lowest = highest + 1;
     }
+    if (hunt.job && hunt.lowest < hunt.process)
+      ask_for_job(hunt, std::midpoint(hunt.lowest, hunt.process - 1));
     return {};
   }
 
@@ -121,6 +154,7 @@ class JobSearcher {
   LinkContext context_;
   bool may_ask_in_clear_;
   std::map<std::string, std::string> schedds_;  // their addresses, by name
+  std::list<Hunt> hunts_;
   std::list<Question> questions_;
   JobSearch found_;
 };

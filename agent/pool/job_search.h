@@ -12,12 +12,12 @@ namespace startd::pool {
 
 struct JobName {
   std::int64_t cluster = 0;
-  std::int64_t process = 0;
-  std::string schedd;  // its name, host or <address>; empty for any
+  std::int64_t process = 0;  // negative for the whole cluster
+  std::string schedd;        // its name, host or <address>; empty for any
 };
 
 struct JobSearch {
-  std::vector<classad::Ad> jobs;  // one from each schedd that has the id
+  std::vector<classad::Ad> jobs;  // one from each schedd that has the id; of a cluster, the first
   std::vector<std::string> problems;
 };
 

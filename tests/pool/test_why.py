@@ -72,6 +72,26 @@ def test_why_a_job_does_not_run(pool):
     assert "knows no schedd elsewhere" in node("why", huge.id, "--schedd", "elsewhere", status=1).stderr
 
 
+def test_a_cluster_stands_for_its_first_job_in_the_queue(pool):
+    node = pool.start_agent(START=False)
+    cluster = pool.submit_many(40, script="true")[0].id.split(".")[0]
+    queued = lambda: pool.schedd.tool("condor_q", cluster, "-af", "ProcId").stdout.split()  # noqa: E731
+    for first in 0, 1, 22, 39:
+        if first:
+            pool.schedd.tool("condor_rm", "-constraint", f"ClusterId == {cluster} && ProcId < {first}")
+        wait_until(lambda left=40 - first: len(queued()) == left, "the removal", interval=0.2)
+        answer = why(node, cluster)
+        assert (answer["JobId"], answer["Verdict"]) == (f"{cluster}.{first}", "refused")
+    assert node("why", cluster).stdout.startswith(f"This is about job {cluster}.39, ")
+
+
+def test_a_dry_run_of_condor_submit_is_an_ad(pool):
+    node = pool.start_agent(NUM_CPUS=2)
+    folder = pool.new_folder({"job.sub": "executable = /bin/true\nrequest_cpus = 64\nqueue\n"})
+    ad = pool.schedd.tool("condor_submit", "-dry-run", "-", folder / "job.sub", user="submitter").stdout
+    assert "lower request_cpus from 64 to 2" in remedies(why(node, "-", input=ad))
+
+
 def test_a_schedd_that_wants_a_name_is_shown_the_nodes_token(pool):
     node = pool.start_agent(START=False)
     job = pool.submit(script="true")

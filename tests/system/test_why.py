@@ -92,6 +92,33 @@ def test_why_keeps_the_jobs_of_schedds_apart_and_goes_by_the_queue(runner):
         ):
             ad = f'GlobalJobId = "b#7.0#2"\nJobStatus = {state}\nRemoteHost = "{host}"\n'
             assert why("-", input=ad) == (verdict, ["b#7.0#2"])
+    # Without the daemon, the job may be here again.
+    for host, verdict in ("slot1_1@here", "down"), ("slot1_2@here", "down"), ("slot1_1@there", "elsewhere"):
+        ad = f'GlobalJobId = "b#7.0#2"\nJobStatus = 2\nRemoteHost = "{host}"\n'
+        assert why("-", input=ad) == (verdict, ["b#7.0#2"])
+
+
+def test_why_does_not_deny_the_jobs_of_a_daemon_that_is_down(runner):
+    text = runner("why", "-", input='JobStatus = 2\nRemoteHost = "slot1_1@here"\n').stdout
+    assert "running on slot1_1@here" in text and "No new job starts here" in text
+    for message in text, runner("why").stdout:
+        assert "may still run" in message and "'systemctl start startd-agent'" in message
+    assert "may be running here, but no daemon" in runner("why", "1.0", status=1).stderr
+
+
+def test_why_names_the_job_that_stands_for_a_cluster_that_has_left_the_queue(runner):
+    with serving(runner):
+        ids = "7.1", "7.2", "70.0"
+        lines = [
+            json.dumps({"JobId": each, "GlobalJobId": f"a#{each}#1", "Outcome": "succeeded"}) for each in ids
+        ]
+        (runner.folder / "spool/agent-history").write_text(
+            "\n".join(["# startd-agent history 1", *lines, ""])
+        )
+        answer = json.loads(runner("why", "--json", "7").stdout)
+        assert (answer["JobId"], [run["JobId"] for run in answer["Runs"]]) == ("7.2", ["7.2"])
+        assert runner("why", "7").stdout.startswith("This is about job 7.2, ")
+        assert "cluster 8 is not" in runner("why", "8", status=1).stderr
 
 
 @pytest.mark.parametrize(
@@ -129,6 +156,7 @@ def test_orders_say_what_they_did(runner):
         assert re.search(
             r"It waits for 1 job:\n  slot1_1: local of \S+ runs to its end", runner("drain").stdout
         )
+        assert re.search("already draining.*--until.*'agent resume'", runner("drain", status=1).stderr)
         assert runner("resume").stdout == "The drain is ended.\n"
         assert "no drain" in json.loads(runner("resume", "--json").stdout)["Done"]
         assert "in force" in runner("reconfig").stdout
@@ -168,6 +196,13 @@ def test_a_drain_of_release_0_1_0_goes_on_and_then_lasts(runner):
         with serving(runner):
             assert "DRAINING" in runner("status").stdout
         assert not (runner.folder / "run/claims/drain").exists()
+
+
+def test_cron_refuses_the_options_that_it_would_ignore(agent):
+    assert not re.search("--config|-D ", agent("cron", "--help").stdout)
+    for option in ("--config", agent.config), ("-D", "MEMORY=1"):
+        assert option[0] in agent("cron", *option, status=2).stderr
+        assert "reads no configuration" in agent(*option, "cron", status=2).stderr
 
 
 def test_cron_needs_no_configuration_and_names_an_arm_processor(agent):

@@ -131,7 +131,9 @@ std::optional<Channel> connect_to_daemon(const config::Settings& settings) {
 Result<Channel> require_daemon(const node::NodeSource& source) {
   const config::Settings settings = TRY(settings_to_find_daemon(source));
   if (std::optional<Channel> daemon = connect_to_daemon(settings)) return *std::move(daemon);
-  return fail("no daemon is running with RUN = {}; start one with 'agent serve'", settings.daemon.run.path);
+  return fail(
+      "no daemon is running with RUN = {}; start one with 'systemctl start startd-agent' or 'agent serve'",
+      settings.daemon.run.path);
 }
 
 Result<Fields> ask(Channel& daemon, const Fields& request) {

@@ -180,7 +180,12 @@ Result<OrderReport> ControlServer::drain(const Fields& request, const std::strin
                            .peaceful = request.flag("peaceful")};
   order.replaces = order.speed != Speed::graceful || order.until || order.peaceful;
   const bool was_draining = table_.status().drain.has_value();
-  TRY(administration_.drain(order));
+  const Result<std::string> begun = administration_.drain(order);
+  if (!begun && begun.error().code == EALREADY) {
+    return fail("{}; --until, --peaceful, --quick or --fast changes the drain, and 'agent resume' ends it",
+                begun.error().message);
+  }
+  if (!begun) return begun.error();
   const char* end = order.then != After::resume ? "That lasts until 'agent resume'."
                     : order.until ? "It takes every job again once the deadline has passed and it is empty."
                                   : "It takes jobs again once it is empty.";
