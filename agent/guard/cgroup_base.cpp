@@ -13,6 +13,7 @@
 #include "probes/base/files.h"
 #include "probes/base/log.h"
 #include "probes/base/text.h"
+#include "probes/host/allowance.h"
 #include "probes/host/privileges.h"
 
 namespace startd::guard {
@@ -22,10 +23,7 @@ constexpr std::array kV1Controllers{"cpuset", "memory", "freezer", "pids", "cpua
 constexpr std::array kV2Controllers{"cpuset", "memory", "pids", "cpu"};
 constexpr std::string_view kLeafName = "startd-agent";
 
-struct OwnGroup {
-  std::string mount;
-  std::string path;  // below the mount; empty for its top
-};
+using probes::OwnGroup;
 
 bool has_word(std::string_view list, std::string_view word) {
   if (list.find(word) == std::string_view::npos) return false;
@@ -40,32 +38,9 @@ std::string group_file(const std::string& folder, std::string_view name) {
 std::string parent_path(const std::string& path) { return path.substr(0, path.rfind('/')); }
 
 // `controller` is empty for v2.
-std::optional<std::string> own_path(const CgroupHost& host, std::string_view controller) {
-  for (std::string_view line : split_lines(host.own_groups)) {
-    line.remove_prefix(line.find(':') + 1);
-    const std::string_view names = line.substr(0, line.find(':'));
-    if (names.size() == line.size()) continue;
-    if (controller.empty() ? names.empty() : has_word(names, controller)) {
-      return std::string(line.substr(names.size() + 1));
-    }
-  }
-  return std::nullopt;
-}
-
 std::optional<OwnGroup> find_own_group(const CgroupHost& host, std::string_view controller) {
-  const std::optional<std::string> path = own_path(host, controller);
-  if (!path || path->starts_with("/..")) return std::nullopt;
-  for (const std::string_view line : split_lines(host.mountinfo)) {
-    if (line.find(controller.empty() ? " - cgroup2 " : " - cgroup ") == std::string_view::npos) continue;
-    if (!controller.empty() && !has_word(line.substr(line.rfind(' ')), controller)) continue;
-    const std::vector<std::string> fields = split(line, " ");
-    if (fields.size() < 5) continue;
-    // A container may see only its own part of the tree.
-    const std::string top = fields[3] == "/" ? "" : fields[3];
-    if (!(*path + "/").starts_with(top + "/")) continue;
-    return OwnGroup{fields[4], *path == "/" ? "" : path->substr(top.size())};
-  }
-  return std::nullopt;
+  const std::vector<OwnGroup> found = probes::find_own_groups(host.mountinfo, host.own_groups, controller);
+  return found.empty() ? std::nullopt : std::optional(found.front());
 }
 
 bool is_writable(const std::string& folder) { return access(folder.c_str(), W_OK) == 0; }

@@ -36,22 +36,13 @@ std::optional<std::string> own_group(std::string_view memberships, std::string_v
   return std::nullopt;
 }
 
-// The folders of the agent's group and of each ancestor that is mounted. A container may see only a subtree.
+// The folders of the agent's group and of each ancestor that is mounted.
 std::vector<std::string> group_folders(std::string_view mounts, std::string_view memberships,
                                        std::string_view controller) {
   std::vector<std::string> folders;
-  const std::optional<std::string> group = own_group(memberships, controller);
-  if (!group || group->starts_with("/..")) return folders;
-  for (const std::string_view line : split_lines(mounts)) {
-    if (line.find(controller.empty() ? " - cgroup2 " : " - cgroup ") == std::string_view::npos) continue;
-    if (!controller.empty() && !lists_word(line.substr(line.rfind(' ')), controller)) continue;
-    const std::vector<std::string> fields = split(line, " ");
-    if (fields.size() < 5) continue;
-    const std::string top = fields[3] == "/" ? "" : unescape_mount_path(fields[3]);
-    if (!(*group + "/").starts_with(top + "/")) continue;
-    folders.push_back(unescape_mount_path(fields[4]));
-    for (const std::string& name : split(group->substr(top.size()), "/"))
-      folders.push_back(folders.back() + "/" + name);
+  for (const OwnGroup& own : find_own_groups(mounts, memberships, controller)) {
+    folders.push_back(own.mount);
+    for (const std::string& name : split(own.path, "/")) folders.push_back(folders.back() + "/" + name);
   }
   return folders;
 }
@@ -150,6 +141,24 @@ std::string oom_counter_file() {
 }
 
 }  // namespace
+
+std::vector<OwnGroup> find_own_groups(std::string_view mounts, std::string_view memberships,
+                                      std::string_view controller) {
+  std::vector<OwnGroup> found;
+  const std::optional<std::string> group = own_group(memberships, controller);
+  if (!group || group->starts_with("/..")) return found;
+  for (const std::string_view line : split_lines(mounts)) {
+    if (line.find(controller.empty() ? " - cgroup2 " : " - cgroup ") == std::string_view::npos) continue;
+    if (!controller.empty() && !lists_word(line.substr(line.rfind(' ') + 1), controller)) continue;
+    const std::vector<std::string> fields = split(line, " ");
+    if (fields.size() < 5) continue;
+    // A container may see only its own part of the tree.
+    const std::string top = fields[3] == "/" ? "" : unescape_mount_path(fields[3]);
+    if ((*group + "/").starts_with(top + "/"))
+      found.push_back({unescape_mount_path(fields[4]), *group == "/" ? "" : group->substr(top.size())});
+  }
+  return found;
+}
 
 std::string unescape_mount_path(std::string_view text) {
   std::string path;

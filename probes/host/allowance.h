@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "probes/machine.h"
 
@@ -49,6 +51,16 @@ std::int64_t count_oom_kills();
 // Cuts the machine down to the allowance. Isolated CPUs stay only where there is no other: whoever starts the
 // agent on them means it to use them. An enclosed agent keeps back some of a memory limit for itself.
 void apply_allowance(const Allowance& allowance, Machine& machine);
+
+struct OwnGroup {
+  std::string mount;
+  std::string path;  // below the mount; empty for its top
+};
+
+// A process's group in each mount that shows it, of a v1 controller, or of v2 if `controller` is empty. Takes
+// its `mountinfo` and `cgroup` files.
+std::vector<OwnGroup> find_own_groups(std::string_view mounts, std::string_view memberships,
+                                      std::string_view controller);
 
 // mountinfo writes a space as \040.
 std::string unescape_mount_path(std::string_view text);

@@ -65,6 +65,13 @@ TEST_CASE("a scope takes the unit's limits from systemd, and only those below th
   CHECK(plan.base.ceilings == std::map<std::string, std::string>{{"pids.max", "30"}});
 }
 
+TEST_CASE("a mount and a group may have spaces in their names") {
+  const test::TempDir dir;
+  dir.write("c groups/cgroup.controllers", "cpuset memory\n");
+  const std::string mounts = R"(30 1 0:26 /a\040b )" + dir.path() + R"(/c\040groups rw - cgroup2 none rw)";
+  CHECK(guard::plan_cgroups({mounts, "0::/a b\n"}, {}, {7}).base.v2_folder == dir.path() + "/c groups");
+}
+
 TEST_CASE("a BASE_CGROUP that does not exist is to be made") {
   const FakeCgroups tree;
   const guard::CgroupPlan plan = tree.plan("/", false, {.base = "/not/yet"});
