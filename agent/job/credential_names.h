@@ -11,7 +11,7 @@
 namespace startd::job {
 
 inline constexpr std::string_view kTokenFolder = ".condor_creds";
-// What the name of a credential begins with while it is being written.
+// What the name of a credential begins with while it is being written, or once it has been replaced.
 inline constexpr std::string_view kCredentialDraftPrefix = ".credential-draft-";
 // All that CredentialNames::of() reads.
 inline constexpr std::array<std::string_view, 5> kCredentialAttributes = {

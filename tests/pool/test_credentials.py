@@ -211,10 +211,10 @@ def test_renewals_go_on_after_a_restart_and_none_is_missed(pool, depot):
 
 
 def test_no_credential_goes_back(pool):
-    # A renewal would make the hard link a file of the job's own.
-    start(pool, SEC_CREDENTIAL_REFRESH=0)
+    start(pool, SEC_CREDENTIAL_REFRESH=1)
     script = """touch "$X509_USER_PROXY" made; mkdir d; touch d/kept; ln x509up hard; ln -s x509up soft
-        ln .condor_creds/* d; ln -s ../.condor_creds d/tokens; rm job.sh"""
+        ln .condor_creds/* d; ln -s ../.condor_creds d/tokens; rm job.sh
+        while [ d/scitokens.use -ef .condor_creds/scitokens.use ]; do sleep 0.1; done"""
     lists = {None: {"made"}, "./": {"made", "d", "d/kept"}, "x509up, .condor_creds, soft, d/": {"kept"}}
     jobs = {
         with_proxy(pool, script=script, transfer_output_files=names, **TOKENS): expected

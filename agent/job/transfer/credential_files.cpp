@@ -1,5 +1,7 @@
 #include "agent/job/transfer/credential_files.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -52,8 +54,16 @@ Result<std::vector<CredentialFile>> read_tokens(std::int64_t more, wire::Message
 
 Result<> install_credential(const Sandbox& sandbox, const CredentialFile& file) {
   if (file.path.starts_with(fmt::format("{}/", kTokenFolder))) TRY(sandbox.make_folder(kTokenFolder, 0700));
-  return sandbox.replace_file(file.path, file.content, 0600,
-                              fmt::format("{}{}", kCredentialDraftPrefix, getpid()));
+  // While the job has a hard link to the old file, a name of ours shows that to be a credential.
+  struct stat old {};
+  const bool replaces = fstatat(sandbox.fd(), file.path.c_str(), &old, AT_SYMLINK_NOFOLLOW) == 0;
+  const std::string kept = fmt::format("{}old-{}", kCredentialDraftPrefix, old.st_ino);
+  if (replaces) (void)linkat(sandbox.fd(), file.path.c_str(), sandbox.fd(), kept.c_str(), 0);
+  Result<> written = sandbox.replace_file(file.path, file.content, 0600,
+                                          fmt::format("{}{}", kCredentialDraftPrefix, getpid()));
+  if (fstatat(sandbox.fd(), kept.c_str(), &old, AT_SYMLINK_NOFOLLOW) == 0 && old.st_nlink == 1)
+    (void)sandbox.remove_file(kept);
+  return written;
 }
 
 Fields credentials_errand(const std::string& sandbox, const std::vector<CredentialFile>& files) {

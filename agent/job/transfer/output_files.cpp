@@ -67,7 +67,13 @@ class OutputFinder {
         destination_(task.job.string("OutputDestination").value_or("")),
         remaps_(task.job.string("TransferOutputRemaps").value_or("")),
         credentials_(CredentialNames::of(task.job)) {
-    for (const std::string& path : credential_paths(sandbox, credentials_)) {
+    std::vector<std::string> paths = credential_paths(sandbox, credentials_);
+    if (credentials_.any()) {
+      for (std::string& name : sandbox.list("").value_or({})) {
+        if (name.starts_with(kCredentialDraftPrefix)) paths.push_back(std::move(name));
+      }
+    }
+    for (const std::string& path : paths) {
       if (const Result<Sandbox::Entry> entry = sandbox.resolve(path))
         credential_files_.emplace(entry->status.st_dev, entry->status.st_ino);
     }
