@@ -7,8 +7,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstdlib>
 #include <ctime>
 
+#include "agent/guard/shared_blocks.h"
 #include "agent/guard/tree_walk.h"
 #include "probes/base/fields.h"
 #include "probes/base/files.h"
@@ -22,11 +26,15 @@ constexpr const char* kStoreEntries = "entries-1";
 constexpr const char* kStoreSize = "bytes";
 constexpr const char* kStoreTurns = "turns";
 constexpr const char* kStorePromise = "promised";
+constexpr const char* kStoreFreed = "freed";
 constexpr std::size_t kMostStoreEntries = 1000;
 // No entry has its name from this key, so one that is being filled is counted but never found.
 constexpr const char* kDraftKey = "draft";
 // By then the kernel has written a file out by itself.
 constexpr std::time_t kWrittenAfterSeconds = 60;
+// XFS, ZFS and btrfs free a removed file's blocks in the background, btrfs with its next commit.
+constexpr std::time_t kFreedAfterSeconds = 35;
+constexpr std::time_t kTrialSeconds = 3600;
 
 // Keys with the same number take each other's place, but are never mistaken for each other.
 std::int64_t number_of_key(const std::string& key) {
@@ -66,6 +74,20 @@ Result<Fd> reserve_data(int folder, std::int64_t bytes) {
       (bytes > 0 && fallocate(data.get(), 0, 0, bytes) != 0 && errno != EOPNOTSUPP))
     return fail_errno("cannot make room for the file");
   return data;
+}
+
+// Nothing while a job has the file open or linked. The kernel grants a lease only if nobody has it open.
+std::int64_t bytes_freed_by_removing(int folder, const std::string& name) {
+  const Fd file = open_at(folder, name, O_RDONLY).value_or({});
+  struct stat info {};
+  // Whoever breaks the lease would otherwise end us with SIGIO.
+  if (fstat(file.get(), &info) != 0 || info.st_nlink > 1 || fcntl(file.get(), F_SETSIG, SIGURG) != 0 ||
+      fcntl(file.get(), F_SETLEASE, F_WRLCK) != 0)
+    return 0;
+  fcntl(file.get(), F_SETLEASE, F_UNLCK);
+  SharedBlocks shared;
+  shared.add(folder, name, info);
+  return info.st_blocks * S_BLKSIZE - shared.overstated_bytes();
 }
 
 }  // namespace
@@ -173,9 +195,19 @@ std::vector<FileStore::Entry> FileStore::oldest_first() const {
   return entries;
 }
 
-std::int64_t FileStore::free_bytes() const {
+std::int64_t FileStore::shown_free_bytes() const {
   struct statvfs disk {};
   return fstatvfs(top_.get(), &disk) == 0 ? static_cast<std::int64_t>(disk.f_bavail * disk.f_frsize) : 0;
+}
+
+// Once the free room has moved, what was due has either come, or would come too late.
+std::int64_t FileStore::free_bytes() const {
+  const std::int64_t shown = shown_free_bytes();
+  const Fields freed = Fields::decode(read_file_at(top_.get(), kStoreFreed).value_or("")).value_or({});
+  const std::int64_t then = freed.integer("shown").value_or(0);
+  const bool is_due = std::abs(std::time(nullptr) - freed.integer("time").value_or(0)) < kFreedAfterSeconds &&
+                      std::abs(shown - then) <= std::min(then / 8, freed.integer("due").value_or(0) / 2);
+  return shown + (is_due ? freed.integer("due").value_or(0) : 0);
 }
 
 void FileStore::make_room(std::vector<Entry> entries, const Limits& limits, std::int64_t for_bytes,
@@ -189,13 +221,24 @@ void FileStore::make_room(std::vector<Entry> entries, const Limits& limits, std:
   });
   std::int64_t held = 0;
   for (const Entry& entry : entries) held += entry.bytes;
+  const std::int64_t free = free_bytes();
+  std::int64_t freed = 0;
   for (const Entry& entry : entries) {
-    const bool is_tight =
-        held + for_bytes > limits.most_bytes || free_bytes() - for_bytes < limits.keep_free_bytes;
+    const bool is_tight = held + for_bytes > limits.most_bytes ||
+                          std::max(free + freed, shown_free_bytes()) - for_bytes < limits.keep_free_bytes;
     if (count <= kMostStoreEntries && (!is_tight || entry.bytes == 0)) continue;
+    const std::int64_t bytes = bytes_freed_by_removing(entries_.get(), entry.name + "/data");
     if (!remove_tree(entries_.get(), entry.name)) continue;
+    freed += bytes;
     held -= entry.bytes;
     --count;
+  }
+  // For the other processes, each of which would remove as much again.
+  if (const std::int64_t shown = shown_free_bytes(); freed > 0) {
+    Fields note;
+    note.add_integer("time", std::time(nullptr)).add_integer("shown", shown);
+    (void)replace_file_at(top_.get(), kStoreFreed, note.add_integer("due", free + freed - shown).encode(),
+                          0600);
   }
   (void)replace_file_at(top_.get(), kStoreSize, std::to_string(held + for_bytes), 0644);
 }
@@ -262,6 +305,13 @@ void FileStore::remove(const std::string& key) const {
   const Result<Fd> locked = lock();
   (void)remove_tree(entries_.get(), entry_name(key));
   make_room(oldest_first(), {INT64_MAX, 0});
+}
+
+void FileStore::put_on_trial(const std::string& key) const {
+  std::array<timespec, 2> times{};
+  clock_gettime(CLOCK_REALTIME, &times[1]);
+  times[1].tv_sec -= kTrialSeconds;
+  utimensat(entries_.get(), (entry_name(key) + "/about").c_str(), times.data(), 0);
 }
 
 void FileStore::trim(const Limits& limits) const {

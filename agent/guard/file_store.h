@@ -56,8 +56,12 @@ class FileStore {
   // Replaces any other version. Without a `file`, or if it cannot fit, only the key and version are kept.
   Result<> put(const std::string& key, const std::string& version, int file, const Limits& limits) const;
   void remove(const std::string& key) const;
+  // Until its next use, it goes before all that have been used in the last hour.
+  void put_on_trial(const std::string& key) const;
   // A put() with older limits will also keep that much free.
   void trim(const Limits& limits) const;
+  // Of the file system, with what removed files are about to give back.
+  std::int64_t free_bytes() const;
   // The least recently used comes first.
   std::vector<std::string> keys() const;
 
@@ -68,7 +72,7 @@ class FileStore {
   Result<Fd> lock() const;
   std::optional<Entry> read_entry(const std::string& name) const;
   std::vector<Entry> oldest_first() const;
-  std::int64_t free_bytes() const;
+  std::int64_t shown_free_bytes() const;
   void make_room(std::vector<Entry> entries, const Limits& limits, std::int64_t for_bytes = 0,
                  std::size_t for_entries = 0) const;
   void note_use(const Entry& entry) const;

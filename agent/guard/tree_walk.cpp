@@ -84,6 +84,7 @@ void TreeWalk::visit_next_entry() {
     ++files_;
     const std::int64_t names = S_ISDIR(info.st_mode) ? 1 : std::max<std::int64_t>(info.st_nlink, 1);
     allocated_bytes_ += allocated_to(info) / names;
+    shared_.add(current_.get(), name, info);
     if (S_ISREG(info.st_mode)) {
       // Sparse files can claim more than any number holds.
       const std::int64_t share = info.st_size / names;

@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/guard/shared_blocks.h"
 #include "probes/base/fd.h"
 #include "probes/base/result.h"
 
@@ -27,8 +28,8 @@ class TreeWalk {
   bool advance(int entries);
 
   std::int64_t bytes() const { return bytes_; }
-  // In whole blocks, without holes.
-  std::int64_t allocated_bytes() const { return allocated_bytes_; }
+  // In whole blocks, without holes and what files elsewhere share.
+  std::int64_t allocated_bytes() const { return allocated_bytes_ - shared_.overstated_bytes(); }
   std::int64_t files() const { return files_; }
   // The first thing that went wrong. The walk goes on past it where that is safe.
   const Result<>& outcome() const { return outcome_; }
@@ -53,6 +54,7 @@ class TreeWalk {
   std::unique_ptr<DIR, int (*)(DIR*)> listing_{nullptr, closedir};
   std::int64_t bytes_ = 0;
   std::int64_t allocated_bytes_ = 0;
+  SharedBlocks shared_;
   std::int64_t files_ = 0;
   Result<> outcome_;
 };

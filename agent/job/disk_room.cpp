@@ -29,6 +29,8 @@ constexpr double kLongestReadingPause = 10;
 // Of the free room, what may go between two surveys.
 constexpr double kStep = 1.0 / 8;
 constexpr double kLongestPauseAtRest = 0.5;
+// XFS and ZFS make inodes of free bytes, at most this many for each, so their number shrinks as they fill.
+constexpr double kLargestInodeBytes = 2048;
 
 // One dimension of a file system. Real numbers, since requests can add up to anything.
 class Balance {
@@ -37,7 +39,12 @@ class Balance {
       : reading_(reading), dimension_(dimension) {}
 
   double of(const Room& room) const { return static_cast<double>(room.*dimension_.of); }
-  bool counts() const { return of(reading_.size) > 0 && reading_.size.bytes > 0; }
+  bool is_bytes() const { return dimension_.of == kBytes.of; }
+  // Inodes do only while they could run out first.
+  bool counts() const {
+    return of(reading_.size) > 0 && reading_.size.bytes > 0 &&
+           (is_bytes() || free() * kLargestInodeBytes < static_cast<double>(reading_.free.bytes));
+  }
   double free() const { return of(reading_.free); }
   double margin() const { return std::min(of(reading_.size) / 16, dimension_.largest_margin); }
   double bytes_each() const { return static_cast<double>(reading_.size.bytes) / of(reading_.size); }
@@ -94,17 +101,18 @@ bool in_any_dimension(const DiskReading& reading, Test test) {
   });
 }
 
-bool has_neighbours(const DiskState& disk) {
-  return std::ranges::count(disk.users, DiskStage::growing, &DiskUser::stage) >
-         (disk.denied == Room() ? 1 : 0);
+std::ptrdiff_t growing_jobs(const DiskState& disk) {
+  return std::ranges::count(disk.users, DiskStage::growing, &DiskUser::stage);
 }
+
+bool has_neighbours(const DiskState& disk) { return growing_jobs(disk) > (disk.denied == Room() ? 1 : 0); }
 
 Hold hold_for_room(const DiskUser& user, const DiskReading& reading, const Dimension& dimension) {
   const Balance balance(reading, dimension);
   const auto needed_mib = static_cast<std::int64_t>(balance.of(user.taken) * balance.bytes_each() / kMiB) + 1;
   const std::string request = format_size(user.promised_bytes);
   const std::string what =
-      dimension.of == kBytes.of
+      balance.is_bytes()
           ? fmt::format("used {} of disk with a request_disk of {}, and the node ran short of room",
                         format_size(user.taken.bytes), request)
           : fmt::format("had {} files with a request_disk of {}, and the node ran short of inodes",
@@ -121,8 +129,10 @@ bool DiskReading::is_full() const {
 }
 
 bool is_roomy(const DiskState& disk) {
-  return !has_neighbours(disk) ||
-         !in_any_dimension(disk.reading, [&](const Balance& balance) { return balance.is_low(disk); });
+  const bool cache_can_help = disk.reading.cache_bytes > 0 && growing_jobs(disk) > 0;
+  return !in_any_dimension(disk.reading, [&](const Balance& balance) {
+    return (has_neighbours(disk) || (cache_can_help && balance.is_bytes())) && balance.is_low(disk);
+  });
 }
 
 bool has_moved(const Room& earlier, const Room& free) {
@@ -135,7 +145,8 @@ double seconds_to_next_reading(const DiskState& disk, double seconds_at_rest) {
   double seconds = kLongestReadingPause;
   for (const Dimension& dimension : kDimensions) {
     const Balance balance(disk.reading, dimension);
-    if (!balance.counts() || !has_neighbours(disk)) continue;
+    // Also for a job that is alone: its input may have gone into the cache since this reading.
+    if (!balance.counts() || growing_jobs(disk) == 0) continue;
     const double room = std::max(balance.free() - balance.low_mark(disk), balance.free() * kStep);
     seconds = std::min(seconds, room / dimension.fastest_per_second);
   }

@@ -18,6 +18,7 @@ struct DiskReading {
 
   guard::Room free;
   guard::Room size;  // without inodes if the file system has no fixed number
+  std::int64_t cache_bytes = 0;
 };
 
 struct DiskUser {
@@ -47,7 +48,7 @@ struct DiskSurvey {
   double duration = 0;
 };
 
-// Whatever their sandboxes hold, no job has a neighbour that could run short.
+// Whatever their sandboxes hold, no job has a neighbour that could run short, or needs the cache's room.
 bool is_roomy(const DiskState& disk);
 // Whether the free room differs by more than the noise of a disk at rest.
 bool has_moved(const guard::Room& earlier, const guard::Room& free);

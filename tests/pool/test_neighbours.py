@@ -10,6 +10,7 @@ import subprocess
 import pytest
 
 from tests.pool import faults, running
+from tests.pool.depot import Depot, Item
 from tests.pool.neighbours import FILL_REQUEST, HOGS, SMALL_DISK, Street
 from tests.pool.running import Gates
 from tests.pool.test_restart import first_slot
@@ -68,6 +69,42 @@ def test_room_is_offered_once_and_a_job_is_held_only_when_it_takes_anothers(pool
     wait_until(lambda: shutil.disk_usage(node.execute).free > 90 << 20, "its sandbox to go")
     street.held(street.submit("fallocate -l 90M big; sleep 600"))
     street.finish(neighbour)
+
+
+def test_the_cache_gives_way_to_a_job_that_is_alone(pool, street):
+    node = on_small_disk(pool, RESERVED_DISK=0)
+    with Depot() as depot:
+        depot.items["/f"] = Item(bytes(50 << 20))
+        street.submit("true", transfer_input_files=f"{depot.url}/f").succeeds()
+    wait_until(lambda: 50 << 20 < shutil.disk_usage(node.execute).used < 51 << 20, "only the cache's copy")
+    has_room = "until [ $(stat -f -c %a .) -gt 1024 ]; do sleep 0.1; done"
+    street.finish(
+        street.start(f"for n in $(seq 50); do {has_room}; head -c 2M /dev/zero >>big; done; rm big")
+    )
+
+
+def test_blocks_shared_with_others_do_not_count_against_a_job_but_its_own_do(pool, street):
+    node = pool.add_agent(**faults.ROOMY | {"RESERVED_DISK": 0})
+    image = pool.new_folder() / "xfs"
+    node.execute.mkdir(parents=True, exist_ok=True)
+    make = 'truncate -s 400M "$0" && mkfs.xfs -q "$0" && mount -o loop "$0" "$1" && rm "$0"'
+    subprocess.run(["sh", "-c", make, image, node.execute], check=True)
+    faults.serve(node)
+    with Depot() as depot:
+        depot.items["/f"] = Item(bytes(100 << 20))
+        sharers = [street.start("true", transfer_input_files=f"{depot.url}/f") for _ in range(2)]
+    hog = street.start(
+        "head -c 45M /dev/zero >big; cp --reflink big twin; gate filled; sleep 600"
+    )
+    neighbour = street.start("fallocate -l 190M big; rm big", request_disk="195M")
+    with faults.daemon_killed(node):
+        street.gates.open(hog.gate)
+        street.gates.reached("filled")
+    assert "used 45" in street.held(hog)
+    wait_until(lambda: shutil.disk_usage(node.execute).free > 200 << 20, "the room to come back")
+    for job in (neighbour, *sharers):
+        street.finish(job)
+    assert sharers[0].history()["DiskUsage_RAW"] >= 100 << 10
 
 
 def test_a_neighbour_that_fails_for_one_large_fallocate_runs_again(pool, street):

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "agent/guard/file_store.h"
 #include "probes/host/readings.h"
 
 namespace startd::daemon {
@@ -112,9 +113,10 @@ void DiskGuard::read() {
     Readings readings;
     for (const std::string& folder : folders) {
       if (const Result<probes::DiskSpace> space = probes::read_disk_space(folder)) {
-        readings[folder] = {
-            space->device,
-            {{space->free_bytes, space->free_inodes}, {space->total_bytes, space->total_inodes}}};
+        readings[folder] = {space->device,
+                            {{space->free_bytes, space->free_inodes},
+                             {space->total_bytes, space->total_inodes},
+                             guard::FileStore::bytes_in(folder + "/" + guard::kFileCacheFolder)}};
       }
     }
     return readings;

@@ -61,6 +61,8 @@ class CacheClerk {
     const std::optional<std::string> present = store_.find(key_);
     if (!turn_ || (present && present != known_)) return;
     (void)store_.put(key_, version, file, limits_);
+    // Most inputs are wanted once, and are not to push out images and those that are wanted often.
+    if (file >= 0) store_.put_on_trial(key_);
     known_ = version;
   }
 

@@ -30,9 +30,7 @@ void DiskMeter::refresh() {
 
 void DiskMeter::survey(std::int64_t number, std::int64_t keep_free_bytes) {
   if (context_.sandbox() == nullptr) return;
-  struct statvfs info {};
-  if (context_.make_room_for_jobs(keep_free_bytes)) fstatvfs(context_.sandbox()->parent.get(), &info);
-  status_.disk_free_after_trim = static_cast<std::int64_t>(info.f_bavail * info.f_frsize);
+  status_.disk_free_after_trim = context_.make_room_for_jobs(keep_free_bytes);
   owed_survey_ = number;
   if (!walk_) measure();  // a slow one would never end
 }

@@ -82,11 +82,11 @@ Result<> ExecutionContext::prepare(const Assignment& job, guard::JobStatus& stat
   return {};
 }
 
-bool ExecutionContext::make_room_for_jobs(std::int64_t keep_free_bytes) const {
-  if (faccessat(sandbox_->parent.get(), guard::kFileCacheFolder, F_OK, 0) != 0) return false;
-  if (const auto cache = guard::FileStore::open(sandbox_->parent.get(), guard::kFileCacheFolder, false))
-    cache->trim({setup_.policy.containers.image_cache_bytes, keep_free_bytes});
-  return true;
+std::int64_t ExecutionContext::make_room_for_jobs(std::int64_t keep_free_bytes) const {
+  if (faccessat(sandbox_->parent.get(), guard::kFileCacheFolder, F_OK, 0) != 0) return 0;
+  const auto cache = guard::FileStore::open(sandbox_->parent.get(), guard::kFileCacheFolder, false);
+  if (cache) cache->trim({setup_.policy.containers.image_cache_bytes, keep_free_bytes});
+  return cache ? cache->free_bytes() : 0;
 }
 
 Result<> ExecutionContext::make_network() {

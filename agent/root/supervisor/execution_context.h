@@ -32,8 +32,8 @@ class ExecutionContext {
   WorkerProcess& worker() { return worker_; }
   bool has_mounts() const { return static_cast<bool>(mount_table_); }
   const std::optional<JobDisk>& disk() const { return disk_; }
-  // At the cost of the cache. False if there is none.
-  bool make_room_for_jobs(std::int64_t keep_free_bytes) const;
+  // At the cost of the cache. Returns the free bytes, or 0 if there is no cache.
+  std::int64_t make_room_for_jobs(std::int64_t keep_free_bytes) const;
   // From then on, all programs of this job have only that network.
   Result<> make_network();
   // -1 if it has none of its own.

@@ -76,6 +76,29 @@ TEST_CASE("inodes are promised in proportion to the request, where their number 
   CHECK_FALSE(disk.reading.is_full());
 }
 
+TEST_CASE("inodes that a file system makes of its free bytes are not what runs short") {
+  const std::int64_t inode_bytes = GENERATE(256, 512, 2048);
+  const DiskUser many_files{800 * kMiB, {700 * kMiB, 50'000}};
+  for (const std::int64_t free : {0L, 64 * kKiB, kMiB}) {
+    const std::int64_t inodes = free / inode_bytes;
+    const DiskReading reading{{free, inodes}, {1600 * kMiB, 50'010 + inodes}};
+    CHECK(culprit_on({reading, {many_files, disk_user(800, 0)}}) == -1);
+    CHECK_FALSE(is_past_promise(many_files, reading));
+    CHECK(blame_for_full_disk(many_files, reading).party == Party::node);
+  }
+  // A fixed number still runs out on a disk with few bytes left.
+  CHECK(culprit_on(disk_with(30, {{800 * kMiB, {kMiB, 102'000}}, disk_user(1, 0)}, 300)) == 0);
+}
+
+TEST_CASE("a job that is alone is surveyed only while the cache can give way") {
+  DiskState disk = disk_with(90, {disk_user(1, 1000)});
+  CHECK_FALSE(survey_is_due(disk, std::nullopt));
+  CHECK(seconds_to_next_reading(disk, 0) == 0.01);
+  disk.reading.cache_bytes = 500 * kMiB;
+  CHECK(survey_is_due(disk, std::nullopt));
+  CHECK(culprit_on(disk) == -1);
+}
+
 TEST_CASE("a large disk is read seldom, and its sandboxes are left alone") {
   const DiskState disk{{{kMiB << 19, 1 << 25}, {kMiB << 20, 1 << 26}}, std::vector(64, disk_user(2000, 0))};
   CHECK(seconds_to_next_reading(disk, 0) == 10);

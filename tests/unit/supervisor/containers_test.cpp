@@ -1,13 +1,15 @@
+#include <sys/mount.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
 
+#include "agent/guard/cpu_view.h"
 #include "agent/guard/file_store.h"
 #include "agent/root/container/docker_command.h"
 #include "agent/root/container/exposure.h"
 #include "probes/base/files.h"
-#include "tests/unit/support.h"
+#include "tests/unit/supervisor/keeper_fixture.h"
 
 namespace startd::root {
 namespace {
@@ -43,6 +45,37 @@ TEST_CASE_METHOD(StoreRig, "a store drops the least recently used to keep to its
   CHECK_FALSE(take("too large"));
   CHECK_FALSE(take("no room"));
   CHECK(guard::FileStore::bytes_in(folder.path() + "/store") == 0);
+}
+
+TEST_CASE("a store counts on room that is slow to show, but not on that of a file in use") {
+  if (!runs_if(holds_in_child([] { return static_cast<bool>(guard::enter_mount_namespace()); }),
+               "mount namespaces"))
+    return;
+  // Either keeps the blocks, but only the second is a use that can be seen.
+  const int hold = GENERATE(O_PATH, O_RDONLY);
+  const test::TempDir dir;
+  CHECK(holds_in_child([&] {
+    if (!guard::enter_mount_namespace() || mount("small", dir.path().c_str(), "tmpfs", 0, "size=16m") != 0)
+      return false;
+    const Fd top = must(open_at(AT_FDCWD, dir.path(), O_RDONLY));
+    const Fd file = must(open_at(AT_FDCWD, dir.write("source", std::string(2 * kMiB, 'x')), O_RDONLY));
+    const auto store = [&] { return must(guard::FileStore::open(top.get(), "store", true)); };
+    std::vector<Fd> held;
+    for (const char* key : {"a", "b", "c"}) {
+      must(store().put(key, "1", file.get(), {INT64_MAX, 0}));
+      must(store().link(key, "1", top.get(), key));
+      held.push_back(must(open_at(top.get(), key, hold)));
+      unlinkat(top.get(), key, 0);
+    }
+    for (int supervisor = 0; supervisor < 3; ++supervisor) store().trim({INT64_MAX, 9 * kMiB});
+    if (hold == O_RDONLY) return store().keys().empty() && store().free_bytes() <= 8 * kMiB;
+    const auto has_one_file_less = [&] {
+      return store().keys().size() == 2 && store().free_bytes() / kMiB == 9;
+    };
+    const bool before_it_shows = has_one_file_less();
+    held.clear();
+    return before_it_shows && has_one_file_less();
+  }));
 }
 
 TEST_CASE_METHOD(StoreRig, "a store leaves free what was promised after a job's start") {
