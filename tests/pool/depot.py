@@ -1,6 +1,7 @@
 """A web server whose answers a test decides file by file, and which remembers what it was asked."""
 
 import hashlib
+import re
 import threading
 import time
 from dataclasses import dataclass, field
@@ -82,6 +83,14 @@ class Handler(BaseHTTPRequestHandler):
         condition = self.headers["If-None-Match"]
         if status == 200 and item.heeds_conditions and condition and condition == item.headers.get("ETag"):
             status = 304
+        part = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers["Range"] or "")
+        if status == 200 and part and "Accept-Ranges" in item.headers:
+            status, body = 206, item.body[int(part[1]) : int(part[2]) + 1]
+            sizes = {
+                "Content-Length": len(body),
+                "Content-Range": f"bytes {part[1]}-{part[2]}/{len(item.body)}",
+            }
+            item = Item(body, item.headers | sizes)
         self.server.requests.append(Request(path, dict(self.headers), status))
         self.send_response(status)
         for name, value in item.headers.items():
@@ -91,7 +100,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         item, status = self.begin(200)
-        if status != 200:
+        if status not in (200, 206):
             return
         if item.gate:
             item.gate.wait()

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import threading
+import time
 import uuid
 from email.utils import formatdate
 
@@ -88,6 +89,7 @@ def test_what_cannot_be_validated_is_fetched_each_time(module_pool, node, depot)
     cases = {
         "weak": {"ETag": 'W/"1"'},
         "dated": {"ETag": None, "Last-Modified": "Thu, 01 Jan 2015 00:00:00 GMT"},
+        "reproducible": {"ETag": '"1-3"', "Last-Modified": "Thu, 01 Jan 1970 00:00:01 GMT"},
         "personal": {"ETag": '"1"', "Vary": "Authorization"},
         "fleeting": {"ETag": '"1"', "Cache-Control": "no-store"},
         "endless": {"ETag": '"1"', "Content-Length": None},
@@ -99,6 +101,38 @@ def test_what_cannot_be_validated_is_fetched_each_time(module_pool, node, depot)
         depot.items["/deaf"] = Item(text.encode(), {"ETag": '"1"'}, heeds_conditions=False)
         urls = ",".join(f"{depot.url}/{name}" for name in names)
         assert fetch(module_pool, node, urls, f"cat {' '.join(names)}").succeeds() == text * len(names)
+
+
+@pytest.mark.parametrize(("size", "changed", "samples"), [(3, 1, 1), (1 << 20, 0, 2), (1 << 20, -1, 2)])
+def test_a_file_swapped_for_one_of_the_same_time_and_size_is_noticed(
+    module_pool, node, depot, size, changed, samples
+):
+    as_nginx = {
+        "ETag": f'"40000000-{size:x}"',
+        "Last-Modified": formatdate(2**30, usegmt=True),
+        "Accept-Ranges": "bytes",
+    }
+    old = os.urandom(size)
+    new = bytearray(old)
+    new[changed] ^= 1
+    for body in (old, old, new):
+        depot.items["/f"] = Item(body, as_nginx)
+        assert (
+            fetch(module_pool, node, f"{depot.url}/f", "sha1sum f").succeeds()[:40]
+            == hashlib.sha1(body).hexdigest()
+        )
+    assert depot.statuses("/f")[: 3 + samples] == [200, 304, *[206] * samples, 304]
+
+
+def test_no_job_waits_for_anothers_download_until_its_signature_runs_out(module_pool, node, depot):
+    depot.items |= {"/f": (item := Item(b"data", gate=threading.Event())), "/g": Item(b"!")}
+    first = fetch(module_pool, node, f"{depot.url}/f")
+    wait_until(lambda: depot.requests, "the download")
+    signed = time.strftime("X-Amz-Date=%Y%m%dT%H%M%SZ&X-Amz-Expires=20", time.gmtime())
+    second = fetch(module_pool, node, f"{depot.url}/f, {depot.url}/g?{signed}", "cat f g*")
+    wait_until(lambda: depot.statuses("/f") == [200, 200], "a download of its own")
+    item.gate.set()
+    assert (first.succeeds(), second.succeeds()) == ("data", "data!")
 
 
 def fetch_together(pool, node, depot, name, item, at_once):
@@ -127,7 +161,7 @@ def test_a_redirect_to_a_url_for_one_request_ends_the_caching(module_pool, node,
 
 def test_a_file_that_was_too_new_is_kept_by_the_next_job(module_pool, node, depot):
     def modified():
-        return formatdate(2**32 if len(depot.requests) == 1 else 0, usegmt=True)
+        return formatdate(2**32 if len(depot.requests) == 1 else 2**30, usegmt=True)
 
     depot.items["/f"] = item = Item(b"data", {"Last-Modified": modified})
     assert fetch_together(module_pool, node, depot, "f", item, at_once=1) == [200, 200, 304]
@@ -202,6 +236,14 @@ def test_the_cache_keeps_to_its_size_and_outlives_the_agent(pool, depot):
         fetch(pool, node, ",".join(f"{depot.url}/{name}" for name in names), "true").succeeds()
     seen = [depot.statuses(f"/{name}") for name in "abcd"]
     assert seen == [[200, 304, 304], [200, 200], [200, 304], [200, 200]]
+
+
+def test_inputs_that_are_wanted_once_go_before_one_that_was_wanted_again(pool, depot):
+    node = pool.start_agent(**ROOMY, FILE_CACHE_SIZE=5)
+    depot.items |= {f"/{name}": Item(bytes(2 << 20)) for name in "abcd"}
+    for names in ("a", "a", "bcd", "ad"):
+        fetch(pool, node, ",".join(f"{depot.url}/{name}" for name in names), "true").succeeds()
+    assert (depot.statuses("/a"), depot.statuses("/d")) == ([200, 304, 304], [200, 304])
 
 
 def test_an_agent_without_root_keeps_nothing(pool, depot):

@@ -18,6 +18,7 @@ constexpr auto kVersionFields = [](auto& version, auto& field) {
   field("modified", version.modified);
   field("resource", version.resource);
   field("bytes", version.bytes);
+  field("needs_samples", version.needs_samples);
 };
 
 bool is_signature(std::string_view parameter) {
@@ -37,9 +38,10 @@ bool is_strong_etag(std::string_view etag) {
          std::ranges::all_of(etag.substr(1, etag.size() - 2), is_allowed);
 }
 
-std::optional<std::time_t> http_time(const std::string& text) {
+std::optional<std::time_t> http_time(const std::string& text,
+                                     const char* form = "%a, %d %b %Y %H:%M:%S GMT") {
   std::tm parts{};
-  if (strptime(text.c_str(), "%a, %d %b %Y %H:%M:%S GMT", &parts) == nullptr) return std::nullopt;
+  if (strptime(text.c_str(), form, &parts) == nullptr) return std::nullopt;
   return timegm(&parts);
 }
 
@@ -56,6 +58,13 @@ bool may_hide_a_change(const CurlAnswer& answer) {
   return modified && http_time(answer.header("date")) <= modified && !has_etag_of_content(answer);
 }
 
+// Reproducible builds and archives give all their files one time, from 1970 to the first second of 2000.
+bool has_fixed_time(const CurlAnswer& answer) {
+  constexpr std::time_t kYear2000 = 946'684'800;
+  const std::optional<std::time_t> modified = http_time(answer.header("last-modified"));
+  return modified && *modified <= kYear2000 && !has_etag_of_content(answer);
+}
+
 bool may_be_stored(const CurlAnswer& answer) {
   const auto lists = [&](std::string_view name, std::string_view word) {
     return std::ranges::count(split(to_lower(answer.header(name))), word) > 0;
@@ -68,7 +77,7 @@ bool may_be_stored(const CurlAnswer& answer) {
 // Without a length or chunks, a cut connection looks like the end of the file.
 bool can_be_validated(const CurlAnswer& answer) {
   return (answer.file_bytes || equals_nocase(answer.header("transfer-encoding"), "chunked")) &&
-         is_strong_etag(answer.header("etag")) &&
+         is_strong_etag(answer.header("etag")) && !has_fixed_time(answer) &&
          answer.header("last-modified").size() <= kMaxValidatorBytes && may_be_stored(answer);
 }
 
@@ -90,6 +99,20 @@ std::string resource_digest(std::string_view url) {
   digest.add(url.substr(0, url.find('?')));
   digest.add(unsigned_query(url));
   return wire::to_hex(digest.finish());
+}
+
+std::optional<std::time_t> signature_expiry(std::string_view url) {
+  std::optional<std::time_t> made;
+  std::optional<std::int64_t> expires;  // without a date, it counts from 1970
+  for (const std::string& parameter : split(url.substr(std::min(url.find('?'), url.size())), "?&")) {
+    const std::string name = to_lower(parameter.substr(0, parameter.find('=')));
+    const std::string value = parameter.substr(parameter.find('=') + 1);
+    if (is_signature(name) && name.ends_with("-date")) made = http_time(value, "%Y%m%dT%H%M%SZ");
+    if (name == "expires" || (is_signature(name) && name.ends_with("-expires")))
+      expires = parse_integer(value);
+  }
+  if (!expires) return std::nullopt;
+  return made.value_or(0) + std::clamp<std::int64_t>(*expires, 0, UINT32_MAX);
 }
 
 bool lists_cached_scheme(std::string_view inputs) {
@@ -125,7 +148,9 @@ std::optional<CachedVersion> CachedVersion::of(const CurlAnswer& answer, std::in
       answer.file_bytes.value_or(bytes) != bytes || !can_be_validated(answer) || may_hide_a_change(answer))
     return std::nullopt;
   return CachedVersion{answer.header("etag"), answer.header("last-modified"),
-                       resource_digest(answer.final_url), bytes};
+                       resource_digest(answer.final_url), bytes,
+                       answer.header("accept-ranges") == "bytes" && !answer.header("last-modified").empty() &&
+                           !has_etag_of_content(answer)};
 }
 
 std::optional<CachedVersion> CachedVersion::decode(std::string_view text) {

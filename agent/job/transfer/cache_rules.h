@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <ctime>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,6 +20,9 @@ std::string resource_digest(std::string_view url);
 // Whether a list of inputs has a URL that ends up as HTTP.
 bool lists_cached_scheme(std::string_view inputs);
 
+// When the signature in a URL runs out, if it says so as those of S3 and Google do.
+std::optional<std::time_t> signature_expiry(std::string_view url);
+
 struct CachedVersion {
   // Nothing if the download, which has `bytes`, must not be kept.
   static std::optional<CachedVersion> of(const CurlAnswer& answer, std::int64_t bytes);
@@ -32,6 +36,8 @@ struct CachedVersion {
   std::string modified;
   std::string resource;  // where the redirects ended: an ETag means nothing elsewhere
   std::int64_t bytes = 0;
+  // The ETag may be only the file's time and length, and the server sends ranges.
+  bool needs_samples = false;
 };
 
 // What a download under way promises to the jobs that wait for it.

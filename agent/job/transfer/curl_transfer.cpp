@@ -22,6 +22,9 @@ constexpr std::int64_t kLowSpeedBytes = 1;
 constexpr std::int64_t kLowSpeedSeconds = 300;
 // Of headers, which are read anew each time they grow.
 constexpr std::size_t kMaxWatchedBytes = 64 * kKiB;
+constexpr std::int64_t kSampleBytes = 64 * kKiB;
+// The cache needs a moment to answer, also if nobody is in the way.
+constexpr std::chrono::seconds kLeastPatience{5};
 
 std::string percent_decoded(std::string_view text) {
   std::string plain;
@@ -154,6 +157,12 @@ Program CurlTransfer::command(const UrlFile& file, std::int64_t offset,
   return curl;
 }
 
+void CurlTransfer::mind_signatures(const std::vector<UrlFile>& files) {
+  for (const UrlFile& file : files)
+    signatures_expire_ =
+        std::min(signatures_expire_, signature_expiry(file.url).value_or(signatures_expire_));
+}
+
 Result<std::optional<UrlFailure>> CurlTransfer::move(const UrlFile& file) const {
   const std::string scheme = url_scheme(url_for_curl(file));
   if (scheme == "file") {
@@ -169,7 +178,11 @@ Result<std::optional<UrlFailure>> CurlTransfer::move(const UrlFile& file) const 
   if (cache_ == nullptr || is_upload_ || !scheme.starts_with("http")) return run(file, attempts, cached);
 
   const auto left = deadline_ - std::chrono::steady_clock::now();
-  cached = cache_->find(cache_key(file), std::chrono::floor<std::chrono::milliseconds>(left / 2));
+  // A signature must also last for the job's own downloads, up to the start of the last.
+  const std::chrono::milliseconds signed_for = std::chrono::seconds(signatures_expire_ - std::time(nullptr));
+  cached = cache_->find(cache_key(file),
+                        std::min(std::chrono::floor<std::chrono::milliseconds>(left / 2),
+                                 std::max<std::chrono::milliseconds>(signed_for / 4, kLeastPatience)));
   Result<std::optional<UrlFailure>> moved = run(file, attempts, cached);
   if (!moved || *moved) {
     cache_->give_up();
@@ -177,6 +190,25 @@ Result<std::optional<UrlFailure>> CurlTransfer::move(const UrlFile& file) const 
     cache_->keep(CachedVersion::of(attempts.origin(), sandbox_.size_of(file.path)), sandbox_, file.path);
   }
   return moved;
+}
+
+bool CurlTransfer::samples_agree(const UrlFile& file, const CachedVersion& cached,
+                                 const std::string& token) const {
+  const std::int64_t bytes = std::min(cached.bytes, kSampleBytes);
+  const auto agrees_at = [&](std::int64_t offset) {
+    std::vector<std::string> headers{fmt::format("Range: bytes={}-{}", offset, offset + bytes - 1)};
+    if (!token.empty()) headers.push_back("Authorization: Bearer " + token);
+    Program curl = command(file, 0, headers);
+    curl.arguments.back() =
+        "-";  // in place of the file, so the body comes between the header and the summary
+    const Result<ProgramEnd> end = run_program(curl);
+    const std::string ours = cache_->read(offset, bytes);
+    const std::string_view summary = kCurlSummary.substr(0, kCurlSummary.find(' '));
+    return end && end->succeeded() && !ours.empty() &&
+           end->output.find(fmt::format("\r\n\r\n{}{}", ours, summary)) != std::string::npos;
+  };
+  return !cached.needs_samples || bytes == 0 ||
+         (agrees_at(0) && (bytes == cached.bytes || agrees_at(cached.bytes - bytes)));
 }
 
 // A job chooses whom curl trusts, and whether it goes through a proxy. That choice is to bind no other job.
@@ -216,7 +248,9 @@ Result<std::optional<UrlFailure>> CurlTransfer::run(const UrlFile& file, CurlAtt
 
     const CurlAnswer answer = CurlAnswer::parse(WEXITSTATUS(end.wait_status), end.output);
     if (cached && answer.status == 304) {
-      if (cached->is_confirmed_by(answer) && cache_->take(sandbox_, file.path)) return std::nullopt;
+      if (cached->is_confirmed_by(answer) && samples_agree(file, *cached, *token) &&
+          cache_->take(sandbox_, file.path))
+        return std::nullopt;
       cache_->expect(Prospect::none);
       cached.reset();
       continue;

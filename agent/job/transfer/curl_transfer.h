@@ -2,6 +2,8 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
+#include <ctime>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -26,6 +28,8 @@ class CurlTransfer {
 
   // Fails if curl cannot be started. A failure's reason does not name the URL.
   Result<std::optional<UrlFailure>> move(const UrlFile& file) const;
+  // No wait for another job's download is to outlast the signature of one of these.
+  void mind_signatures(const std::vector<UrlFile>& files);
   void stop_retrying() { retries_ = 0; }
 
  private:
@@ -33,6 +37,8 @@ class CurlTransfer {
   // it.
   Result<std::optional<UrlFailure>> run(const UrlFile& file, CurlAttempts& attempts,
                                         std::optional<CachedVersion>& cached) const;
+  // Whether the server's file begins and ends like the cache's.
+  bool samples_agree(const UrlFile& file, const CachedVersion& cached, const std::string& token) const;
   std::string cache_key(const UrlFile& file) const;
   Program command(const UrlFile& file, std::int64_t offset, const std::vector<std::string>& headers) const;
 
@@ -41,6 +47,7 @@ class CurlTransfer {
   const Sandbox& sandbox_;
   InputCache* cache_;
   std::chrono::steady_clock::time_point deadline_;
+  std::time_t signatures_expire_ = UINT32_MAX;
   int retries_ = CurlAttempts::kRetries;
 };
 

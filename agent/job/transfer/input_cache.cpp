@@ -67,6 +67,11 @@ void InputCache::let_others_go_on() {
   ask(Fields().add("ask", "done"));
 }
 
+std::string InputCache::read(std::int64_t offset, std::int64_t bytes) const {
+  std::string part(bytes, '\0');
+  return pread(file_.get(), part.data(), part.size(), offset) == bytes ? part : "";
+}
+
 Result<> InputCache::take(const Sandbox& sandbox, const std::string& path) {
   let_others_go_on();
   offered_.reset();

@@ -25,6 +25,8 @@ class InputCache {
   std::optional<CachedVersion> find(const std::string& key, std::chrono::milliseconds patience);
   // During a download. Lets other jobs go on as soon as they would wait in vain.
   void expect(Prospect prospect);
+  // A part of that version. Empty if it cannot be read.
+  std::string read(std::int64_t offset, std::int64_t bytes) const;
   // Copies that version into the sandbox.
   Result<> take(const Sandbox& sandbox, const std::string& path);
   // After a download. Without a version, other jobs learn that they need not wait for each other.

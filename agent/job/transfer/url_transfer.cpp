@@ -111,6 +111,7 @@ class UrlMover {
     std::optional<CurlTransfer> curl;
     if (plugin.interface == Plugin::Interface::curl)
       curl.emplace(program, direction_, sandbox_, job_, cache_);
+    if (curl) curl->mind_signatures(files);
     Outcome first;
     for (const UrlFile& file : files) {
       classad::Ad result;

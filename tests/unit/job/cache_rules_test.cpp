@@ -41,6 +41,24 @@ TEST_CASE("an ETag counts once the second of the last change is over, or if S3 m
   CHECK(is_kept(dated + "\r\nx-amz-request-id: 1") == (etag.size() == 32));
 }
 
+TEST_CASE("a time that build tools give to every file makes an ETag worthless, unless S3 made it") {
+  for (const std::string time : {"Thu, 01 Jan 1970 00:00:01", "Sat, 01 Jan 2000 00:00:00"}) {
+    const std::string dated =
+        "Content-Length: 5\r\nDate: Thu, 01 Jan 2015 00:00:00 GMT\r\nLast-Modified: " + time + " GMT\r\n";
+    CHECK_FALSE(is_kept(dated + "ETag: \"1-5\""));
+    CHECK(is_kept(dated + "ETag: \"d41d8cd98f00b204e9800998ecf8427e\"\r\nx-amz-request-id: 1"));
+  }
+}
+
+TEST_CASE("a signed URL says when it runs out") {
+  CHECK(signature_expiry("https://h/f?X-Amz-Date=20150101T000000Z&X-Amz-Expires=3600") == 1'420'074'000);
+  CHECK(signature_expiry("https://h/f?x-goog-expires=1&x-goog-date=20150101T000000Z") == 1'420'070'401);
+  CHECK(signature_expiry("https://h/f?Expires=1420074000&Signature=a") == 1'420'074'000);
+  for (const char* url :
+       {"https://h/Expires=1", "https://h/f?", "https://h/f?Expires", "https://h/f?a-expires=1"})
+    CHECK_FALSE(signature_expiry(url));
+}
+
 TEST_CASE("a download's header tells whether to wait for it") {
   const auto of = [](const std::string& output) { return prospect_of(output, "http://h/f?a", std::nullopt); };
   const std::string bare = "HTTP/2 200\r\ncontent-length: 5\r\n";
