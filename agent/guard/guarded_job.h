@@ -91,6 +91,7 @@ class GuardedJob {
   void set_suspended(bool suspended);
   // Holds it still for a moment, without a change of its phase.
   void set_paused(bool paused);
+  bool is_paused() const { return paused_; }
   void kill();
   void end_for(Overrun overrun);
   void sample();

@@ -22,14 +22,23 @@ std::int64_t allocated_to(const struct stat& file) {
   return is_ahead ? std::min(bytes, (file.st_size + kPage - 1) / kPage * kPage) : bytes;
 }
 
+constexpr mode_t kListAndEnter = S_IRUSR | S_IXUSR;
+
+// fchmod() takes no O_PATH descriptor.
+void set_folder_mode(int folder, mode_t mode) {
+  chmod(fmt::format("/proc/self/fd/{}", folder).c_str(), mode);
+}
+
 }  // namespace
 
-TreeWalk::TreeWalk(int parent, const std::string& name, Purpose purpose)
-    : parent_(parent), purpose_(purpose) {
+TreeWalk::TreeWalk(int parent, const std::string& name, Purpose purpose, HoldStill hold_still)
+    : parent_(parent), purpose_(purpose), hold_still_(std::move(hold_still)) {
   descend(parent, name);
+  end_turn();
 }
 
 bool TreeWalk::advance(int entries) {
+  open_up(current_.get());
   for (; entries > 0 && !levels_.empty(); --entries) {
     if (listing_) {
       visit_next_entry();
@@ -41,7 +50,35 @@ bool TreeWalk::advance(int entries) {
       ascend();
     }
   }
+  end_turn();
   return levels_.empty();
+}
+
+// One at a time is enough: no step looks up a name in any folder but the one that it is in.
+void TreeWalk::open_up(int folder) {
+  if (!hold_still_) return;
+  close_again();
+  struct stat info {};
+  const auto is_closed = [&] {
+    return fstat(folder, &info) == 0 && (info.st_mode & kListAndEnter) != kListAndEnter;
+  };
+  if (!is_closed()) return;
+  if (!std::exchange(holds_still_, true)) hold_still_(true);
+  // The job may have changed the mode before it stood still.
+  Fd copy = Fd::copy_of(folder);
+  if (!copy || !is_closed()) return;
+  opened_.emplace(std::move(copy), info.st_mode & ALLPERMS);
+  set_folder_mode(folder, opened_->second | kListAndEnter);
+}
+
+void TreeWalk::close_again() {
+  if (const auto opened = std::exchange(opened_, std::nullopt))
+    set_folder_mode(opened->first.get(), opened->second);
+}
+
+void TreeWalk::end_turn() {
+  close_again();
+  if (std::exchange(holds_still_, false)) hold_still_(false);
 }
 
 void TreeWalk::descend(int parent, const std::string& name) {
@@ -59,12 +96,15 @@ void TreeWalk::descend(int parent, const std::string& name) {
     errno = EXDEV;
     return note_failure("enter", name);
   }
-  if (purpose_ == Purpose::remove && (info.stx_mode & S_IRWXU) != S_IRWXU) {
-    chmod(fmt::format("/proc/self/fd/{}", folder.get()).c_str(), S_IRWXU);
-  }
+  if (purpose_ == Purpose::remove && (info.stx_mode & S_IRWXU) != S_IRWXU)
+    set_folder_mode(folder.get(), S_IRWXU);
+  open_up(folder.get());
   Fd readable(openat(folder.get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (readable) listing_.reset(fdopendir(readable.get()));
-  if (!listing_) return note_failure("list", name);
+  if (!listing_) {
+    note_failure("list", name);
+    return open_up(current_.get());
+  }
   readable.release();
   levels_.push_back({name, device, info.stx_ino, {}});
   current_ = std::move(folder);
@@ -107,6 +147,7 @@ void TreeWalk::ascend() {
       outcome_ = fail("the folder {} was moved", printable(name));
       return levels_.clear();
     }
+    open_up(current_.get());
   }
   if (purpose_ == Purpose::remove &&
       unlinkat(levels_.empty() ? parent_ : current_.get(), name.c_str(), AT_REMOVEDIR) != 0) {

@@ -1,14 +1,17 @@
 // Measures or removes a folder that a job controls, a few entries at a time.
 //
-// Never follows a link or enters another mount. Holds two descriptors, however deep the tree.
+// Never follows a link or enters another mount. Holds a few descriptors, however deep the tree.
 #pragma once
 
 #include <dirent.h>
 #include <sys/types.h>
 
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "agent/guard/shared_blocks.h"
@@ -20,9 +23,13 @@ namespace startd::guard {
 class TreeWalk {
  public:
   enum class Purpose { measure, remove };
+  // Stops the job, or lets it go on.
+  using HoldStill = std::function<void(bool)>;
 
-  // `parent` is an open folder that outlives the walk.
-  TreeWalk(int parent, const std::string& name, Purpose purpose);
+  // `parent` is an open folder that outlives the walk. With `hold_still`, a measurement also enters the
+  // folders that their owner, who we are, has closed. Each has its mode back before the job goes on, and
+  // before any call returns.
+  TreeWalk(int parent, const std::string& name, Purpose purpose, HoldStill hold_still = {});
 
   // Visits about this many entries. True when the walk is over.
   bool advance(int entries);
@@ -45,10 +52,16 @@ class TreeWalk {
   void descend(int parent, const std::string& name);
   void visit_next_entry();
   void ascend();
+  void open_up(int folder);
+  void close_again();
+  void end_turn();
   void note_failure(std::string_view verb, const std::string& name);
 
   int parent_;
   Purpose purpose_;
+  HoldStill hold_still_;
+  bool holds_still_ = false;
+  std::optional<std::pair<Fd, mode_t>> opened_;  // with its own mode
   std::vector<Level> levels_;
   Fd current_;
   std::unique_ptr<DIR, int (*)(DIR*)> listing_{nullptr, closedir};

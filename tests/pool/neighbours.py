@@ -12,6 +12,7 @@ HOGS = {
     "bytes": "cat /dev/zero >big; sleep 600",
     "deleted": "exec 3>big; rm big; head -c 122M /dev/zero >&3; sleep 600",
     "tmp": "fallocate -l 122M $TMPDIR/big; sleep 600",
+    "closed": "mkdir -p a/b; exec 3>a/b/big; chmod 0 a/b a .; head -c 122M /dev/zero >&3; sleep 600",
     "inodes": "mkdir d; cd d; seq 1900 | xargs touch; sleep 600",
 }
 SMALL_DISK = "128m,nr_inodes=2000"

@@ -40,6 +40,19 @@ def test_a_job_that_takes_promised_room_is_held(pool, street, user):
     street.check_disk_guard(*HOGS)
 
 
+def test_a_pilot_looks_into_closed_folders_and_leaves_them_as_they_were(pool, street):
+    on_small_disk(pool, "colleague")
+    fill = "mkdir d; exec 3>d/big; chmod 0 d; cat /dev/zero >&3"
+    assert "request_disk = 12" in street.held(street.submit(fill))
+    honest = street.start(
+        'test "$(stat -c %a shut drop | xargs)" = "0 311"',
+        first="mkdir -m 0 shut; mkdir -m 311 drop",
+        request_disk="60M",
+    )
+    street.held(street.submit(HOGS["closed"]))
+    street.finish(honest)
+
+
 def test_only_the_job_furthest_over_is_held_also_after_a_restart_and_for_its_input(pool, street):
     node = on_small_disk(pool)
     neighbour = street.start(FILL_REQUEST, request_disk="60M")

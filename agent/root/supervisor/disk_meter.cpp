@@ -3,9 +3,12 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
+#include <csignal>
+
 #include "agent/guard/open_files.h"
 #include "agent/root/supervisor/pacing.h"
 #include "agent/root/supervisor/project_quota.h"
+#include "probes/host/privileges.h"
 
 namespace startd::root {
 namespace {
@@ -31,8 +34,9 @@ void DiskMeter::refresh() {
 void DiskMeter::survey(std::int64_t number, std::int64_t keep_free_bytes) {
   if (context_.sandbox() == nullptr) return;
   status_.disk_free_after_trim = context_.make_room_for_jobs(keep_free_bytes);
+  const bool is_under_way = walk_ && (owed_survey_ || privileges().switches_users);
   owed_survey_ = number;
-  if (!walk_) measure();  // a slow one would never end
+  if (!is_under_way) measure();  // a slow one would never end
 }
 
 void DiskMeter::job_ended() {
@@ -61,7 +65,10 @@ void DiskMeter::measure() {
   if (sandbox == nullptr || content_ != Content::kept) return;
   const std::optional<JobDisk>& disk = context_.disk();
   if (!disk) {
-    walk_.emplace(sandbox->parent.get(), sandbox->name, guard::TreeWalk::Purpose::measure);
+    guard::TreeWalk::HoldStill hold;
+    if (!privileges().switches_users && (owed_survey_ || status_.found_disk_full))
+      hold = [this](bool still) { hold_still(still); };
+    walk_.emplace(sandbox->parent.get(), sandbox->name, guard::TreeWalk::Purpose::measure, std::move(hold));
     walk_began_ = guard::monotonic_seconds();
     return;
   }
@@ -72,7 +79,18 @@ void DiskMeter::measure() {
            {use.bytes, disk->volume() ? 1 : use.inodes}, use.inodes);
 }
 
+// A transfer must not see a changed mode either. A pause that the daemon has asked for goes on.
+void DiskMeter::hold_still(bool still) {
+  if (const pid_t worker = context_.worker().pid(); worker != 0) kill(-worker, still ? SIGSTOP : SIGCONT);
+  if (still) has_paused_job_ = job_ && !job_->is_paused();
+  if (has_paused_job_) job_->set_paused(still);
+}
+
 void DiskMeter::conclude(std::int64_t apparent_bytes, guard::Room taken, std::int64_t files) {
+  // The daemon may not yet have judged by what the last survey found in closed folders.
+  if (const guard::Room& known = status_.disk_taken;
+      walk_ && !owed_survey_ && !walk_->outcome() && walk_->outcome().error().code == EACCES)
+    taken = {std::max(taken.bytes, known.bytes), std::max(taken.inodes, known.inodes)};
   if (struct stat info{};
       walk_ && owed_survey_ && job_is_alive() && fstat(context_.sandbox()->parent.get(), &info) == 0) {
     const guard::Room deleted = guard::deleted_files_of(job_->processes(), info.st_dev);

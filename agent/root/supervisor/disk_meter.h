@@ -17,8 +17,8 @@ class DiskMeter {
 
   // Unless the last measurement is recent.
   void refresh();
-  // For the disk guard: at once, and with the files that the job has deleted but holds open. The cache gives
-  // way first.
+  // For the disk guard: at once, and with the files that the job has deleted but holds open, or keeps in
+  // closed folders. The cache gives way first.
   void survey(std::int64_t number, std::int64_t keep_free_bytes);
   // Before the job's end is recorded.
   void job_ended();
@@ -34,6 +34,7 @@ class DiskMeter {
  private:
   void measure();
   void conclude(std::int64_t apparent_bytes, guard::Room taken, std::int64_t files);
+  void hold_still(bool still);
   bool is_past_limit();
   void check_limit();
   bool job_is_alive() const { return job_ && !job_->over(); }
@@ -47,6 +48,7 @@ class DiskMeter {
   double next_walk_ = 0;
   double limit_check_ = HUGE_VAL;
   bool changed_ = false;
+  bool has_paused_job_ = false;
   enum class Content { kept, doomed, discarded } content_ = Content::kept;
 };
 

@@ -2,6 +2,8 @@
 
 #include <sys/mount.h>
 
+#include <algorithm>
+
 #include "agent/guard/cpu_view.h"
 #include "tests/unit/supervisor/keeper_fixture.h"
 
@@ -50,6 +52,42 @@ TEST_CASE("a very deep tree of closed folders is removed without root") {
     return static_cast<bool>(guard::remove_tree(parent.get(), "deep"));
   }));
   CHECK_FALSE(exists(dir.path() + "/deep"));
+}
+
+TEST_CASE("closed folders are measured without root, and are open only while the job stands still") {
+  const test::TempDir dir;
+  chmod(dir.path().c_str(), 0777);
+  const Fd parent = open_test_folder(dir.path());
+  const int entries_per_turn = GENERATE(1, 1000);
+  CHECK(holds_in_child([&] {
+    if (geteuid() == 0 && setuid(65534) != 0) return false;
+    std::vector<std::pair<Fd, mode_t>> folders;
+    for (const auto& [path, mode] : std::initializer_list<std::pair<std::string, mode_t>>{
+             {"box", 0}, {"box/a", 0311}, {"box/b", 01644}, {"box/b/open", 0755}, {"box/b/open/c", 0}}) {
+      mkdirat(parent.get(), path.c_str(), 0700);
+      folders.emplace_back(Fd(openat(parent.get(), path.c_str(), O_RDONLY)), mode);
+      const Fd file(openat(parent.get(), (path + "/file").c_str(), O_WRONLY | O_CREAT, 0));
+      if (!write_all(file.get(), "123")) return false;
+    }
+    for (const auto& [folder, mode] : folders) fchmod(folder.get(), mode);
+    const auto modes_are_kept = [&] {
+      return std::ranges::all_of(folders, [](const auto& folder) {
+        struct stat info {};
+        return fstat(folder.first.get(), &info) == 0 && (info.st_mode & ALLPERMS) == folder.second;
+      });
+    };
+    bool is_still = false;
+    bool is_unseen = true;
+    guard::TreeWalk walk(parent.get(), "box", guard::TreeWalk::Purpose::measure, [&](bool still) {
+      is_unseen = is_unseen && std::exchange(is_still, still) != still && modes_are_kept();
+    });
+    for (bool is_over = false; !is_over && is_unseen;) {
+      is_over = walk.advance(entries_per_turn);
+      is_unseen = is_unseen && !is_still && modes_are_kept();
+    }
+    return is_unseen && walk.outcome() && walk.bytes() == 15 && walk.files() == 9;
+  }));
+  CHECK(guard::remove_tree(parent.get(), "box"));
 }
 
 TEST_CASE("a mount inside the tree is left alone") {
