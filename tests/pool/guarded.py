@@ -1,5 +1,6 @@
 """What the tests of the guards share."""
 
+import ctypes
 import os
 import pwd
 import re
@@ -7,8 +8,13 @@ import socket
 import struct
 from pathlib import Path
 
+import pytest
+
 from tests.pool import cedar, condor, faults
 from tests.support import wait_until
+
+LANDLOCK_VERSION = ctypes.CDLL(None).syscall(444, None, 0, 1)
+needs_landlock = pytest.mark.skipif(LANDLOCK_VERSION < 6, reason="needs the Landlock of Linux 6.12")
 
 
 def start_waiting_job(pool, node, first="", **options):

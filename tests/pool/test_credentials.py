@@ -13,6 +13,8 @@ import pytest
 
 from tests.pool import condor, faults, grid
 from tests.pool.depot import Depot, Item, moved_to
+from tests.pool.guarded import needs_landlock
+from tests.pool.running import Gates
 from tests.pool.test_kerberos import environment, realm  # noqa: F401
 from tests.pool.test_site_policies import pool_configured
 from tests.support import wait_until
@@ -300,6 +302,28 @@ def test_a_later_job_of_the_owner_does_not_reach_a_credential(pool, mode):
     job.succeeds()
     assert job.read("err") == "has it\n"
     wait_until(lambda: not node.sandboxes(), "the sandboxes to go")
+
+
+@needs_landlock
+@pytest.mark.parametrize("mode", [0o755, 0o1777])
+def test_an_earlier_job_of_the_owner_does_not_reach_a_credential(pool, mode):
+    node = start(pool)
+    node.execute.chmod(mode)
+    setuid = pool.new_folder({"id": Path("/usr/bin/id").read_bytes()}, user="colleague") / "id"
+    setuid.chmod(0o4755)
+    look = f"""cat /proc/*/cwd/x509up /proc/*/root{node.execute}/*/x509up /proc/*/fd/7 ../*/*/x509up
+        grep -ls X509_USER_PROXY /proc/*/environ
+        sleep 600 & [ /proc/$!/cwd -ef . ] && kill $! && echo reaches its own
+        {setuid} -un; unshare -rm mount -t tmpfs none /mnt && echo mounts"""
+    gates = Gates(pool)
+    earlier = pool.submit(script=f"{gates.prologue}gate 1\n{look}")
+    gates.reached("1")
+    job = with_proxy(pool, script=f'{gates.prologue}exec 7<"$X509_USER_PROXY"; gate 2')
+    gates.reached("2")
+    gates.open("1")
+    assert earlier.succeeds() == "reaches its own\ncolleague\nmounts\n"
+    gates.open("2")
+    job.succeeds()
 
 
 def test_tickets_that_no_job_has_released_are_swept(pool):

@@ -13,6 +13,7 @@
 #include "agent/root/container/docker.h"
 #include "agent/root/container/driver.h"
 #include "agent/root/supervisor/job_network.h"
+#include "agent/root/supervisor/process_fence.h"
 #include "probes/base/files.h"
 #include "probes/host/privileges.h"
 
@@ -116,6 +117,8 @@ Result<> ExecutionContext::enter_namespaces() {
     unused_pid_ = outer_pid(getpid());
     TRY(mount_own_proc());
   }
+  // A Docker job's processes are the engine's children, and so would be outside.
+  if (!setup_.has_pid_namespace && !uses_docker_) fence_off_other_processes();
   if (entered) mount_table_ = TRY(open_at(AT_FDCWD, "/proc/self/mountinfo", O_RDONLY));
   return {};
 }

@@ -12,6 +12,7 @@
 #include "agent/guard/cgroup.h"
 #include "agent/guard/cleanup.h"
 #include "agent/guard/process.h"
+#include "agent/root/supervisor/process_fence.h"
 #include "agent/root/supervisor/standby.h"
 
 namespace startd::root {
@@ -88,6 +89,7 @@ void WorkerProcess::serve(Channel supervisor, Fd socket, const PoolUser& user, s
   const Limits limits = resource_limits();
   const auto first_scheduling = scheduling();
   if (cleanup_ && user.sees_other_owners && !hide_other_processes()) _exit(EXIT_FAILURE);
+  if (cleanup_) fence_off_other_processes();  // the supervisor of a Docker job has not
   if (!leave_supervisor(user, 0)) _exit(EXIT_FAILURE);
   while (true) {
     // The job may have locked it. Only the worker can mend that, or tell the daemon.
