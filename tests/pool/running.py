@@ -27,6 +27,7 @@ case $(value Wish) in
   hang) sleep 600 ;;
   rubbish) head -c 2000 /dev/urandom | tr -d =; printf '\nArguments = "despite rubbish"\n' ;;
   flood) yes ;;
+  score) echo "Arguments = \"$(cat /proc/self/oom_score_adj)\"" ;;
   serve) setsid sh -c 'echo $$ >server; exec sleep 600' >/dev/null &
     until [ -s server ]; do sleep 0.1; done ;;
   *) echo "Arguments = \"$(value Early) $1 $(id -un)\"" ;;

@@ -323,6 +323,11 @@ def bad_hooks_harm_their_own_job(side):
     assert (rubbish.succeeds(), hold_of(flood)) == ("despite rubbish\n", (19, 0))
 
 
+@on_the_agent
+def jobs_are_not_killed_for_memory_ahead_of_a_hook(side):
+    assert hooked(side, "echo $1; cat /proc/self/oom_score_adj", "score").succeeds() == "800\n800\n"
+
+
 CONTEXT = 'id -un; pwd; echo "$A"; cat /proc/self/cgroup'
 # The job may have been moved since it started.
 ON_ITS_CPUS = (

@@ -18,8 +18,6 @@
 namespace startd::root {
 namespace {
 
-constexpr int kGuestOomScore = 800;  // the job's own
-
 Result<> join_job(const guard::GuardedJob& job, PoolUser& user, const CpuSet& cpus) {
   TRY(guard::set_affinity(0, cpus));
   setenv(guard::kJobPidVariable, std::to_string(job.main_pid()).c_str(), 1);
@@ -31,11 +29,11 @@ Result<> join_job(const guard::GuardedJob& job, PoolUser& user, const CpuSet& cp
 
 Result<> become_guest(const Host& host, PoolUser user, Fd usher) {
   TRY(join_job(host.job, user, host.cpus));
-  if (!usher) return leave_supervisor(user, kGuestOomScore);
+  if (!usher) return leave_supervisor(user, kJobOomScore);
   guard::Lodge& lodge = guard::lodge_of_this_guest().emplace(
       TRY(enter_lodge(host.sandbox, user.account, host.has_mounts, host.job.main_pid())));
   lodge.usher = std::move(usher);
-  TRY(leave_supervisor(user, kGuestOomScore));
+  TRY(leave_supervisor(user, kJobOomScore));
   return furnish_lodge(lodge);
 }
 
@@ -53,7 +51,9 @@ Result<pid_t> fork_helper(const Worker& worker, Fd socket, const PoolUser& user,
   if (const pid_t pid = TRY(host ? host->job.fork_guest() : guard::fork_into(0)); pid != 0) return pid;
   guard::leave_descriptors_behind({socket.get(), usher->get()});
   guard::set_process_title("startd-helper", "");
-  const Result<> ready = host ? become_guest(*host, user, *std::move(usher)) : leave_supervisor(user, 0);
+  // With a lower score, a hook that eats memory would have every job killed before it.
+  const Result<> ready =
+      host ? become_guest(*host, user, *std::move(usher)) : leave_supervisor(user, kJobOomScore);
   if (ready) _exit(worker(std::move(socket)));
   (void)refuse(ready.error());
   _exit(EXIT_FAILURE);
