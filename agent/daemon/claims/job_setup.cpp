@@ -1,8 +1,5 @@
 #include "agent/daemon/claims/job_setup.h"
 
-#include <algorithm>
-#include <array>
-
 #include "agent/daemon/pool_options.h"
 #include "agent/job/features/wrapper.h"
 #include "agent/node/environment.h"
@@ -43,14 +40,8 @@ job::TransferOptions transfer_options(const Services& services, const slots::All
 
 job::TransferOptions output_options(const Services& services, const slots::Allocation& slot,
                                     const classad::Ad& job) {
-  const auto names_url = [&](const char* name) {
-    return job.string(name).value_or("").find("://") != std::string::npos;
-  };
-  const std::array names = {
-      "CheckpointDestination", "Err", "FailureFiles", "Out", "OutputDestination", "TransferOutput",
-      "TransferOutputRemaps"};
-  return std::ranges::any_of(names, names_url) ? transfer_options(services, slot)
-                                               : options_without_plugins(services.node.settings, slot);
+  return job::may_send_to_urls(job) ? transfer_options(services, slot)
+                                    : options_without_plugins(services.node.settings, slot);
 }
 
 }  // namespace startd::daemon

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <array>
 
 #include "agent/job/credential_names.h"
 #include "agent/job/transfer/cache_rules.h"
@@ -21,6 +22,10 @@ constexpr std::string_view kTransferAttributes =
     "JobSuccessExitSignal LowSpeedLimit LowSpeedTime ManifestDesired ManifestDir Out OutputDestination "
     "PreserveRelativePaths ProcId SpoolOnEvict StreamErr StreamOut TransferInputRemaps TransferIntermediate "
     "TransferOutput TransferOutputRemaps TransferPlugins WhenToTransferOutput";
+// Those of them through which an output can go to a URL.
+constexpr std::array kOutputUrlAttributes = {
+    "CheckpointDestination", "Err", "FailureFiles", "Out", "OutputDestination", "TransferOutput",
+    "TransferOutputRemaps"};
 
 // Evaluated here, so that a worker has little to parse.
 classad::Ad transfer_attributes(const classad::Ad& job) {
@@ -106,6 +111,12 @@ WorkerTask output_task(const classad::Ad& job, const JobSite& site, const JobEnd
           .options = options,
           .end = end,
           .manifest = std::move(manifest)};
+}
+
+bool may_send_to_urls(const classad::Ad& job) {
+  return std::ranges::any_of(kOutputUrlAttributes, [&](const char* name) {
+    return job.string(name).value_or("").find("://") != std::string::npos;
+  });
 }
 
 bool needs_output_task(const classad::Ad& job, const JobSite& site, const JobEnd& end,

@@ -91,6 +91,8 @@ WorkerTask refresh_ads_task(const classad::Ad& job, const classad::Ad& slot, con
 // After the job's last process has ended. `manifest` is that of the input task's report. Safe to repeat.
 WorkerTask output_task(const classad::Ad& job, const JobSite& site, const JobEnd& end, std::string manifest,
                        const TransferPeer& peer, const TransferOptions& options);
+// False if an output task needs no plugins.
+bool may_send_to_urls(const classad::Ad& job);
 // False if an output task would have nothing to do, whatever the sandbox holds.
 bool needs_output_task(const classad::Ad& job, const JobSite& site, const JobEnd& end,
                        const TransferOptions& options);
