@@ -1,6 +1,7 @@
 """Mixed jobs on two agents, with a random fault every few seconds.
 
 SOAK_JOBS and SOAK_SEED choose the run. A short one leaves out the faults that cost a whole lease.
+SOAK_FAULTS, such as "fill_disk restart_schedd", has it inject only those.
 One of the agents is never restarted, so that its memory and descriptors show any growth.
 """
 
@@ -19,6 +20,7 @@ from tests.support import wait_until
 
 JOBS = int(os.environ.get("SOAK_JOBS", 120))
 SEED = int(os.environ.get("SOAK_SEED", 1))
+ONLY_FAULTS = os.environ.get("SOAK_FAULTS", "").split()
 IS_LONG = JOBS >= 1000
 CLUSTER_SIZE = 50 if IS_LONG else 20
 LEASE = 30
@@ -46,6 +48,20 @@ def memory_kib(pid):
     return int(re.search(r"RssAnon:\s+(\d+)", faults.read_proc(pid, "status"))[1])
 
 
+def jobs_in_history():
+    text = "".join(path.read_text() for path in (condor.pool_folder() / "spool").glob("history*"))
+    return {".".join(ids) for ids in re.findall(r"(?m)^\*\*\* .*ClusterId = (\d+) ProcId = (\d+)", text)}
+
+
+def jobs_in_stored_queue():
+    """What a new schedd would find: 101 adds an ad, 102 removes it, and 106 ends the transaction of a 105."""
+    text = (condor.pool_folder() / "spool/job_queue.log").read_text()
+    done, _, last = text.rpartition("\n105")
+    committed = text if "\n106" in last else done
+    added, removed = (set(re.findall(rf"(?m)^{code} (\S+)", committed)) for code in (101, 102))
+    return added - removed
+
+
 class Soak:
     def __init__(self, pool):
         self.pool, self.random = pool, random.Random(SEED)
@@ -64,6 +80,7 @@ class Soak:
         ]
         self.steady, self.restarted = self.nodes = [self.start_node(uid) for uid in (4246, 4247)]
         self.jobs, self.harmful_jobs, self.may_run_again = [], [], set()
+        self.met_full_disk, self.revived = set(), collections.Counter()
         self.injected, self.memory = collections.Counter(), []
 
     def start_node(self, uid):
@@ -107,16 +124,19 @@ class Soak:
         return self.pool.tool(*query).stdout.split()
 
     @contextlib.contextmanager
-    def losing_jobs(self):
-        """Only jobs that are under way during such a fault may be started again."""
+    def noting_jobs_under_way(self, noted):
         before = len(self.starts.read_text().split())
         course = f'strcat({JOB_ID}, "/", JobStatus, "/", NumShadowStarts ?: 0)'
         earlier = self.queued(shown=course)
         yield
         # A job may get its shadow just before the fault, and note its start only now.
         untouched = set(self.queued("JobStatus == 1", course))
-        self.may_run_again.update(job.partition("/")[0] for job in earlier if job not in untouched)
-        self.may_run_again.update(self.starts.read_text().split()[before:])
+        noted.update(job.partition("/")[0] for job in earlier if job not in untouched)
+        noted.update(self.starts.read_text().split()[before:])
+
+    def losing_jobs(self):
+        """Only jobs that are under way during such a fault may be started again."""
+        return self.noting_jobs_under_way(self.may_run_again)
 
     def pause(self):
         time.sleep(self.random.uniform(0, 1.5))
@@ -161,7 +181,10 @@ class Soak:
         self.pool.restart("collector")
 
     def restart_schedd(self):
-        with self.losing_jobs():
+        """The schedd writes a job's history at once, but buffers its removal from the queue for up to 5 s."""
+        with self.losing_jobs(), faults.process_stopped(schedd := self.pool.daemon_pid("schedd")):
+            wait_until(lambda: "\nState:\tT" in faults.read_proc(schedd, "status"), "the schedd to stop")
+            self.revived.update(jobs_in_history() & jobs_in_stored_queue())
             self.pool.restart("schedd")
 
     def stop_schedd(self):
@@ -177,8 +200,8 @@ class Soak:
             faults.wait_for_none(lambda: faults.footprint(node), "leftovers past the lease")
 
     def fill_disk(self):
-        """A job that fails on a full disk runs again, and these exit with codes other than 0."""
-        with self.losing_jobs(), faults.disk_full((node := self.any_node()).execute.parent):
+        node = self.any_node()
+        with self.noting_jobs_under_way(self.met_full_disk), faults.disk_full(node.execute.parent):
             self.pause()
         node("reconfig")
 
@@ -253,6 +276,8 @@ class Soak:
             time.sleep(12)
 
     def choose_fault(self):
+        if ONLY_FAULTS:
+            return getattr(self, self.random.choice(ONLY_FAULTS))
         weights = {
             self.kill_daemon: 6, self.kill_keeper: 3, self.restart_agent: 3, self.kill_workers: 3,
             self.kill_supervisor: 3, self.kill_shadow: 3, self.stop_schedd: 2, self.cut_network: 3,
@@ -287,7 +312,22 @@ class Soak:
             self.injected[fault.__name__] += 1
             time.sleep(self.random.uniform(1, 4 if IS_LONG else 2))
 
+    def evidence(self, job):
+        lines = [f"job {job.id}", *map(str, job.events())]
+        logs = [(condor.pool_folder() / "log" / name).read_text() for name in ("SchedLog", "ShadowLog")]
+        for text in logs + [node.log.read_text() for node in self.nodes]:
+            lines += re.findall(rf"(?m)^.*[ (]{re.escape(job.id)}\b(?!\.\d).*", text)
+        return "\n".join(lines)
+
+    def returns_for_a_full_disk(self):
+        """A job that fails on a full disk runs again, and most of these exit with a code other than 0."""
+        line = r"job (\S+): returned to its queue: the job failed while others had filled the node's disk"
+        return collections.Counter(re.findall(line, "".join(node.log.read_text() for node in self.nodes)))
+
     def check_jobs(self):
+        ours = f'SubmittedBy == "{self.pool.name}" && Aside =!= true && JobStatus == 4'
+        history = self.pool.tool("condor_history", "-constraint", ours, "-af", JOB_ID).stdout.split()
+        entries, returns = collections.Counter(history), self.returns_for_a_full_disk()
         starts = collections.Counter(self.starts.read_text().split())
         ends = collections.defaultdict(list)
         for log in {job.log for job in self.jobs}:
@@ -299,23 +339,25 @@ class Soak:
             key, value = (
                 ("TerminatedBySignal", signal.SIGUSR1) if process % 10 == 4 else ("ReturnValue", process)
             )
-            assert {event.get(key) for event in ends[job.id]} == {value}, job.events()
-            assert job.read(f"out.{process}") == f"job {job.id}\n", job.events()
+            assert {event.get(key) for event in ends[job.id]} == {value}, self.evidence(job)
+            assert job.read(f"out.{process}") == f"job {job.id}\n", self.evidence(job)
             if (job.folder / "data").exists():
-                assert (job.folder / f"copy.{process}").read_bytes() == DATA, job.events()
+                assert (job.folder / f"copy.{process}").read_bytes() == DATA, self.evidence(job)
+            assert entries[job.id] == 1 + self.revived[job.id], self.evidence(job)
+            if returns[job.id]:
+                assert job.id in self.met_full_disk and process != 0, self.evidence(job)
             # A shadow that is killed between its log and its queue writes the event again.
-            assert starts[job.id] == len(ends[job.id]) == 1 or job.id in self.may_run_again, job.events()
+            if job.id not in self.may_run_again:
+                assert starts[job.id] == 1 + returns[job.id], self.evidence(job)
+                assert len(ends[job.id]) <= 1 + self.revived[job.id], self.evidence(job)
         for job in self.harmful_jobs:
             job.wait(STALL_LIMIT)
-        wait_until(lambda: not self.queued(), "an empty queue")
-        ours = f'SubmittedBy == "{self.pool.name}" && Aside =!= true && JobStatus == 4'
-        history = self.pool.tool("condor_history", "-constraint", ours, "-af", JOB_ID).stdout.split()
-        entries = collections.Counter(history)
-        assert len(entries) == JOBS
-        # A schedd that is killed between its history and its queue writes the entry again.
-        assert {job for job, count in entries.items() if count > 1} <= self.may_run_again
+        assert not self.queued()
         repeated = sum(count > 1 for count in starts.values())
-        print(f"{repeated} jobs ran again; {len(self.may_run_again)} might have")
+        print(
+            f"{repeated} jobs ran again, {len(returns)} for a full disk; {len(self.may_run_again)} might have"
+        )
+        print(f"a new schedd found these finished jobs again: {sorted(self.revived)}")
 
     def sample_memory(self, jobs_done):
         pids = (self.steady.process.pid, faults.daemon_pid(self.steady))
