@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import termios
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
@@ -184,6 +184,30 @@ class AnyContainer:
         job.gate.touch()
         assert job.succeeds() == "600 /srv/x509up\n600 /srv/.condor_creds/scitokens.use\n"
         assert "CN=second" in grid.Proxy(job.read("err")).subject
+
+    @grid.needs_services
+    def test_kerberos_tickets_are_inside_and_renewed_there(self, rig):
+        """The test plays the credential monitor. Nobody but the job looks into the tickets."""
+        grid.start_credd()
+        tickets = rig.pool.new_folder({"submitter.cc": "first\n"}, user="root")
+        knobs = {name: value for name, value in rig.node.knobs.items() if name.startswith(("DOCKER", "SING"))}
+        node = rig.pool.start_agent(
+            **KNOBS | knobs, SEC_CREDENTIAL_DIRECTORY_KRB=tickets, SEC_CREDENTIAL_REFRESH=1
+        )
+        runtimes.wait_for_runtime(node, "HasDocker" if rig.engine else "HasSIF")
+        producer = rig.pool.new_folder({"p": "#!/bin/sh\necho first\n"}) / "p"
+        job = replace(rig, node=node).start_waiting(
+            'file=${KRB5CCNAME#FILE:}; echo $KRB5CCNAME; stat -c "%a %u" $file; cat $file',
+            "until grep second $file; do sleep 0.1; done",
+            schedd=condor.Schedd(env={"_condor_SEC_CREDENTIAL_PRODUCER": str(producer)}),
+            container_target_dir="/srv",
+        )
+        (tickets / "new").write_text("second\n")
+        (tickets / "new").replace(tickets / "submitter.cc")
+        job.gate.touch()
+        assert job.succeeds() == "FILE:/srv/submitter.cc\n600 4242\nfirst\nsecond\n"
+        assert not (job.folder / "submitter.cc").exists()
+        node.close()
 
     @pytest.mark.parametrize("as_owner", [True, False])
     def test_a_visitor_is_inside_the_container_and_ends_with_it(self, rig, as_owner):
