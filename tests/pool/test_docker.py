@@ -41,6 +41,24 @@ def docker_job(rig, name="busy", description="", **options):
 
 
 class AnyEngine(contained.AnyContainer):
+    def test_mount_points_in_the_initial_folder_are_the_users(self, rig):
+        runtimes.push("nested", Volumes={"/srv/a/b": {}})
+        in_place = {
+            "should_transfer_files": "NO",
+            "transfer_executable": False,
+            "container_target_dir": "/srv",
+        }
+        job = docker_job(rig, "nested", executable="/bin/sh", arguments="\"-c 'echo >made'\"", **in_place)
+        job.succeeds()
+        owners = {path.name: path.owner() for path in job.folder.rglob("*")}
+        assert owners == dict.fromkeys(("a", "b", "made", "out", "err"), "submitter")
+
+        folder = rig.pool.new_folder()
+        (folder / "a").mkdir(mode=0o755)
+        refused = docker_job(rig, "nested", executable="/bin/echo", folder=folder, **in_place)
+        assert "read-only" in refused.wait()["HoldReason"].lower()
+        assert not list((folder / "a").iterdir())
+
     def test_entrypoints_volumes_and_bad_images(self, rig):
         runtimes.push("entered", Entrypoint=["/bin/echo", "entry"], Cmd=["default"])
         own = {"executable": "/bin/echo", "transfer_executable": False, "arguments": "a"}

@@ -12,6 +12,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <filesystem>
 
 #include "agent/guard/container_view.h"
 #include "agent/guard/docker_image_name.h"
@@ -84,6 +85,14 @@ std::vector<std::string> gpu_nodes(std::vector<std::string> paths) {
   return paths;
 }
 
+// Like `mkdir -p`, but the last name may be a file.
+bool make_mount_point(int below, const std::string& path, bool is_file) {
+  for (std::size_t slash = 0; (slash = path.find('/', slash + 1)) != std::string::npos;)
+    mkdirat(below, path.substr(0, slash).c_str(), 0755);
+  is_file ? mknodat(below, path.c_str(), S_IFREG | 0644, 0) : mkdirat(below, path.c_str(), 0755);
+  return faccessat(below, path.c_str(), F_OK, AT_EACCESS) == 0;
+}
+
 class Docker final : public ContainerRuntime {
  public:
   explicit Docker(const ContainerJob& job)
@@ -100,6 +109,7 @@ class Docker final : public ContainerRuntime {
     const bool is_trial = container_.trial != guard::TrialImage::none;
     const DockerImage image = TRY(is_trial ? find_trial_image() : find_image());
     if (!is_trial) arguments_ = TRY(docker_arguments(job_.spec, image));
+    if (!container_.iwd.outside.empty() && !prepare_iwd(image)) place_.read_only = container_.iwd.inside;
     std::vector<std::string> words = TRY(docker_run_options(job_.spec, job_.user.account, policy_, place_));
     words.insert(words.end(), {image.id, container_.view.sandbox.inside + "/" + kDoorFolder});
     if (job_.spec.attempt > 1) remove_docker_container(policy_, job_.tag);
@@ -197,9 +207,6 @@ class Docker final : public ContainerRuntime {
 
     Fd iwd = TRY([&] {
       const ActingAs user(job_.user.account);
-      // The engine makes the mount points that lie inside it, as root.
-      if (faccessat(AT_FDCWD, container_.iwd.outside.c_str(), W_OK, AT_EACCESS) != 0)
-        place_.read_only = container_.iwd.inside;
       return open_at(AT_FDCWD, container_.iwd.outside + "/.", O_PATH | O_DIRECTORY);
     }());
     const std::string real = TRY(path_of(iwd.get()));
@@ -213,6 +220,30 @@ class Docker final : public ContainerRuntime {
     }
     add_mount(std::move(iwd), container_.iwd.inside);
     return {};
+  }
+
+  // The engine would make the mount points inside the initial folder as root. False if the job's user cannot
+  // be ahead of it.
+  bool prepare_iwd(const DockerImage& image) const {
+    const std::string& inside = container_.iwd.inside;
+    if (inside == "/etc" || inside == "/run") return false;  // each engine has files of its own there
+    std::vector<guard::Bind> mounts = place_.mounts;
+    for (const std::string& path : image.volumes) mounts.push_back({"", "/" + path});
+    for (const std::string& name : container_.docker.volumes) {
+      if (policy_.volumes.contains(name)) mounts.push_back(guard::parse_bind(policy_.volumes.at(name)));
+    }
+    std::vector<std::pair<std::string, bool>> points;
+    for (const guard::Bind& mount : mounts) {
+      const std::string path = std::filesystem::path(mount.inside).lexically_normal();
+      struct stat source {};
+      const bool is_file = stat(mount.outside.c_str(), &source) == 0 && !S_ISDIR(source.st_mode);
+      if (path.starts_with(inside + "/")) points.emplace_back("." + path.substr(inside.size()), is_file);
+    }
+    const int iwd = sources_.back().get();
+    const ActingAs user(job_.user.account);
+    return faccessat(iwd, ".", W_OK, AT_EACCESS) == 0 && std::ranges::all_of(points, [&](const auto& point) {
+             return make_mount_point(iwd, point.first, point.second);
+           });
   }
 
   // Podman keeps its state and locks where the job has folders of its own.
@@ -300,7 +331,7 @@ class Docker final : public ContainerRuntime {
   const guard::EnginePolicy& policy_;
   DockerPlace place_;
   std::optional<Result<>> placed_;
-  std::vector<Fd> sources_;  // of its mounts
+  std::vector<Fd> sources_;  // of its mounts; any initial folder is the last
   std::vector<std::pair<const char*, Fd>> covers_;
   std::vector<std::string> arguments_;
   std::optional<guard::FileStore> pulled_;  // has only their names

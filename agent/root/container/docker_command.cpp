@@ -86,6 +86,7 @@ Result<DockerImage> parse_docker_image(std::string_view output) {
     std::string value(output.substr(1, end - 1));
     if (output[0] == 'I' && image.id.empty()) image.id = value;
     if (output[0] == 'E') image.entrypoint.push_back(value);
+    if (output[0] == 'V') image.volumes.push_back(value);
     if (output[0] == 'C') image.command.push_back(std::move(value));
   }
   if (!is_plain_word(image.id, ":")) return fail("the engine gives the image no id");

@@ -29,12 +29,14 @@ struct DockerImage {
   std::string id;
   std::vector<std::string> entrypoint;
   std::vector<std::string> command;
+  std::vector<std::string> volumes;
 };
 
 // For `docker image inspect --format`.
 inline constexpr const char* kDockerImageFormat =
     R"({{printf "I%s\x00" .ID}}{{range .Config.Entrypoint}}{{printf "E%s\x00" .}}{{end}})"
-    R"({{range .Config.Cmd}}{{printf "C%s\x00" .}}{{end}})";
+    R"({{range .Config.Cmd}}{{printf "C%s\x00" .}}{{end}})"
+    R"({{range $path, $_ := .Config.Volumes}}{{printf "V%s\x00" $path}}{{end}})";
 Result<DockerImage> parse_docker_image(std::string_view output);
 // As `docker run IMAGE EXECUTABLE ARGUMENTS` would have it.
 Result<std::vector<std::string>> docker_arguments(const guard::JobSpec& spec, const DockerImage& image);
