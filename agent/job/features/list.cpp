@@ -31,6 +31,7 @@ namespace startd::job {
   FEATURE(manifest)              \
   FEATURE(containers)            \
   FEATURE(visits)                \
+  FEATURE(allowed_logins)        \
   FEATURE(disk_limits)           \
   FEATURE(encryption)            \
   FEATURE(shown_volumes)         \

@@ -46,6 +46,29 @@ TEST_CASE("an interactive job waits inside its container, whatever the entry poi
   CHECK(spec.container->docker.overrides_entrypoint);
 }
 
+TEST_CASE("an interactive job does not start where its login would be refused") {
+  const auto with_sshd = [](slots::Knobs knobs) {
+    knobs.insert(knobs.end(), {"SSH_TO_JOB_SSHD=/bin/true", "SSH_TO_JOB_SSH_KEYGEN=/bin/true"});
+    return knobs;
+  };
+  const std::string interactive = "InteractiveJob = true; ";
+  const Planner choosy(with_sshd({"ENABLE_SSH_TO_JOB=TARGET.Open", "DOCKER_EXTRA_ARGUMENTS=--pid host"}));
+  CHECK(contained(choosy, kWithDocker, kInDocker));
+  CHECK(contained(choosy, kWithDocker, interactive + "Open = true"));
+  for (const std::string& job : Names{"", "Open = false", std::string(kInDocker) + "Open = true"})
+    CHECK(
+        test::error_of(contained(choosy, kWithDocker, interactive + job)).ends_with("this interactive job"));
+
+  const Planner pilot(with_sshd({}), {}, {});
+  CHECK(contained(pilot, kWithApptainer, interactive + kInSif, kInPlace));
+  const JobSite below_iwd{"/home/work/execute/box", false};
+  CHECK(contained(pilot, kWithApptainer, kInSif, below_iwd));
+  CHECK(test::error_of(contained(pilot, kWithApptainer, interactive + kInSif, below_iwd))
+            .starts_with("nobody could log in"));
+  CHECK(contained(Planner(with_sshd({})), kWithApptainer, interactive + kInSif, below_iwd));
+  CHECK_FALSE(contained(Planner(with_sshd({}), {}, {.uid = 65534}), "", interactive));
+}
+
 TEST_CASE("a job that the site puts in a container runs in it or not at all") {
   const Planner forced({"SINGULARITY_JOB=TARGET.Boxed"});
   const std::string boxed = R"(Boxed = true; SingularityImage = "/images/a")";
