@@ -33,6 +33,14 @@ def test_a_failed_exec_is_a_start_and_names_the_interpreter(pool):
     assert (missing.ad()["HoldReasonCode"], missing.ad()["NumJobStarts"]) == (6, 1)
 
 
+def test_a_job_is_told_what_is_not_honoured(pool, node):
+    job, plain = pool.submit(script="true", starter_debug="D_FULLDEBUG"), pool.submit(script="true")
+    job.succeeds(), plain.succeeds()
+    (note,) = job.events("Generic")
+    assert "JobStarterDebug is not honoured" in note["Info"] and not plain.events("Generic")
+    assert f"job {job.id}: {note['Info']}" in node.log_text()
+
+
 def test_events_come_in_order_and_with_the_slot(pool):
     jobs = pool.submit_many(
         12,

@@ -10,6 +10,7 @@
 #include "agent/daemon/claims/job_setup.h"
 #include "agent/guard/process.h"
 #include "agent/job/features/wrapper.h"
+#include "agent/job/ignored_attributes.h"
 #include "agent/job/transfer/common_files.h"
 #include "agent/node/job_guard.h"
 #include "probes/base/log.h"
@@ -113,6 +114,10 @@ void Activation::fetch_input() {
 }
 
 void Activation::fetch_own_input() {
+  for (const std::string& note : job::describe_ignored_attributes(owner_.job)) {
+    log::warning("{}: {}", label(), note);
+    shadow_->link().log_text(note, {});
+  }
   hook_keyword_ = job::hook_keyword(job_settings(), owner_.job);
   life_.owes_exit_hook = !hook_keyword_.empty();
   prepare_by_hook(job::Hook::Kind::prepare_before_transfer, [this] { transfer_input(); });
