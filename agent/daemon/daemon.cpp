@@ -153,6 +153,7 @@ class Daemon {
       if (kind == "local") restored = LocalRun::restore(services_, table_, record);
       if (kind == "claim")
         restored = pool_ ? pool_->restore(record) : fail("the node is no longer in a pool");
+      if (kind == "data" && pool_) restored = pool_->retire_stored_data_claim(name, record);
       if (!restored) records_.set_aside(name, restored.error());
     }
     administration_.restore_orders(old_drain);

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 from tests.pool import faults, scripted
 from tests.pool.scripted import Schedd, Shadow, text_of
@@ -101,7 +102,20 @@ def test_common_input_goes_with_its_shadow(pool):
     staging, _ = stage(schedd, claim, {"first": FIRST})
     staging.link.__exit__()
     wait_until(lambda: not packs(node), "the files to go")
+    wait_until(lambda: not list((node.run / "claims").glob("data-*")), "the record to go")
     assert text_of(schedd.make_data_slot(claim), "Result") == "Failure"
+
+
+def test_after_a_restart_the_staging_shadow_can_learn_that_its_claim_has_ended(pool):
+    node = pool.start_agent(NUM_CPUS=2)
+    schedd, claim = Schedd(node, **COMMON), scripted.offer_of(node)
+    schedd.claim(claim)
+    staging, _ = stage(schedd, claim, {"first": FIRST})
+    assert re.findall(rb"HasReconnect = (\w+)", staging.starter)[-1] == b"false"
+    with faults.daemon_killed(node):
+        pass
+    assert text_of(schedd.make_data_slot(claim), "Result") == "Failure"
+    assert not list((node.run / "claims").glob("data-*"))
 
 
 def test_a_failure_to_stage_is_the_shadows_to_judge_and_starts_no_job(pool):

@@ -5,6 +5,7 @@ From 25.14 on, it has the files staged. An older one lacks the command, so there
 
 import hashlib
 import os
+import re
 import signal
 import socket
 
@@ -103,6 +104,8 @@ def test_jobs_go_on_after_a_restart_and_a_removal(pool, stages):
     gate.touch()
     assert outputs(pool, jobs) == [SEEN] * 4
     assert stagings(node) == (2 if stages else 0) and node.log.read_text().count("started as") == 5
+    shadow_log = (condor.pool_folder() / "log/ShadowLog").read_text()
+    assert not re.search(rf"\({removed.id.partition('.')[0]}\.-\d+\).*(rejected our|to locate)", shadow_log)
     assert_nothing_is_left(node)
 
 

@@ -379,6 +379,8 @@ classad::Ad Activation::starter_ad() const {
   ad.set("FileSystemDomain", settings.jobs.filesystem_domain);
   ad.set("CondorScratchDir", site_.sandbox);
   if (job::shares_common_input(owner_.job)) ad.set("CondorVersion", job::version_for_common_input());
+  // Its files do not outlast the connection, and the cluster's next jobs wait while it tries.
+  if (owner_.job.boolean("IsTransferShadow") == true) ad.set("HasReconnect", false);
   return ad;
 }
 

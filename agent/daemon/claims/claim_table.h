@@ -16,6 +16,8 @@ class ClaimTable : public pool::CommandHandler {
   ClaimTable(Services& services, SlotTable& table, pool::NetworkOptions network);
 
   Result<> restore(const Fields& record);
+  // Its files have gone with the last daemon. Its shadow, which holds up the next jobs, can now be told so.
+  Result<> retire_stored_data_claim(const std::string& name, const Fields& record);
   // Once the records are restored, and after each reconfiguration.
   void prove_node() { health_.prove(); }
   void release_brake() { health_.brake().release(); }

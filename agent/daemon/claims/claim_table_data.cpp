@@ -3,12 +3,17 @@
 
 #include "agent/daemon/claims/claim_table.h"
 #include "agent/job/transfer/common_files.h"
+#include "probes/base/log.h"
 
 namespace startd::daemon {
 namespace {
 
 // They have no slot whose size would limit them. Past this, jobs bring their common input along.
 constexpr std::size_t kMostDataClaims = 256;
+
+std::string data_record_name(const wire::ClaimId& id) {
+  return fmt::format("data-{:016x}", std::hash<std::string_view>()(id.session_id()));
+}
 
 }  // namespace
 
@@ -32,6 +37,17 @@ void ClaimTable::on_staged(Claim& claim, const std::string& schedd, DataClaim::S
       services_.loop,
       DataClaim::Origin{claim.id(), schedd, claim.slot().name, spec != nullptr ? spec->name : ""},
       std::move(staged), [this, id = claim.id()] { end_data_claim(id); });
+  const Result<> saved = services_.records.save(
+      data_record_name(claim.id()), Fields().add("kind", "data").add("claim", claim.id().secret_text()));
+  if (!saved) log::warning("{}: {}", claim.slot().name, saved.error().message);
+}
+
+Result<> ClaimTable::retire_stored_data_claim(const std::string& name, const Fields& record) {
+  const wire::ClaimId id = TRY(wire::ClaimId::parse(record.text("claim")));
+  daemon_core_->admit_claim(id);
+  daemon_core_->retire_claim(id);  // its session lingers
+  services_.records.remove(name);
+  return {};
 }
 
 DataClaim* ClaimTable::find_data_claim(const wire::ClaimId& id) {
@@ -45,6 +61,7 @@ void ClaimTable::end_data_claim(const wire::ClaimId& id) {
   if (data == nullptr) return;
   const DataClaim::Origin origin = data->origin;
   data_claims_.remove_if([&](const DataClaim& each) { return &each == data; });
+  services_.records.remove(data_record_name(origin.id));
   on_claim_ended(origin.id, origin.schedd);
 }
 

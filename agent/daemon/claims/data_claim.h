@@ -1,7 +1,7 @@
 // What is left of a claim once its shadow has staged common input: HTCondor's data slot, without the slot.
 //
-// It keeps the files for as long as that shadow stays, which the schedd decides. It is not stored: a restart
-// ends the shadow, and the schedd then stages the files again.
+// It keeps the files for as long as that shadow stays, which the schedd decides. Only its id is stored: a
+// restart ends the shadow, and the schedd then stages the files again.
 #pragma once
 
 #include <functional>
