@@ -55,10 +55,6 @@ int compare_nocase(std::string_view a, std::string_view b) {
   return a.size() < b.size() ? -1 : static_cast<int>(a.size() > b.size());
 }
 
-bool equals_nocase(std::string_view a, std::string_view b) {
-  return a.size() == b.size() && compare_nocase(a, b) == 0;
-}
-
 bool starts_with_nocase(std::string_view text, std::string_view prefix) {
   return equals_nocase(text.substr(0, prefix.size()), prefix);
 }

@@ -24,7 +24,9 @@ constexpr bool is_space(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
 std::string to_lower(std::string_view text);
 std::string to_upper(std::string_view text);
 int compare_nocase(std::string_view a, std::string_view b);
-bool equals_nocase(std::string_view a, std::string_view b);
+inline bool equals_nocase(std::string_view a, std::string_view b) {
+  return a.size() == b.size() && compare_nocase(a, b) == 0;
+}
 bool starts_with_nocase(std::string_view text, std::string_view prefix);
 bool ends_with_nocase(std::string_view text, std::string_view suffix);
 

@@ -235,6 +235,8 @@ classad::Ad AdBuilder::slot_ad(const SlotManager& manager, std::string_view name
   const Allocation* allocation = manager.find(name);
   const SlotSpec* slot = manager.spec_of(name);
   classad::Ad ad = slot != nullptr ? overlays_[slot->id - 1] : overlays_.back();
+  constexpr std::size_t kUsualAttributes = 100;  // with those that the daemon adds
+  ad.reserve(ad.size() + kUsualAttributes);
   ad.set_base(base_);
   if (allocation != nullptr) {
     add_identity(ad, manager, name, allocation->slot_id);

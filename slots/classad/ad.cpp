@@ -1,56 +1,57 @@
 #include "slots/classad/ad.h"
 
 #include <algorithm>
-#include <numeric>
+#include <bit>
 
 #include "probes/base/text.h"
 
 namespace startd::classad {
-namespace {
 
 // Keys that differ are in the order of their names.
-std::uint64_t key_of(std::string_view name) {
-  std::uint64_t key = 0;
-  for (std::size_t i = 0; i < sizeof key; ++i)
-    key = key << 8 | (i < name.size() ? static_cast<unsigned char>(to_lower(name[i])) : 0);
-  return key;
-}
-
-int compare_names(std::uint64_t key, const std::string& name, std::uint64_t other_key,
-                  std::string_view other) {
-  if (key != other_key) return key < other_key ? -1 : 1;
-  return compare_nocase(name, other);
-}
-
-}  // namespace
-
-Ad::Ad(std::vector<Attribute> attributes) {
-  // Sorting positions moves no strings, and keeps equal names in their order.
-  std::vector<std::pair<std::uint64_t, std::size_t>> order;
-  order.reserve(attributes.size());
-  for (const Attribute& attribute : attributes) order.emplace_back(key_of(attribute.name), order.size());
-  std::stable_sort(order.begin(), order.end(), [&](const auto& a, const auto& b) {
-    return compare_names(a.first, attributes[a.second].name, b.first, attributes[b.second].name) < 0;
-  });
-  own_.reserve(attributes.size());
-  keys_.reserve(attributes.size());
-  for (const auto& [key, position] : order) {
-    Attribute& next = attributes[position];
-    if (!own_.empty() && compare_names(keys_.back(), own_.back().name, key, next.name) == 0) {
-      own_.back().expr = std::move(next.expr);
-    } else {
-      own_.push_back(std::move(next));
-      keys_.push_back(key);
-    }
+Ad::Key Ad::key_of(std::string_view name, std::size_t position) {
+  std::array<char, 16> start{};
+  name.copy(start.data(), start.size());
+  for (char& c : start) c = to_lower(c);
+  auto [head, more] = std::bit_cast<std::array<std::uint64_t, 2>>(start);
+  if constexpr (std::endian::native == std::endian::little) {
+    head = __builtin_bswap64(head);
+    more = __builtin_bswap64(more);
   }
+  return {head, static_cast<std::uint32_t>(more >> 32), static_cast<std::uint32_t>(position)};
 }
 
-Ad::Place Ad::place_of(std::string_view name) const {
-  const std::uint64_t key = key_of(name);
+// `name` is read only if the keys are equal.
+inline int Ad::compare(Key key, const std::string& name, Key other_key, std::string_view other) {
+  if (key.head != other_key.head) return key.head < other_key.head ? -1 : 1;
+  if (key.more != other_key.more) return key.more < other_key.more ? -1 : 1;
+  const std::size_t same = std::min({sizeof key.head + sizeof key.more, name.size(), other.size()});
+  if (same == name.size() && same == other.size()) return 0;
+  return compare_nocase(std::string_view(name).substr(same), other.substr(same));
+}
+
+inline int Ad::compare(Key a, Key b) const {
+  return compare(a, own_[a.position].name, b, own_[b.position].name);
+}
+
+Ad::Ad(std::vector<Attribute> attributes) : own_(std::move(attributes)) {
+  keys_.reserve(own_.size());
+  for (const Attribute& attribute : own_) keys_.push_back(key_of(attribute.name, keys_.size()));
+  if (std::ranges::adjacent_find(keys_, [this](Key a, Key b) { return compare(a, b) >= 0; }) == keys_.end())
+    return;
+  std::ranges::stable_sort(keys_, [this](Key a, Key b) { return compare(a, b) < 0; });
+  const auto repeats = [this](Key a, Key b) { return compare(a, b) == 0; };
+  if (std::ranges::adjacent_find(keys_, repeats) == keys_.end()) return;
+  Ad distinct;
+  for (const Key key : keys_) distinct.set(own_[key.position].name, std::move(own_[key.position].expr));
+  *this = std::move(distinct);
+}
+
+Ad::Place Ad::place_of(Key key, std::string_view name) const {
   std::size_t low = 0;
   for (std::size_t high = keys_.size(); low < high;) {
-    const std::size_t middle = std::midpoint(low, high);
-    const int order = compare_names(keys_[middle], own_[middle].name, key, name);
+    const std::size_t middle = (low + high) / 2;
+    const Key seen = keys_[middle];
+    const int order = compare(seen, own_[seen.position].name, key, name);
     if (order == 0) return {middle, true};
     if (order < 0) {
       low = middle + 1;
@@ -61,11 +62,9 @@ Ad::Place Ad::place_of(std::string_view name) const {
   return {low, false};
 }
 
-void Ad::hold_sorted(std::vector<Attribute> attributes) {
-  own_ = std::move(attributes);
-  keys_.resize(own_.size());
-  std::ranges::transform(own_, keys_.begin(),
-                         [](const Attribute& attribute) { return key_of(attribute.name); });
+void Ad::reserve(std::size_t count) {
+  own_.reserve(count);
+  keys_.reserve(count);
 }
 
 void Ad::set_base(std::shared_ptr<const Ad> base) {
@@ -77,19 +76,17 @@ void Ad::set_base(std::shared_ptr<const Ad> base) {
 }
 
 void Ad::set(std::string_view name, Expr expr) {
-  const auto [index, is_taken] = place_of(name);
+  const Key key = key_of(name, own_.size());
+  const auto [index, is_taken] = place_of(key, name);
   if (is_taken) {
-    own_[index].expr = std::move(expr);
+    own_[keys_[index].position].expr = std::move(expr);
     return;
   }
   Attribute added{std::string(name), std::move(expr)};
   // Ads are many and live long, so they grow by less than a vector would.
-  if (own_.size() == own_.capacity()) {
-    own_.reserve(own_.size() + own_.size() / 4 + 8);
-    keys_.reserve(own_.capacity());
-  }
-  keys_.insert(keys_.begin() + static_cast<std::ptrdiff_t>(index), key_of(added.name));
-  own_.insert(own_.begin() + static_cast<std::ptrdiff_t>(index), std::move(added));
+  if (own_.size() == own_.capacity()) reserve(own_.size() + own_.size() / 4 + 16);
+  keys_.insert(keys_.begin() + static_cast<std::ptrdiff_t>(index), key);
+  own_.push_back(std::move(added));
 }
 
 Result<> Ad::set_parsed(std::string_view name, std::string_view expression) {
@@ -98,39 +95,39 @@ Result<> Ad::set_parsed(std::string_view name, std::string_view expression) {
 }
 
 void Ad::update(const Ad& other) {
+  // Each set() may move all keys.
+  constexpr std::size_t kMostSetSingly = 64;
   if (&other == this) return;
-  std::vector<Attribute> added;
-  for (const Attribute& attribute : other) {
-    if (const Place place = place_of(attribute.name); place.is_taken) {
-      own_[place.index].expr = attribute.expr;
-    } else {
-      added.push_back(attribute);
-    }
+  if (other.size() <= kMostSetSingly) {
+    for (const auto& [name, expr] : other) set(name, expr);
+    return;
   }
-  if (added.empty()) return;
-  std::vector<Attribute> merged;
-  merged.reserve(own_.size() + added.size());
-  std::merge(std::move_iterator(own_.begin()), std::move_iterator(own_.end()),
-             std::move_iterator(added.begin()), std::move_iterator(added.end()), std::back_inserter(merged),
-             [](const Attribute& a, const Attribute& b) { return compare_nocase(a.name, b.name) < 0; });
-  hold_sorted(std::move(merged));
+  std::vector<Attribute> all = own_;
+  all.insert(all.end(), other.begin(), other.end());
+  Ad both(std::move(all));
+  both.base_ = std::move(base_);
+  *this = std::move(both);
 }
 
 bool Ad::erase(std::string_view name) {
-  if (base_ && base_->contains(name)) {
-    hold_sorted({begin(), end()});
-    base_.reset();
-  }
-  const auto [index, is_taken] = place_of(name);
+  if (base_ && base_->contains(name)) *this = Ad(std::vector<Attribute>(begin(), end()));
+  const auto [index, is_taken] = place_of(key_of(name), name);
   if (!is_taken) return false;
-  own_.erase(own_.begin() + static_cast<std::ptrdiff_t>(index));
+  const std::uint32_t hole = keys_[index].position;
+  keys_[place_of(key_of(own_.back().name), own_.back().name).index].position = hole;
   keys_.erase(keys_.begin() + static_cast<std::ptrdiff_t>(index));
+  std::swap(own_[hole], own_.back());
+  own_.pop_back();
   return true;
 }
 
 const Expr* Ad::find(std::string_view name) const {
-  if (const Place place = place_of(name); place.is_taken) return &own_[place.index].expr;
-  return base_ ? base_->find(name) : nullptr;
+  const Key key = key_of(name);
+  for (const Ad* layer = this; layer != nullptr; layer = layer->base_.get()) {
+    if (const Place place = layer->place_of(key, name); place.is_taken)
+      return &layer->own_[layer->keys_[place.index].position].expr;
+  }
+  return nullptr;
 }
 
 std::size_t Ad::size() const { return base_ ? std::distance(begin(), end()) : own_.size(); }
@@ -180,13 +177,12 @@ bool Ad::operator==(const Ad& other) const {
 
 void Ad::Iterator::settle() {
   current_ = nullptr;
-  std::uint64_t current_key = 0;
+  Key current_key;
   for (Cursor& cursor : cursors_) {
     if (cursor.layer == nullptr || cursor.next == cursor.layer->own_.size()) continue;
-    const Attribute& candidate = cursor.layer->own_[cursor.next];
-    const std::uint64_t key = cursor.layer->keys_[cursor.next];
-    const int order =
-        current_ != nullptr ? compare_names(key, candidate.name, current_key, current_->name) : -1;
+    const Key key = cursor.layer->keys_[cursor.next];
+    const Attribute& candidate = cursor.layer->own_[key.position];
+    const int order = current_ != nullptr ? compare(key, candidate.name, current_key, current_->name) : -1;
     if (order < 0) {
       for (Cursor& earlier : cursors_) earlier.is_current = false;
       current_ = &candidate;

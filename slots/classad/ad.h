@@ -56,6 +56,8 @@ class Ad {
 
   // Sets every attribute of `other`.
   void update(const Ad& other);
+  // Makes room for this many attributes of its own.
+  void reserve(std::size_t count);
   // False if there was none. Erasing an attribute of the base makes this ad a flat copy without it.
   bool erase(std::string_view name);
 
@@ -83,16 +85,24 @@ class Ad {
  private:
   static constexpr std::size_t kMostLayers = 3;
 
+  // How a name starts, and where its attribute is. Searching and sorting these touches far less memory.
+  struct Key {
+    std::uint64_t head = 0;
+    std::uint32_t more = 0;
+    std::uint32_t position = 0;
+  };
   struct Place {
-    std::size_t index = 0;
+    std::size_t index = 0;  // among the keys
     bool is_taken = false;
   };
-  Place place_of(std::string_view name) const;
-  void hold_sorted(std::vector<Attribute> attributes);
 
-  std::vector<Attribute> own_;  // sorted by name
-  // How each of those names starts. A search through these touches far less memory.
-  std::vector<std::uint64_t> keys_;
+  static Key key_of(std::string_view name, std::size_t position = 0);
+  static int compare(Key key, const std::string& name, Key other_key, std::string_view other);
+  int compare(Key a, Key b) const;
+  Place place_of(Key key, std::string_view name) const;
+
+  std::vector<Attribute> own_;  // in any order
+  std::vector<Key> keys_;       // in the order of the names
   std::shared_ptr<const Ad> base_;
 };
 

@@ -12,10 +12,10 @@ namespace startd::classad {
 namespace {
 
 // Before the `=` of a line, a name may also be a keyword or hold dots.
-bool fits_line_name(char c) { return is_name_character(c) || c == '.'; }
+constexpr auto kFitsLineName = [](char c) { return is_name_character(c) || c == '.'; };
 
 void print_line(std::string& out, std::string_view name, const Expr& expr, bool single_line) {
-  if (!name.empty() && std::all_of(name.begin(), name.end(), fits_line_name)) {
+  if (!name.empty() && std::all_of(name.begin(), name.end(), kFitsLineName)) {
     out += name;
   } else {
     print_name(out, name, Syntax::old_style);
@@ -31,7 +31,7 @@ std::string take_line_name(std::string_view& line) {
     line.remove_prefix(token.source.size());
     return token.kind == Token::Kind::name ? std::move(token.text) : "";
   }
-  std::string name(line.begin(), std::find_if_not(line.begin(), line.end(), fits_line_name));
+  std::string name(line.begin(), std::find_if_not(line.begin(), line.end(), kFitsLineName));
   line.remove_prefix(name.size());
   return name;
 }
@@ -162,6 +162,10 @@ std::string to_long_form_without(const Ad& ad, bool (*is_left_out)(std::string_v
   return text;
 }
 
-std::string to_new_syntax(const Ad& ad) { return Expr(ad).to_string(Syntax::new_style); }
+std::string to_new_syntax(const Ad& ad) {
+  std::string text;
+  print(text, ad, {});
+  return text;
+}
 
 }  // namespace startd::classad

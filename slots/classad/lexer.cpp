@@ -23,7 +23,8 @@ Token::Kind kind_of_quoted(char quote) { return quote == '"' ? Token::Kind::stri
 }  // namespace
 
 bool is_plain_name(std::string_view name) {
-  return !name.empty() && !is_digit(name[0]) && std::all_of(name.begin(), name.end(), is_name_character) &&
+  return !name.empty() && !is_digit(name[0]) &&
+         std::ranges::all_of(name, [](char c) { return is_name_character(c); }) &&
          !is_literal_keyword(name) && !equals_nocase(name, "is") && !equals_nocase(name, "isnt");
 }
 

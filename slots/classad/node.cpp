@@ -43,11 +43,6 @@ Expr Node::make(Node node) {
   return expr;
 }
 
-const Node* Node::of(const Expr& expr) {
-  const auto* node = std::get_if<std::shared_ptr<const Node>>(&expr.state_);
-  return node ? node->get() : nullptr;
-}
-
 const std::shared_ptr<const Node>& Node::shared(const Expr& expr) {
   return std::get<std::shared_ptr<const Node>>(expr.state_);
 }
@@ -55,8 +50,8 @@ const std::shared_ptr<const Node>& Node::shared(const Expr& expr) {
 std::size_t weight_of(const Expr& expr) {
   constexpr std::size_t kLiteralWeight = 16;
   if (const Node* node = Node::of(expr)) return node->weight;
-  const Value value = *expr.literal();
-  return kLiteralWeight + (value.text() ? value.text()->size() : 0);
+  const std::string* text = Node::text_of(expr);
+  return kLiteralWeight + (text != nullptr ? text->size() : 0);
 }
 
 Expr as_operand(const Expr& expr, int precedence) {

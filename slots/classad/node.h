@@ -34,7 +34,14 @@ struct Node {
   // Completes the node and wraps it.
   static Expr make(Node node);
   // Null for the literals that need no tree.
-  static const Node* of(const Expr& expr);
+  static const Node* of(const Expr& expr) { return held_by<Node>(expr); }
+  // Null unless it is a string literal.
+  static const std::string* text_of(const Expr& expr) { return held_by<std::string>(expr); }
+  template <typename Content>
+  static const Content* held_by(const Expr& expr) {
+    const auto* held = std::get_if<std::shared_ptr<const Content>>(&expr.state_);
+    return held != nullptr ? held->get() : nullptr;
+  }
   static const std::shared_ptr<const Node>& shared(const Expr& expr);
 
   const std::vector<Operator>& operators() const { return std::get<std::vector<Operator>>(detail); }

@@ -57,10 +57,11 @@ class Printer {
 
   // `is_last` says that nothing follows the expression on its line.
   void expression(const Expr& expr, bool is_last = false) {
-    if (expr.is_literal()) return literal(*expr.literal(), is_last);
+    if (const std::string* text = Node::text_of(expr)) return string(*text, is_last);
+    if (!Node::of(expr)) return literal(*expr.literal());
     const Node& node = *Node::of(expr);
     switch (node.kind) {
-      case Node::Kind::time: break;
+      case Node::Kind::time: return literal(*expr.literal());
       case Node::Kind::root_name: out_ += '.'; [[fallthrough]];
       case Node::Kind::name: return name(node.name);
       case Node::Kind::select: return select(node);
@@ -75,14 +76,30 @@ class Printer {
     }
   }
 
+  // Shorter names come first, as in HTCondor 25, because string() shows the order.
+  void ad(const Ad& content) {
+    std::vector<const Attribute*> attributes;
+    for (const Attribute& attribute : content) attributes.push_back(&attribute);
+    std::stable_sort(attributes.begin(), attributes.end(),
+                     [](const Attribute* a, const Attribute* b) { return a->name.size() < b->name.size(); });
+    open_block('[', kAdIndent);
+    for (const Attribute* attribute : attributes) {
+      if (attribute != attributes.front()) out_ += "; ";
+      if (options_.indented) print_new_line(out_, indent_);
+      name(attribute->name);
+      out_ += " = ";
+      expression(attribute->expr);
+    }
+    close_block(']', kAdIndent);
+  }
+
  private:
-  void literal(const Value& value, bool is_last) {
+  void literal(const Value& value) {
     switch (value.type()) {
       case Value::Type::error: out_ += "error"; break;
       case Value::Type::boolean: out_ += value.is_true() ? "true" : "false"; break;
       case Value::Type::integer: out_ += std::to_string(*value.integer()); break;
       case Value::Type::real: print_real(out_, *value.real(), options_.syntax); break;
-      case Value::Type::string: string(*value.text(), is_last); break;
       case Value::Type::absolute_time:
         out_ += "absTime(\"" + format_time(*value.absolute_time()) + "\")";
         break;
@@ -176,23 +193,6 @@ class Printer {
     close_block('}', kListIndent);
   }
 
-  // Shorter names come first, as in HTCondor 25, because string() shows the order.
-  void ad(const Ad& content) {
-    std::vector<const Attribute*> attributes;
-    for (const Attribute& attribute : content) attributes.push_back(&attribute);
-    std::stable_sort(attributes.begin(), attributes.end(),
-                     [](const Attribute* a, const Attribute* b) { return a->name.size() < b->name.size(); });
-    open_block('[', kAdIndent);
-    for (const Attribute* attribute : attributes) {
-      if (attribute != attributes.front()) out_ += "; ";
-      if (options_.indented) print_new_line(out_, indent_);
-      name(attribute->name);
-      out_ += " = ";
-      expression(attribute->expr);
-    }
-    close_block(']', kAdIndent);
-  }
-
   void open_block(char bracket, int step) {
     if (options_.indented) print_new_line(out_, indent_ + step);
     indent_ += 2 * step;
@@ -223,6 +223,8 @@ class Printer {
 void print(std::string& out, const Expr& expr, PrintOptions options) {
   Printer(out, options).expression(expr, true);
 }
+
+void print(std::string& out, const Ad& ad, PrintOptions options) { Printer(out, options).ad(ad); }
 
 void print_name(std::string& out, std::string_view name, Syntax syntax) {
   if (is_plain_name(name)) {

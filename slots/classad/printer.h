@@ -18,6 +18,7 @@ struct PrintOptions {
 
 // These append to `out`.
 void print(std::string& out, const Expr& expr, PrintOptions options);
+void print(std::string& out, const Ad& ad, PrintOptions options);
 // In single quotes unless it is a plain name.
 void print_name(std::string& out, std::string_view name, Syntax syntax);
 // Sixteen significant digits, as HTCondor prints. Infinities and NaN become calls of real().

@@ -42,6 +42,17 @@ TEST_CASE("update replaces and adds") {
   CHECK(to_new_syntax(ad) == "[ a = 2; b = 1; c = 2; d = 2; e = 2 ]");
 }
 
+TEST_CASE("a large update keeps the base and the first spellings") {
+  Ad ad(std::make_shared<const Ad>(ad_of("[below = 1]")));
+  ad.set("A7", -1);
+  Ad more;
+  for (int i = 0; i < 500; ++i) more.set(fmt::format("a{}", i), i);
+  ad.update(more);
+  CHECK(ad.size() == 501);
+  CHECK(ad.integer("below") == 1);
+  CHECK(to_long_form(ad).find("\nA7 = 7\n") != std::string::npos);
+}
+
 TEST_CASE("getters convert among numbers and booleans, but not from strings") {
   const Ad ad = ad_of("[real = -2.9; yes = true; zero = 0; text = \"1\"; huge = 1e30; nan = real(\"NaN\")]");
   CHECK(ad.integer("real") == -2);
@@ -57,8 +68,9 @@ TEST_CASE("getters convert among numbers and booleans, but not from strings") {
 }
 
 TEST_CASE("any pile of ads behaves as a map without letter case") {
-  const std::vector<std::string> names = {"a",         "A_",         "Ab",          "_x",        "Transfer",
-                                          "TRANSFERS", "transferIn", "TransferOut", "transfers", "\xc3\xa9"};
+  const std::vector<std::string> names = split(
+      "a A_ Ab _x Transfer TRANSFERS transferIn TransferOut transfers \xc3\xa9 TransferOutp transferoutput "
+      "TRANSFEROUTPUT TransferOutputRemaps");
   std::mt19937 random(1);
   for (int round = 0; round < 200; ++round) {
     Ad ad;
