@@ -1,6 +1,7 @@
 #include "agent/pool/wire/message.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "probes/base/text.h"
 #include "slots/classad/ad_text.h"
@@ -21,9 +22,43 @@ std::string_view name_in_line(std::string_view line) {
   return classad::is_plain_name(name) ? name : "?";
 }
 
+// A job's ad comes twice, and differs in a few lines from that of the job before it. So those who had a line
+// share its expression.
+Result<classad::Attribute> parse_job_line(std::string_view line, int& terms) {
+  constexpr std::size_t kLongestKnownLine = 4096;
+  constexpr std::size_t kMostKnownBytes = 32768;
+  struct Known {
+    classad::Attribute attribute;
+    int terms = 0;
+  };
+  struct Hash : std::hash<std::string_view> {
+    using is_transparent = void;
+  };
+  thread_local std::unordered_map<std::string, Known, Hash, std::equal_to<>> known;
+  thread_local std::size_t known_bytes = 0;
+
+  if (line.size() > kLongestKnownLine) return classad::parse_attribute(line, &terms);
+  auto found = known.find(line);
+  if (found == known.end()) {
+    classad::Attribute attribute = TRY(classad::parse_attribute(line, &terms));
+    if (known_bytes + line.size() > kMostKnownBytes) {
+      known.clear();
+      known_bytes = 0;
+    }
+    known_bytes += line.size();
+    found = known.emplace(line, Known{std::move(attribute), terms}).first;
+  }
+  terms = found->second.terms;
+  return found->second.attribute;
+}
+
 // Takes the lines of a job's ad, and leaves out what would cost too much memory.
 class JobAdBuilder {
  public:
+  explicit JobAdBuilder(std::int64_t lines) : is_usual_(lines <= kMostUsualLines) {
+    if (is_usual_) attributes_.reserve(lines);
+  }
+
   void add(std::string_view line) {
     // Past a limit, the short attributes still tell whose job it is and what it asks for.
     constexpr std::size_t kShortLineBytes = 4096;
@@ -34,7 +69,8 @@ class JobAdBuilder {
     if (!problem_.empty() && (line.size() > kShortLineBytes || terms_ > 2 * kMaxJobAdTerms)) return;
 
     int terms = 0;
-    Result<classad::Attribute> attribute = classad::parse_attribute(line, &terms);
+    Result<classad::Attribute> attribute =
+        is_usual_ ? parse_job_line(line, terms) : classad::parse_attribute(line, &terms);
     terms_ += attribute ? terms + 1 : 1;
     if (terms_ > kMaxJobAdTerms || terms > kMaxJobAdTerms) {
       note(fmt::format("has more than this node's limit of {} attributes and terms", kMaxJobAdTerms), line);
@@ -57,6 +93,9 @@ class JobAdBuilder {
       problem_ = fmt::format("its ad {}; see the attribute {}", problem, name_in_line(line));
   }
 
+  static constexpr std::int64_t kMostUsualLines = 1000;
+
+  bool is_usual_;
   std::vector<classad::Attribute> attributes_;
   std::size_t bytes_ = 0;
   int terms_ = 0;
@@ -165,7 +204,7 @@ Result<classad::Ad> MessageReader::ad(std::int64_t max_attributes) {
 Result<classad::Ad> MessageReader::job_ad() {
   const std::int64_t count = TRY(integer());
   if (count < 0) return fail("an ad has {} attributes", count);
-  JobAdBuilder job;
+  JobAdBuilder job(count);
   for (std::int64_t i = 0; i < count; ++i) job.add(TRY(ad_line()));
   TRY(string_view());
   TRY(string_view());

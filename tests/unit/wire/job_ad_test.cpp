@@ -35,6 +35,17 @@ TEST_CASE("a job's ad may hold long lists of files") {
   CHECK(job.string("TransferInput").value().size() == 17 * kMiB);
 }
 
+TEST_CASE("a line that an earlier job had counts as any other") {
+  for (int number = 0; number < 100; ++number) {
+    const classad::Ad job = job_after_sending(
+        {"Rank = ProcId * 2", fmt::format("ProcId = {}", number), long_string_line("Args", 1000 + number)});
+    REQUIRE(job.integer("Rank") == number * 2);
+    REQUIRE(std::ssize(job.string("Args").value()) == 1000 + number);
+  }
+  const std::string list = "List = {" + join(std::vector<std::string>(1000, "1"), ",") + "}";
+  CHECK(job_after_sending(std::vector(kMaxJobAdTerms / 1000, list)).contains(kAdProblemAttribute));
+}
+
 TEST_CASE("an ad past a limit keeps what its job needs to be held") {
   std::string line;
   std::string limit;
