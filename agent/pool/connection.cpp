@@ -45,6 +45,7 @@ void Connection::flush() {
       write_error_ = fail_errno("cannot send");
     } else {
       framer_.mark_sent(count);
+      traffic_.written += count;
     }
   }
   framer_.shrink();
@@ -115,6 +116,7 @@ void Connection::receive() {
   if (count == 0) return close({"the peer closed the connection", EPIPE});
   if (count < 0 && errno != EAGAIN && errno != EINTR) return close(fail_errno("cannot receive"));
   if (count < 0) return;
+  traffic_.read += count;
   input_.append(buffer.data(), count);
   deliver();
 }

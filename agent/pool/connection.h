@@ -4,6 +4,7 @@
 // handlers. Messages that arrived before the peer closed are delivered first. `on_closed` comes once.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <span>
@@ -14,6 +15,12 @@
 #include "probes/base/fd.h"
 
 namespace startd::pool {
+
+// In bytes.
+struct Traffic {
+  std::int64_t written = 0;
+  std::int64_t read = 0;
+};
 
 class Connection {
  public:
@@ -28,6 +35,7 @@ class Connection {
   void handle(OnMessage on_message, OnClosed on_closed);
   loop::EventLoop& loop() const { return loop_; }
   int fd() const { return socket_.get(); }
+  const Traffic& traffic() const { return traffic_; }
 
   // Whoever writes to the framer directly calls flush() afterwards.
   wire::Framer& framer() { return framer_; }
@@ -61,6 +69,7 @@ class Connection {
   loop::EventLoop& loop_;
   Fd socket_;
   wire::Framer framer_;
+  Traffic traffic_;
   std::string input_;  // less than a packet
   std::optional<Error> write_error_;
   std::function<void(wire::MessageExtent)> before_reading_;

@@ -9,8 +9,6 @@
 
 #include <array>
 
-#include "probes/base/fields.h"
-
 namespace startd::pool {
 namespace {
 
@@ -26,11 +24,6 @@ struct TcpByteCounts {
   std::int64_t received;
 };
 constexpr int kTcpInfo = 11;
-
-struct Traffic {
-  std::int64_t written = 0;
-  std::int64_t read = 0;
-};
 
 Result<TcpByteCounts> tcp_byte_counts(int socket) {
   TcpByteCounts counts{};
@@ -66,44 +59,50 @@ Result<Fields> bookmark_fields(const Fd& bookmark) {
   return fields;
 }
 
-void write_bookmark(const Fd& bookmark, const Fields& fields) {
-  std::string page = fields.encode();
+void write_bookmark(const Bookmark& bookmark) {
+  std::string page = bookmark.fields.encode();
   page.resize(kBookmarkBytes);
-  [[maybe_unused]] const ssize_t written = pwrite(bookmark.get(), page.data(), page.size(), 0);
+  [[maybe_unused]] const ssize_t written = pwrite(bookmark.file.get(), page.data(), page.size(), 0);
 }
 
 }  // namespace
 
-Result<Fd> make_bookmark() {
-  Fd bookmark(memfd_create("bookmark", MFD_CLOEXEC));
-  if (!bookmark) return fail_errno("cannot make a memory file");
-  return bookmark;
+Result<Bookmark> make_bookmark() {
+  Fd file(memfd_create("bookmark", MFD_CLOEXEC));
+  if (!file) return fail_errno("cannot make a memory file");
+  return Bookmark{std::move(file)};
 }
 
-void place_bookmark(const Fd& bookmark, Connection& connection, int call, std::size_t bytes) {
+void place_bookmark(Bookmark& bookmark, Connection& connection, int call, std::size_t bytes) {
   const std::optional<wire::CipherState> cipher = connection.framer().cipher_state();
-  const Result<Traffic> traffic = traffic_of(connection.fd());
-  if (!cipher || !traffic) return;
+  if (!cipher) return;
+  const Traffic& own = connection.traffic();
+  if (!bookmark.earlier) {
+    const Result<Traffic> all = traffic_of(connection.fd());
+    if (!all) return;
+    bookmark.earlier = {all->written - own.written, all->read - own.read};
+  }
   const std::size_t on_wire =
       bytes == 0 ? 0 : wire::kPacketHeaderBytes + bytes + wire::PacketCipher::kTagBytes;
-  Fields fields;
+  Fields& fields = bookmark.fields = {};
   fields.add_integer("version", kBookmarkVersion).add("key", cipher->key);
   fields.add("sending_iv", cipher->sending.base_iv).add_integer("sent_packets", cipher->sending.packets);
   fields.add("receiving_iv", cipher->receiving.base_iv)
       .add_integer("received_packets", cipher->receiving.packets);
-  fields.add_integer("written", traffic->written).add_integer("read", traffic->read);
+  fields.add_integer("written", bookmark.earlier->written + own.written)
+      .add_integer("read", bookmark.earlier->read + own.read);
   fields.add_integer("call", call).add_integer("call_bytes", static_cast<std::int64_t>(on_wire));
-  write_bookmark(bookmark, fields);
+  write_bookmark(bookmark);
 }
 
-void note_answer(const Fd& bookmark, wire::MessageExtent answer) {
-  Result<Fields> fields = bookmark_fields(bookmark);
-  if (!fields || fields->has("answer_packets")) return;  // an earlier process got this far
-  write_bookmark(bookmark, fields->add_integer("answer_packets", answer.packets));
+void note_answer(Bookmark& bookmark, wire::MessageExtent answer) {
+  if (bookmark.fields.has("answer_packets")) return;  // an earlier process got this far
+  bookmark.fields.add_integer("answer_packets", answer.packets);
+  write_bookmark(bookmark);
 }
 
-Result<Resumption> read_bookmark(const Fd& bookmark, const Fd& socket) {
-  const Fields fields = TRY(bookmark_fields(bookmark));
+Result<Resumption> read_bookmark(Bookmark& bookmark, const Fd& socket) {
+  const Fields& fields = bookmark.fields = TRY(bookmark_fields(bookmark.file));
   const auto number = [&](std::string_view name) { return fields.integer(name).value_or(0); };
   const Traffic traffic = TRY(traffic_of(socket.get()));
   const bool was_sent = traffic.written != number("written");

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "agent/pool/connection.h"
+#include "probes/base/fields.h"
 
 namespace startd::pool {
 
@@ -17,12 +18,18 @@ struct Resumption {
   bool assumes_short_answer = false;  // some of it was read, without note_answer()
 };
 
-Result<Fd> make_bookmark();
+struct Bookmark {
+  Fd file;
+  Fields fields;                   // what is in the file
+  std::optional<Traffic> earlier;  // what the kernel has counted and our Connection has not
+};
+
+Result<Bookmark> make_bookmark();
 // Just before `bytes` of a call are sent; 0 for none. If this fails, read_bookmark() does after that call.
-void place_bookmark(const Fd& bookmark, Connection& connection, int call, std::size_t bytes);
+void place_bookmark(Bookmark& bookmark, Connection& connection, int call, std::size_t bytes);
 // Just before an answer is read in one step.
-void note_answer(const Fd& bookmark, wire::MessageExtent answer);
-// Fails unless the bookmark accounts for every byte sent.
-Result<Resumption> read_bookmark(const Fd& bookmark, const Fd& socket);
+void note_answer(Bookmark& bookmark, wire::MessageExtent answer);
+// From its file. Fails unless the bookmark accounts for every byte sent.
+Result<Resumption> read_bookmark(Bookmark& bookmark, const Fd& socket);
 
 }  // namespace startd::pool

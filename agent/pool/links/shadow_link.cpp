@@ -1,7 +1,6 @@
 #include "agent/pool/links/shadow_link.h"
 
 #include "agent/pool/connection.h"
-#include "agent/pool/links/bookmark.h"
 #include "probes/base/version.h"
 #include "slots/classad/ad_text.h"
 
@@ -93,7 +92,7 @@ Result<std::vector<Fd>> ShadowLink::share() {
   bookmark_ = TRY(make_bookmark());
   if (calls_.empty()) place_bookmark(bookmark_, *connection_, 0, 0);
   std::vector<Fd> shared;
-  for (const int fd : {connection_->fd(), bookmark_.get()}) {
+  for (const int fd : {connection_->fd(), bookmark_.file.get()}) {
     if (!shared.emplace_back(Fd::copy_of(fd))) return fail_errno("cannot copy a descriptor");
   }
   return shared;
@@ -101,7 +100,8 @@ Result<std::vector<Fd>> ShadowLink::share() {
 
 Result<std::unique_ptr<ShadowLink>> ShadowLink::resume(loop::EventLoop& loop, std::vector<Fd> shared) {
   if (shared.size() != 2) return fail("no connection was kept");
-  const Resumption at = TRY(read_bookmark(shared[1], shared[0]));
+  Bookmark bookmark{std::move(shared[1])};
+  const Resumption at = TRY(read_bookmark(bookmark, shared[0]));
   if (at.last_call == kJobExit || at.last_call == kUserLog) return Error{"the job is reported", EALREADY};
   if (may_have_long_answer(at.last_call) && at.assumes_short_answer)
     return fail("the connection was left in the middle of a long answer");
@@ -109,7 +109,7 @@ Result<std::unique_ptr<ShadowLink>> ShadowLink::resume(loop::EventLoop& loop, st
     return fail("the connection was left in the middle of a delegation");
   auto link = std::make_unique<ShadowLink>(std::make_unique<Connection>(loop, std::move(shared[0])));
   link->connection_->resume(at.cipher);
-  link->bookmark_ = std::move(shared[1]);
+  link->bookmark_ = std::move(bookmark);
   if (at.awaits_answer && at.last_call != kUserLogText) {
     link->calls_.push_back({at.last_call, MessageWriter(), Answer::bare_result});
     link->connection_->set_deadline(link->patience_);
@@ -244,9 +244,9 @@ void ShadowLink::enqueue(Call call) {
 void ShadowLink::start_next() {
   if (calls_.empty()) return connection_->clear_deadline();
   connection_->set_deadline(patience_);
-  if (bookmark_)
+  if (bookmark_.file)
     place_bookmark(bookmark_, *connection_, calls_.front().number, calls_.front().request.data().size());
-  if (bookmark_ && may_have_long_answer(calls_.front().number)) expect_long_answer();
+  if (bookmark_.file && may_have_long_answer(calls_.front().number)) expect_long_answer();
   connection_->send(std::exchange(calls_.front().request, MessageWriter()));
   if (calls_.front().answer == Answer::none) connection_->when_sent([this] { complete(MessageReader("")); });
 }
@@ -274,7 +274,7 @@ void ShadowLink::complete(Result<MessageReader> answer) {
   const bool was_too_long =
       may_have_long_answer(calls_.front().number) && !std::exchange(answer_is_noted_, false);
   calls_.pop_front();
-  if (bookmark_ && was_too_long) place_bookmark(bookmark_, *connection_, 0, 0);
+  if (bookmark_.file && was_too_long) place_bookmark(bookmark_, *connection_, 0, 0);
   start_next();
   if (done) done(std::move(answer));
 }

@@ -13,13 +13,12 @@
 #include <vector>
 
 #include "agent/loop/event_loop.h"
+#include "agent/pool/links/bookmark.h"
 #include "agent/pool/wire/claim_id.h"
 #include "agent/pool/wire/message.h"
 #include "probes/base/fd.h"
 
 namespace startd::pool {
-
-class Connection;
 
 enum class ExitReason { exited = 100, killed = 102, core_dumped = 103, evicted = 107, not_started = 108 };
 
@@ -115,7 +114,7 @@ class ShadowLink {
   std::unique_ptr<Connection> connection_;
   // A shadow may wait long for a busy schedd. One that is still alive after this will reconnect.
   std::chrono::seconds patience_{1200};
-  Fd bookmark_;  // once shared
+  Bookmark bookmark_;  // has a file once shared
   bool answer_is_noted_ = false;
   std::int64_t last_result_ = 0;
   std::list<Call> calls_;  // the first has been sent
