@@ -183,7 +183,7 @@ class Daemon {
   void on_job_ended(classad::Ad entry, const job::Ending& ending) {
     if (Slot* slot = table_.find(entry.string("Name").value_or(""))) {
       entry.update(table_.use().of_job(*slot));
-      table_.status().jobs.note_end(entry, table_.ad(*slot), now());
+      table_.status().jobs.note_end(entry, table_.rough_ad(*slot), now());
     }
     history_.add(entry);
     table_.status().tally.note_end(entry, ending);

@@ -54,6 +54,7 @@ struct Slot {
   std::optional<policy::Seconds> cpu_busy_since;
   slots::Latches latches;
   std::shared_ptr<const classad::Ad> ad;  // null when out of date
+  bool ad_lacks_figures = false;          // it is out of date, but only in what is not advertised at once
 };
 
 }  // namespace startd::daemon

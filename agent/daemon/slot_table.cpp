@@ -244,9 +244,10 @@ void SlotTable::run_waiters() {
 }
 
 void SlotTable::touch(Slot& slot, Change change) {
-  slot.ad.reset();
+  slot.ad_lacks_figures = true;
   longest_retirement_.reset();
   if (change != Change::unadvertised) {
+    slot.ad.reset();
     summary_.reset();
     events_.changed(slot.name, change);
     to_review_.insert(slot.name);

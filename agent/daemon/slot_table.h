@@ -69,7 +69,9 @@ class SlotTable {
 
   // Calls back from the loop once every moved job has left its old CPUs, or has taken too long to say so.
   void when_settled(loop::Lifetime::Watch caller, std::function<void()> then);
-  void check_settled() { settle_.schedule(); }
+  void check_settled() {
+    if (!waiters_.empty()) settle_.schedule();
+  }
 
   void touch(Slot& slot, Change change);
   void touch_all(Change change);
@@ -97,6 +99,10 @@ class SlotTable {
   std::int64_t unfilled_disk_kib(const std::string& folder) const;
 
   const classad::Ad& ad(Slot& slot);
+  // The same one for as long as nothing has changed.
+  const std::shared_ptr<const classad::Ad>& shared_ad(Slot& slot);
+  // Without making it anew for changes that are unadvertised.
+  const classad::Ad& rough_ad(Slot& slot) { return slot.ad ? *slot.ad : ad(slot); }
   // With what depends on every other slot: STARTD_SLOT_ATTRS and the cost of a drain.
   classad::Ad public_ad(Slot& slot);
   // With the expressions that are not published.
@@ -130,7 +136,6 @@ class SlotTable {
   void on_disks_changed();
   void follow_disk_promises();
   // In slot_table_ads.cpp.
-  const std::shared_ptr<const classad::Ad>& shared_ad(Slot& slot);
   classad::Ad make_ad(Slot& slot);
   void add_load(Slot& slot, classad::Ad& ad) const;
   const classad::Ad& machine_summary();

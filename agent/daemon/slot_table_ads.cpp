@@ -19,7 +19,8 @@ bool start_reads_the_slot(const classad::Ad& slot) {
 }  // namespace
 
 const std::shared_ptr<const classad::Ad>& SlotTable::shared_ad(Slot& slot) {
-  if (!slot.ad) slot.ad = std::make_shared<const classad::Ad>(make_ad(slot));
+  if (std::exchange(slot.ad_lacks_figures, false) || !slot.ad)
+    slot.ad = std::make_shared<const classad::Ad>(make_ad(slot));
   return slot.ad;
 }
 

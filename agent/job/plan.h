@@ -30,7 +30,7 @@ struct JobFacts {
   const classad::Ad& slot;
   const slots::Allocation& allocation;
   const JobSite& site;
-  std::string home;  // of its account; empty until the supervisor has looked that up
+  std::string home;  // of its account; empty or a guess until the supervisor has looked that up
   std::optional<TrialWish> trial = std::nullopt;
 };
 

@@ -1,6 +1,7 @@
 """Claims from real schedds, and what becomes of their jobs."""
 
 import os
+import pwd
 import re
 import signal
 import subprocess
@@ -54,6 +55,22 @@ def test_one_claim_runs_many_jobs_until_its_worklife_is_over(pool):
     assert (claims_in(reusing), claims_in(single)) == (1, 2)
     assert all(len(job.events("Execute")) == 1 for job in many + few)
     wait_until(lambda: reusing.slots("JobGapSeconds > 0"), "JobGapSeconds")
+
+
+def test_each_job_of_a_claim_has_the_home_of_its_own_account(pool):
+    owners = ["true", "true", "false", "false", "true"]
+    jobs = pool.submit_many(
+        len(owners),
+        f"My.RunAsOwner = $CHOICE(Process, {','.join(owners)})",
+        script='echo "$(id -un) $HOME"',
+        output="out.$(Process)",
+    )
+    node = pool.start_agent(NUM_CPUS=1)
+    pool.wait_for_all(jobs)
+    for number, (job, as_owner) in enumerate(zip(jobs, owners, strict=True)):
+        account = pwd.getpwnam("submitter" if as_owner == "true" else "nobody")
+        assert job.read(f"out.{number}").split() == [account.pw_name, account.pw_dir]
+    assert claims_in(node) == 1
 
 
 def test_static_slots_serve_two_schedds_at_once(pool):

@@ -35,7 +35,8 @@ class Activation {
     NodeHealth& health;
     HostNames& host_names;
     Slot& slot;
-    classad::Ad& job;  // kept up to date with the shadow's ad and the job's usage
+    classad::Ad& job;   // kept up to date with the shadow's ad and the job's usage
+    std::string& home;  // that of the last job which started, as a guess for the next
     policy::Seconds lease;
     const wire::ClaimId& id;
     std::string claim;                      // its public name
@@ -193,6 +194,13 @@ class Activation {
     loop::Timer timer;
   };
 
+  // The plan that the sandbox was made by. It also starts the job, unless its facts have changed.
+  struct FirstPlan {
+    job::JobPlan plan;
+    std::shared_ptr<const classad::Ad> slot;
+    std::string home;
+  };
+
   Owner owner_;
   job::Life life_;
   std::deque<std::pair<job::Event, std::string>> events_;  // the first is being handled
@@ -213,6 +221,7 @@ class Activation {
   job::JobSite site_;
   std::string manifest_;
   job::Course course_;
+  std::unique_ptr<FirstPlan> first_plan_;
   std::string hook_keyword_;
   classad::Ad runtimes_;                    // empty unless the job is in a container
   std::optional<guard::JobStatus> status_;  // of all its programs as one

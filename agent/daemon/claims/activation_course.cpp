@@ -135,7 +135,15 @@ void Activation::sleep_until(std::chrono::sys_seconds time) {
 }
 
 Result<job::JobPlan> Activation::plan_program() {
-  if (course_.program == job::Course::Program::main) return make_plan();
+  const std::unique_ptr<FirstPlan> first = std::move(first_plan_);
+  owner_.home = supervision_->status().home;
+  if (course_.program == job::Course::Program::main) {
+    // A hook may have changed the job's ad.
+    const bool still_holds = first && hook_keyword_.empty() && first->home == owner_.home &&
+                             first->slot == owner_.table.shared_ad(owner_.slot);
+    if (still_holds) return std::move(first->plan);
+    return make_plan();
+  }
   job::JobPlan plan = TRY(make_plan(course_.script_ad(owner_.job, site_.sandbox)));
   for (const auto& [name, value] : course_.variables()) plan.environment[name] = value;
   if (plan.spec.container) {

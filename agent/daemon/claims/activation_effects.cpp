@@ -101,8 +101,10 @@ void Activation::fetch_input() {
   if (!plan) return handle({EventKind::failed, enforce(job::blame_for_plan(plan.error()))});
   add_container_needs(request, *plan, owner_.table);
   request.has_credential = job::CredentialNames::of(owner_.job).any();
-  request.scratch_mounts = std::move(plan->scratch_mounts);
-  if (!request.shared_account) request.primary_group = std::move(plan->primary_group);
+  request.scratch_mounts = plan->scratch_mounts;
+  if (!request.shared_account) request.primary_group = plan->primary_group;
+  first_plan_ = std::make_unique<FirstPlan>(
+      FirstPlan{*std::move(plan), owner_.table.shared_ad(owner_.slot), owner_.home});
   Result<std::unique_ptr<Supervision>> started = Supervision::start(services, request, supervisor_events());
   if (!started) return handle({EventKind::failed, enforce(job::blame_node(started.error()))});
   supervision_ = *std::move(started);
@@ -352,7 +354,7 @@ Result<job::JobPlan> Activation::make_plan(const classad::Ad& job) {
   }
   job::JobPlan plan = TRY(
       owner_.services.features.plan({job, as_it_was ? *as_it_was : owner_.table.ad(owner_.slot), allocation(),
-                                     site_, supervision_ ? supervision_->status().home : ""}));
+                                     site_, supervision_ ? supervision_->status().home : owner_.home}));
   if (plan.spec.container && runtimes_.empty()) runtimes_ = proved;
   return plan;
 }

@@ -118,6 +118,7 @@ Activation::Owner Claim::owner() {
           .host_names = context_.host_names,
           .slot = slot_,
           .job = job_,
+          .home = home_,
           .lease = lease(),
           .id = id_,
           .claim = id_.public_text(),
@@ -218,7 +219,8 @@ void Claim::on_activation_ended() {
     last_exit_time_ = status->phase == guard::Phase::exited ? std::optional(status->exit_time) : std::nullopt;
   }
   const job::Ending ending = activation_->ending();
-  classad::Ad entry = history_entry(slot_, context_.table.ad(slot_), activation_->status(), job_, ending);
+  classad::Ad entry =
+      history_entry(slot_, context_.table.rough_ad(slot_), activation_->status(), job_, ending);
   activation_->describe_transfers(entry);
   context_.services.job_ended(entry, ending);
   context_.health.brake().note_end(slot_, ending, activation_->status());

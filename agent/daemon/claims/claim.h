@@ -102,6 +102,7 @@ class Claim final : public Tenant {
   classad::Ad claimant_;
   double rank_ = 0;
   classad::Ad job_;
+  std::string home_;
   bool schedd_knows_of_end_ = false;
   std::string saved_essentials_;
 
