@@ -137,16 +137,25 @@ void leave_descriptors_behind(std::vector<int> kept) {
 
 void reset_signals() {
   for (int number = 1; number < NSIG; ++number) (void)std::signal(number, SIG_DFL);
+  unblock_signals();
+}
+
+void unblock_signals() {
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
 }
 
-Result<Fd> watch_signals(const std::vector<int>& signals) {
+sigset_t block_signals(const std::vector<int>& signals) {
   sigset_t set;
   sigemptyset(&set);
   for (const int number : signals) sigaddset(&set, number);
   sigprocmask(SIG_BLOCK, &set, nullptr);
+  return set;
+}
+
+Result<Fd> watch_signals(const std::vector<int>& signals) {
+  const sigset_t set = block_signals(signals);
   Fd fd(signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK));
   if (!fd) return fail_errno("cannot watch for signals");
   return fd;

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
+#include <csignal>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -48,6 +49,8 @@ void leave_descriptors_behind(std::vector<int> kept);
 
 // Every signal unblocked, with its default action.
 void reset_signals();
+void unblock_signals();
+sigset_t block_signals(const std::vector<int>& signals);
 // Blocks the signals and returns a descriptor to read them from.
 Result<Fd> watch_signals(const std::vector<int>& signals);
 // The next one that has arrived, or 0.

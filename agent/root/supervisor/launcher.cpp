@@ -13,6 +13,7 @@
 #include "agent/guard/cpu_view.h"
 #include "agent/guard/process.h"
 #include "agent/root/supervisor/elder_jobs.h"
+#include "agent/root/supervisor/heap_filler.h"
 #include "agent/root/supervisor/job_record.h"
 #include "agent/root/supervisor/protocol.h"
 #include "agent/root/supervisor/sandbox.h"
@@ -82,6 +83,7 @@ struct Launcher::State {
   std::map<pid_t, std::string> supervisors;  // with their vacancy keys
   int policy_number = 0;
   ElderJobs elders;
+  HeapFiller heap_filler;  // made anew after each change of the configuration
   std::multimap<std::string, std::string> credential_jobs;  // ids by account; some may have ended
   pid_t anchor = 0;
   pid_t sweeper = 0;
@@ -185,6 +187,7 @@ Result<> Launcher::State::find_supervisor(Assignment& job) {
   setup.jobs_folder = jobs_folder.get();
   setup.idle_supervisors = idle_supervisors.entrance();
   setup.series_key = key;
+  if (heap_filler.empty()) heap_filler = fill_heap_gaps();
   const Fd scope = cgroups.scope_leaf.empty() ? Fd() : TRY(open_at(AT_FDCWD, cgroups.scope_leaf, O_RDONLY));
   const pid_t pid = TRY(guard::fork_into(setup.has_pid_namespace ? CLONE_NEWPID : 0, scope.get()));
   if (pid == 0) {
@@ -241,6 +244,7 @@ void Launcher::set_policy(LaunchPolicy policy) {
     kill(-state_->monitor, SIGTERM);
   state_->policy = std::move(policy);
   ++state_->policy_number;
+  state_->heap_filler.clear();
 }
 
 guard::Enforcement Launcher::enforcement() const { return state_->cgroups.kind; }

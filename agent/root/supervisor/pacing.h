@@ -1,5 +1,5 @@
-// When a supervisor stops waiting for its daemon, and how often it measures a sandbox. Pure; times are
-// seconds on the monotonic clock.
+// When a supervisor stops waiting for its daemon or for more work, and how often it measures a sandbox. Pure;
+// times are seconds on the monotonic clock.
 #pragma once
 
 #include <algorithm>
@@ -40,6 +40,15 @@ class DaemonLease {
   bool is_connected_ = false;
   bool is_attended_ = false;
 };
+
+constexpr double kStandbySeconds = 2;
+
+// A new worker costs CPU time, and one that waits costs memory. So it waits out a job only if the last was
+// short.
+constexpr double worker_standby_seconds(double last_job_seconds) {
+  constexpr double kLongestShortJob = 15;
+  return kStandbySeconds + (last_job_seconds <= kLongestShortJob ? 2 * last_job_seconds : 0);
+}
 
 // A young job is measured often, and a large sandbox seldom: a file takes a few microseconds.
 constexpr double pause_after_measuring(double job_age, std::int64_t files) {

@@ -83,7 +83,7 @@ Result<> hide_other_processes() {
 Result<> leave_supervisor(const PoolUser& user, int oom_score) {
   setsid();
   guard::set_oom_score(oom_score);
-  guard::reset_signals();
+  guard::unblock_signals();
   umask(022);
   if (user.own_ipc && unshare(CLONE_NEWIPC) != 0) return fail_errno("cannot make an IPC namespace");
   return become_account(user.account, user.no_new_privileges);
@@ -103,7 +103,10 @@ guard::StartFailure exec_pool_job(const guard::JobSpec& spec, const guard::Envir
   }
   if (std::optional<guard::StartFailure> failure = open_streams(spec)) return *std::move(failure);
 
-  const guard::Environment environment = guard::with_variables(spec.environment, more_variables);
+  // Mostly there are none, and each page that a child writes to is copied first.
+  const guard::Environment extended =
+      more_variables.empty() ? guard::Environment() : guard::with_variables(spec.environment, more_variables);
+  const guard::Environment& environment = more_variables.empty() ? spec.environment : extended;
   if (!spec.environment_file.empty()) record_environment(spec.environment_file, environment);
   const std::vector<std::string> arguments =
       spec.arguments.empty() ? std::vector{spec.executable} : spec.arguments;

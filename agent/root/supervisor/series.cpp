@@ -9,6 +9,7 @@
 #include "agent/guard/process.h"
 #include "agent/root/supervisor/daemon_link.h"
 #include "agent/root/supervisor/execution_context.h"
+#include "agent/root/supervisor/pacing.h"
 #include "agent/root/supervisor/protocol.h"
 #include "probes/base/log.h"
 
@@ -17,7 +18,7 @@ namespace {
 
 std::optional<Assignment> await_assignment(Channel& keeper) {
   guard::set_process_title("startd-idle", "");
-  std::optional<ChannelMessage> work = await_more_work(keeper);
+  std::optional<ChannelMessage> work = await_more_work(keeper, kStandbySeconds);
   if (!work) return std::nullopt;
   Result<LaunchRequest> request = decode_request(work->fields);
   std::vector<Fd>& fds = work->fds;
@@ -58,7 +59,8 @@ void supervise(const SupervisorSetup& setup, Assignment job) {
   guard::leave_descriptors_behind(
       {setup.jobs_folder, setup.idle_supervisors, job.record.get(), job.listener.get(), job.link.get()});
   guard::reset_signals();
-  for (const int number : {SIGHUP, SIGINT, SIGPIPE}) (void)std::signal(number, SIG_IGN);
+  // Not ignored, so that a child has only its mask to clear.
+  guard::block_signals({SIGHUP, SIGINT, SIGPIPE});
   guard::set_oom_score(-1000);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   umask(022);

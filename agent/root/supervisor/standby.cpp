@@ -12,8 +12,8 @@ constexpr std::size_t kMostIdle = 512;
 
 }  // namespace
 
-std::optional<ChannelMessage> await_more_work(Channel& employer) {
-  Result<ChannelMessage> work = employer.receive_blocking(kStandbyMilliseconds);
+std::optional<ChannelMessage> await_more_work(Channel& employer, double seconds) {
+  Result<ChannelMessage> work = employer.receive_blocking(static_cast<int>(seconds * 1000));
   if (work) return *std::move(work);
   if (work.error().code != ETIMEDOUT) return std::nullopt;
   shutdown(employer.fd(), SHUT_RD);

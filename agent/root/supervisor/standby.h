@@ -13,10 +13,8 @@
 
 namespace startd::root {
 
-constexpr int kStandbyMilliseconds = 2000;
-
 // Nothing if none came in time, or if the other end is gone.
-std::optional<ChannelMessage> await_more_work(Channel& employer);
+std::optional<ChannelMessage> await_more_work(Channel& employer, double seconds);
 // Sends copies of the descriptors. After false, the channel is of no more use.
 bool hand_over_work(Channel& idle, const Fields& work, std::initializer_list<int> fds);
 

@@ -1,5 +1,6 @@
 #include "agent/root/supervisor/supervisor.h"
 
+#include <malloc.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -111,7 +112,9 @@ class Supervisor {
       finish();
     }
     while (const std::optional<guard::EndedChild> child = guard::reap_child()) {
-      if (!context_.worker().reaped(child->pid) && job_) job_->child_ended(*child);
+      const bool was_worker = context_.worker().reaped(child->pid);
+      if (!was_worker && job_) job_->child_ended(*child);
+      if (was_worker && job_is_alive()) malloc_trim(0);  // from now on we mostly wait
       helpers_.child_ended(child->pid);
       spare_worker();
     }
@@ -266,6 +269,7 @@ class Supervisor {
       link_.status_changed();
       if (job_->over() && !finishing_) {
         disk_.job_ended();
+        context_.worker().job_took(status_.usage.wall_seconds);
         (void)write_all(assignment_.record.get(), Fields().add("exit", encode(status_).encode()).encode());
       }
     }

@@ -47,7 +47,8 @@ Result<> WorkerProcess::start(Fd socket, const PoolUser& user, const std::string
                               const std::optional<Confinement>& confinement) {
   TRY(end_confinement());
   if (!confinement && is_idle() &&
-      hand_over_work(*channel_, Fields().add("sandbox", sandbox), {socket.get()})) {
+      hand_over_work(*channel_, Fields().add("sandbox", sandbox).add_real("standby", standby_seconds_),
+                     {socket.get()})) {
     idle_ = false;
     kill(pid_, SIGCONT);  // a job can stop any process of its user
     return {};
@@ -91,16 +92,19 @@ void WorkerProcess::serve(Channel supervisor, Fd socket, const PoolUser& user, s
   if (cleanup_ && user.sees_other_owners && !hide_other_processes()) _exit(EXIT_FAILURE);
   if (cleanup_) fence_off_other_processes();  // the supervisor of a Docker job has not
   if (!leave_supervisor(user, 0)) _exit(EXIT_FAILURE);
+  double standby_seconds = standby_seconds_;
   while (true) {
     // The job may have locked it. Only the worker can mend that, or tell the daemon.
     [[maybe_unused]] const int entered = chdir(sandbox.c_str());
     const int status = worker_(std::move(socket));
     const bool is_as_new = status == 0 && !has_run_a_program() && scheduling() == first_scheduling;
     if (!may_stand_by_ || cleanup_ || !is_as_new || chdir("/") != 0) _exit(status);
-    std::optional<ChannelMessage> task = supervisor.send({}) ? await_more_work(supervisor) : std::nullopt;
+    std::optional<ChannelMessage> task =
+        supervisor.send({}) ? await_more_work(supervisor, standby_seconds) : std::nullopt;
     // A job can lower the limits of its user's processes, and a failed write would be blamed on the node.
     if (!task || task->fds.size() != 1 || resource_limits() != limits) _exit(EXIT_SUCCESS);
     sandbox = task->fields.text("sandbox");
+    standby_seconds = task->fields.real("standby").value_or(0);
     socket = std::move(task->fds[0]);
   }
 }

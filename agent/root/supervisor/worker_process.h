@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "agent/guard/cgroup_base.h"
+#include "agent/root/supervisor/pacing.h"
 #include "agent/root/supervisor/pool_process.h"
 
 namespace startd::root {
@@ -24,6 +25,8 @@ class WorkerProcess {
   // Ends any earlier task first. An idle process must be of the same user.
   Result<> start(Fd socket, const PoolUser& user, const std::string& sandbox,
                  const std::optional<Confinement>& confinement);
+  // Tells how long later workers should stand by.
+  void job_took(double seconds) { standby_seconds_ = worker_standby_seconds(seconds); }
   // Also ends the plugins that it started.
   void stop();
   // Ends a confined task and all that it has left running, and removes its cgroup.
@@ -44,6 +47,7 @@ class WorkerProcess {
 
   const Worker& worker_;
   bool may_stand_by_;
+  double standby_seconds_ = kStandbySeconds;
   pid_t pid_ = 0;
   std::optional<Channel> channel_;
   bool idle_ = false;

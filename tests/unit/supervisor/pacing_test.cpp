@@ -29,6 +29,12 @@ TEST_CASE("the lease runs from when a daemon last read, whether it is connected 
   }
 }
 
+TEST_CASE("a worker waits out a job only after a short one") {
+  CHECK(worker_standby_seconds(0) == kStandbySeconds);
+  CHECK(worker_standby_seconds(3) > 2 * 3);
+  CHECK(worker_standby_seconds(3600) == kStandbySeconds);
+}
+
 TEST_CASE("a sandbox is measured less often the older and the larger it is") {
   CHECK(pause_after_measuring(2, 5) == 1);
   CHECK(pause_after_measuring(3600, 5) == 60);

@@ -208,8 +208,8 @@ TEST_CASE("work is refused by a process that has stopped waiting") {
   Channel employer(std::move(ours));
   Channel idle(std::move(theirs));
   REQUIRE(hand_over_work(employer, Fields().add("task", "first"), {STDIN_FILENO}));
-  CHECK(await_more_work(idle).value_or(ChannelMessage()).fields.text("task") == "first");
-  CHECK_FALSE(await_more_work(idle));
+  CHECK(await_more_work(idle, 0.01).value_or(ChannelMessage()).fields.text("task") == "first");
+  CHECK_FALSE(await_more_work(idle, 0.01));
   CHECK_FALSE(hand_over_work(employer, Fields().add("task", "second"), {STDIN_FILENO}));
 }
 
