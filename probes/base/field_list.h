@@ -76,6 +76,11 @@ struct FieldWriter {
   }
   // Absent if it is false, whatever its default.
   void flag(std::string_view name, bool value) { fields.add_flag(name, value); }
+  // For a number whose default is zero.
+  template <typename T>
+  void unless_zero(std::string_view name, T value) {
+    if (value != 0) (*this)(name, value);
+  }
   // Fields that are all there or all absent. `first` is the name of one that the list always writes.
   template <typename T, typename List>
   void group(std::string_view /*first*/, const std::optional<T>& value, List list) {
@@ -116,6 +121,10 @@ struct FieldReader {
     for (std::string& text : fields.list(name)) convert(name, std::move(text), values.emplace_back());
   }
   void flag(std::string_view name, bool& value) const { value = fields.flag(name); }
+  template <typename T>
+  void unless_zero(std::string_view name, T& value) {
+    (*this)(name, value);
+  }
   template <typename T, typename List>
   void group(std::string_view first, std::optional<T>& value, List list) {
     if (fields.has(first)) list(value.emplace(T{}), *this);

@@ -42,9 +42,8 @@ constexpr auto kAllocationFields = [](auto& stored, auto& field) {
   field.flag("movable", held.movable);
   field("missing_cpus", held.missing_cpus);
   // Most jobs never cross, and are stored without these.
-  const bool is_read = std::is_same_v<decltype(field), FieldReader&>;
-  if (is_read || held.portable_mib != 0) field("portable_mib", held.portable_mib);
-  if (is_read || held.rests_until != 0) field("rests_until", held.rests_until);
+  field.unless_zero("portable_mib", held.portable_mib);
+  field.unless_zero("rests_until", held.rests_until);
   field.nested("resource", stored.custom, [](auto& resource, auto& part) {
     part("name", resource.name);
     part("amount", resource.amount);
