@@ -5,6 +5,7 @@
 #include "agent/cli/doctor_checks.h"
 #include "agent/node/job_guard.h"
 #include "agent/root/keeper/folders.h"
+#include "probes/base/paths.h"
 #include "probes/host/privileges.h"
 
 namespace startd::cli {
@@ -52,14 +53,9 @@ Diagnosis examine_account(const config::Settings& settings, const Result<root::S
                           account->name.empty() ? "CONDOR_IDS" : account->name, account->uid, account->gid)};
 }
 
-std::string folder_above(const std::string& path) {
-  const std::size_t slash = path.rfind('/');
-  return slash == std::string::npos ? "." : path.substr(0, std::max<std::size_t>(slash, 1));
-}
-
 // The first folder, from this one up, that an account without special rights cannot pass through.
 std::optional<std::string> closed_folder(std::string path) {
-  for (; path != "/" && path != "."; path = folder_above(path)) {
+  for (; path != "/" && path != "."; path = folder_of(path)) {
     struct stat info {};
     if (stat(path.c_str(), &info) == 0 && (info.st_mode & S_IXOTH) == 0) return path;
   }
@@ -73,8 +69,8 @@ Diagnosis examine_folder(const std::string& knob, const std::string& path) {
   constexpr auto kFault = Diagnosis::Verdict::fault;
   std::string existing = path;
   struct stat info {};
-  while (stat(existing.c_str(), &info) != 0 && existing != folder_above(existing))
-    existing = folder_above(existing);
+  while (stat(existing.c_str(), &info) != 0 && existing != folder_of(existing))
+    existing = folder_of(existing);
   if (!S_ISDIR(info.st_mode)) return problem(kFault, existing + " is not a folder", "Move it away");
   struct statvfs disk {};
   if (access(existing.c_str(), W_OK | X_OK) != 0 || statvfs(existing.c_str(), &disk) != 0)

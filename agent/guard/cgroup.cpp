@@ -12,6 +12,7 @@
 #include "agent/guard/device_filter.h"
 #include "agent/guard/memory_protection.h"
 #include "probes/base/files.h"
+#include "probes/base/paths.h"
 #include "probes/base/random_name.h"
 #include "probes/base/text.h"
 
@@ -82,8 +83,6 @@ bool needs_pids_group(const CgroupBase& base, const Guard& guard) {
                                  guard.memory_limit_bytes / kKernelStack <= guard.process_limit;
   return guard.process_limit > 0 && !memory_ends_first;
 }
-
-std::string group_above(const std::string& folder) { return folder.substr(0, folder.rfind('/')); }
 
 Result<Fd> open_oom_alarm(const std::string& folder) {
   Fd alarm(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
@@ -189,14 +188,14 @@ Result<Cgroup> Cgroup::create(const CgroupBase& base, const std::string& tag, co
     // Jobs that share CPUs get them in proportion to their slots, not to their threads.
     if (guard.cpu_count > 1) (void)put(folder, "cpu.weight", std::min(guard.cpu_count, 100) * 100);
   } else {
-    const auto folder_of = [&](const char* controller) {
+    const auto group_of = [&](const char* controller) {
       return base.v1_folders.contains(controller) ? job_folder(base.v1_folders.at(controller), tag) : "";
     };
-    group.cpuset_ = folder_of("cpuset");
-    group.memory_ = folder_of("memory");
-    group.freezer_ = folder_of("freezer");
-    if (counts_processes) group.pids_ = folder_of("pids");
-    group.cpu_time_ = folder_of("cpuacct");
+    group.cpuset_ = group_of("cpuset");
+    group.memory_ = group_of("memory");
+    group.freezer_ = group_of("freezer");
+    if (counts_processes) group.pids_ = group_of("pids");
+    group.cpu_time_ = group_of("cpuacct");
     // A new v1 cpuset is empty and admits no process.
     const auto inherit = [&](const char* file) {
       return put(group.cpuset_, file, get(base.v1_folders.at("cpuset"), file));
@@ -209,7 +208,7 @@ Result<Cgroup> Cgroup::create(const CgroupBase& base, const std::string& tag, co
   if (group.has_memory())
     TRY(group.v2_ ? limit_memory_v2(group.memory_, guard) : group.limit_memory_v1(guard));
   if (group.v2_ && group.has_memory() && guard.memory_soft_limit_bytes > 0)
-    pass_protection_up(group_above(group.memory_));
+    pass_protection_up(folder_of(group.memory_));
   TRY(group.limit_the_rest(guard));
   return group;
 }
@@ -224,7 +223,7 @@ Result<> Cgroup::limit_memory_v1(const Guard& guard) {
   }
   // v1 kills one process and lets the others go on, so we have to hear of it.
   oom_alarm_ = open_oom_alarm(memory_).value_or({});
-  parents_oom_alarm_ = open_oom_alarm(group_above(memory_)).value_or({});
+  parents_oom_alarm_ = open_oom_alarm(folder_of(memory_)).value_or({});
   // A shortage in the middle of this has rung only one of them.
   take_rings(oom_alarm_);
   take_rings(parents_oom_alarm_);

@@ -11,6 +11,7 @@
 #include "agent/guard/cgroup_tree.h"
 #include "agent/guard/memory_protection.h"
 #include "probes/base/files.h"
+#include "probes/base/paths.h"
 
 namespace startd::guard {
 namespace {
@@ -30,9 +31,8 @@ bool eventually(const std::function<bool()>& done) {
 // A damaged record must not name anything but a job's group.
 std::vector<std::string> traced_groups(const Fields& cleanup) {
   std::vector<std::string> folders = cleanup.list("cgroup");
-  std::erase_if(folders, [](const std::string& folder) {
-    return !folder.substr(folder.rfind('/') + 1).starts_with(kJobGroupPrefix);
-  });
+  std::erase_if(folders,
+                [](const std::string& folder) { return !base_name(folder).starts_with(kJobGroupPrefix); });
   return folders;
 }
 
@@ -74,7 +74,7 @@ Result<> remove_job_groups(const Fields& cleanup) {
     const std::int64_t protection = may_be_v2 ? protected_bytes(folder) : 0;
     if (!eventually([&] { return remove_group_tree(folder); }))
       return fail_errno("cannot remove the cgroup {}", folder);
-    if (protection > 0) pass_protection_up(folder.substr(0, folder.rfind('/')));
+    if (protection > 0) pass_protection_up(folder_of(folder));
   }
   // This fails, as it should, while other jobs are in it.
   if (const std::string ceiling = cleanup.text("ceiling"); !ceiling.empty()) rmdir(ceiling.c_str());

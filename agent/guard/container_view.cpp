@@ -7,6 +7,7 @@
 #include <climits>
 #include <cstdlib>
 
+#include "probes/base/paths.h"
 #include "probes/base/text.h"
 
 namespace startd::guard {
@@ -16,12 +17,8 @@ constexpr int kMostLinksInView = 40;
 
 // The last comes first.
 void push_components(std::string_view path, std::vector<std::string>& ahead) {
-  while (!path.empty()) {
-    const std::size_t slash = path.rfind('/');
-    const std::string_view last = path.substr(slash + 1);
-    if (!last.empty() && last != ".") ahead.emplace_back(last);
-    path = path.substr(0, slash == std::string_view::npos ? 0 : slash);
-  }
+  const std::vector<std::string> components = path_components(path);
+  ahead.insert(ahead.end(), components.rbegin(), components.rend());
 }
 
 const Bind* deepest_bind(const std::vector<Bind>& binds, std::string Bind::*side, std::string_view path) {
@@ -45,11 +42,6 @@ std::vector<Bind> real_binds(const ContainerView& view) {
 }
 
 }  // namespace
-
-bool is_at_or_below(std::string_view path, std::string_view folder) {
-  return folder == "/" ||
-         (path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/'));
-}
 
 bool can_be_mounted(std::string_view path) {
   const auto is_special = [](char c) {

@@ -10,8 +10,6 @@
 
 namespace startd::guard {
 
-// Both are absolute, without "." or "..".
-bool is_at_or_below(std::string_view path, std::string_view folder);
 // Absolute, without "." or "..", and free of what parts the fields of a runtime's mount options.
 bool can_be_mounted(std::string_view path);
 // FROM[:TO[:OPTIONS]]

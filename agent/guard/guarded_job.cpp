@@ -54,14 +54,6 @@ void cap_limits(const Guard& guard, const Cgroup* cgroup) {
   cap_limit(RLIMIT_NOFILE, guard.open_file_limit);
 }
 
-std::vector<char*> exec_array(const std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 void add_note(JobStatus& status, std::string note) {
   std::vector<std::string>& notes = status.notes;
   if (notes.size() < kMaxNotes && std::find(notes.begin(), notes.end(), note) == notes.end()) {

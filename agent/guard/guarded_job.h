@@ -44,9 +44,6 @@ using DriveJob =
 void report_failure(Channel& parent, const StartFailure& failure);
 void cap_limits(const Guard& guard, const Cgroup* cgroup);
 
-// The null-terminated array that exec takes. It points into `strings`.
-std::vector<char*> exec_array(const std::vector<std::string>& strings);
-
 class GuardedJob {
  public:
   // What the next program of a job takes over with the processes that have outlived the last one.

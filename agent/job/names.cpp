@@ -6,23 +6,6 @@
 
 namespace startd::job {
 
-std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
-std::string join_path(std::string_view folder, std::string_view path) {
-  if (folder.empty() || path.starts_with('/')) return std::string(path);
-  return fmt::format("{}{}{}", folder, folder.ends_with('/') ? "" : "/", path);
-}
-
-std::vector<std::string> path_components(std::string_view path) {
-  std::vector<std::string> components;
-  for (std::size_t start = 0; start < path.size();) {
-    const std::string_view component = path.substr(start, path.find('/', start) - start);
-    if (!component.empty() && component != ".") components.emplace_back(component);
-    start += component.size() + 1;
-  }
-  return components;
-}
-
 std::string url_scheme(std::string_view text) {
   const std::size_t end = text.find("://");
   if (end == std::string_view::npos || end + 3 == text.size() || !is_letter(text[0])) return "";

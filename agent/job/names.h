@@ -1,20 +1,14 @@
-// Paths and URLs as text. Nothing here looks at a file system.
+// The names of a job's files and URLs, as text.
 #pragma once
 
 #include <string>
 #include <string_view>
-#include <vector>
+
+#include "probes/base/paths.h"
 
 namespace startd::job {
 
 inline constexpr std::string_view kNullFile = "/dev/null";
-
-// What follows the last slash; empty if the path ends in one.
-std::string_view base_name(std::string_view path);
-// `path` itself if it is absolute or `folder` is empty.
-std::string join_path(std::string_view folder, std::string_view path);
-// Without the empty ones and ".".
-std::vector<std::string> path_components(std::string_view path);
 
 // "https" for "HTTPS://host/x". Empty if the text is no URL.
 std::string url_scheme(std::string_view text);

@@ -8,6 +8,7 @@
 #include "agent/guard/job_messages.h"
 #include "agent/guard/process.h"
 #include "agent/guard/setuid_programs.h"
+#include "probes/base/arguments.h"
 #include "probes/base/text.h"
 #include "probes/host/privileges.h"
 
@@ -19,7 +20,7 @@ guard::StartFailure exec_local_job(const LocalJob& job, const guard::Environment
   const guard::Environment environment = guard::with_variables(job.environment, more_variables);
   const std::string& name = job.command.front();
   signals.restore();
-  execvpe(name.c_str(), guard::exec_array(job.command).data(), guard::exec_array(environment).data());
+  execvpe(name.c_str(), exec_array(job.command).data(), exec_array(environment).data());
   const int code = errno;
   if (code == ENOENT && name.find('/') == std::string::npos) {
     return {guard::StartStep::exec, {printable(name) + ": command not found", code}};

@@ -1,5 +1,6 @@
 #include "agent/node/environment.h"
 
+#include "probes/base/arguments.h"
 #include "probes/base/text.h"
 #include "slots/config/load.h"
 
@@ -14,7 +15,7 @@ void add_assignments(Environment& environment, const std::vector<std::string>& a
 }
 
 Environment inheritable_environment() {
-  Environment environment = config::current_environment();
+  Environment environment = current_environment();
   std::erase_if(environment, [](const auto& variable) {
     const std::string& name = variable.first;
     return starts_with_nocase(name, "_CONDOR_") || name == "NOTIFY_SOCKET" || name.starts_with("WATCHDOG_");

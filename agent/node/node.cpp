@@ -82,7 +82,7 @@ std::optional<classad::Ad> ask_discovery_program(const config::MachineResource& 
     return std::nullopt;
   std::vector<std::string> words = resource.discovery_options;
   words.insert(words.begin(), resource.discovery_program);
-  const Result<std::string> output = config::program_output(words, config::current_environment());
+  const Result<std::string> output = config::program_output(words, current_environment());
   Result<classad::Ad> ad = output ? in_context("its output", classad::parse_ad(*output)) : output.error();
   if (!ad)
     log::warning("{}: {}; the built-in search stands in", resource.discovery_program, ad.error().message);
@@ -96,7 +96,7 @@ std::optional<classad::Ad> ask_discovery_program(const config::MachineResource& 
 // a broken device, which should not keep the rest of the machine from working.
 Result<classad::Ad> ask_inventory_script(const config::MachineResource& resource) {
   const Result<std::string> output =
-      config::program_output(TRY(split_arguments(resource.inventory_command)), config::current_environment());
+      config::program_output(TRY(split_arguments(resource.inventory_command)), current_environment());
   if (!output && output.error().code != 0) return output.error();
   Result<classad::Ad> ad = output ? in_context("its output", classad::parse_ad(*output)) : output.error();
   if (ad && !ad->contains("Detected" + resource.name))
@@ -162,9 +162,9 @@ Result<probes::Machine> probe(const NodeSource& source) {
 }
 
 Result<config::Config> load_config(const NodeSource& source, const probes::Machine& machine) {
-  return config::load(facts_of(machine), {.root_file = source.config_file,
-                                          .environment = config::current_environment(),
-                                          .overrides = source.overrides});
+  return config::load(
+      facts_of(machine),
+      {.root_file = source.config_file, .environment = current_environment(), .overrides = source.overrides});
 }
 
 void log_warnings(const std::vector<config::Finding>& findings) {

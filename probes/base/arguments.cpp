@@ -1,5 +1,7 @@
 #include "probes/base/arguments.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -99,6 +101,25 @@ std::vector<std::string> to_assignments(const Environment& environment) {
   assignments.reserve(environment.size());
   for (const auto& [name, value] : environment) assignments.push_back(fmt::format("{}={}", name, value));
   return assignments;
+}
+
+std::vector<char*> exec_array(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+Environment current_environment() {
+  Environment environment;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const std::size_t equals = text.find('=');
+    if (equals != std::string_view::npos)
+      environment.emplace(text.substr(0, equals), text.substr(equals + 1));
+  }
+  return environment;
 }
 
 }  // namespace startd

@@ -29,5 +29,10 @@ Result<Environment> split_environment(std::string_view text);
 
 // "NAME=value" for each, as execve() takes them.
 std::vector<std::string> to_assignments(const Environment& environment);
+// The null-terminated array that exec takes. It points into `strings`.
+std::vector<char*> exec_array(const std::vector<std::string>& strings);
+
+// This process's.
+Environment current_environment();
 
 }  // namespace startd

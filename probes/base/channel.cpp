@@ -15,10 +15,6 @@ namespace {
 
 using MessageLength = std::uint32_t;
 
-struct alignas(cmsghdr) DescriptorBuffer {
-  std::array<char, CMSG_SPACE(sizeof(int) * Channel::kMaxDescriptors)> bytes{};
-};
-
 Error peer_closed() { return {"the other process closed the connection", EPIPE}; }
 
 Result<> wait_for(int fd, short events, int timeout_ms) {
@@ -68,22 +64,11 @@ Result<> Channel::send(const Fields& fields, std::vector<Fd> fds) {
 Result<> Channel::flush() {
   while (!unsent_.empty()) {
     Unsent& next = unsent_.front();
-    iovec data{next.bytes.data() + next.written, next.bytes.size() - next.written};
-    msghdr header{.msg_iov = &data, .msg_iovlen = 1};
-    DescriptorBuffer buffer;
-    if (!next.fds.empty()) {
-      header.msg_control = buffer.bytes.data();
-      header.msg_controllen = CMSG_SPACE(sizeof(int) * next.fds.size());
-      cmsghdr* control = CMSG_FIRSTHDR(&header);
-      control->cmsg_len = CMSG_LEN(sizeof(int) * next.fds.size());
-      control->cmsg_level = SOL_SOCKET;
-      control->cmsg_type = SCM_RIGHTS;
-      for (std::size_t i = 0; i < next.fds.size(); ++i) {
-        const int descriptor = next.fds[i].get();
-        std::memcpy(CMSG_DATA(control) + i * sizeof(int), &descriptor, sizeof(int));
-      }
-    }
-    const ssize_t count = sendmsg(fd(), &header, MSG_DONTWAIT | MSG_NOSIGNAL);
+    std::vector<int> fds;
+    fds.reserve(next.fds.size());
+    for (const Fd& open : next.fds) fds.push_back(open.get());
+    const ssize_t count = send_with_descriptors(fd(), next.bytes.data() + next.written,
+                                                next.bytes.size() - next.written, fds, MSG_DONTWAIT);
     if (count < 0 && errno == EAGAIN) break;
     if (count < 0) return errno == EPIPE || errno == ECONNRESET ? peer_closed() : fail_errno("cannot send");
     next.fds.clear();
@@ -98,26 +83,13 @@ Result<bool> Channel::read_up_to(std::size_t size) {
     // The buffer grows with what arrives, not with what the peer announces.
     const std::size_t have = incoming_.size();
     incoming_.resize(std::min(size, have + (std::size_t{256} << 10)));
-    iovec data{incoming_.data() + have, incoming_.size() - have};
-    DescriptorBuffer buffer;
-    msghdr header{.msg_iov = &data,
-                  .msg_iovlen = 1,
-                  .msg_control = buffer.bytes.data(),
-                  .msg_controllen = buffer.bytes.size()};
-    const ssize_t count = recvmsg(fd(), &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    const ssize_t count = receive_with_descriptors(fd(), incoming_.data() + have, incoming_.size() - have,
+                                                   incoming_fds_, MSG_DONTWAIT);
     incoming_.resize(have + static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
     if (count < 0 && errno == EAGAIN) return false;
     if (count == 0 || (count < 0 && errno == ECONNRESET)) return peer_closed();
-    if (count < 0) return fail_errno("cannot receive");
-    const cmsghdr* control = CMSG_FIRSTHDR(&header);
-    if (control != nullptr && control->cmsg_level == SOL_SOCKET && control->cmsg_type == SCM_RIGHTS) {
-      for (std::size_t at = 0; CMSG_LEN(at) < control->cmsg_len; at += sizeof(int)) {
-        int descriptor = -1;
-        std::memcpy(&descriptor, CMSG_DATA(control) + at, sizeof(int));
-        incoming_fds_.emplace_back(descriptor);
-      }
-    }
-    if ((header.msg_flags & MSG_CTRUNC) != 0 || incoming_fds_.size() > descriptor_limit_) {
+    if (count < 0 && errno != EMFILE) return fail_errno("cannot receive");
+    if (count < 0 || incoming_fds_.size() > descriptor_limit_) {
       incoming_fds_.clear();
       return fail("a message came with more descriptors than can be taken");
     }

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "probes/base/descriptors.h"
 #include "probes/base/fd.h"
 #include "probes/base/fields.h"
 #include "probes/base/result.h"
@@ -33,7 +34,7 @@ class Channel {
  public:
   // A worker's task holds the largest job ad twice, or once beside the list of its inputs.
   static constexpr std::size_t kMaxMessageBytes = std::size_t{256} << 20;
-  static constexpr std::size_t kMaxDescriptors = 128;
+  static constexpr std::size_t kMaxDescriptors = kMostPassedDescriptors;
 
   explicit Channel(Fd socket) : socket_(std::move(socket)) {}
 

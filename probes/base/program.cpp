@@ -36,14 +36,6 @@ class DeferredSigio {
   sigset_t before_{};
 };
 
-std::vector<char*> pointers_to(const std::vector<std::string>& texts) {
-  std::vector<char*> pointers;
-  pointers.reserve(texts.size() + 1);
-  for (const std::string& text : texts) pointers.push_back(const_cast<char*>(text.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 Result<Fd> file_holding(std::string_view content) {
   Fd file(memfd_create("input", MFD_CLOEXEC));
   if (!file) return fail_errno("cannot make a file in memory");
@@ -131,7 +123,7 @@ Result<pid_t> spawn_program(const Program& program, int input, int output, int e
   pid_t pid = 0;
   const auto start = program.search_path ? posix_spawnp : posix_spawn;
   const int error = start(&pid, program.arguments[0].c_str(), &actions, &attributes,
-                          pointers_to(program.arguments).data(), pointers_to(environment).data());
+                          exec_array(program.arguments).data(), exec_array(environment).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) return system_error(error, "cannot run " + printable(program.arguments[0]));

@@ -182,15 +182,7 @@ void DriverChild::end() {
 }
 
 const Environment& first_environment() {
-  static const Environment environment = [] {
-    Environment variables;
-    for (char** entry = environ; *entry != nullptr; ++entry) {
-      const std::string_view text = *entry;
-      if (const std::size_t equals = text.find('='); equals != std::string_view::npos)
-        variables.emplace(text.substr(0, equals), text.substr(equals + 1));
-    }
-    return variables;
-  }();
+  static const Environment environment = current_environment();
   return environment;
 }
 

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "probes/base/files.h"
+#include "probes/base/paths.h"
 #include "slots/classad/ad.h"
 #include "slots/config/host_macros.h"
 #include "slots/config/names.h"
@@ -38,11 +39,6 @@ std::string choose_root_file(const Sources& sources) {
     if (access(path.c_str(), F_OK) == 0) return path;
   }
   return "";
-}
-
-std::string folder_of(const std::string& path) {
-  const std::size_t slash = path.rfind('/');
-  return slash == std::string::npos ? "." : path.substr(0, std::max<std::size_t>(slash, 1));
 }
 
 Result<bool> local_files_required(const Config& config) {
@@ -204,17 +200,6 @@ Result<> follow_local_dir(Reader& reader) {
 }
 
 }  // namespace
-
-Environment current_environment() {
-  Environment environment;
-  for (char** entry = environ; *entry; ++entry) {
-    const std::string_view text = *entry;
-    const std::size_t equals = text.find('=');
-    if (equals != std::string_view::npos)
-      environment.emplace(text.substr(0, equals), text.substr(equals + 1));
-  }
-  return environment;
-}
 
 Result<Config> with_definitions(Config config, const std::vector<Macro>& definitions) {
   Reader reader(std::move(config));

@@ -64,9 +64,6 @@ struct Sources {
   std::optional<std::string> sealed_text;
 };
 
-// This process's environment.
-Environment current_environment();
-
 Result<Config> load(const HostFacts& host, const Sources& sources, const Defaults& defaults);
 
 // The configuration with these definitions read last. They see no variable that it does not hold already.

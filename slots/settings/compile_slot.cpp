@@ -21,10 +21,7 @@ class SlotReader {
   SlotSettings read() && {
     const StringList attributes = attribute_names();
     override_table_knobs();
-    if (const auto execute = find_override("EXECUTE")) {
-      slot_.execute = execute->text;
-      slot_.execute_is_set = true;
-    }
+    if (const auto execute = find_override("EXECUTE")) slot_.execute = execute->text;
     for (const std::string_view request : {"RequestCpus", "RequestMemory", "RequestDisk"}) {
       read_entry(slot_.modify_request, "MODIFY_REQUEST_EXPR_", std::string(request));
     }
@@ -203,7 +200,6 @@ std::optional<NamedExpr> read_attribute(KnobReader& reader, const std::string& n
 void read_slot_settings(KnobReader& reader, Settings& settings) {
   reader.read_scope(KnobSection::Scope::slot, {.slot = &settings.any_slot});
   settings.any_slot.execute = settings.daemon.execute.path;
-  settings.any_slot.execute_is_set = settings.daemon.execute.is_set;
   settings.any_slot = SlotReader(reader, settings, {}).read();
   for (const std::string& prefix : override_prefixes(reader.config())) {
     if (has_overrides(reader.config(), prefix)) SlotReader(reader, settings, {prefix}).read();

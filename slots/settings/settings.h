@@ -140,7 +140,6 @@ struct SlotSettings {
   StringList dynamic_clauses;
   std::string user;  // SLOT<n>_USER
   std::string execute;
-  bool execute_is_set = false;  // for this slot, or by EXECUTE
   classad::Expr weight;
   OptionalExpr within_resource_limits;  // where the site replaces the built-in expression
   bool consumption_policy = false;

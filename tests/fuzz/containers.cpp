@@ -8,6 +8,7 @@
 #include "agent/root/container/docker_command.h"
 #include "agent/root/container/exposure.h"
 #include "agent/root/container/runtime.h"
+#include "probes/base/paths.h"
 #include "slots/classad/ad_text.h"
 #include "tests/fuzz/target.h"
 
@@ -50,7 +51,7 @@ void fuzz_containers(std::string_view input) {
   require(root::last_words(input).find('\n') == std::string::npos, "a runtime's words are one line");
   const guard::ContainerView view{{"/nonexistent/box", "/srv"}, {"/tmp"}, {}};
   if (const Result<std::string> path = guard::resolve_in_view(view, input))
-    require(guard::is_at_or_below(*path, view.sandbox.outside), "a path stays in the container's view");
+    require(is_at_or_below(*path, view.sandbox.outside), "a path stays in the container's view");
 
   const Result<classad::Ad> job = classad::parse_ad(input);
   if (!job) return;

@@ -18,7 +18,6 @@ void read_text(std::string_view text) {
   if (const auto claim = wire::ClaimId::parse(text)) {
     require(claim->matches(text), "a claim id matches its own text");
     claim->public_text();
-    claim->transfer_session();
   }
   wire::Keyring().add_tokens("file", text);
 }

@@ -3,12 +3,13 @@
 
 #include "agent/daemon/claims/activation.h"
 #include "agent/job/features/site_limits.h"
+#include "probes/base/paths.h"
 
 namespace startd::daemon {
 
 void Activation::watch_disk() {
   disk_watch_.emplace(owner_.table.disk_guard(),
-                      DiskGuard::Job{.folder = site_.sandbox.substr(0, site_.sandbox.rfind('/')),
+                      DiskGuard::Job{.folder = folder_of(site_.sandbox),
                                      .promised_bytes = promised_disk_kib(owner_.job, allocation()) * kKiB,
                                      .supervision = supervision_.get(),
                                      .has_ended = [this] { return life_.stage > job::Life::Stage::resting; },

@@ -2,9 +2,7 @@
 
 #include <sys/socket.h>
 
-#include <array>
-#include <cstring>
-
+#include "probes/base/descriptors.h"
 #include "probes/base/random_name.h"
 
 namespace startd::daemon {
@@ -63,26 +61,10 @@ Result<> Supervision::park(std::vector<Fd> fds) {
 
 std::vector<Fd> Supervision::fetch_parked() {
   const std::vector<Fd> kept = link_.take_kept();
-  constexpr std::size_t kMostParked = 8;
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(kMostParked * sizeof(int))> control{};
   char byte = 0;
-  iovec data{&byte, 1};
-  msghdr message{};
-  message.msg_iov = &data;
-  message.msg_iovlen = 1;
-  message.msg_control = control.data();
-  message.msg_controllen = control.size();
-  // A peek leaves them in the queue, for the daemon after this one.
-  if (kept.empty() || recvmsg(kept[0].get(), &message, MSG_PEEK | MSG_DONTWAIT | MSG_CMSG_CLOEXEC) != 1)
-    return {};
   std::vector<Fd> fds;
-  const cmsghdr* rights = CMSG_FIRSTHDR(&message);
-  if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS) return fds;
-  for (std::size_t at = 0; CMSG_LEN(at) < rights->cmsg_len; at += sizeof(int)) {
-    int fd = -1;
-    std::memcpy(&fd, CMSG_DATA(rights) + at, sizeof fd);
-    fds.emplace_back(fd);
-  }
+  // A peek leaves them in the queue, for the daemon after this one.
+  if (!kept.empty()) receive_with_descriptors(kept[0].get(), &byte, 1, fds, MSG_PEEK | MSG_DONTWAIT);
   return fds;
 }
 

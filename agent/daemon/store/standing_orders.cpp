@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "probes/base/files.h"
+#include "probes/base/paths.h"
 #include "slots/classad/ad_fields.h"
 
 namespace startd::daemon {
@@ -85,7 +86,7 @@ Result<> save_orders(const std::string& path, const StandingOrders& orders) {
   } else if (unlink(path.c_str()) != 0) {
     return errno == ENOENT ? Result<>() : fail_errno("cannot remove {}", path);
   }
-  const Fd folder = TRY(open_at(AT_FDCWD, path.substr(0, path.rfind('/')), O_RDONLY | O_DIRECTORY));
+  const Fd folder = TRY(open_at(AT_FDCWD, folder_of(path), O_RDONLY | O_DIRECTORY));
   if (fsync(folder.get()) != 0) return fail_errno("cannot write {}", path);
   return {};
 }

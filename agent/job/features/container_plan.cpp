@@ -81,7 +81,7 @@ class ContainerPlanner {
 
   static Result<std::string> mount_point(std::string_view what, std::string path) {
     while (path.ends_with('/')) path.pop_back();
-    const auto is_in = [&](std::string_view folder) { return guard::is_at_or_below(path, folder); };
+    const auto is_in = [&](std::string_view folder) { return is_at_or_below(path, folder); };
     if (guard::can_be_mounted(path) && !is_in("/proc") && !is_in("/sys") && !is_in("/dev")) return path;
     return fail(
         R"(its {} '{}' cannot be a folder in a container: give a plain absolute path without , : " or \)",
@@ -116,7 +116,7 @@ class ContainerPlanner {
 
   std::string inside(const std::string& path) const {
     for (const guard::Bind& bind : {container_.view.sandbox, container_.iwd}) {
-      if (!bind.outside.empty() && guard::is_at_or_below(path, bind.outside))
+      if (!bind.outside.empty() && is_at_or_below(path, bind.outside))
         return bind.inside + path.substr(bind.outside.size());
     }
     return path;

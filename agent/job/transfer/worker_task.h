@@ -29,7 +29,7 @@ namespace startd::job {
 struct TransferPeer {
   std::string address;          // TransferSocket
   std::string key;              // TransferKey
-  wire::SharedSession session;  // from get_sec_session_info, or ClaimId::transfer_session()
+  wire::SharedSession session;  // from get_sec_session_info
 };
 
 struct TransferOptions {

@@ -76,7 +76,6 @@ Result<> serve_request_claim(CommandCall& call) {
   const auto asks = [&](std::string_view name) { return request.job.boolean(name).value_or(false); };
   request.dynamic_slots = std::clamp<std::int64_t>(
       request.job.integer("_condor_NUM_DYNAMIC_SLOTS").value_or(1), 1, kMaxClaimsInRequest);
-  request.wants_partitionable_slot = asks("_condor_CLAIM_PARTITIONABLE_SLOT");
   request.wants_leftovers = asks("_condor_SEND_LEFTOVERS");
   ClaimReply reply(std::move(call.exchange), asks("_condor_SEND_CLAIMED_AD"), request.wants_leftovers);
   call.services.handler.request_claim(std::move(request), std::move(reply));

@@ -53,7 +53,6 @@ struct ClaimRequest {
   std::chrono::seconds alive_interval{0};
   std::vector<wire::ClaimId> preempted;  // admitted claims that the schedd asks to displace
   std::int64_t dynamic_slots = 1;        // how many slots like this the schedd would take
-  bool wants_partitionable_slot = false;
   bool wants_leftovers = false;
   wire::Ip peer;
   std::string peer_version;

@@ -46,10 +46,6 @@ std::string_view ClaimId::session_info() const {
 
 SharedSession ClaimId::session() const { return {std::string(session_id()), text_.substr(secret_at_)}; }
 
-SharedSession ClaimId::transfer_session() const {
-  return {fmt::format("filetrans.{}", session_id()), text_.substr(secret_at_)};
-}
-
 bool ClaimId::matches(std::string_view text) const { return same_secret(text_, text); }
 
 }  // namespace startd::wire

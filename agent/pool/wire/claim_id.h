@@ -32,8 +32,6 @@ class ClaimId {
   // With its brackets.
   std::string_view session_info() const;
   SharedSession session() const;
-  // The session that the shadow makes for the claim's file transfers.
-  SharedSession transfer_session() const;
 
   // In constant time.
   bool matches(std::string_view text) const;

@@ -8,6 +8,7 @@
 #include "agent/guard/tree_walk.h"
 #include "agent/root/container/runtime.h"
 #include "agent/root/supervisor/job_network.h"
+#include "probes/base/arguments.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
 #include "probes/host/privileges.h"
@@ -126,7 +127,7 @@ class Apptainer final : public ContainerRuntime {
     if (!is_job && job_.spec.guard.pin) (void)guard::set_affinity(0, job_.spec.guard.cpus.own);
     Result<> ready = leave_supervisor(job_.user, kJobOomScore);
     if (ready && chdir(job_.sandbox.path().c_str()) == 0)
-      execvpe(words.front().c_str(), guard::exec_array(words).data(), guard::exec_array(environment_).data());
+      execvpe(words.front().c_str(), exec_array(words).data(), exec_array(environment_).data());
     (void)write_all(STDERR_FILENO,
                     (ready ? fail_errno("cannot run {}", words.front()) : ready.error()).message);
     _exit(EXIT_FAILURE);

@@ -20,6 +20,7 @@
 #include "agent/root/container/docker_command.h"
 #include "agent/root/container/runtime.h"
 #include "probes/base/files.h"
+#include "probes/base/paths.h"
 #include "probes/base/program.h"
 #include "probes/base/random_name.h"
 #include "probes/base/text.h"
@@ -49,12 +50,9 @@ Program client_program(const guard::EnginePolicy& policy, std::vector<std::strin
   program.arguments.insert(program.arguments.begin(), policy.client);
   program.environment = {{"HOME", "/"},
                          {"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}};
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    const std::string name(text.substr(0, text.find('=')));
-    if (name.size() < text.size() &&
-        (name.starts_with("DOCKER_") || name.starts_with("CONTAINER") || ends_with_nocase(name, "_proxy")))
-      program.environment[name] = text.substr(name.size() + 1);
+  for (const auto& [name, value] : current_environment()) {
+    if (name.starts_with("DOCKER_") || name.starts_with("CONTAINER") || ends_with_nocase(name, "_proxy"))
+      program.environment[name] = value;
   }
   return program;
 }
@@ -215,7 +213,7 @@ class Docker final : public ContainerRuntime {
     closed.insert(closed.end(), {"/dev", "/proc", "/run", "/sys"});
     for (const std::string& name : closed) {
       const std::string folder = path_of(open_at(AT_FDCWD, name, O_PATH).value_or({}).get()).value_or(name);
-      if (guard::is_at_or_below(folder, real) || guard::is_at_or_below(real, folder))
+      if (is_at_or_below(folder, real) || is_at_or_below(real, folder))
         return fail("its initial folder {} would show it {}", printable(real), folder);
     }
     add_mount(std::move(iwd), container_.iwd.inside);

@@ -12,7 +12,9 @@
 #include "agent/guard/affinity_filter.h"
 #include "agent/guard/container_view.h"
 #include "agent/guard/tree_walk.h"
+#include "probes/base/descriptors.h"
 #include "probes/base/files.h"
+#include "probes/base/paths.h"
 #include "probes/base/text.h"
 #include "probes/host/privileges.h"
 
@@ -25,36 +27,18 @@ constexpr int kOwnFolderFlags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW;
 constexpr int kRuntimeLookMilliseconds = 500;
 constexpr timeval kUsherPatience{20, 0};
 
-struct DescriptorSpace {
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(3 * sizeof(int))> bytes{};
-};
-
 Result<> send_order(int socket, init::Order order, const std::vector<int>& streams, int flags = 0) {
-  DescriptorSpace space;
-  iovec data{&order, sizeof order};
-  msghdr message{.msg_iov = &data, .msg_iovlen = 1, .msg_control = space.bytes.data()};
-  message.msg_controllen = CMSG_SPACE(streams.size() * sizeof(int));
-  cmsghdr* header = CMSG_FIRSTHDR(&message);
-  header->cmsg_len = CMSG_LEN(streams.size() * sizeof(int));
-  header->cmsg_level = SOL_SOCKET;
-  header->cmsg_type = SCM_RIGHTS;
-  std::memcpy(CMSG_DATA(header), streams.data(), streams.size() * sizeof(int));
-  if (sendmsg(socket, &message, MSG_NOSIGNAL | flags) < 0) return fail_errno("cannot talk to the container");
+  if (send_with_descriptors(socket, &order, sizeof order, streams, flags) < 0)
+    return fail_errno("cannot talk to the container");
   return {};
 }
 
 std::optional<init::Reply> receive_reply(int socket, Fd& attached) {
   init::Reply reply{};
-  DescriptorSpace space;
-  iovec data{&reply, sizeof reply};
-  msghdr message{.msg_iov = &data, .msg_iovlen = 1, .msg_control = space.bytes.data()};
-  message.msg_controllen = CMSG_LEN(sizeof(int));
-  if (recvmsg(socket, &message, MSG_WAITALL | MSG_CMSG_CLOEXEC) != sizeof reply) return std::nullopt;
-  if (const cmsghdr* header = CMSG_FIRSTHDR(&message); header != nullptr && header->cmsg_type == SCM_RIGHTS) {
-    int fd = -1;
-    std::memcpy(&fd, CMSG_DATA(header), sizeof fd);
-    attached.reset(fd);
-  }
+  std::vector<Fd> fds;
+  if (receive_with_descriptors(socket, &reply, sizeof reply, fds, MSG_WAITALL) != sizeof reply)
+    return std::nullopt;
+  if (!fds.empty()) attached = std::move(fds.front());
   return reply;
 }
 
@@ -162,7 +146,7 @@ Result<Fd> Door::admit(const guard::JobSpec& spec, const Admission& admission) {
   }
   const std::string& sandbox = spec.container->view.sandbox.inside;
   const auto in_sandbox = [&](std::string_view path) {
-    return guard::is_at_or_below(path, sandbox) ? std::ssize(sandbox) : 0;
+    return is_at_or_below(path, sandbox) ? std::ssize(sandbox) : 0;
   };
   TRY(send_order(
       job_.get(),

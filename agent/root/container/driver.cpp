@@ -7,6 +7,7 @@
 #include "agent/guard/container_view.h"
 #include "agent/root/container/exposure.h"
 #include "probes/base/files.h"
+#include "probes/base/paths.h"
 #include "probes/base/text.h"
 
 namespace startd::root {
@@ -70,7 +71,7 @@ class Driver {
     for (const auto& [path, flags, step] : {std::tuple(spec_.input, O_RDONLY, StartStep::input),
                                             std::tuple(spec_.output, writing, StartStep::output),
                                             std::tuple(spec_.error, writing, StartStep::error_output)}) {
-      const int links = guard::is_at_or_below(path, job_.sandbox.path()) ? O_NOFOLLOW : 0;
+      const int links = is_at_or_below(path, job_.sandbox.path()) ? O_NOFOLLOW : 0;
       // One without a path is ours: /dev/null, or what the daemon streams.
       Result<Fd> file = path.empty() ? Fd::copy_of(static_cast<int>(index))
                                      : open_at(AT_FDCWD, path, flags | links | O_NOCTTY, 0666);

@@ -10,6 +10,7 @@
 #include "agent/guard/process.h"
 #include "agent/guard/process_tree.h"
 #include "probes/base/files.h"
+#include "probes/base/paths.h"
 #include "probes/base/text.h"
 #include "probes/host/allowance.h"
 
@@ -47,12 +48,12 @@ bool mounts_cover(std::string_view their_mounts, std::string_view our_mounts, st
                   std::string_view folder) {
   const std::vector<ListedMount> ours = listed_mounts(our_mounts);
   const auto home = std::ranges::find(ours, mount_id, &ListedMount::id);
-  if (home == ours.end() || !guard::is_at_or_below(folder, home->point)) return true;
+  if (home == ours.end() || !is_at_or_below(folder, home->point)) return true;
   const std::string path =
       std::filesystem::path(fmt::format("{}/{}", home->root, folder.substr(home->point.size())))
           .lexically_normal();
   return std::ranges::any_of(listed_mounts(their_mounts), [&](const ListedMount& mount) {
-    return mount.device == home->device && guard::is_at_or_below(path, mount.root);
+    return mount.device == home->device && is_at_or_below(path, mount.root);
   });
 }
 

@@ -12,6 +12,7 @@
 
 #include "agent/guard/interpreter.h"
 #include "agent/guard/process.h"
+#include "probes/base/arguments.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
 
@@ -110,8 +111,8 @@ guard::StartFailure exec_pool_job(const guard::JobSpec& spec, const guard::Envir
   if (!spec.environment_file.empty()) record_environment(spec.environment_file, environment);
   const std::vector<std::string> arguments =
       spec.arguments.empty() ? std::vector{spec.executable} : spec.arguments;
-  auto argv = guard::exec_array(arguments);
-  auto envp = guard::exec_array(environment);
+  auto argv = exec_array(arguments);
+  auto envp = exec_array(environment);
   // Last, since this process may be larger than the limit already.
   if (rlimit space{}; spec.address_space_bytes && getrlimit(RLIMIT_AS, &space) == 0) {
     space.rlim_cur = space.rlim_max =

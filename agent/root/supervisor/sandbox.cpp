@@ -12,6 +12,7 @@
 
 #include "agent/root/supervisor/supervisor_link.h"
 #include "probes/base/files.h"
+#include "probes/base/paths.h"
 #include "probes/base/text.h"
 #include "probes/host/privileges.h"
 
@@ -25,10 +26,6 @@ std::string real_path(const std::string& path) {
   std::string resolved(PATH_MAX, '\0');
   if (realpath(path.c_str(), resolved.data()) == nullptr) return {};
   return resolved.substr(0, resolved.find('\0'));
-}
-
-bool is_within(const std::string& path, const std::string& folder) {
-  return folder == "/" || (path + "/").starts_with(folder + "/");
 }
 
 Result<> bind_folder(const Fd& source, const std::string& target) {
@@ -93,7 +90,7 @@ Result<> hide_other_sandboxes(Sandbox& sandbox, const std::string& own, const La
     // A folder such as /tmp has other uses, and file modes keep different accounts apart.
     if ((info.st_mode & S_ISVTX) != 0 && !request.shared_account) continue;
     const std::string target = real_path(folder);
-    covered = covered || is_within(own, target);
+    covered = covered || is_at_or_below(own, target);
     TRY(mount_tmpfs(folder, "mode=755,size=64k"));
     isolation.mount_points.push_back(target);
   }
@@ -152,7 +149,7 @@ Result<Isolation> isolate_sandbox(Sandbox& sandbox, const Account& account, cons
   for (const std::string& path : request.scratch_mounts) {
     const std::string target = real_path(path);
     if (target.empty()) continue;
-    if (is_within(own, target) || is_within(sandbox.execute_folder, path)) {
+    if (is_at_or_below(own, target) || is_at_or_below(sandbox.execute_folder, path)) {
       isolation.notes.push_back(
           fmt::format("{} is not private to the job, because EXECUTE is inside it", path));
       continue;
@@ -161,7 +158,7 @@ Result<Isolation> isolate_sandbox(Sandbox& sandbox, const Account& account, cons
     isolation.mount_points.push_back(target);
     covered_shm = covered_shm || target == "/dev/shm";
   }
-  if (policy.private_dev_shm && !covered_shm && !is_within(own, "/dev/shm") &&
+  if (policy.private_dev_shm && !covered_shm && !is_at_or_below(own, "/dev/shm") &&
       access("/dev/shm", F_OK) == 0) {
     isolation.wants_own_shm = true;
   }

@@ -10,6 +10,7 @@
 
 #include "agent/guard/guarded_job.h"
 #include "agent/guard/process.h"
+#include "probes/base/arguments.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
 
@@ -148,7 +149,7 @@ Result<pid_t> start_monitor(const TicketPolicy& policy) {
   guard::leave_descriptors_behind({});
   guard::reset_signals();
   guard::set_oom_score(0);
-  execv(policy.monitor.front().c_str(), guard::exec_array(policy.monitor).data());
+  execv(policy.monitor.front().c_str(), exec_array(policy.monitor).data());
   _exit(EXIT_FAILURE);
 }
 

@@ -48,7 +48,6 @@ TEST_CASE("a claim id splits at its last hash, even with a broker and IPv6 in it
   CHECK(session.secret.size() == 64);
   CHECK(claim.secret_text() == fmt::format("{}#{}{}", session.id, claim.session_info(), session.secret));
   CHECK(mentions(claim.session_info(), "ShortVersion="));
-  CHECK(claim.transfer_session().id == "filetrans." + session.id);
   CHECK(must(ClaimId::parse(claim.secret_text())) == claim);
 
   CHECK(ClaimId::generate(address, 100).session_id() != session.id);
