@@ -106,9 +106,7 @@ def test_blocks_shared_with_others_do_not_count_against_a_job_but_its_own_do(poo
     with Depot() as depot:
         depot.items["/f"] = Item(bytes(100 << 20))
         sharers = [street.start("true", transfer_input_files=f"{depot.url}/f") for _ in range(2)]
-    hog = street.start(
-        "head -c 45M /dev/zero >big; cp --reflink big twin; gate filled; sleep 600"
-    )
+    hog = street.start("head -c 45M /dev/zero >big; cp --reflink big twin; gate filled; sleep 600")
     neighbour = street.start("fallocate -l 190M big; rm big", request_disk="195M")
     with faults.daemon_killed(node):
         street.gates.open(hog.gate)

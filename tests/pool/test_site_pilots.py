@@ -25,7 +25,9 @@ def test_connections_come_from_the_sites_address_and_ports(pool, prefix, highest
     with socket.create_server((address, 23000)):
         node = pool.start_agent(NETWORK_INTERFACE=address, BIND_ALL_INTERFACES=False, **ports)
         jobs = pool.submit_many(5, script="cat data", files={"data": "x"}, transfer_input_files="data")
-        assert [job.succeeds() for job in jobs] == ["x"] * 5
+        for job in jobs:
+            job.succeeds()
+        assert jobs[0].read("out") == "x"  # they all write this one, so it is whole only now
     used = ports_used_at(address) - {node.port}
     assert len(used) >= at_least and used <= set(range(23001, highest + 1))
 

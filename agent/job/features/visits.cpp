@@ -7,6 +7,7 @@
 #include "agent/job/features/feature.h"
 #include "agent/job/running/errand.h"
 #include "agent/node/container_settings.h"
+#include "probes/base/paths.h"
 #include "probes/base/text.h"
 
 namespace startd::job::features {
@@ -73,7 +74,7 @@ Support probe_visits(const FeatureHost& host) {
     // root/container/exposure.h would refuse each login.
     if (const std::optional<guard::ContainerSpec>& container = plan.spec.container;
         !mounts && container && !container->iwd.outside.empty() &&
-        guard::is_at_or_below(facts.site.sandbox, container->iwd.outside))
+        is_at_or_below(facts.site.sandbox, container->iwd.outside))
       return fail(
           "nobody could log in to its container, since its initial folder has the node's EXECUTE in it");
     outlast_sessions(plan);
