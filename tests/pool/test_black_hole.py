@@ -48,14 +48,20 @@ def test_one_owners_failures_change_nothing(pool):
 
 
 def test_a_paused_owner_evicts_nobody(pool):
-    node = pool.start_agent(NUM_CPUS=2, NUM_SLOTS_TYPE_1=2, SLOT_TYPE_1="cpus=1", RANK="TARGET.Vip =?= true")
+    """START admits the rival only during a pause, and failing jobs bring pause after pause, each longer."""
+    node = pool.start_agent(
+        NUM_CPUS=2, NUM_SLOTS_TYPE_1=2, SLOT_TYPE_1="cpus=1", RANK="TARGET.Vip =?= true",
+        STARTD_SLOT_ATTRS="PausedUsers",
+        START="TARGET.Vip =!= true || member(TARGET.User, MY.slot2_PausedUsers) =?= true",
+    )  # fmt: skip
     healthy = pool.submit(script="sleep 600", requirements="TARGET.SlotID == 1")
     healthy.wait_for("Execute")
-    for user, count in (("colleague", 2), ("submitter", 3)):
-        pool.wait_for_all(pool.submit_many(count, script="false", user=user))
-    node.wait_for_log("the node may be a black hole")
     pool.submit("My.Vip = true", script="true", user="colleague", requirements="TARGET.SlotID == 1")
-    node.wait_for_log("its owner is paused")
+    pool.wait_for_all(pool.submit_many(3, script="false"))
+    for user in "colleague", "submitter":
+        pool.submit_many(8, script="false", user=user)
+    refusal = "slot1: refused a claim for colleague@localhost: its owner is paused"
+    wait_until(lambda: refusal in node.log_text(), "the rival's refusal", 180)
     assert not healthy.events("JobEvicted")
 
 
