@@ -22,6 +22,8 @@ class Tenant {
   virtual std::string supervisor_id() const = 0;
   // The ad of the running job, else of the last one or of the request.
   virtual const classad::Ad& job_ad() const = 0;
+  // With what the job has said of itself, which only the site's expressions may go by.
+  virtual const classad::Ad& job_ad_for_policy() const { return job_ad(); }
   virtual void publish(classad::Ad& slot_ad) const = 0;
   // What `agent status` shows besides, and the pool is not told.
   virtual void describe(classad::Ad& /*slot_ad*/) const {}

@@ -139,7 +139,7 @@ policy::Seconds SlotTable::longest_retirement() {
 policy::Situation SlotTable::bare_situation(const Slot& slot, classad::Ad ad) const {
   return {.now = now(),
           .slot = std::move(ad),
-          .job = slot.tenant ? &slot.tenant->job_ad() : nullptr,
+          .job = slot.tenant ? &slot.tenant->job_ad_for_policy() : nullptr,
           .exempt = slot.tenant && slot.tenant->is_local(),
           .challenged = slot.challenger.has_value(),
           .uninformed = is_taking_over_ || cron_.is_waiting()};

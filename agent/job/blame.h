@@ -39,7 +39,7 @@ struct Verdict {
 struct Circumstances {
   bool all_need_account = false;  // the site runs every job under the slot's account
   bool runs_in_place = false;
-  bool has_wrapper = false;
+  bool has_wrapper = false;      // it starts in place of this program
   bool sandbox_is_gone = false;  // whatever became of the job then is no doing of its own
   std::string sandbox;
   bool sandbox_forbids_programs = false;  // it is mounted noexec, and the job's program lies in it

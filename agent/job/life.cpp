@@ -32,7 +32,9 @@ class Transition {
       case exited: return see_exit(event.failure);
       case not_started: return see_no_process(event.failure);
       case program_ended: return see_program_end();
-      case rested: return step(Stage::resting, Stage::starting, Effect::start);
+      case rested:
+        if (fate_.stop != Stop::none && !life_.is_past_main) return step(Stage::resting, Stage::ended);
+        return step(Stage::resting, Stage::starting, Effect::start);
       case closed: return step(Stage::closing, Stage::ended);
       case flushed:
         if (life_.stage == Stage::flushing) life_.owes_streams = false;
@@ -50,7 +52,9 @@ class Transition {
       case deactivated:
         // A report that crossed this on its way is awaited. A shadow that cannot answer it tries to
         // reconnect.
-        fate_.may_reconnect = false;
+        // By the record, a restarted daemon limits a PostCmd that no stop has reached.
+        if (std::exchange(fate_.may_reconnect, false) && runs_post_script())
+          effects_.push_back(Effect::store);
         if (life_.shadow != Life::Shadow::present) abandon();
         return;
       case abandoned: return abandon();
@@ -96,7 +100,8 @@ class Transition {
   }
 
   void fail(const std::optional<Hold>& failure) {
-    if (!failure || fate_.failure || life_.stage == Stage::reporting) return;
+    if (!failure || life_.stage == Stage::reporting) return;
+    if (fate_.failure) return step(Stage::resting, Stage::ended, Effect::cancel_task);
     fate_.failure = failure;
     cut_short();
   }
@@ -104,16 +109,26 @@ class Transition {
   void stop(const Event::Order& order, const std::optional<Hold>& hold) {
     if (life_.stage == Stage::reporting || order.how <= fate_.stop) return;
     // A job that has ended by itself keeps its result, unless there is no time left to deliver it.
-    const bool may_have_exited = life_.has_exited || life_.stage == Stage::restored;
-    if (may_have_exited && order.how == Stop::graceful) return;
+    const bool may_have_exited = life_.has_exited || life_.is_past_main || life_.stage == Stage::restored;
+    if (may_have_exited && order.how == Stop::graceful) {
+      if (runs_post_script()) effects_.push_back(Effect::thaw);
+      return;
+    }
     if (std::exchange(fate_.stop, order.how) == Stop::none) {
       fate_.stopped_because = order.why;
       fate_.wants_final_output = order.wants_final_output;
     }
     if (!fate_.failure) fate_.failure = hold;
     if (order.how == Stop::kill && life_.shadow == Life::Shadow::awaited) return abandon();
+    // A checkpoint that is on its way has the vacate time to arrive.
+    if (order.how == Stop::graceful && life_.stage == Stage::resting) {
+      effects_.insert(effects_.end(), {Effect::store, Effect::thaw});
+      return;
+    }
     cut_short(order.how == Stop::kill ? Effect::kill : Effect::send_signal);
   }
+
+  bool runs_post_script() const { return life_.is_past_main && life_.may_have_processes(); }
 
   void abandon() {
     if (std::exchange(life_.shadow, Life::Shadow::gone) == Life::Shadow::gone) return;
@@ -123,7 +138,8 @@ class Transition {
 
   void lose_shadow() {
     if (life_.shadow == Life::Shadow::gone) return;
-    if (!life_.was_started || !fate_.may_reconnect || fate_.stop == Stop::kill || !worth_awaiting_shadow())
+    const bool has_work_to_lose = life_.was_started || life_.waits_for_its_time();
+    if (!has_work_to_lose || !fate_.may_reconnect || fate_.stop == Stop::kill || !worth_awaiting_shadow())
       return abandon();
     life_.shadow = Life::Shadow::awaited;
     effects_.insert(effects_.end(), {Effect::drop_shadow, Effect::await_shadow});
@@ -132,9 +148,7 @@ class Transition {
 
   void regain_shadow() {
     if (life_.shadow == Life::Shadow::gone) return;
-    const bool was_awaited = std::exchange(life_.shadow, Life::Shadow::present) == Life::Shadow::awaited;
-    if (was_awaited && life_.waits_for_its_time()) effects_.push_back(Effect::await_start_time);
-    if (!life_.was_started) return;
+    life_.shadow = Life::Shadow::present;
     life_.output_is_sent = false;  // the new shadow may not know where the files went
     if (life_.stage == Stage::running || life_.stage == Stage::resting || life_.has_exited)
       effects_.push_back(Effect::announce_start);
@@ -158,6 +172,7 @@ class Transition {
 
   // For another shadow, or for none.
   void begin_task_anew() {
+    if (life_.stage < Stage::starting) return;  // a deferred job keeps its time
     if (life_.stage != Stage::resting) return leave_task();
     effects_.insert(effects_.end(), {Effect::cancel_task, Effect::rest});
   }
@@ -198,11 +213,13 @@ Life restored_life(Fate fate) {
   return {.stage = Stage::restored,
           .shadow = Life::Shadow::awaited,
           .fate = std::move(fate),
+          .is_restored = true,
           .was_started = true};
 }
 
 Life restored_deferral() {
-  return {.stage = Stage::fetching, .shadow = Life::Shadow::awaited, .is_deferred = true};
+  return {
+      .stage = Stage::fetching, .shadow = Life::Shadow::awaited, .is_deferred = true, .is_restored = true};
 }
 
 std::vector<Effect> effects_of_restoring(const Life& life) {

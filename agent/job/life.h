@@ -53,17 +53,23 @@ struct Life {
   }
   // A daemon that starts now would have something to take over.
   bool is_worth_storing() const { return was_started && stage != Stage::over && shadow != Shadow::gone; }
-  // Such a daemon would take this over too, but only with the connection to its shadow.
+  // Such a daemon would take this over too.
   bool waits_for_its_time() const {
     return is_deferred && (stage == Stage::fetching || stage == Stage::placing);
+  }
+  // A shadow may reconnect to it.
+  bool can_be_rejoined() const {
+    return (was_started || is_deferred) && stage != Stage::over && shadow != Shadow::gone;
   }
 
   Stage stage = Stage::preparing;
   Shadow shadow = Shadow::present;
   Fate fate = {.may_reconnect = true};
   bool is_deferred = false;         // it has had to wait, with its input, for its DeferralTime
+  bool is_restored = false;         // an earlier daemon began it
   bool was_started = false;         // its supervisor was told to start it
   bool is_suspended = false;        // as far as the shadow knows
+  bool is_past_main = false;        // its own program has ended, and PostCmd runs or is next
   bool has_exited = false;          // and so has a wait status
   bool may_have_survivors = false;  // processes that outlive a program, for a next one that may never come
   bool owes_exit_hook = false;
@@ -110,18 +116,18 @@ struct Event {
 };
 
 enum class Effect {
-  fetch_input,       // answered by input_done or failed
-  await_start_time,  // likewise
-  await_cpus,        // placed
-  start,             // stores the record first; seen_running, exited or not_started
-  rest,              // rested or failed
-  run_exit_hook,     // closed
-  flush_streams,     // flushed or failed
+  fetch_input,    // answered by input_done or failed
+  await_cpus,     // placed
+  start,          // stores the record first; seen_running, exited or not_started
+  rest,           // rested or failed
+  run_exit_hook,  // closed
+  flush_streams,  // flushed or failed
   announce_start,
   announce_resumption,
   announce_exit,
   store,
   send_signal,
+  thaw,
   kill,
   cancel_task,  // whichever was begun last: its answer must not come
   send_output,  // output_done, output_cut or failed

@@ -32,6 +32,7 @@ struct JobFacts {
   const JobSite& site;
   std::string home;  // of its account; empty or a guess until the supervisor has looked that up
   std::optional<TrialWish> trial = std::nullopt;
+  bool skips_container = false;  // for hooks, and until they have named it
 };
 
 struct JobPlan {

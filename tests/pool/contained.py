@@ -155,17 +155,18 @@ class AnyContainer:
         in_place.succeeds()
         assert in_place.read("here") == f"{rig.name}\n"
 
-    def test_streams_scripts_and_checkpoints_stay_inside(self, rig):
+    def test_streams_and_checkpoints_stay_inside_and_scripts_run_outside(self, rig):
         job = rig.submit(
-            'My.PreCmd = "pre"',
+            'My.PreCmd = "pre"\nMy.PostCmd = "pre"',
             script="cat before /etc/image; [ -e saved ] || { touch saved; exit 85; }",
-            files={"pre": "#!/bin/sh\necho pre $(cat /etc/image) >before\n"},
+            files={"pre": "#!/bin/sh\necho pre $(cat /etc/image || echo node) >>before\n"},
             transfer_input_files="pre",
             container_target_dir="/srv",
             stream_output=True,
             checkpoint_exit_code=85,
         )
-        assert job.succeeds() == f"pre {rig.name}\n{rig.name}\n" * 2
+        assert job.succeeds() == f"pre node\n{rig.name}\n" * 2
+        assert job.read("before") == "pre node\n" * 2
 
     @grid.needs_services
     def test_credentials_are_inside_and_renewed_there(self, rig):

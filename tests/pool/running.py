@@ -34,10 +34,12 @@ case $(value Wish) in
 esac
 """,
     "UPDATE": r"""#!/bin/sh
-folder=$(sed -n 's/^Shared = "\(.*\)"/\1/p'); [ -z "$folder" ] || echo >>"$folder/updates"
+folder=$(sed -n 's/^Shared = "\(.*\)"/\1/p')
+[ -z "$folder" ] || echo "$_CONDOR_JOB_PIDS" >>"$folder/updates"
 """,
     "EXIT": r"""#!/bin/sh
 ad=$(cat); folder=$(echo "$ad" | sed -n 's/^Shared = "\(.*\)"/\1/p')
+[ -z "$folder" ] || env >"$folder/exit-variables"
 [ -z "$folder" ] || echo "$1 $(echo "$ad" | grep '^ExitCode')" >>"$folder/exits"
 if echo "$ad" | grep -q '^Wish = "linger"'; then
   until [ -e "$folder/last" ]; do sleep 0.1; done; ls job.sh >>"$folder/exits"

@@ -165,6 +165,35 @@ def test_the_site_puts_jobs_in_its_image_and_never_runs_them_outside(pool):
     assert second.succeeds(120) == "site /srv submitter wrapped\nafter\n"
 
 
+def test_scripts_stay_inside_where_the_site_insists_on_containers(pool):
+    node = start(
+        pool,
+        SINGULARITY_JOB='TARGET.By =?= "knob"',
+        SINGULARITY_IMAGE_EXPR="TARGET.ContainerImage ?: TARGET.Usual",
+        START='TARGET.By =!= "start" || TARGET.WantContainer',
+        JOB_EXECUTION_TRANSFORM_NAMES="BOX",
+        JOB_EXECUTION_TRANSFORM_BOX='EVALSET WantContainer WantContainer =?= true || By =?= "transform"',
+    )
+    sif = image("own.sif")
+    jobs = {
+        by: pool.submit(
+            f'My.PreCmd = "pre"\nMy.By = "{by}"\nMy.Usual = "{sif}"', script="cat before", request_memory=256,
+            files={"pre": "#!/bin/sh\n(cat /etc/image || echo node) >before\n"}, transfer_input_files="pre",
+            on=node, **in_place(sif),
+        )
+        for by in ("knob", "start", "transform", "job")
+    }  # fmt: skip
+    assert [job.succeeds(120) for job in jobs.values()] == ["own\n"] * 3 + ["node\n"]
+
+
+def test_a_hook_names_the_sites_image(pool):
+    line = f"echo $_CONDOR_SLOT >slot; echo 'SiteImage = \"{image('site.sif')}\"'"
+    hook = runtimes.write_program(pool.new_folder(user="root") / "hook", line)
+    forced = {"SINGULARITY_JOB": True, "SINGULARITY_IMAGE_EXPR": "TARGET.SiteImage"}
+    start(pool, **forced, STARTER_JOB_HOOK_KEYWORD="SITE", SITE_HOOK_PREPARE_JOB=hook)
+    assert pool.submit(script="cat /etc/image slot", request_memory=256).succeeds(120) == "site\nslot1_1\n"
+
+
 def test_the_first_ad_does_not_wait_for_a_trial(pool):
     node = pool.start_agent(
         SINGULARITY=runtimes.write_program(pool.new_folder() / "apptainer", "exec sleep 600")

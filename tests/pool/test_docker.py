@@ -5,6 +5,7 @@ import socket
 import pytest
 
 from tests.pool import contained, faults, runtimes
+from tests.pool.guarded import needs_landlock
 from tests.pool.parity_cases import NOTE_PLUGIN
 from tests.pool.running import ssh
 from tests.pool.runtimes import REGISTRY
@@ -141,6 +142,43 @@ class TestDocker(AnyEngine):
         )
         assert job.succeeds() == "65534\n0\n"
 
+    def test_under_a_shared_account_scripts_stay_inside(self, rig):
+        pre = {"files": {"pre": "#!/bin/sh\ncat /etc/image >before\n"}, "transfer_input_files": "pre"}
+        job = rig.submit('My.PreCmd = "pre"', script="cat before", run_as_owner=False, **pre)
+        assert job.succeeds(120) == "busy\n"
+
+    @needs_landlock
+    def test_a_script_outside_is_kept_from_its_owners_other_jobs(self, rig):
+        other = rig.start_waiting()
+        pre = f"#!/bin/sh\n(ls -d /proc/{other.pid}; kill -0 {other.pid} || echo refused) >before\n"
+        job = rig.submit(
+            'My.PreCmd = "pre"', script="cat before", files={"pre": pre}, transfer_input_files="pre"
+        )
+        assert job.succeeds(120) == f"/proc/{other.pid}\nrefused\n"
+        other.gate.touch()
+        other.succeeds()
+
+    def test_a_hook_changes_the_kind_of_container(self, rig):
+        folder = rig.pool.new_folder(user="root")
+        answers = {
+            "IN": f'WantDocker = true\nDockerImage = "{REGISTRY}/busy:1"',
+            "OUT": f'ContainerImage = "{runtimes.image("local.sif")}"\nWantDockerImage = false',
+        }
+        hooks = {
+            f"{name}_HOOK_PREPARE_JOB": runtimes.write_program(folder / name, f"cp in seen; echo '{answer}'")
+            for name, answer in answers.items()
+        }
+        node = rig.pool.start_agent(**contained.KNOBS | rig.engine.knobs | runtimes.apptainer_knobs() | hooks)
+        runtimes.wait_for_runtime(node, "HasDocker && HasSIF")
+        options = {"script": "cat /etc/image seen", "files": {"in": "input\n"}, "transfer_input_files": "in"}
+        options |= {"on": node, "request_memory": 256, "run_as_owner": False}
+        into = rig.pool.submit('My.HookKeyword = "IN"', **options)
+        out = rig.pool.submit('My.HookKeyword = "OUT"', **options | rig.commands)
+        assert (into.succeeds(120), out.succeeds(120)) == ("busy\ninput\n", "local\ninput\n")
+        assert "returned to its queue" not in node.log_text()
+        contained.Rig(rig.pool, node, rig.shared, {}, "", rig.engine).assert_nothing_is_left()
+        node.close()
+
     def test_the_pull_policy_and_the_limit_on_images(self, rig):
         which = lambda name, **options: docker_job(rig, name, script="cat /etc/image", **options).succeeds()  # noqa: E731
         runtimes.push("moving", "old")
@@ -183,6 +221,7 @@ class TestDocker(AnyEngine):
 
 class TestPodman(AnyEngine):
     # These do not depend on the engine.
+    test_a_hook_changes_the_kind_of_container = None
     test_a_link_in_the_output_leads_only_where_the_job_could_look = None
     test_a_move_reaches_the_job_and_what_it_sees = None
     test_a_session_outlasts_a_crash_and_leaves_nothing_after_a_checkpoint = None

@@ -7,6 +7,8 @@ import signal
 import subprocess
 import time
 
+import pytest
+
 from tests.pool import condor, faults, running
 from tests.pool.running import CHECKPOINTING, Gates, chirp_files, wait_for_text
 from tests.pool.staged_jobs import Obstacle
@@ -152,6 +154,91 @@ def test_a_deferred_job_goes_on_waiting(pool):
     faults.assert_nothing_leaks(node)
 
 
+def test_deferred_jobs_outlast_their_schedd(pool):
+    """The time of two comes while it is away."""
+    node = faults.start(pool)
+    gates = Gates(pool)
+    schedd = pool.second_schedd()
+    options = {"schedd": schedd, "deferral_window": 600, "deferral_prep_time": 900}
+    start = int(time.time()) + 20
+    script = f"{gates.prologue}echo run >>{gates.folder}/runs; gate 1; echo plain"
+    plain = pool.submit(script=script, deferral_time=start, **options)
+    script = f"{gates.prologue}gate 2; echo streamed"
+    streaming = pool.submit(script=script, deferral_time=start, stream_output=True, **options)
+    late = pool.submit(script="true", deferral_time=start + 700, **options)
+    for job in plain, streaming, late:
+        wait_until(lambda j=job: re.search(f"job {j.id}: (deferred by|started)", node.log_text()), "the wait")
+    shadows = [job.shadow_pid() for job in (plain, streaming, late)]
+    os.kill(pool.daemon_pid(schedd.daemon), signal.SIGSTOP)
+    for shadow in shadows:
+        faults.kill(shadow)
+    gates.reached("1")
+    with faults.daemon_killed(node):
+        pass
+    pool.restart(schedd.daemon)
+    for job in plain, streaming, late:
+        job.wait_for("JobReconnected")
+    gates.open("1")
+    gates.open("2")
+    assert (plain.succeeds(120), streaming.succeeds(120)) == ("plain\n", "streamed\n")
+    assert (len(plain.events("Execute")), late.events("Execute", "JobReconnectFailed")) == (1, [])
+    assert gates.read("runs") == "run\n"
+    late.command("condor_rm")
+    faults.assert_nothing_leaks(node)
+
+
+@pytest.mark.parametrize("by", ["the node", "its owner"])
+def test_an_eviction_and_a_crash_during_postcmd_lose_no_result(pool, by):
+    node = faults.start(pool)
+    gates = Gates(pool)
+    post = {"post": f"#!/bin/sh\n{gates.prologue}gate 1; echo post | tee -a log >>{gates.folder}/runs"}
+    script = f"echo run >>{gates.folder}/runs; echo job >log; exit 3"
+    job = pool.submit('My.PostCmd = "post"', script=script, files=post, transfer_input_files="post")
+    gates.reached("1")
+    if by == "the node":
+        node("vacate", "slot1_1")
+        wait_until(lambda: node.slots('Activity == "Vacating"'), "the eviction")
+    else:
+        job.wait_for("Execute")
+        record = node.run / "claims/slot1_1"
+        job.command("condor_vacate_job")
+        wait_until(lambda: b"may_reconnect 1\n0" in record.read_bytes(), "the eviction")
+    with faults.daemon_killed(node):
+        pass
+    node.wait_for_log(f"job {job.id}: taken over")
+    gates.open("1")
+    assert (job.wait()["ReturnValue"], job.read("log")) == (3, "job\npost\n")
+    # A shadow that was told to vacate its job requeues it, whatever the node reports.
+    evictions = int(by == "its owner")
+    assert (len(job.events("JobEvicted")), gates.read("runs")) == (evictions, "run\npost\n" * (evictions + 1))
+
+
+def test_a_script_that_cannot_start_holds_its_job_also_behind_a_wrapper(pool):
+    wrapper = pool.new_folder({"wrapper": '#!/bin/sh\nexec "$@"\n'}, user="root") / "wrapper"
+    node = pool.start_agent(NUM_CPUS=2, USER_JOB_WRAPPER=wrapper)
+    jobs = [pool.submit(f'My.{script}Cmd = "absent"', script="true") for script in ("Pre", "Post")]
+    assert [running.hold_of(job) for job in jobs] == [(6, 2), (6, 2)]
+    assert "returned to its queue" not in node.log_text()
+
+
+def test_the_sites_policy_sees_delayed_attributes_also_after_a_crash(pool):
+    is_bad = "TARGET.ChirpStep =?= 2"
+    node = faults.start(
+        pool, WANT_HOLD=is_bad, PREEMPT=is_bad, STARTD_JOB_ATTRS="ChirpStep, ChirpFirst", POLLING_INTERVAL=1,
+        UPDATE_INTERVAL=2, STARTER_UPDATE_INTERVAL=1, STARTER_INITIAL_UPDATE_INTERVAL=1,
+    )  # fmt: skip
+    gates = Gates(pool)
+    say = "./chirp set_job_attr_delayed"
+    script = f"{gates.prologue}{say} ChirpFirst 1; gate 1; {say} ChirpStep 2; gate 2"
+    job = pool.submit("My.ChirpStep = 0", script=script, files=chirp_files(), transfer_input_files="chirp")
+    gates.reached("1")
+    with faults.daemon_killed(node):
+        pass
+    wait_until(lambda: node.slots("ChirpFirst == 1 && ChirpStep == 0"), "the attribute in the slot's ad")
+    gates.open("1")
+    assert running.hold_of(job)[0] == 21
+
+
 def test_an_exit_hook_runs_once_and_to_its_end(pool):
     node = faults.start(pool, **running.hook_knobs(pool), SITE_HOOK_JOB_EXIT_TIMEOUT=300)
     gates = Gates(pool)
@@ -246,7 +333,8 @@ END"""
     assert job.succeeds() == "64\n"
 
 
-def test_an_eviction_during_a_checkpoint_leaves_the_last_whole_one(pool):
+@pytest.mark.parametrize("is_graceful", [False, True])
+def test_an_eviction_during_a_checkpoint_leaves_the_last_whole_one(pool, is_graceful):
     """The shadow stalls in the second checkpoint, between the files a and b."""
     node = faults.start(pool)
     gates = Gates(pool)
@@ -266,8 +354,12 @@ echo 2 | tee a >b; truncate -s 100M c; gate 1; exit 85"""
     obstacle.wait_until_hit()
     assert (arriving / "a").read_text() == "2\n"
     gates.open("evicted")
-    node("vacate", "slot1_1")
-    faults.wait_for_none(lambda: faults.workers(node), "workers")
+    if is_graceful:
+        node("vacate", "slot1_1")
+        node.wait_for_log(f"job {job.id}: evicted")
+    else:
+        node("vacate", "--fast", "slot1_1")
+        faults.wait_for_none(lambda: faults.workers(node), "workers")
     obstacle.remove()
     job.wait_for("JobEvicted")
-    assert job.succeeds() == "1\n1\n"
+    assert job.succeeds() == ("2\n2\n" if is_graceful else "1\n1\n")

@@ -236,6 +236,14 @@ def scripts(side):
     )
 
 
+@on_the_agent
+def a_quick_first_program_is_announced_too(side):
+    jobs = [side.submit("true", f'My.{script}Cmd = "/bin/true"') for script in ("Pre", "Post") * 3]
+    for job in jobs:
+        job.succeeds(120)
+        assert len(job.events("Execute")) == 1
+
+
 @on_both
 def scripts_that_miss_their_exit_code_hold(side):
     jobs = [with_scripts(side, "true", f"My.Success{script}ExitCode = 0") for script in ("Pre", "Post")]
@@ -295,6 +303,16 @@ def hooks(side):
     side.gates.open("1")
     assert (job.wait()["ReturnValue"], job.read("out")) == (3, "early given submitter\n")
     wait_until(lambda: side.gates.read("exits") == "exit ExitCode = 3\n", "the exit hook")
+
+
+@on_both
+def hooks_are_told_the_jobs_process_and_its_end(side):
+    job = side.submit("echo $$; gate 1; kill -USR1 $$", 'My.HookKeyword = "SITE"', run_as_owner=False)
+    pids = wait_until(lambda: side.gates.read("updates").split(), "the update hook", 120)
+    side.gates.open("1")
+    assert (job.wait()["TerminatedBySignal"], job.read("out").split()) == (10, pids[:1])
+    wait_until(lambda: side.gates.read("exits"), "the exit hook")
+    assert "_CONDOR_MAINJOB_EXIT_SIGNAL=10" in side.gates.read("exit-variables").split()
 
 
 @on_both

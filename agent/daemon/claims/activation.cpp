@@ -41,6 +41,7 @@ Result<std::unique_ptr<Activation>> Activation::restore(Owner owner, ActivationR
   self->life_.may_have_survivors =
       !is_deferred &&
       (self->course_.attempt > 1 || self->course_.survival(self->owner_.job) != guard::Survival());
+  self->life_.is_past_main = self->course_.program == job::Course::Program::post;
   self->life_.owes_exit_hook = !self->hook_keyword_.empty();
   Result<std::unique_ptr<Supervision>> found =
       Supervision::reconnect(self->owner_.services, self->supervisor_id_, self->supervisor_events());
@@ -132,7 +133,7 @@ void Activation::attach(std::unique_ptr<pool::ShadowLink> link) {
 // A shadow that sees its connection close reconnects, but takes no files afterwards: it has dropped its
 // transfer key (remoteresource.cpp, 23.9.6 and 25.7.2). So the connection has to outlive this daemon.
 void Activation::share_shadow() {
-  if (!supervision_) return;
+  if (!supervision_ || !shadow_) return;
   Result<std::vector<Fd>> shared = shadow_->link().share();
   const Result<> parked = shared ? supervision_->park(*std::move(shared)) : shared.error();
   if (parked) return;
@@ -169,11 +170,15 @@ void Activation::reconnect(std::unique_ptr<pool::ShadowLink> link, const classad
   share_shadow();
   output_first_cut_.reset();
   handle({EventKind::shadow_back});
+  if (shadow_has_dropped_key_ && site_.transfers_files && !life_.was_started)
+    handle({EventKind::failed, job::Hold{.reason = "its shadow has reconnected, and would take no output"}});
   send_update();
 }
 
 void Activation::on_job(classad::Ad job, const wire::Ip& ip, bool is_local) {
   owner_.job = std::move(job);
+  course_.scripts_leave_container =
+      (owner_.job.contains("PreCmd") || owner_.job.contains("PostCmd")) && could_run_bare(owner_.job);
   if (const Result<> done = config::apply_transforms(*owner_.services.node.settings.config, owner_.job);
       !done)
     return handle({EventKind::failed, enforce(job::blame_for_plan(done.error()))});
@@ -200,10 +205,11 @@ void Activation::on_status() {
   const bool has_memory = current.phase == guard::Phase::running || current.phase == guard::Phase::suspended;
   owner_.table.set_portable(owner_.slot, has_memory ? current.portable_mib : node::unmeasured_portable_mib());
   const bool was_restored = life_.stage == job::Life::Stage::restored;
-  const bool resumes_deferral = life_.is_deferred && life_.shadow == job::Life::Shadow::awaited;
+  const bool resumes_deferral = life_.is_deferred && life_.is_restored;
   if ((was_restored || resumes_deferral) && before == guard::Phase::preparing) {
     resume_services();
     resume_shadow();
+    if (life_.waits_for_its_time()) await_start_time();
   }
   if (is_over()) return;
   if (course_.attempt > 1 && current.attempt < course_.attempt) {
@@ -247,6 +253,9 @@ void Activation::on_usage(const guard::JobStatus& current) {
   status_ = course_.whole(current);
   owner_.job.update(shadow_update(*status_));
   owner_.job.update(owner_.table.use().of_job(owner_.slot));
+  if (chirp_ && (chirped_job_ || !chirp_->delayed_attributes().empty()))
+    chirped_job_ =
+        std::make_unique<classad::Ad>(job::chirp::with_delayed(owner_.job, chirp_->delayed_attributes()));
   owner_.health.brake().note_use(owner_.slot, status_->usage);
   const bool warns = current.oversubscribed && !std::exchange(seen_.oversubscribed, true);
   // An eviction may have waited for the first status of a restored job.

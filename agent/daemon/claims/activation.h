@@ -67,6 +67,7 @@ class Activation {
   bool has_settled() const { return !life_.may_have_processes() || supervision_->caught_up(); }
   const std::string& supervisor_id() const { return supervisor_id_; }
   classad::Ad starter_ad() const;
+  const classad::Ad& job_for_policy() const { return chirped_job_ ? *chirped_job_ : owner_.job; }
   // In activation_story.cpp, for `agent status`, `agent why` and the history.
   void describe(classad::Ad& slot_ad) const;
   void describe_transfers(classad::Ad& ad) const;
@@ -148,8 +149,18 @@ class Activation {
   Result<job::JobPlan> plan_program();
   void on_program_end(const guard::JobStatus& ended);
   void resume_course(guard::JobStatus ended);
+  void follow_course(EventKind kind);
   void rest();
   void on_checkpoint(int number, const job::WorkerReport& report);
+
+  // activation_sandbox.cpp
+  // Of the ad as it was submitted.
+  bool could_run_bare(const classad::Ad& job);
+  job::JobFacts facts_outside_container(const classad::Ad& job) const;
+  Result<job::JobPlan> plan_sandbox();
+  // After the last prepare hook. Calls back at once, unless the job fails or begins again.
+  void fit_sandbox(const std::function<void()>& then);
+  void replace_sandbox();
 
   // activation_common_input.cpp
   // Goes on with fetch_own_input(), if there is a job to run.
@@ -185,6 +196,13 @@ class Activation {
   // Calls back, perhaps at once, unless the job has failed.
   void move_chirp_to_job(const std::function<void()>& then);
 
+  // Kept until the prepare hooks have answered.
+  struct Unprepared {
+    classad::Ad job;
+    job::JobPlan sandbox;
+    bool is_second = false;  // the sandbox is planned by their first answer
+  };
+
   // What a step of the job's life waits for. Dropping it cancels all of that.
   struct Task {
     loop::Lifetime lifetime;
@@ -211,6 +229,8 @@ class Activation {
   std::unique_ptr<JobCredentials> credentials_;
   std::unique_ptr<Streams> streams_;
   std::unique_ptr<ChirpProxy> chirp_;
+  std::unique_ptr<classad::Ad> chirped_job_;  // as of the last status; never stored
+  std::unique_ptr<Unprepared> unprepared_;
   std::unique_ptr<ErrandCall> update_hook_;
   Visits visits_;
 

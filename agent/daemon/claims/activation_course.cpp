@@ -37,11 +37,13 @@ std::unique_ptr<ErrandCall> Activation::run_hook(const job::Hook& hook, const cl
   bare.set("Cmd", hook.arguments[0]);
   bare.set("Iwd", owner_.job.string("Iwd").value_or("/"));
   Environment environment = node::inheritable_environment();
-  if (const Result<job::JobPlan> plan = owner_.services.features.plan_for_trial(
-          {bare, owner_.table.ad(owner_.slot), allocation(), site_, supervision_->status().home})) {
+  if (const Result<job::JobPlan> plan =
+          owner_.services.features.plan_for_trial(facts_outside_container(bare))) {
     for (const auto& [name, value] : plan->environment) environment[name] = value;
   }
   for (const auto& [name, value] : job::CredentialNames::of(job).variables(site_.sandbox))
+    environment[name] = value;
+  for (const auto& [name, value] : course_.variables(life_.has_exited ? status() : nullptr))
     environment[name] = value;
   const Program program{.arguments = hook.arguments,
                         .environment = std::move(environment),
@@ -62,13 +64,15 @@ void Activation::prepare_by_hook(job::Hook::Kind kind, const std::function<void(
   if (!found) return handle({EventKind::failed, job::Hold{.reason = found.error().message}});
   if (!*found) return then();
   const classad::Ad shown = job::visible_job_ad(owner_.job, site_);
-  task_->errand =
-      run_hook(**found, shown, kind, [this, hook = **found, shown, then](const Result<ProgramEnd>& end) {
+  task_->errand = run_hook(
+      **found, shown, kind, [this, kind, hook = **found, shown, then](const Result<ProgramEnd>& end) {
         const job::HookAnswer answer = job::read_hook_answer(hook, end);
         for (const std::string& note : answer.notes) log::warning("{}: {} {}", label(), hook.knob, note);
         if (!answer.failure) {
           job::apply_hook_changes(owner_.job, shown, answer.changes);
-          return then();
+          const bool is_last =
+              kind == job::Hook::Kind::prepare || !hook_of(job::Hook::Kind::prepare).value_or(std::nullopt);
+          return is_last ? fit_sandbox(then) : then();
         }
         task_->timer = loop::Timer(owner_.services.loop,
                                    end || supervision_->caught_up() ? loop::Duration() : kHookFailureWait,
@@ -173,14 +177,20 @@ void Activation::on_program_end(const guard::JobStatus& ended) {
   guard::JobStatus pause = ended;
   pause.phase = life_.is_suspended ? guard::Phase::suspended : guard::Phase::running;
   on_usage(pause);
+  // It may have been too quick to be seen running, and only the first program's start is announced.
+  handle({life_.is_suspended ? EventKind::seen_suspended : EventKind::seen_running});
   if (next == job::Course::Next::end) {
-    handle({life_.is_suspended ? EventKind::seen_suspended : EventKind::seen_running});
     send_update();
     return handle({EventKind::not_started,
                    verdict ? enforce(*verdict) : course_.script_failure(owner_.job, ended.wait_status)});
   }
   course_.go_on(next, ended);
-  handle({EventKind::program_ended});
+  follow_course(EventKind::program_ended);
+}
+
+void Activation::follow_course(EventKind kind) {
+  life_.is_past_main = course_.program == job::Course::Program::post;
+  handle({kind});
 }
 
 // The last daemon stored that the next program is to start, and did not live to start it.
@@ -188,16 +198,16 @@ void Activation::resume_course(guard::JobStatus ended) {
   ended.phase = guard::Phase::running;
   ended.usage = {.disk_bytes = ended.usage.disk_bytes, .disk_files = ended.usage.disk_files};
   on_usage(ended);
-  const bool goes_on = life_.fate.stop == job::Stop::none && !life_.fate.failure;
-  handle({goes_on ? EventKind::program_ended : EventKind::not_started});
+  handle({EventKind::program_ended});
 }
 
 // As in HTCondor, the job goes on without a checkpoint that the access point cannot take now.
 void Activation::rest() {
   if (!course_.owes_checkpoint || !site_.transfers_files || !shadow_) {
-    if (std::exchange(course_.owes_checkpoint, false) && site_.transfers_files)
+    if (course_.owes_checkpoint && site_.transfers_files)
       log::warning("{}: goes on without saving its checkpoint, since its shadow is away", label());
-    return handle({EventKind::rested});
+    course_.end_checkpoint(life_.fate);
+    return follow_course(EventKind::rested);
   }
   const auto number = static_cast<int>(
       std::clamp<std::int64_t>(owner_.job.integer("CheckpointNumber").value_or(-1), -1, INT32_MAX - 1) + 1);
@@ -212,7 +222,7 @@ void Activation::rest() {
 }
 
 void Activation::on_checkpoint(int number, const job::WorkerReport& report) {
-  course_.owes_checkpoint = false;
+  course_.end_checkpoint(life_.fate);
   owner_.job.set("CheckpointNumber", number);
   const bool is_saved = report.outcome == job::WorkerReport::Outcome::done;
   if (is_saved) {
@@ -229,7 +239,7 @@ void Activation::on_checkpoint(int number, const job::WorkerReport& report) {
   if (report.outcome == job::WorkerReport::Outcome::hold)
     return handle({EventKind::failed, job::Hold{job::hold_code::kFailedToCheckpoint, -1, why}});
   if (!is_saved) log::warning("{}: goes on, although {}", label(), why);
-  handle({EventKind::rested});
+  follow_course(EventKind::rested);
 }
 
 }  // namespace startd::daemon

@@ -32,7 +32,6 @@ void Activation::carry_out(job::Effect effect) {
   loop::EventLoop& loop = owner_.services.loop;
   switch (effect) {
     case job::Effect::fetch_input: return fetch_input();
-    case job::Effect::await_start_time: return await_start_time();
     case job::Effect::await_cpus: return await_cpus();
     case job::Effect::start: return start();
     case job::Effect::rest: return rest();
@@ -48,6 +47,7 @@ void Activation::carry_out(job::Effect effect) {
       return;
     case job::Effect::store: return (void)owner_.save();
     case job::Effect::send_signal: return send_signal();
+    case job::Effect::thaw: return set_frozen(false);
     case job::Effect::kill: return supervision_->command().kill();
     case job::Effect::cancel_task: task_ = std::make_unique<Task>(); return;
     case job::Effect::send_output: return send_output();
@@ -97,7 +97,7 @@ void Activation::fetch_input() {
   owner_.job.update(assignments());
   cpus_.own = allocation().cpus;
 
-  Result<job::JobPlan> plan = make_plan();
+  Result<job::JobPlan> plan = plan_sandbox();
   if (!plan) return handle({EventKind::failed, enforce(job::blame_for_plan(plan.error()))});
   add_container_needs(request, *plan, owner_.table);
   request.has_credential = job::CredentialNames::of(owner_.job).any();
@@ -165,7 +165,7 @@ void Activation::await_cpus() {
 
 void Activation::start() {
   const bool is_first = course_.attempt == 1;
-  if (is_first) course_ = job::Course::of(owner_.job);
+  if (is_first) course_ = job::Course::of(owner_.job, course_.scripts_leave_container);
   const Result<job::JobPlan> plan = plan_program();
   if (!plan) return handle({EventKind::not_started, enforce(job::blame_for_plan(plan.error()))});
   // A job that a restarted daemon did not know of would run twice.
@@ -335,7 +335,7 @@ job::Circumstances Activation::circumstances(bool sandbox_was_measured) const {
           job::needs_shared_account(account_options(owner_.services.node.settings, allocation())),
       .runs_in_place = !site_.transfers_files,
       .has_wrapper =
-          job::features::has_wrapper(owner_.services.node.settings.for_jobs_of(allocation().type_id)),
+          course_.program == job::Course::Program::main && job::features::has_wrapper(job_settings()),
       .sandbox_is_gone = !sandbox_was_measured && stat(site_.sandbox.c_str(), &info) != 0 && errno == ENOENT,
       .sandbox = site_.sandbox,
       .sandbox_forbids_programs = spec_ && spec_->executable.starts_with(site_.sandbox) &&

@@ -47,7 +47,7 @@ void Activation::open_streams() {
   const Result<job::JobPlan> plan = make_plan();
   if (!plan) return handle({EventKind::failed, enforce(job::blame_for_plan(plan.error()))});
   make_streams();
-  streams_->set_shadow(&shadow_->link());
+  streams_->set_shadow(shadow_ ? &shadow_->link() : nullptr);  // they wait for one
   const Result<> opened =
       streams_->open(files, plan->spec.append, [this] { handle({EventKind::input_done}); });
   if (!opened) handle({EventKind::failed, enforce(job::blame_node(opened.error()))});

@@ -198,7 +198,7 @@ void Claim::deactivate(pool::Deactivation how, pool::DeactivationReply reply) {
 
 void Claim::limit_vacating() {
   policy::Situation situation = context_.table.situation(slot_);
-  situation.job = &job_;  // also while a restored claim is not yet the slot's tenant
+  situation.job = &job_ad_for_policy();  // also while a restored claim is not yet the slot's tenant
   const std::chrono::seconds grace(slot_.state.vacate_time(situation));
   vacate_timer_ = loop::Timer(context_.services.loop, grace, [this] { kill_job(deactivation()); });
 }
@@ -262,7 +262,7 @@ void Claim::release() {
 }
 
 Result<> Claim::locate(const pool::LocateRequest& request) {
-  if (!activation_ || !activation_->life().is_worth_storing() ||
+  if (!activation_ || !activation_->life().can_be_rejoined() ||
       job_.string("GlobalJobId") != request.global_job_id) {
     return fail("the job is no longer on {}", slot_.name);
   }
@@ -273,7 +273,7 @@ Result<> Claim::locate(const pool::LocateRequest& request) {
 }
 
 void Claim::reconnect(const pool::ReconnectRequest& request, pool::ReconnectReply reply) {
-  if (!activation_ || !activation_->life().is_worth_storing())
+  if (!activation_ || !activation_->life().can_be_rejoined())
     return reply.refuse("the job is no longer here");
   renew_lease();
   if (std::unique_ptr<pool::ShadowLink> link = reply.accept(activation_->starter_ad())) {
@@ -376,7 +376,7 @@ void Claim::publish(classad::Ad& slot_ad) const {
   copy_attribute(job_, "GlobalJobId", slot_ad, "GlobalJobId");
   classad::Ad wanted;
   for (const std::string& name : context_.services.node.settings.sizing.job_attrs) {
-    if (const classad::Expr* value = job_.find(name)) wanted.set(name, *value);
+    if (const classad::Expr* value = job_ad_for_policy().find(name)) wanted.set(name, *value);
   }
   slot_ad.update(job::without_secrets(wanted));
   if (const guard::JobStatus* status = activation_->status()) {

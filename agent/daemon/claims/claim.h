@@ -58,6 +58,9 @@ class Claim final : public Tenant {
   bool is_local() const override { return false; }
   std::string supervisor_id() const override { return activation_ ? activation_->supervisor_id() : ""; }
   const classad::Ad& job_ad() const override { return job_; }
+  const classad::Ad& job_ad_for_policy() const override {
+    return activation_ ? activation_->job_for_policy() : job_;
+  }
   void publish(classad::Ad& slot_ad) const override;
   const guard::JobStatus* job_status() const override {
     return activation_ ? activation_->status() : nullptr;

@@ -29,6 +29,7 @@ constexpr auto kActivationFields = [](auto& record, auto& field) {
   field("program", record.course.program);
   field("attempt", record.course.attempt);
   field("has_post", record.course.has_post);
+  field("scripts_leave_container", record.course.scripts_leave_container);
   field("owes_checkpoint", record.course.owes_checkpoint);
   field("main_wait_status", record.course.main_wait_status);
   field("main_pid", record.course.main_pid);

@@ -43,6 +43,7 @@ class ContainerPlanner {
     TRY(place_folders());
     TRY(choice->runtime == Runtime::docker ? plan_docker(choice->image) : plan_apptainer(choice->image));
     place_program();
+    plan_.environment.erase("_CONDOR_BIN");  // a folder of the node's
     if (!own_variables_.contains("HOME")) plan_.environment["HOME"] = container_.view.sandbox.inside;
     plan_.spec.container = std::move(container_);
     return {};
@@ -285,7 +286,7 @@ classad::Expr as_condition(const config::OptionalExpr& knob) {
 }
 
 Result<> plan_container(const ContainerSite& site, const JobFacts& facts, JobPlan& plan) {
-  if (facts.trial && facts.trial->image == guard::TrialImage::none) return {};
+  if (facts.skips_container || (facts.trial && facts.trial->image == guard::TrialImage::none)) return {};
   return ContainerPlanner(site, facts, plan).plan();
 }
 

@@ -4,6 +4,7 @@
 // force, and read the Has... attributes that daemon/claims/runtime_trials.h publishes.
 #include "agent/job/features/container_plan.h"
 #include "agent/job/features/feature.h"
+#include "agent/job/running/hooks.h"
 #include "agent/node/environment.h"
 #include "slots/settings/knob_reader.h"
 
@@ -70,15 +71,23 @@ Support probe_site_containers(const FeatureHost& host) {
   const auto in_apptainer = [](const std::string& image) {
     return fmt::format("isString({}) && {}", image, apptainer_runs(image));
   };
+  // A hook may yet name the image.
+  const auto or_by_hook = [prepared = prepared_jobs(host.node.settings)](
+                              const std::string& clause, const std::string& image, std::string_view runtime) {
+    if (prepared == "false") return clause;
+    return fmt::format("ifThenElse(isString({}), {}, {} && {})", image, clause, prepared, runtime);
+  };
   const std::string image = text_of(knobs.default_image);
-  const std::string in_default =
+  const std::string in_default = or_by_hook(
       fmt::format(R"(ifThenElse(MY.HasDocker =?= true && substr({}, 0, 9) == "docker://", {}, {}))", image,
-                  kFitsDocker, in_apptainer(image));
+                  kFitsDocker, in_apptainer(image)),
+      image, "(MY.HasSingularity || MY.HasDocker)");
+  const std::string of_site = text_of(knobs.image);
   return {.is_missing = true,
           .not_needed = fmt::format(
               "true =?= ifThenElse({}, ifThenElse({}, {}, ifThenElse({}, {}, true)), true)",
               kAsksForNoContainer, by_default.to_string(), knobs.default_image ? in_default : "false",
-              by_singularity.to_string(), in_apptainer(text_of(knobs.image)))};
+              by_singularity.to_string(), or_by_hook(in_apptainer(of_site), of_site, "MY.HasSingularity"))};
 }
 
 }  // namespace

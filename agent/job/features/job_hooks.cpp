@@ -1,12 +1,9 @@
 // The site's job hooks: running/hooks.h. A job stays away if one of its hooks is unusable.
 #include <sys/stat.h>
 
-#include <set>
-
 #include "agent/job/features/feature.h"
 #include "agent/job/running/hooks.h"
 #include "probes/base/log.h"
-#include "slots/config/names.h"
 
 namespace startd::job::features {
 namespace {
@@ -50,15 +47,9 @@ Result<> check_hooks(const config::Settings& settings, const std::string& keywor
 
 Support probe_job_hooks(const FeatureHost& host) {
   const config::Settings& settings = host.node.settings;
-  std::set<std::string, LessNocase> keywords;
-  for (const auto& [name, macro] : settings.config->macros()) {
-    const std::string knob = name.substr(name.rfind('.') + 1);
-    if (config::matches_any(kHookPatterns, knob))
-      keywords.insert(knob.substr(0, to_upper(knob).rfind("_HOOK_")));
-  }
   const HookSettings& site = settings.added.get<HookSettings>();
   std::vector<std::string> clauses;
-  for (const std::string& keyword : keywords) {
+  for (const std::string& keyword : hook_keywords(settings)) {
     const Result<> usable = check_hooks(settings, keyword);
     if (usable || (!site.keyword.empty() && !equals_nocase(keyword, site.keyword))) continue;
     log::warning("{}; jobs that would get this hook do not start here", usable.error().message);

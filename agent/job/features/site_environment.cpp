@@ -1,4 +1,6 @@
 // STARTER_JOB_ENVIRONMENT and JOB_INHERITS_STARTER_ENVIRONMENT, below the job's own variables.
+#include <unistd.h>
+
 #include "agent/job/features/feature.h"
 #include "agent/node/environment.h"
 #include "slots/config/names.h"
@@ -35,6 +37,10 @@ Support probe_site_environment(const FeatureHost& host) {
   const config::JobSettings& jobs = host.node.settings.jobs;
   Environment variables = node::inheritable_environment();
   std::erase_if(variables, [&](const auto& variable) { return !is_inherited(jobs, variable.first); });
+  // Jobs look for HTCondor's tools there, which a node need not have.
+  const std::string tools = host.node.settings.config->value("BIN").value_or("");
+  const auto has_tool = [&](const char* name) { return access((tools + name).c_str(), X_OK) == 0; };
+  if (has_tool("/condor_config_val") || has_tool("/condor_chirp")) variables["_CONDOR_BIN"] = tools;
   node::add_assignments(variables, host.node.settings.added.get<EnvironmentSettings>().assignments);
   return {[variables](const JobFacts& facts, JobPlan& plan) -> Result<> {
     plan.environment.insert(variables.begin(), variables.end());

@@ -211,4 +211,11 @@ Result<> set_delayed(classad::Ad& delayed, const std::string& name, std::string_
   return {};
 }
 
+classad::Ad with_delayed(classad::Ad job, const classad::Ad& delayed) {
+  for (const auto& [name, value] : delayed) {
+    if (starts_with_nocase(name, "Chirp") || !job.contains(name)) job.set(name, value);
+  }
+  return job;
+}
+
 }  // namespace startd::job::chirp

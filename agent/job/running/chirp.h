@@ -89,5 +89,8 @@ Result<std::string> status_line(wire::MessageReader& rest);
 // Adds to the attributes that go to the shadow with the next updates. A failure has an errno.
 Result<> set_delayed(classad::Ad& delayed, const std::string& name, std::string_view expression,
                      const Settings& site);
+// The job as the site's policy sees it. Whatever names the site admits, a job replaces only those that begin
+// with Chirp: the others say who it is, what it was given and what it uses.
+classad::Ad with_delayed(classad::Ad job, const classad::Ad& delayed);
 
 }  // namespace startd::job::chirp

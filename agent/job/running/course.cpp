@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "agent/guard/process.h"
 #include "agent/job/names.h"
@@ -24,9 +25,10 @@ std::optional<bool> is_success_of(std::string_view kind, const classad::Ad& job,
 
 }  // namespace
 
-Course Course::of(const classad::Ad& job) {
+Course Course::of(const classad::Ad& job, bool scripts_leave_container) {
   return {.program = job.string("PreCmd") ? Program::pre : Program::main,
-          .has_post = job.string("PostCmd").has_value()};
+          .has_post = job.string("PostCmd").has_value(),
+          .scripts_leave_container = scripts_leave_container};
 }
 
 Course::Next Course::next(const classad::Ad& job, int wait_status, const Fate& fate) const {
@@ -41,7 +43,7 @@ Course::Next Course::next(const classad::Ad& job, int wait_status, const Fate& f
 
 // As in HTCondor: only the job's own end takes processes with it, and not those from PreCmd.
 guard::Survival Course::survival(const classad::Ad& job) const {
-  if (program != Program::main) return {.of_all = program == Program::pre};
+  if (program != Program::main) return {.of_all = program == Program::pre && !scripts_leave_container};
   if (!job.boolean("WantFTOnCheckpoint").value_or(false)) return {.of_elders = has_post};
   // The worker for such a checkpoint needs the job's cgroup to itself.
   if (job.contains("TransferPlugins")) return {};
@@ -69,11 +71,11 @@ classad::Ad Course::script_attributes(int wait_status) const {
   return ad;
 }
 
-std::map<std::string, std::string> Course::variables() const {
-  if (program != Program::post) return {};
-  if (WIFSIGNALED(main_wait_status))
-    return {{"_CONDOR_MAINJOB_EXIT_SIGNAL", std::to_string(WTERMSIG(main_wait_status))}};
-  return {{"_CONDOR_MAINJOB_EXIT_CODE", std::to_string(WEXITSTATUS(main_wait_status))}};
+std::map<std::string, std::string> Course::variables(const guard::JobStatus* exited) const {
+  if (program != Program::post && exited == nullptr) return {};
+  const int status = exited != nullptr ? exited->wait_status : main_wait_status;
+  if (WIFSIGNALED(status)) return {{"_CONDOR_MAINJOB_EXIT_SIGNAL", std::to_string(WTERMSIG(status))}};
+  return {{"_CONDOR_MAINJOB_EXIT_CODE", std::to_string(WEXITSTATUS(status))}};
 }
 
 void Course::go_on(Next next, const guard::JobStatus& ended) {
@@ -88,6 +90,11 @@ void Course::go_on(Next next, const guard::JobStatus& ended) {
   owes_checkpoint = next == Next::checkpoint;
   program = next == Next::post ? Program::post : Program::main;
   ++attempt;
+}
+
+void Course::end_checkpoint(const Fate& fate) {
+  if (std::exchange(owes_checkpoint, false) && has_post && fate.stop == Stop::graceful && !fate.failure)
+    program = Program::post;
 }
 
 guard::JobStatus Course::whole(guard::JobStatus status) const {
@@ -119,6 +126,13 @@ classad::Ad Course::script_ad(classad::Ad job, const std::string& sandbox) const
   }
   for (const char* name : {"In", "Out", "Err", "RemoteIwd", "InteractiveJob", "ManifestDesired",
                            "ManifestDir", "ContainerServiceNames"})
+    job.erase(name);
+  return scripts_leave_container ? without_container(std::move(job)) : job;
+}
+
+classad::Ad without_container(classad::Ad job) {
+  for (const char* name : {"ContainerImage", "DockerImage", "SingularityImage", "WantContainer", "WantDocker",
+                           "WantDockerImage", "WantSIF", "WantSandboxImage"})
     job.erase(name);
   return job;
 }

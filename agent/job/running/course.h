@@ -22,7 +22,7 @@ struct Course {
   enum class Program { main, pre, post };
   enum class Next { end, checkpoint, main, post };
 
-  static Course of(const classad::Ad& job);
+  static Course of(const classad::Ad& job, bool scripts_leave_container = false);
   // After the present program has ended with this status.
   Next next(const classad::Ad& job, int wait_status, const Fate& fate) const;
   // If the present program is a script that did not end as the job demands.
@@ -31,9 +31,11 @@ struct Course {
   classad::Ad script_attributes(int wait_status) const;
   // Of the present program's processes.
   guard::Survival survival(const classad::Ad& job) const;
-  // What tells PostCmd how the job ended.
-  std::map<std::string, std::string> variables() const;
+  // What tells PostCmd and hooks how the job ended, if it has. `exited` is the status of the whole run.
+  std::map<std::string, std::string> variables(const guard::JobStatus* exited = nullptr) const;
   void go_on(Next next, const guard::JobStatus& ended);
+  // Whether it was saved or not. A job that was evicted meanwhile is left with its PostCmd.
+  void end_checkpoint(const Fate& fate);
   // The status of the present program as that of the whole run.
   guard::JobStatus whole(guard::JobStatus status) const;
 
@@ -44,6 +46,7 @@ struct Course {
   Program program = Program::main;
   int attempt = 1;
   bool has_post = false;
+  bool scripts_leave_container = false;
   bool owes_checkpoint = false;  // before the present program starts
   int main_wait_status = 0;      // once PostCmd runs
   int main_pid = 0;              // likewise; it names the core file
@@ -54,6 +57,9 @@ struct Course {
   double system_seconds = 0;
   std::int64_t peak_memory_bytes = 0;
 };
+
+// The job as if it had asked for no container.
+classad::Ad without_container(classad::Ad job);
 
 // By DeferralTime: the seconds from `now` until the job is to start. Fails if that time is bad or missed. It
 // may be relative to the present, so a time that was worked out earlier is given as `starts_at`.

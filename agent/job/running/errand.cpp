@@ -7,7 +7,9 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 
+#include "agent/guard/guest.h"
 #include "agent/guard/process.h"
 #include "agent/guard/process_tree.h"
 #include "agent/job/names.h"
@@ -52,6 +54,8 @@ Result<Fields> run_program_errand(const Fields& request, int cancel_fd) {
   if (program.arguments.empty()) return fail("the errand names no program");
   for (const std::string& variable : request.list("variable"))
     program.environment[variable.substr(0, variable.find('='))] = variable.substr(variable.find('=') + 1);
+  if (const char* job = std::getenv(guard::kJobPidVariable))
+    program.environment[guard::kJobPidVariable] = job;
   // The job may have locked its sandbox.
   if (access(program.working_folder.c_str(), X_OK) != 0) program.working_folder = "/";
   return write_fields(TRY(run_program(program)), kProgramEndFields);

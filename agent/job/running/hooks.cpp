@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 
 #include "agent/job/job_ad.h"
 #include "probes/base/text.h"
 #include "slots/classad/ad_text.h"
+#include "slots/config/names.h"
 #include "slots/settings/knob_reader.h"
 
 namespace startd::job {
@@ -57,6 +59,16 @@ classad::Ad read_hook_output(std::string_view output, std::vector<std::string>& 
 
 }  // namespace
 
+std::set<std::string, LessNocase> hook_keywords(const config::Settings& settings) {
+  std::set<std::string, LessNocase> keywords;
+  for (const auto& [name, macro] : settings.config->macros()) {
+    const std::string knob = name.substr(name.rfind('.') + 1);
+    if (config::matches_any(kHookPatterns, knob))
+      keywords.insert(knob.substr(0, to_upper(knob).rfind("_HOOK_")));
+  }
+  return keywords;
+}
+
 std::string hook_keyword(const config::Settings& settings, const classad::Ad& job) {
   const HookSettings& site = settings.added.get<HookSettings>();
   if (!site.keyword.empty()) return site.keyword;
@@ -97,6 +109,24 @@ Result<std::optional<Hook>> find_hook(const config::Settings& settings, const st
   return std::optional(std::move(hook));
 }
 
+bool has_prepare_hook(const config::Settings& settings, const std::string& keyword) {
+  const auto has = [&](Hook::Kind kind) { return find_hook(settings, keyword, kind).value_or(std::nullopt); };
+  return has(Hook::Kind::prepare_before_transfer) || has(Hook::Kind::prepare);
+}
+
+std::string prepared_jobs(const config::Settings& settings) {
+  const bool by_default = has_prepare_hook(settings, hook_keyword(settings, {}));
+  std::vector<std::string> exceptions;
+  for (const std::string& keyword : hook_keywords(settings)) {
+    classad::Ad job;
+    job.set("HookKeyword", keyword);
+    if (has_prepare_hook(settings, hook_keyword(settings, job)) != by_default)
+      exceptions.push_back(fmt::format(R"(TARGET.HookKeyword == "{}")", keyword));
+  }
+  if (exceptions.empty()) return by_default ? "true" : "false";
+  return fmt::format("({}) {} true", join(exceptions, " || "), by_default ? "=!=" : "=?=");
+}
+
 HookAnswer read_hook_answer(const Hook& hook, const Result<ProgramEnd>& end) {
   HookAnswer answer;
   const auto failure = [&](int code, int subcode, std::string_view what) {
@@ -132,6 +162,16 @@ void apply_hook_changes(classad::Ad& job, const classad::Ad& shown, const classa
     // The path is one on this node.
     if (equals_nocase(name, "Cmd")) job.set("TransferExecutable", false);
   }
+}
+
+bool sandbox_serves(const JobPlan& made, const JobPlan& wanted) {
+  const auto shape = [](const JobPlan& plan) {
+    const guard::DiskTerms& disk = plan.disk;
+    return std::tuple(plan.spec.container && plan.spec.container->runtime == guard::Runtime::docker,
+                      disk.limit_bytes, disk.encrypted, plan.scratch_mounts, plan.primary_group);
+  };
+  // Its workers take on a container's view of paths, and never drop it.
+  return shape(made) == shape(wanted) && (wanted.spec.container || !made.spec.container);
 }
 
 }  // namespace startd::job

@@ -170,6 +170,7 @@ Result<pid_t> ExecutionContext::fork_job(guard::GuardedJob& job, const guard::Jo
     if (ipc_ && std::exchange(user_.own_ipc, false) && setns(ipc_.get(), CLONE_NEWIPC) != 0)
       return guard::StartFailure{guard::StartStep::account,
                                  fail_errno("cannot join the job's IPC namespace")};
+    if (uses_docker_) fence_off_other_processes();  // a script outside the job's container
     // Otherwise a path such as /proc/self/fd/5 would reach the supervisor's folders.
     guard::close_all_except({STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, report_socket});
     return exec_pool_job(spec, variables, user_, sandbox_->path());

@@ -1,5 +1,8 @@
 #include "agent/root/supervisor/helper_desk.h"
 
+#include <cstdlib>
+
+#include "agent/guard/guest.h"
 #include "agent/guard/process.h"
 #include "agent/root/supervisor/job_network.h"
 
@@ -18,6 +21,9 @@ void HelperDesk::start(Fd socket, bool is_guest, bool is_last) {
     return;
   }
   has_started_any_ = true;
+  // Only we know the job's id in the helper's PID namespace.
+  const pid_t job = job_ ? job_->main_pid() : 0;
+  setenv(guard::kJobPidVariable, job > 0 ? std::to_string(job).c_str() : "", 1);
   const Result<> started = in_network(is_guest ? context_.network() : -1, [&]() -> Result<> {
     const pid_t pid = TRY(fork_helper(setup_.worker, std::move(socket), context_.user(),
                                       is_guest ? std::optional(expect_guest(*sandbox)) : std::nullopt));

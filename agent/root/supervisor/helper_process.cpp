@@ -20,7 +20,6 @@ namespace {
 
 Result<> join_job(const guard::GuardedJob& job, PoolUser& user, const CpuSet& cpus) {
   TRY(guard::set_affinity(0, cpus));
-  setenv(guard::kJobPidVariable, std::to_string(job.main_pid()).c_str(), 1);
   if (job.is_contained() || !std::exchange(user.own_ipc, false)) return {};
   const Fd ipc = TRY(open_at(AT_FDCWD, fmt::format("/proc/{}/ns/ipc", job.main_pid()), O_RDONLY));
   if (setns(ipc.get(), CLONE_NEWIPC) != 0) return fail_errno("cannot join the job's IPC namespace");

@@ -1,4 +1,5 @@
 #include "agent/guard/container_view.h"
+#include "agent/job/running/hooks.h"
 #include "tests/unit/job/planner.h"
 
 namespace startd::job {
@@ -84,6 +85,38 @@ TEST_CASE("a job that the site puts in a container runs in it or not at all") {
   CHECK(must(contained(by_default, kWithApptainer, "")).container->image == "docker://os");
   CHECK(must(contained(by_default, kWithApptainer, kInSif)).container->image == "/box/a.sif");
   CHECK(contained(by_default, "", "").error().code == ENOTSUP);
+}
+
+TEST_CASE("a job without an image matches if a prepare hook can name one") {
+  const auto matches = [](slots::Knobs knobs, const std::string& slot, const std::string& job) {
+    knobs.insert(knobs.end(), {"A_HOOK_PREPARE_JOB=/bin/true", "B_HOOK_JOB_EXIT=/bin/true"});
+    classad::Ad ad = ad_of(slot);
+    ad.update(Planner(knobs).features.attributes());
+    const classad::Ad target = ad_of(job);
+    return ad.evaluate("SupportsJobFeatures", &target).is_true();
+  };
+  const char* const forced = "SINGULARITY_JOB=true";
+  CHECK(matches({forced}, kWithApptainer, R"(HookKeyword = "a")"));
+  CHECK_FALSE(matches({forced}, kWithDocker, R"(HookKeyword = "a")"));
+  CHECK_FALSE(matches({forced}, kWithApptainer, ""));
+  CHECK(matches({forced, "STARTER_DEFAULT_JOB_HOOK_KEYWORD=A"}, kWithApptainer, ""));
+  CHECK_FALSE(
+      matches({forced, "STARTER_DEFAULT_JOB_HOOK_KEYWORD=A"}, kWithApptainer, R"(HookKeyword = "b")"));
+  CHECK(matches(
+      {"USE_DEFAULT_CONTAINER=true", "DEFAULT_CONTAINER_IMAGE=TARGET.Image", "STARTER_JOB_HOOK_KEYWORD=A"},
+      kWithDocker, ""));
+}
+
+TEST_CASE("which of a hook's changes need another sandbox") {
+  const JobPlan bare;
+  const JobPlan apptainer{.spec = {.container = guard::ContainerSpec{.runtime = guard::Runtime::apptainer}}};
+  const JobPlan docker{.spec = {.container = guard::ContainerSpec{.runtime = guard::Runtime::docker}}};
+  CHECK(sandbox_serves(bare, apptainer));
+  CHECK(sandbox_serves(docker, docker));
+  CHECK_FALSE(sandbox_serves(bare, docker));
+  CHECK_FALSE(sandbox_serves(docker, apptainer));
+  CHECK_FALSE(sandbox_serves(docker, bare));
+  CHECK_FALSE(sandbox_serves(bare, {.disk = {.encrypted = true}}));
 }
 
 TEST_CASE("what cannot be part of a container holds its job") {

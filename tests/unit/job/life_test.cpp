@@ -182,7 +182,7 @@ TEST_CASE("every stage against every event") {
       ".     .     .     run run send rep next .     .    .    .   .     .    .    .   .   .    .    .    .    rep",
       ".     .     .     run run end  end next .     .    .    .   .     .    .    .   .   .    .    .    .    over",
       ".     .     .     .   .   send rep next .     .    .    .   .     .    .    .   .   .    .    .    .    rep",
-      ".     .     .     .   .   .    rep .    start .    .    .   .     .    .    rep rep .    over .    .    rep",
+      ".     .     .     .   .   .    rep .    start .    .    .   .     .    .    rep .   .    over .    .    rep",
       ".     .     .     .   .   .    .   .    .     send .    .   .     .    .    .   .   .    .    .    .    .",
       ".     .     .     .   .   .    .   .    .     .    send .   .     .    .    .   .   .    over end  .    .",
       ".     .     .     .   .   .    .   .    .     .    .    .   .     .    .    .   .   over over .    send over",
@@ -230,14 +230,67 @@ TEST_CASE("a suspended job is called running before its end is reported, also to
 
 TEST_CASE("a deferred job that is taken over goes on waiting, and is never reported as done") {
   Life life = restored_deferral();
-  CHECK(advance(life, event_of(Kind::shadow_back)) == Effects{Effect::await_start_time});
+  CHECK(advance(life, event_of(Kind::shadow_back)).empty());
   CHECK(advance(life, event_of(Kind::input_done)) == Effects{Effect::await_cpus});
-  life = restored_deferral();
-  CHECK(advance(life, event_of(Kind::shadow_lost)).back() == Effect::finish);
   life = restored_deferral();
   CHECK(advance(life, event_of(Kind::stop_ordered)) == Effects{Effect::cancel_task});
   CHECK(advance(life, event_of(Kind::shadow_back)) == Effects{Effect::report_exit});
   CHECK(life.fate.stop == Stop::graceful);
+}
+
+TEST_CASE("a deferred job waits for a new shadow, and starts at its time without one") {
+  using enum Effect;
+  Life life = life_at(LifeStage::fetching);
+  life.is_deferred = true;
+  CHECK(advance(life, event_of(Kind::shadow_lost)) == Effects{drop_shadow, await_shadow});
+  CHECK((life.can_be_rejoined() && life.waits_for_its_time()));
+  CHECK(advance(life, event_of(Kind::shadow_back)).empty());
+  advance(life, event_of(Kind::shadow_lost));
+  advance(life, event_of(Kind::input_done));
+  CHECK(advance(life, event_of(Kind::placed)) == Effects{start});
+  advance(life, event_of(Kind::seen_running));
+  CHECK(advance(life, event_of(Kind::shadow_back)) == Effects{announce_start});
+
+  life = restored_deferral();
+  advance(life, event_of(Kind::deactivated));
+  CHECK_FALSE(life.can_be_rejoined());
+  CHECK_FALSE(life_at(LifeStage::fetching).can_be_rejoined());
+}
+
+TEST_CASE("a graceful eviction leaves PostCmd alone, and the job keeps its result") {
+  using enum Effect;
+  for (const LifeStage stage : {LifeStage::starting, LifeStage::restored, LifeStage::running}) {
+    Life life = life_at(stage);
+    life.is_past_main = true;
+    advance(life, event_of(Kind::shadow_back));
+    advance(life, event_of(Kind::seen_suspended));
+    CHECK(advance(life, event_of(Kind::deactivated)) == Effects{store});
+    CHECK(advance(life, event_of(Kind::stop_ordered)) == Effects{thaw});
+    Life late = life;
+    CHECK(advance(late, event_of(Kind::stop_ordered, Stop::kill)) == Effects{store, kill});
+    CHECK(advance(life, event_of(Kind::exited)).back() == send_output);
+    CHECK(life.fate.stop == Stop::none);
+  }
+}
+
+TEST_CASE("a graceful eviction lets a checkpoint arrive, and then only PostCmd starts") {
+  using enum Effect;
+  const auto after_eviction = [](const Event& event, bool has_post = false, std::optional<Hold> hold = {}) {
+    Life life = life_at(LifeStage::resting);
+    CHECK(advance(life, {Kind::stop_ordered, std::move(hold), {Stop::graceful}}) == Effects{store, thaw});
+    life.is_past_main = has_post;
+    return advance(life, event);
+  };
+  CHECK(after_eviction(event_of(Kind::rested)) == Effects{report_exit});
+  CHECK(after_eviction(event_of(Kind::rested), true) == Effects{start});
+  CHECK(after_eviction(event_of(Kind::stop_ordered, Stop::kill)) == Effects{store, cancel_task, report_exit});
+  CHECK(after_eviction(event_of(Kind::rested), false, Hold{21}) == Effects{report_failure});
+  CHECK(after_eviction(event_of(Kind::failed), false, Hold{21}) == Effects{cancel_task, report_failure});
+
+  Life life = restored_life({.stop = Stop::graceful, .may_reconnect = true});
+  advance(life, event_of(Kind::shadow_back));
+  CHECK(advance(life, event_of(Kind::program_ended)).back() == rest);
+  CHECK(advance(life, event_of(Kind::rested)) == Effects{report_exit});
 }
 
 TEST_CASE("survivors are killed first, whenever no next program comes") {
@@ -249,8 +302,9 @@ TEST_CASE("survivors are killed first, whenever no next program comes") {
     return last.size() < 2 ? last : Effects(last.end() - 2, last.end());
   };
   const Effects killed{Effect::kill, Effect::run_exit_hook};
-  for (const Kind kind : {Kind::failed, Kind::stop_ordered, Kind::abandoned})
+  for (const Kind kind : {Kind::failed, Kind::abandoned})
     CHECK(effects(LifeStage::resting, {kind}) == killed);
+  CHECK(effects(LifeStage::resting, {Kind::stop_ordered, Kind::rested}) == killed);
   CHECK(effects(LifeStage::resting, {Kind::rested, Kind::not_started}) == killed);
   CHECK(effects(LifeStage::running, {Kind::abandoned, Kind::program_ended}) == killed);
   CHECK(effects(LifeStage::running, {Kind::exited}) == killed);

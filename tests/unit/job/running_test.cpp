@@ -1,4 +1,5 @@
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "agent/job/running/chirp.h"
 #include "agent/job/running/container_login.h"
@@ -46,6 +47,22 @@ TEST_CASE("delayed attributes keep to the site's names and number") {
   CHECK(chirp::set_delayed(delayed, "ChirpA", "2", site));
   CHECK_FALSE(chirp::set_delayed(delayed, "ChirpB", "3", site));
   CHECK(delayed == ad_of("ChirpA = 2"));
+}
+
+TEST_CASE("the policy sees delayed attributes, but none in place of what the node goes by") {
+  CHECK(chirp::with_delayed(ad_of("ChirpA = 0; MemoryUsage = 900; User = 1"),
+                            ad_of("chirpa = 1; MemoryUsage = 1; user = 2; Stage = 3")) ==
+        ad_of("ChirpA = 1; MemoryUsage = 900; User = 1; Stage = 3"));
+}
+
+TEST_CASE("PostCmd follows a checkpoint only after an eviction") {
+  const auto follows = [](const Fate& fate) {
+    Course course{.has_post = true, .owes_checkpoint = true};
+    course.end_checkpoint(fate);
+    return course.program;
+  };
+  CHECK(follows({}) == Course::Program::main);
+  CHECK(follows({.stop = Stop::graceful}) == Course::Program::post);
 }
 
 TEST_CASE("a job's programs follow each other, and count as one") {
@@ -114,6 +131,16 @@ TEST_CASE("which hooks a job gets") {
   CHECK(keyword({"STARTER_DEFAULT_JOB_HOOK_KEYWORD=USUAL"}, R"(HookKeyword = "own")") == "own");
   CHECK(keyword({"STARTER_DEFAULT_JOB_HOOK_KEYWORD=USUAL"}, R"(HookKeyword = "none")") == "USUAL");
   CHECK(keyword({"STARTER_JOB_HOOK_KEYWORD=ALL"}, R"(HookKeyword = "own")") == "ALL");
+}
+
+TEST_CASE("jobs are told where HTCondor's tools are, if the node has them") {
+  const TempDir folder;
+  const auto told = [&] {
+    return Planner(slots::Knobs{"BIN=" + folder.path()}).plan("").environment["_CONDOR_BIN"];
+  };
+  CHECK(told().empty());
+  REQUIRE(symlink("/bin/true", (folder.path() + "/condor_config_val").c_str()) == 0);
+  CHECK(told() == folder.path());
 }
 
 TEST_CASE("jobs stay away from an unusable hook, and interactive ones from a node without sshd") {
