@@ -1,6 +1,6 @@
 // A configuration as typed, validated values. Replaced whole on reconfiguration.
 //
-// compile() fills every field; the defaults and each field's knob are in knob_table.cpp. An empty text or
+// compile() fills every field; the defaults and each field's knob are in knobs_of_*.cpp. An empty text or
 // list means that the knob has no value.
 #pragma once
 
