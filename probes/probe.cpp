@@ -2,9 +2,6 @@
 
 #include <unistd.h>
 
-#include <future>
-#include <tuple>
-
 #include "probes/base/files.h"
 #include "probes/base/text.h"
 #include "probes/cpu/cpuid.h"
@@ -49,35 +46,9 @@ std::optional<CpuIdentity> identify_host_cpu() {
   return identify(processor);
 }
 
-Machine machine_without_cpus() {
-  const MemorySizes memory = read_memory_sizes();
-  Machine machine = {.memory_bytes = memory.ram_bytes,
-                     .swap_bytes = memory.swap_bytes,
-                     .os = read_operating_system(),
-                     .utsname = read_utsname()};
-  machine.host = host_names(machine.utsname.nodename, read_interface_addresses());
-  return machine;
-}
-
-Result<Machine> probe_host(Threads threads) {
-  (void)enclosing_batch_system();  // while hwloc is at work, the environment is hidden
-  // Given both, async() does the work here if it cannot have a thread.
-  const std::launch policy =
-      threads == Threads::two ? std::launch::async | std::launch::deferred : std::launch::deferred;
-  auto rest = std::async(
-      policy, [] { return std::tuple(machine_without_cpus(), identify_host_cpu(), read_own_allowance()); });
-  HwlocReading reading = TRY(read_host_with_hwloc());
-  auto [machine, cpu, allowance] = rest.get();
-  machine.cpu = cpu ? *std::move(cpu) : identify(processor_of_notes(reading.notes));
-  machine.topology = std::move(reading.topology);
-  apply_allowance(allowance, machine);
-  if (machine.topology.cpus.empty()) return fail("none of the CPUs that the agent may use is online");
-  return std::move(machine);
-}
-
 // Reads the weakest source first, so that each of the others replaces what it knows better.
 Result<Machine> probe_described(const MachineSource& source) {
-  Machine machine = machine_without_cpus();
+  Machine machine = probe_system();
   machine.described = true;
   std::optional<Processor> processor;
   if (source.cpuinfo) {
@@ -100,6 +71,7 @@ Result<Machine> probe_described(const MachineSource& source) {
   }
   machine.cpu = identify(*processor);
   if (!processor->machine.empty()) machine.utsname.machine = processor->machine;
+  machine.arch = condor_arch(machine.utsname.machine);
   std::int64_t memory_bytes = 0;
   for (const NumaNode& node : machine.topology.numa_nodes) memory_bytes += node.memory_bytes;
   if (memory_bytes > 0) machine.memory_bytes = memory_bytes;
@@ -108,11 +80,31 @@ Result<Machine> probe_described(const MachineSource& source) {
 
 }  // namespace
 
-Result<Machine> probe_machine(const MachineSource& source, Threads threads) {
-  const bool is_described = source.topology || source.cpuid || source.cpuinfo;
-  Machine machine = TRY(is_described ? probe_described(source) : probe_host(threads));
+Machine probe_system() {
+  const MemorySizes memory = read_memory_sizes();
+  Machine machine = {.memory_bytes = memory.ram_bytes,
+                     .swap_bytes = memory.swap_bytes,
+                     .os = read_operating_system(),
+                     .utsname = read_utsname()};
   machine.arch = condor_arch(machine.utsname.machine);
+  machine.host = host_names(machine.utsname.nodename, read_interface_addresses());
   return machine;
+}
+
+Result<Machine> probe_hardware(Machine system) {
+  (void)enclosing_batch_system();  // while hwloc is at work, the environment is hidden
+  HwlocReading reading = TRY(read_host_with_hwloc());
+  std::optional<CpuIdentity> cpu = identify_host_cpu();
+  system.cpu = cpu ? *std::move(cpu) : identify(processor_of_notes(reading.notes));
+  system.topology = std::move(reading.topology);
+  apply_allowance(read_own_allowance(), system);
+  if (system.topology.cpus.empty()) return fail("none of the CPUs that the agent may use is online");
+  return system;
+}
+
+Result<Machine> probe_machine(const MachineSource& source) {
+  const bool is_described = source.topology || source.cpuid || source.cpuinfo;
+  return is_described ? probe_described(source) : probe_hardware(probe_system());
 }
 
 Result<Topology> load_topology(const std::string& description) {

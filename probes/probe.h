@@ -21,13 +21,13 @@ struct MachineSource {
   std::optional<std::string> cpuinfo;   // the path of a copy of /proc/cpuinfo
 };
 
-// With two, hwloc reads this host's layout while a second thread reads the rest. That is quicker, but the
-// thread's stack and heap stay, and each later fork copies their page tables.
-enum class Threads { one, two };
-
 // Takes a few milliseconds and waits on nothing outside the machine. Does not look for this host's GPUs.
 // Call it again after CPU hotplug (see hotplug.h).
-Result<Machine> probe_machine(const MachineSource& source = {}, Threads threads = Threads::one);
+Result<Machine> probe_machine(const MachineSource& source = {});
+
+// The same for this host, in two steps. The first is quick, and reads all but the processors and the limits.
+Machine probe_system();
+Result<Machine> probe_hardware(Machine system);
 
 // Only the shape of a described machine: the path of an hwloc XML file, or a synthetic description.
 Result<Topology> load_topology(const std::string& description);

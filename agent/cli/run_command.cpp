@@ -129,14 +129,20 @@ Result<int> run_local_command(const RunOptions& options, const node::NodeSource&
   if (options.report) TRY(check_report_file(*options.report));
   exit_on_signals();
   const local::WaitNotice notice = wait_notice();
-  node::Configured configured = TRY(node::load_settings(source));
+  node::Unprobed unprobed = TRY(node::load_unprobed(source));
   // A run inside a job divides that job's CPUs.
   const bool is_nested = std::getenv("AGENT_CPU_LIST") != nullptr;
-  std::optional<Channel> server = is_nested ? std::nullopt : daemon::connect_to_daemon(configured.settings);
+  std::optional<Channel> server =
+      is_nested ? std::nullopt
+                : daemon::connect_to_daemon(TRY(config::compile_daemon_address(unprobed.config)));
   std::optional<node::Node> node;
-  if (!server)
-    node = TRY(node::load_slots(std::move(configured),
+  if (!server) {
+    node = TRY(node::load_slots(TRY(node::compile_settings(std::move(unprobed))),
                                 request->gpus > 0 ? node::Gpus::tried : node::Gpus::only_listed));
+  } else if (!source.overrides.empty()) {
+    // The daemon has checked the files, but not these.
+    TRY(node::compile_settings(std::move(unprobed)));
+  }
   Result<local::SlotGrant> grant = server ? daemon::acquire_from_daemon(*std::move(server), *request, notice)
                                           : local::acquire_from_ledger(*node, *request, notice);
   if (!grant)

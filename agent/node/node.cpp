@@ -42,10 +42,17 @@ void add_account_facts(config::HostFacts& facts) {
   };
 }
 
+config::HardwareFacts hardware_of(const probes::Machine& machine) {
+  config::HardwareFacts facts{.threads = machine.topology.cpus.size(),
+                              .cores = std::ssize(machine.topology.cores),
+                              .memory_mib = machine.memory_bytes / kMiB};
+  if (machine.cpu_quota)
+    facts.cpu_limit = std::max<std::int64_t>(1, std::llround(std::floor(*machine.cpu_quota)));
+  return facts;
+}
+
 config::HostFacts facts_of(const probes::Machine& machine) {
-  config::HostFacts facts{.threads = machine.topology.cpus.size(),
-                          .cores = std::ssize(machine.topology.cores),
-                          .memory_mib = machine.memory_bytes / kMiB,
+  config::HostFacts facts{.hardware = hardware_of(machine),
                           .is_described = machine.described,
                           .arch = machine.arch,
                           .opsys_name = machine.os.name,
@@ -60,10 +67,21 @@ config::HostFacts facts_of(const probes::Machine& machine) {
                           .full_hostname = machine.host.full_name,
                           .ipv4_address = machine.host.ipv4_address,
                           .ipv6_address = machine.host.ipv6_address};
-  if (machine.cpu_quota)
-    facts.cpu_limit = std::max<std::int64_t>(1, std::llround(std::floor(*machine.cpu_quota)));
   add_account_facts(facts);
   return facts;
+}
+
+Result<config::Config> load_with_facts(const NodeSource& source, const config::HostFacts& facts) {
+  return config::load(
+      facts,
+      {.root_file = source.config_file, .environment = current_environment(), .overrides = source.overrides});
+}
+
+Result<Configured> configure(probes::Machine machine, config::Config config) {
+  std::vector<config::Finding> warnings;
+  Result<config::Settings> settings = config::compile_with_warnings(std::move(config), warnings);
+  log_warnings(warnings);
+  return Configured{std::move(machine), TRY(std::move(settings))};
 }
 
 std::vector<probes::Gpu> find_gpus(const probes::Machine& machine, const config::Settings& settings,
@@ -138,12 +156,26 @@ Result<> add_gpus(slots::Inventory& inventory, const config::MachineResource& re
 Result<Node> load_node(const NodeSource& source) { return load_slots(TRY(load_settings(source))); }
 
 Result<Configured> load_settings(const NodeSource& source) {
-  probes::Machine machine = TRY(probes::probe_machine(machine_source(source), probes::Threads::two));
-  std::vector<config::Finding> warnings;
-  Result<config::Settings> settings =
-      config::compile_with_warnings(TRY(load_config(source, machine)), warnings);
-  log_warnings(warnings);
-  return Configured{std::move(machine), TRY(std::move(settings))};
+  probes::Machine machine = TRY(probe(source));
+  config::Config config = TRY(load_config(source, machine));
+  return configure(std::move(machine), std::move(config));
+}
+
+Result<Unprobed> load_unprobed(const NodeSource& source) {
+  const probes::Machine system = probes::probe_system();
+  const auto probed = std::make_shared<std::optional<Result<probes::Machine>>>();
+  const auto machine = [system, probed]() -> const Result<probes::Machine>& {
+    return *probed ? **probed : probed->emplace(probes::probe_hardware(system));
+  };
+  config::HostFacts facts = facts_of(system);
+  facts.hardware = [machine] { return machine() ? hardware_of(*machine()) : config::HardwareFacts(); };
+  Result<config::Config> config = load_with_facts(source, facts);
+  if (*probed && !**probed) return (*probed)->error();
+  return Unprobed{TRY(std::move(config)), machine};
+}
+
+Result<Configured> compile_settings(Unprobed unprobed) {
+  return configure(TRY(unprobed.machine()), std::move(unprobed.config));
 }
 
 Result<Node> load_slots(Configured configured, Gpus gpus) {
@@ -162,9 +194,7 @@ Result<probes::Machine> probe(const NodeSource& source) {
 }
 
 Result<config::Config> load_config(const NodeSource& source, const probes::Machine& machine) {
-  return config::load(
-      facts_of(machine),
-      {.root_file = source.config_file, .environment = current_environment(), .overrides = source.overrides});
+  return load_with_facts(source, facts_of(machine));
 }
 
 void log_warnings(const std::vector<config::Finding>& findings) {

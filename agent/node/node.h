@@ -4,6 +4,7 @@
 // the daemon does the rest from the Config that it is sent, again on reconfiguration and CPU hotplug.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -38,6 +39,15 @@ struct Configured {
 };
 Result<Configured> load_settings(const NodeSource& source);
 Result<Node> load_slots(Configured configured, Gpus gpus = Gpus::tried);
+
+// For a command that may need no more than the configuration. This host's processors are probed once, and
+// only if a macro counts them or `machine` is called.
+struct Unprobed {
+  config::Config config;
+  std::function<const Result<probes::Machine>&()> machine;
+};
+Result<Unprobed> load_unprobed(const NodeSource& source);
+Result<Configured> compile_settings(Unprobed unprobed);
 
 Result<probes::Machine> probe(const NodeSource& source);
 Result<config::Config> load_config(const NodeSource& source, const probes::Machine& machine);

@@ -1,5 +1,7 @@
 #include "slots/config/config.h"
 
+#include <algorithm>
+
 #include "probes/base/field_list.h"
 #include "slots/config/expander.h"
 #include "slots/config/names.h"
@@ -78,14 +80,22 @@ const Macro* LateMacro::get() const {
   return macro_.raw.empty() ? nullptr : &macro_;
 }
 
-const Macro* Config::find_defined(std::string_view name) const {
+const Macro* Config::find_stored(std::string_view name) const {
   auto found = macros_.find(std::string(kStartdPrefix).append(name));
   if (found == macros_.end()) found = macros_.find(name);
-  if (found != macros_.end()) return &found->second;
+  return found != macros_.end() ? &found->second : nullptr;
+}
+
+const Macro* Config::find_late(std::string_view name) const {
   for (const LateMacro& late : late_macros_) {
     if (equals_nocase(late.name(), name)) return late.get();
   }
   return nullptr;
+}
+
+const Macro* Config::find_defined(std::string_view name) const {
+  const Macro* stored = find_stored(name);
+  return stored != nullptr ? stored : find_late(name);
 }
 
 std::optional<Macro> Config::find(std::string_view name) const {
@@ -108,7 +118,7 @@ Result<std::string> Config::value(std::string_view name) const {
 Result<std::string> Config::expand(std::string_view text) const { return Expander(*this).expand(text); }
 
 bool Config::is_set(std::string_view name) const {
-  const Macro* macro = find_defined(name);
+  const Macro* macro = find_stored(name);
   if (!macro || !macro->origin.is_set()) return false;
   const Result<std::string> text = value(name);
   return !text || !text->empty();
@@ -150,6 +160,8 @@ std::string Config::encode() const {
   for (const LateMacro& late : late_macros_) {
     if (!macros_.contains(late.name()) && late.get() != nullptr) encoded.macros.push_back(*late.get());
   }
+  // As the decoded copy, which has no late macros, lists them.
+  std::ranges::stable_sort(encoded.macros, LessNocase(), &Macro::name);
   return write_fields(encoded, kConfigFields).encode();
 }
 

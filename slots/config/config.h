@@ -94,6 +94,8 @@ class Config {
   std::optional<Macro> find(std::string_view name) const;
   // The same without the defaults; null if there is none.
   const Macro* find_defined(std::string_view name) const;
+  // The same without the late macros either.
+  const Macro* find_stored(std::string_view name) const;
   Origin origin_of(std::string_view name) const;
   // The expanded, trimmed value; empty if the name is not defined.
   Result<std::string> value(std::string_view name) const;
@@ -123,6 +125,8 @@ class Config {
  private:
   friend class Expander;
   friend class Reader;
+
+  const Macro* find_late(std::string_view name) const;
 
   Defaults defaults_;
   std::map<std::string, Macro, LessNocase> macros_;

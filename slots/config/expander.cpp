@@ -124,7 +124,8 @@ Result<std::string> Expander::expand_self_call(std::string_view name, const Macr
   if (!starts_with_nocase(name, kStartdPrefix) && !equals_nocase(name, trim(used))) {
     auto own = config_.macros_.find(name);
     if (own == config_.macros_.end()) own = config_.macros_.find(trim(used));
-    old = own != config_.macros_.end() ? own->second : config_.defaults_.find(trim(used));
+    const Macro* plain = own != config_.macros_.end() ? &own->second : config_.find_late(trim(used));
+    old = plain != nullptr ? *plain : config_.defaults_.find(trim(used));
   }
   if (old && !old->raw.empty()) return old->raw;
   return expand_self(name, fallback.value_or(""));

@@ -59,10 +59,15 @@ Result<> define_network_names(Reader& reader, const HostFacts& host) {
                                   {"IP_ADDRESS_IS_IPV6", uses_ipv6 ? "true" : "false"}});
 }
 
-// What a container, or a batch system that we run inside, allows us.
-std::int64_t allowed_cpus(const HostFacts& host, const Environment& environment) {
-  std::int64_t limit = host.cpu_limit.value_or(host.threads);
-  if (host.is_described) return limit;
+void define_count(Reader& reader, std::string name, const HostFacts& host,
+                  std::int64_t HardwareFacts::*count) {
+  reader.define_late(
+      {std::move(name), [hardware = host.hardware, count] { return std::to_string(hardware().*count); }});
+}
+
+// What a batch system that we run inside allows us.
+std::int64_t cpus_in_environment(const Environment& environment) {
+  std::int64_t limit = INT64_MAX;
   for (const std::string_view variable : {"OMP_THREAD_LIMIT", "SLURM_CPUS_ON_NODE"}) {
     const auto found = environment.find(variable);
     const std::int64_t count = found == environment.end() ? 0 : parse_integer(found->second).value_or(0);
@@ -75,26 +80,34 @@ Result<> define_cpu_counts(Reader& reader, const HostFacts& host, const Environm
   const Config& config = reader.config();
   // A bad value is compile()'s to report.
   const bool threads = to_boolean(config.value("COUNT_HYPERTHREAD_CPUS").value_or("")).value_or(true);
-  const std::int64_t detected = threads ? host.threads : host.cores;
-  TRY(impose_detected(reader, {{"DETECTED_CPUS", std::to_string(detected)}}));
+  const auto detected = threads ? &HardwareFacts::threads : &HardwareFacts::cores;
+  define_count(reader, "DETECTED_CPUS", host, detected);
+  if (config.find_stored("DETECTED_CPUS"))
+    TRY(impose_detected(reader, {{"DETECTED_CPUS", std::to_string(host.hardware().*detected)}}));
 
-  const std::int64_t allowed = allowed_cpus(host, environment);
+  // Zero unless fewer are allowed than detected.
+  const auto limit = [hardware = host.hardware, detected,
+                      given = host.is_described ? INT64_MAX : cpus_in_environment(environment)] {
+    const HardwareFacts facts = hardware();
+    const std::int64_t allowed = std::min(facts.cpu_limit.value_or(facts.threads), given);
+    return allowed < facts.*detected ? allowed : 0;
+  };
   if (config.is_set("DETECTED_CPUS_LIMIT")) {
     const std::optional<std::int64_t> wanted = to_integer(config.value("DETECTED_CPUS_LIMIT").value_or(""));
-    if (allowed >= detected || wanted <= allowed) return {};
+    if (limit() == 0 || wanted <= limit()) return {};
   }
   reader.forget("DETECTED_CPUS_LIMIT");
-  if (allowed >= detected) return {};
-  return define_detected(reader, {{"DETECTED_CPUS_LIMIT", std::to_string(allowed)}});
+  reader.define_late({"DETECTED_CPUS_LIMIT", [limit] { return unless_zero(limit()); }});
+  return {};
 }
 
 }  // namespace
 
 Result<> define_host_macros(Reader& reader, const HostFacts& host, const Environment& environment) {
-  TRY(define_detected(reader, {{"DETECTED_CORES", std::to_string(host.threads)},
-                               {"DETECTED_PHYSICAL_CPUS", std::to_string(host.cores)},
-                               {"DETECTED_MEMORY", std::to_string(host.memory_mib)},
-                               {"ARCH", host.arch},
+  define_count(reader, "DETECTED_CORES", host, &HardwareFacts::threads);
+  define_count(reader, "DETECTED_PHYSICAL_CPUS", host, &HardwareFacts::cores);
+  define_count(reader, "DETECTED_MEMORY", host, &HardwareFacts::memory_mib);
+  TRY(define_detected(reader, {{"ARCH", host.arch},
                                {"OPSYS", host.opsys},
                                {"OPSYSLEGACY", host.opsys},
                                {"OPSYSNAME", host.opsys_name},

@@ -15,13 +15,21 @@
 
 namespace startd::config {
 
-// What the predefined macros say. An empty text leaves its macro undefined.
-struct HostFacts {
+struct HardwareFacts {
   std::int64_t threads = 1;     // DETECTED_CORES: hardware threads that the agent may offer
   std::int64_t cores = 1;       // DETECTED_PHYSICAL_CPUS
   std::int64_t memory_mib = 0;  // DETECTED_MEMORY
   // Such as a container's CPU quota. Lowers DETECTED_CPUS_LIMIT.
   std::optional<std::int64_t> cpu_limit;
+
+  // So that known facts can stand for HostFacts::hardware.
+  HardwareFacts operator()() const { return *this; }
+};
+
+// What the predefined macros say. An empty text leaves its macro undefined.
+struct HostFacts {
+  // May probe the machine, and so is called only once a DETECTED_ macro is used, perhaps long after load().
+  std::function<HardwareFacts()> hardware = HardwareFacts();
   // OMP_THREAD_LIMIT and SLURM_CPUS_ON_NODE lower DETECTED_CPUS_LIMIT only if this is false.
   bool is_described = false;
 

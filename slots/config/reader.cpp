@@ -263,6 +263,11 @@ Result<> Reader::define(std::string_view name, std::string_view text, const Orig
   return at<void>(origin, fail("a value is longer than {}", format_size(kMaxValueBytes)));
 }
 
+void Reader::define_late(LateMacro macro) {
+  std::erase_if(config_.late_macros_, [&](const LateMacro& old) { return old.name() == macro.name(); });
+  config_.late_macros_.push_back(std::move(macro));
+}
+
 void Reader::forget(std::string_view name) { config_.macros_.erase(std::string(name)); }
 
 void Reader::warn(const Origin& origin, std::string message) {

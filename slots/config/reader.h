@@ -37,7 +37,8 @@ class Reader {
   Result<> read_generated(std::string_view text, const Origin& origin);
   // Replaces references to the name itself by its present text.
   Result<> define(std::string_view name, std::string_view text, const Origin& origin);
-  void define_late(LateMacro macro) { config_.late_macros_.push_back(std::move(macro)); }
+  // Replaces a late macro of that name. Any other definition hides it.
+  void define_late(LateMacro macro);
   void forget(std::string_view name);
   void warn(const Origin& origin, std::string message);
 

@@ -119,6 +119,13 @@ std::optional<CronJob> read_cron_job(KnobReader& reader, const std::string& name
   return job;
 }
 
+Result<> first_fatal_problem(const KnobReader& reader) {
+  for (const auto& [finding, fatal] : reader.problems()) {
+    if (fatal) return Error{finding.placed_message()};
+  }
+  return {};
+}
+
 }  // namespace
 
 void read_cron_jobs(KnobReader& reader, Settings& settings) {
@@ -165,10 +172,19 @@ Result<Settings> compile(Config config, const std::function<void(const KnobReade
   KnobReader reader(*shared);
   Settings settings = read_settings(reader);
   review(reader);
-  for (const auto& [finding, fatal] : reader.problems()) {
-    if (fatal) return Error{finding.placed_message()};
-  }
+  TRY(first_fatal_problem(reader));
   settings.config = std::move(shared);
+  return settings;
+}
+
+Result<Settings> compile_daemon_address(Config config) {
+  Settings settings;
+  settings.config = std::make_shared<const Config>(std::move(config));
+  KnobReader reader(*settings.config);
+  reader.read_knob(*find_knob("RUN"), "RUN", &settings.daemon.run);
+  TRY(first_fatal_problem(reader));
+  reader.read_knob(*find_knob("LOG"), "LOG", &settings.daemon.log);
+  settings.pool.full_hostname = reader.text("FULL_HOSTNAME");
   return settings;
 }
 

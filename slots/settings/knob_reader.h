@@ -46,6 +46,7 @@ class KnobReader {
 
   // False after a bad value.
   bool store(const KnobType& type, const Setting& setting, KnobField field);
+  void read_knob(const Knob& knob, const std::string& name, KnobField field);
   // Every knob of a scope that has a field. `instance` goes into the patterns of their names.
   void read_scope(KnobSection::Scope scope, const KnobOwners& owners, std::string_view instance = {});
 
@@ -59,8 +60,6 @@ class KnobReader {
   const std::vector<Problem>& problems() const { return problems_; }
 
  private:
-  void read_knob(const Knob& knob, const std::string& name, KnobField field);
-
   const Config& config_;
   Expander expander_;
   std::vector<Problem> problems_;

@@ -437,5 +437,7 @@ Result<Config> decode(std::string_view bytes);
 
 // Fails at the first bad value, naming its file and line.
 Result<Settings> compile(Config config);
+// Only what it takes to find the daemon: RUN, LOG and the host's name. No other knob is looked at.
+Result<Settings> compile_daemon_address(Config config);
 
 }  // namespace startd::config

@@ -11,7 +11,9 @@ namespace startd::fuzz {
 void fuzz_config(std::string_view input) {
   (void)config::decode(input);
   const config::HostFacts host{
-      .threads = 16, .cores = 8, .memory_mib = 64000, .full_hostname = "node.example.org", .is_root = true};
+      .hardware = config::HardwareFacts{.threads = 16, .cores = 8, .memory_mib = 64000},
+      .full_hostname = "node.example.org",
+      .is_root = true};
   const Result<config::Config> loaded =
       config::load(host, {.environment = {{"V", "1"}}, .random_seed = 1, .sealed_text = std::string(input)});
   if (!loaded) return;

@@ -33,8 +33,8 @@ struct Node {
                                       "SLOT_TYPE_1 = cpus=6, GPUs=2\nSLOT_TYPE_1_PARTITIONABLE = true\n"
                                       "NUM_SLOTS_TYPE_1 = 1\nSLOT_TYPE_2 = cpus=2\nNUM_SLOTS_TYPE_2 = 1\n"
                                       "MACHINE_RESOURCE_GPUs = a, b\n"};
-    settings =
-        must(config::compile(must(config::load({.threads = 8, .cores = 4, .memory_mib = 8000}, sources))));
+    settings = must(config::compile(must(config::load(
+        {.hardware = config::HardwareFacts{.threads = 8, .cores = 4, .memory_mib = 8000}}, sources))));
     slots::Hardware hardware{.topology = machine.topology,
                              .memory_mib = 8000,
                              .volumes = {{settings.any_slot.execute, {"disk", 8'000'000}}}};

@@ -216,8 +216,27 @@ def test_without_root_the_daemon_keeps_its_files_in_the_users_home(node):
     node.env["XDG_STATE_HOME"] = str(home)
     node.serve(**AS_NOBODY)
     assert list(home.glob("startd-agent/*/run/agent.sock"))
+    node.config.write_text("NUM_CPUS = many\n")  # which must not hide the daemon
     node("stop", cwd="/", **AS_NOBODY)
     assert node.process.wait(timeout=60) == 0
+
+
+def test_under_the_daemon_a_run_goes_by_the_configuration_in_force(node):
+    node.serve()
+    assert "MEMORY" in node("run", "-D", "MEMORY=plenty", "--", "true", status=125).stderr
+    node.config.write_text("NUM_CPUS = many\n")
+    assert node("run", "--", "echo", "ran").stdout == "ran\n"
+    node("stop")
+    assert node.process.wait(timeout=60) == 0
+    assert "NUM_CPUS" in node("run", "--", "true", status=125).stderr
+
+
+def test_a_run_finds_a_daemon_whose_folder_is_named_after_the_hardware(node):
+    del node.env["_CONDOR_RUN"]
+    node.config.write_text(f"{node.config.read_text()}RUN = {node.folder}/run-$(DETECTED_CORES)\n")
+    node.serve()
+    node("drain")
+    assert "draining" in node("run", "--no-wait", "--", "true", status=125).stderr
 
 
 def test_a_security_setting_that_cannot_be_honoured_stops_the_daemon(node):

@@ -106,17 +106,6 @@ class DaemonHold final : public local::SlotHold {
   int early_signal_ = 0;  // for a job that is still starting
 };
 
-// With only RUN, where the files do not compile. A broken configuration is when `agent reconfig` is needed.
-Result<config::Settings> settings_to_find_daemon(const node::NodeSource& source) {
-  const probes::Machine machine = TRY(node::probe(source));
-  const config::Config config = TRY(node::load_config(source, machine));
-  if (Result<config::Settings> settings = config::compile(config)) return settings;
-  config::Settings settings;
-  settings.daemon.run = {TRY(config.value("RUN")), config.is_set("RUN")};
-  settings.pool.full_hostname = config.value("FULL_HOSTNAME").value_or("");
-  return settings;
-}
-
 }  // namespace
 
 std::optional<Channel> connect_to_daemon(const config::Settings& settings) {
@@ -129,7 +118,8 @@ std::optional<Channel> connect_to_daemon(const config::Settings& settings) {
 }
 
 Result<Channel> require_daemon(const node::NodeSource& source) {
-  const config::Settings settings = TRY(settings_to_find_daemon(source));
+  const config::Settings settings =
+      TRY(config::compile_daemon_address(TRY(node::load_unprobed(source)).config));
   if (std::optional<Channel> daemon = connect_to_daemon(settings)) return *std::move(daemon);
   return fail(
       "no daemon is running with RUN = {}; start one with 'systemctl start startd-agent' or 'agent serve'",

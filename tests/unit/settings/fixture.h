@@ -37,9 +37,7 @@ struct Site {
   std::string compile_error(std::string_view text) { return relative(test::error_of(compile(config(text)))); }
 
   test::TempDir folder;
-  HostFacts host = {.threads = 16,
-                    .cores = 8,
-                    .memory_mib = 64000,
+  HostFacts host = {.hardware = HardwareFacts{.threads = 16, .cores = 8, .memory_mib = 64000},
                     .arch = "X86_64",
                     .full_hostname = "node7.example.org",
                     .ipv4_address = "192.0.2.7",

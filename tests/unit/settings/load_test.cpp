@@ -88,8 +88,25 @@ TEST_CASE_METHOD(Site, "the CPU macros follow hyperthreading and the limits arou
   CHECK(value(show + "DETECTED_CPUS_LIMIT = 4") == "16 4 4");
   host.is_described = true;
   CHECK(value(show) == "16 16 16");
-  host.cpu_limit = 3;
+  host.hardware = HardwareFacts{.threads = 16, .cores = 8, .cpu_limit = 3};
   CHECK(value(show) == "16 3 3");
+}
+
+TEST_CASE_METHOD(Site, "the hardware is probed only for a macro that counts it") {
+  bool probed = false;
+  host.hardware = [&] {
+    probed = true;
+    return HardwareFacts{.threads = 16, .cores = 8, .memory_mib = 64000};
+  };
+  const Config plain = config("COUNT_HYPERTHREAD_CPUS = false\nRUN = /run/$(HOSTNAME)\nNUM_CPUS = many");
+  CHECK(test::must(compile_daemon_address(plain)).daemon.run.path == "/run/node7");
+  CHECK(!probed);
+  CHECK(test::must(decode(plain.encode())).value("DETECTED_CPUS").value_or("") == "8");
+
+  const Config by_size = config("if $(DETECTED_CORES)\nRUN = /run/$(DETECTED_MEMORY)\nendif");
+  CHECK(test::must(compile_daemon_address(by_size)).daemon.run.path == "/run/64000");
+  CHECK(value("MASTER.DETECTED_MEMORY = $(DETECTED_MEMORY)1\nX = $(MASTER.DETECTED_MEMORY)") == "640001");
+  CHECK(value("DETECTED_CPUS = 3\nX = $(DETECTED_CPUS)") == "16");
 }
 
 TEST_CASE_METHOD(Site, "host names follow the network knobs, and cannot be set directly") {

@@ -49,12 +49,13 @@ struct TestNode {
   explicit TestNode(const std::string& description, const Knobs& knobs = {},
                     const std::vector<probes::Gpu>& gpus = {}, const CpuSet& offline = {}) {
     machine.topology = probes::without_cpus(test::must(probes::load_topology(description)), offline);
-    const config::HostFacts facts{.threads = machine.topology.cpus.size(),
-                                  .cores = std::ssize(machine.topology.cores),
-                                  .memory_mib = 16000,
-                                  .is_described = true,
-                                  .arch = "X86_64",
-                                  .full_hostname = "node.example.org"};
+    const config::HostFacts facts{
+        .hardware = config::HardwareFacts{.threads = machine.topology.cpus.size(),
+                                          .cores = std::ssize(machine.topology.cores),
+                                          .memory_mib = 16000},
+        .is_described = true,
+        .arch = "X86_64",
+        .full_hostname = "node.example.org"};
     settings = test::must(
         config::compile(test::must(config::load(facts, {.overrides = knobs, .default_root_files = {}}))));
     hardware = {.topology = machine.topology,
