@@ -154,6 +154,7 @@ class Daemon {
       if (kind == "claim")
         restored = pool_ ? pool_->restore(record) : fail("the node is no longer in a pool");
       if (kind == "data" && pool_) restored = pool_->retire_stored_data_claim(name, record);
+      if (kind == "data" && !pool_) records_.remove(name);
       if (!restored) records_.set_aside(name, restored.error());
     }
     administration_.restore_orders(old_drain);

@@ -128,6 +128,7 @@ constexpr auto kStatusFields = [](auto& status, auto& field) {
   kUsageFields(status.usage, field);
   field("taken_bytes", status.disk_taken.bytes);
   field("taken_inodes", status.disk_taken.inodes);
+  field.unless_zero("shared_bytes", status.disk_shared_bytes);
   field("disk_survey", status.disk_survey);
   field("free_after_trim", status.disk_free_after_trim);
   field("found_disk_full", status.found_disk_full);

@@ -89,6 +89,7 @@ struct JobStatus {
   // Its peak memory in coarse steps, if that would follow it to another NUMA node. Never said by 0.1.0.
   std::int64_t portable_mib = 0;
   Usage usage;
+  std::int64_t disk_shared_bytes = 0;     // beside disk_taken: reflinked, so its removal would not free them
   Room disk_taken;                        // of the file system of EXECUTE, in whole blocks
   std::int64_t disk_survey = 0;           // the number of the last one that it has answered
   std::int64_t disk_free_after_trim = 0;  // bytes, if that survey has trimmed a cache

@@ -72,7 +72,11 @@ void TreeWalk::open_up(int folder) {
 }
 
 void TreeWalk::close_again() {
-  if (const auto opened = std::exchange(opened_, std::nullopt))
+  const auto opened = std::exchange(opened_, std::nullopt);
+  if (!opened) return;
+  // A chmod() that was under way when the job was stopped has the last word.
+  if (struct stat info{}; fstat(opened->first.get(), &info) != 0 ||
+                          (info.st_mode & ACCESSPERMS) == ((opened->second | kListAndEnter) & ACCESSPERMS))
     set_folder_mode(opened->first.get(), opened->second);
 }
 

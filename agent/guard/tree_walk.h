@@ -36,7 +36,8 @@ class TreeWalk {
 
   std::int64_t bytes() const { return bytes_; }
   // In whole blocks, without holes and what files elsewhere share.
-  std::int64_t allocated_bytes() const { return allocated_bytes_ - shared_.overstated_bytes(); }
+  std::int64_t allocated_bytes() const { return allocated_bytes_ - shared_bytes(); }
+  std::int64_t shared_bytes() const { return shared_.overstated_bytes(); }
   std::int64_t files() const { return files_; }
   // The first thing that went wrong. The walk goes on past it where that is safe.
   const Result<>& outcome() const { return outcome_; }

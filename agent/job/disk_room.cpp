@@ -52,7 +52,9 @@ class Balance {
     return static_cast<double>(user.promised_bytes) / bytes_each();
   }
   double excess(const DiskUser& user) const { return std::max(0.0, of(user.taken) - promise(user)); }
-  double owed(const DiskUser& user) const { return std::max(0.0, promise(user) - of(user.taken)); }
+  double owed(const DiskUser& user) const {
+    return std::max(0.0, promise(user) - of(user.taken) - of({user.shared_bytes, 0}));
+  }
   // Most jobs set no request and are a little over it. That is not what fills a disk.
   bool matters(double excess) const { return excess > 0 && excess >= margin() / 2; }
   double reserve() const { return std::max(margin(), dimension_.largest_reserve); }

@@ -31,7 +31,8 @@ struct DiskUser {
   std::int64_t promised_bytes = 0;
   guard::Room taken;  // when it was last measured
   Stage stage = Stage::growing;
-  bool is_measured = true;  // if not, it may have taken all that is not accounted for
+  bool is_measured = true;        // if not, it may have taken all that is not accounted for
+  std::int64_t shared_bytes = 0;  // part of its promise that it has filled without taking room
 };
 
 struct DiskState {

@@ -1,4 +1,4 @@
-// What defines a knob: its name, type, default, help and place in Settings. The table is knob_table.cpp.
+// What defines a knob: its name, type, default, help and place in Settings. The tables are knobs_of_*.cpp.
 #pragma once
 
 #include <cstdint>

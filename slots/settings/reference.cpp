@@ -82,7 +82,7 @@ std::string knob_reference() {
       "# Knobs\n\n"
       "Every knob that the agent honours. [Configuration](configuration.md) describes the language and the "
       "types.\n"
-      "`agent config --reference` prints this page from the table in `slots/settings/knob_table.cpp`.\n";
+      "`agent config --reference` prints this page from the tables in the source.\n";
   for (const KnobSection& section : knob_sections()) text += section_table(section);
   return text + restriction_table() + ignored_table();
 }

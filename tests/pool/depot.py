@@ -20,6 +20,7 @@ class Item:
     token: str | None = None  # that a request must bear
     heeds_conditions: bool = True
     refuses_conditions: int | None = None  # with this status
+    refuses_ranges: int | None = None  # with this status
     gate: threading.Event | None = None  # the body waits for it
 
     def __post_init__(self):
@@ -84,6 +85,8 @@ class Handler(BaseHTTPRequestHandler):
         if status == 200 and item.heeds_conditions and condition and condition == item.headers.get("ETag"):
             status = 304
         part = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers["Range"] or "")
+        if part and item.refuses_ranges:
+            item, status = Item(), item.refuses_ranges
         if status == 200 and part and "Accept-Ranges" in item.headers:
             status, body = 206, item.body[int(part[1]) : int(part[2]) + 1]
             sizes = {

@@ -124,6 +124,18 @@ def test_a_file_swapped_for_one_of_the_same_time_and_size_is_noticed(
     assert depot.statuses("/f")[: 3 + samples] == [200, 304, *[206] * samples, 304]
 
 
+def test_one_refused_sample_does_not_end_the_caching_of_a_file(module_pool, node, depot):
+    headers = {
+        "ETag": '"40000000-4"',
+        "Last-Modified": formatdate(2**30, usegmt=True),
+        "Accept-Ranges": "bytes",
+    }
+    for refusal in (None, 503, None):
+        depot.items["/f"] = Item(b"data", headers, refuses_ranges=refusal)
+        assert fetch(module_pool, node, f"{depot.url}/f", "cat f").succeeds() == "data"
+    assert depot.statuses("/f") == [200, 304, 503, 200, 304, 206]
+
+
 def test_no_job_waits_for_anothers_download_until_its_signature_runs_out(module_pool, node, depot):
     depot.items |= {"/f": (item := Item(b"data", gate=threading.Event())), "/g": Item(b"!")}
     first = fetch(module_pool, node, f"{depot.url}/f")

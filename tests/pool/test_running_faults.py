@@ -213,6 +213,26 @@ def test_an_eviction_and_a_crash_during_postcmd_lose_no_result(pool, by):
     assert (len(job.events("JobEvicted")), gates.read("runs")) == (evictions, "run\npost\n" * (evictions + 1))
 
 
+def test_postcmd_follows_an_eviction_that_began_before_a_crash(pool):
+    node = faults.start(pool)
+    gates = Gates(pool)
+    post = {"post": f"#!/bin/sh\n{gates.prologue}sleep 1; gate post"}
+    script = f"{gates.prologue}trap 'gate told; exit 1' TERM; gate started"
+    job = pool.submit('My.PostCmd = "post"', script=script, files=post, transfer_input_files="post")
+    gates.reached("started")
+    job.wait_for("Execute")
+    node("vacate", "slot1_1")
+    gates.reached("told")
+    with faults.daemon_killed(node):
+        pass
+    node.wait_for_log(f"job {job.id}: taken over")
+    gates.open("told")
+    gates.reached("post")
+    assert not job.events("JobEvicted")
+    gates.open("post")
+    job.wait_for("JobEvicted")
+
+
 def test_a_script_that_cannot_start_holds_its_job_also_behind_a_wrapper(pool):
     wrapper = pool.new_folder({"wrapper": '#!/bin/sh\nexec "$@"\n'}, user="root") / "wrapper"
     node = pool.start_agent(NUM_CPUS=2, USER_JOB_WRAPPER=wrapper)

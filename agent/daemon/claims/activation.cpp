@@ -59,6 +59,8 @@ Result<std::unique_ptr<Activation>> Activation::restore(Owner owner, ActivationR
   } else {
     self->frozen_ = true;  // unknown: this makes the first set_frozen(false) count
   }
+  // The claim says nothing more on that during an eviction.
+  if (self->life_.fate.stop == job::Stop::graceful && !self->life_.is_suspended) self->set_frozen(false);
   self->cpus_.own = self->allocation().cpus;
   self->cpus_.numa_node = self->owner_.table.cpus_of(self->owner_.slot).numa_node;
   self->supervision_->command().set_cpus(self->cpus_);

@@ -63,6 +63,7 @@ void Activation::prepare_by_hook(job::Hook::Kind kind, const std::function<void(
   const Result<std::optional<job::Hook>> found = hook_of(kind);
   if (!found) return handle({EventKind::failed, job::Hold{.reason = found.error().message}});
   if (!*found) return then();
+  course_.scripts_leave_container = false;  // also for a hook that is newer than the job's plan
   const classad::Ad shown = job::visible_job_ad(owner_.job, site_);
   task_->errand = run_hook(
       **found, shown, kind, [this, kind, hook = **found, shown, then](const Result<ProgramEnd>& end) {

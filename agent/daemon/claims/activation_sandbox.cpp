@@ -73,6 +73,7 @@ void Activation::replace_sandbox() {
   chirp_.reset();
   disk_watch_.reset();
   std::exchange(supervision_, nullptr)->finish();
+  life_.owes_exit_hook = false;  // until there is a supervisor to run it
   seen_ = {};
   fetch_input();
 }

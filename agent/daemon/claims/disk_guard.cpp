@@ -35,7 +35,7 @@ job::DiskUser DiskGuard::Entry::user() const {
   if (job.supervision->is_gone() || was_denied) return {0, status.disk_taken, Stage::leaving};
   // A supervisor of 0.1.0 knows only the files' apparent sizes, and cannot be made to look again.
   return {job.promised_bytes, status.disk_taken, job.has_ended() ? Stage::finishing : Stage::growing,
-          job.supervision->obeys(kSurveyCommand)};
+          job.supervision->obeys(kSurveyCommand), status.disk_shared_bytes};
 }
 
 DiskGuard::DiskGuard(Services& services)

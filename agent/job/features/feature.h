@@ -38,7 +38,7 @@ struct Feature {
   // Called at the start and at each reconfiguration, and may block. Null: no node has the feature.
   Support (*probe)(const FeatureHost&) = nullptr;
   // Its own, read through `settings.added`. One that `agent run` or the keeper reads too is in
-  // knob_table.cpp.
+  // slots/settings.
   std::span<const config::Knob> knobs = {};
   // True of a TARGET that can do without it; empty if none can. A pool sorts its jobs into autoclusters by
   // each attribute named here, so one of free text, such as a path, belongs inside eval("...").

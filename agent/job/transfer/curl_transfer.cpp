@@ -192,23 +192,24 @@ Result<std::optional<UrlFailure>> CurlTransfer::move(const UrlFile& file) const 
   return moved;
 }
 
-bool CurlTransfer::samples_agree(const UrlFile& file, const CachedVersion& cached,
-                                 const std::string& token) const {
+std::optional<bool> CurlTransfer::samples_agree(const UrlFile& file, const CachedVersion& cached,
+                                                const std::string& token) const {
   const std::int64_t bytes = std::min(cached.bytes, kSampleBytes);
-  const auto agrees_at = [&](std::int64_t offset) {
+  const auto agrees_at = [&](std::int64_t offset) -> std::optional<bool> {
     std::vector<std::string> headers{fmt::format("Range: bytes={}-{}", offset, offset + bytes - 1)};
     if (!token.empty()) headers.push_back("Authorization: Bearer " + token);
     Program curl = command(file, 0, headers);
-    curl.arguments.back() =
-        "-";  // in place of the file, so the body comes between the header and the summary
+    // In place of the file, so the body comes between the header and the summary.
+    curl.arguments.back() = "-";
     const Result<ProgramEnd> end = run_program(curl);
+    if (!end || !end->succeeded()) return std::nullopt;
     const std::string ours = cache_->read(offset, bytes);
     const std::string_view summary = kCurlSummary.substr(0, kCurlSummary.find(' '));
-    return end && end->succeeded() && !ours.empty() &&
-           end->output.find(fmt::format("\r\n\r\n{}{}", ours, summary)) != std::string::npos;
+    return !ours.empty() && end->output.find(fmt::format("\r\n\r\n{}{}", ours, summary)) != std::string::npos;
   };
-  return !cached.needs_samples || bytes == 0 ||
-         (agrees_at(0) && (bytes == cached.bytes || agrees_at(cached.bytes - bytes)));
+  if (!cached.needs_samples || bytes == 0) return true;
+  const std::optional<bool> begins_alike = agrees_at(0);
+  return begins_alike != true || bytes == cached.bytes ? begins_alike : agrees_at(cached.bytes - bytes);
 }
 
 // A job chooses whom curl trusts, and whether it goes through a proxy. That choice is to bind no other job.
@@ -248,10 +249,11 @@ Result<std::optional<UrlFailure>> CurlTransfer::run(const UrlFile& file, CurlAtt
 
     const CurlAnswer answer = CurlAnswer::parse(WEXITSTATUS(end.wait_status), end.output);
     if (cached && answer.status == 304) {
-      if (cached->is_confirmed_by(answer) && samples_agree(file, *cached, *token) &&
-          cache_->take(sandbox_, file.path))
-        return std::nullopt;
+      const std::optional<bool> is_current =
+          cached->is_confirmed_by(answer) ? samples_agree(file, *cached, *token) : false;
+      if (is_current == true && cache_->take(sandbox_, file.path)) return std::nullopt;
       cache_->expect(Prospect::none);
+      if (!is_current) cache_->withdraw_offer();
       cached.reset();
       continue;
     }

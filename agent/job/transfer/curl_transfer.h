@@ -37,8 +37,9 @@ class CurlTransfer {
   // it.
   Result<std::optional<UrlFailure>> run(const UrlFile& file, CurlAttempts& attempts,
                                         std::optional<CachedVersion>& cached) const;
-  // Whether the server's file begins and ends like the cache's.
-  bool samples_agree(const UrlFile& file, const CachedVersion& cached, const std::string& token) const;
+  // Whether the server's file begins and ends like the cache's. Nothing if it has not answered.
+  std::optional<bool> samples_agree(const UrlFile& file, const CachedVersion& cached,
+                                    const std::string& token) const;
   std::string cache_key(const UrlFile& file) const;
   Program command(const UrlFile& file, std::int64_t offset, const std::vector<std::string>& headers) const;
 

@@ -27,6 +27,8 @@ class InputCache {
   void expect(Prospect prospect);
   // A part of that version. Empty if it cannot be read.
   std::string read(std::int64_t offset, std::int64_t bytes) const;
+  // That version could not be checked, so a download of the same says nothing against the server.
+  void withdraw_offer() { offered_.reset(); }
   // Copies that version into the sandbox.
   Result<> take(const Sandbox& sandbox, const std::string& path);
   // After a download. Without a version, other jobs learn that they need not wait for each other.

@@ -98,6 +98,7 @@ void DiskMeter::conclude(std::int64_t apparent_bytes, guard::Room taken, std::in
   }
   status_.disk_survey = std::exchange(owed_survey_, std::nullopt).value_or(status_.disk_survey);
   status_.disk_taken = taken;
+  status_.disk_shared_bytes = walk_ ? walk_->shared_bytes() : 0;
   status_.usage.disk_bytes = apparent_bytes;
   status_.usage.disk_files = files;
   if (const double now = guard::monotonic_seconds(); walk_)

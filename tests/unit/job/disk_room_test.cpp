@@ -31,6 +31,8 @@ TEST_CASE("a job is held for its disk only if it takes room that another needs")
       {"there is room", disk_with(700, {disk_user(500, 0), disk_user(1, 900)}), -1},
       {"a quick neighbour would not find its room", disk_with(200, {disk_user(500, 0), disk_user(1, 1400)}),
        1},
+      {"unless a shared input fills its request",
+       disk_with(200, {{.promised_bytes = 500 * kMiB, .shared_bytes = 450 * kMiB}, disk_user(1, 1400)}), -1},
       {"a large promise that nobody fills",
        {{{5000 * kMiB, 0}, {100'000 * kMiB, 0}}, {disk_user(50'000, 0), disk_user(1, 95'000)}},
        -1},
