@@ -36,11 +36,11 @@ CpuSet cpus_of_machine() {
 }
 
 // Like the kernel, reads no more of the mask than the machine has CPUs for.
-Result<CpuSet> read_mask(const seccomp_notif& call, const CpuSet& machine) {
+Result<CpuSet> read_mask(OneCallAtATime& reads, const seccomp_notif& call, const CpuSet& machine) {
   const std::size_t word = (call.data.arch & __AUDIT_ARCH_64BIT) != 0 ? 8 : 4;
   const std::size_t needed = (machine.last() / (word * CHAR_BIT) + 1) * word;
   const std::size_t size = std::min<std::size_t>(static_cast<std::uint32_t>(call.data.args[1]), needed);
-  std::string mask = TRY(read_job_memory(static_cast<pid_t>(call.pid), call.data.args[2], size));
+  std::string mask = TRY(read_job_memory(reads, static_cast<pid_t>(call.pid), call.data.args[2], size));
   mask.resize(needed);
   const std::size_t byte_order = std::endian::native == std::endian::big ? word - 1 : 0;
   CpuSet named;
@@ -77,10 +77,8 @@ std::optional<int> AffinityListener::bind(const seccomp_notif& call, const std::
       descendant_known_as(static_cast<pid_t>(call.data.args[0]), static_cast<pid_t>(call.pid));
   if (thread == 0) return std::nullopt;  // not the job's: the caller's own rights decide
   if (machine_cpus_.empty()) machine_cpus_ = cpus_of_machine();
-  if (memory_hangs_) return 0;
-  const Result<CpuSet> named = read_mask(call, machine_cpus_);
-  memory_hangs_ = !named && named.error().code == ETIMEDOUT;
-  if (memory_hangs_) return 0;
+  const Result<CpuSet> named = read_mask(mask_reads_, call, machine_cpus_);
+  if (!named && named.error().code == ETIMEDOUT) return 0;  // while its memory hangs, nothing changes
   if (!named && named.error().code == EFAULT) return EFAULT;
   if (named && named->empty()) return EINVAL;
   // If the caller has ended, its id may be another process's by now.

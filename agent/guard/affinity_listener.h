@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "probes/base/fd.h"
-#include "probes/base/result.h"
+#include "probes/base/time_limit.h"
 #include "probes/cpu/cpu_set.h"
 
 struct seccomp_notif;
@@ -40,8 +40,8 @@ class AffinityListener {
   void step_aside(const seccomp_notif& call);
 
   Fd listener_;
-  CpuSet machine_cpus_;        // read at the first call
-  bool memory_hangs_ = false;  // calls then succeed and change nothing
+  CpuSet machine_cpus_;  // read at the first call
+  OneCallAtATime mask_reads_;
 };
 
 }  // namespace startd::guard

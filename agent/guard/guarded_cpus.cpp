@@ -95,6 +95,15 @@ bool GuardedJob::may_cross() const {
          can_migrate_.value_or(true);
 }
 
+// The look needs a lock that a process keeps while it waits for its file system.
+bool GuardedJob::memory_could_follow(std::vector<pid_t> members, std::int64_t used_bytes) {
+  constexpr std::chrono::seconds kLongestLook{1};
+  const auto look = [members = std::move(members), used_bytes] {
+    return memory_can_follow(members, used_bytes);
+  };
+  return memory_looks_.call_within(kLongestLook, look, {}).value_or(false);
+}
+
 void GuardedJob::publish_portability() {
   if (status_.phase != Phase::running || ending_) return;
   if (may_cross() && !can_migrate_) can_migrate_ = can_migrate_pages_of(contained_ ? contained_->pid : pid_);
@@ -103,7 +112,7 @@ void GuardedJob::publish_portability() {
 
 void GuardedJob::migrate_memory() {
   // The job may have changed since the sample that let it cross.
-  if (!memory_can_follow(processes(), meter_.last().memory_bytes))
+  if (!memory_could_follow(processes(), meter_.last().memory_bytes))
     add_note(status_, "its bound, shared or file-backed memory stays on another NUMA node");
   // One that is still at work has the wrong node.
   if (migration_ != 0) ::kill(migration_, SIGKILL);

@@ -130,6 +130,7 @@ class GuardedJob {
   CpuSet wanted_cpus() const;
   Result<> apply_cpus();
   bool may_cross() const;
+  bool memory_could_follow(std::vector<pid_t> members, std::int64_t used_bytes);
   void publish_portability();
   void migrate_memory();
   void migration_ended(int wait_status);
@@ -175,6 +176,7 @@ class GuardedJob {
   pid_t spared_ = 0;
   pid_t migration_ = 0;  // our child, but none of the job's processes
   std::optional<bool> can_migrate_;
+  OneCallAtATime memory_looks_;
   bool memory_can_follow_ = true;  // as of the last sample
   bool pins_again_ = false;        // at the next sample
   bool suspend_once_started_ = false;

@@ -4,7 +4,6 @@
 
 #include "agent/guard/guarded_job.h"
 #include "agent/guard/open_files.h"
-#include "agent/guard/page_migration.h"
 #include "agent/guard/process.h"
 #include "agent/guard/task_table.h"
 #include "probes/host/allowance.h"
@@ -61,7 +60,7 @@ void GuardedJob::sample() {
     sample.threads = static_cast<int>(threads.size());
     sample.processes = static_cast<int>(members.size());
     sample.memory_bytes = measure_memory(members);
-    if (may_cross()) memory_can_follow_ = memory_can_follow(members, sample.memory_bytes);
+    if (may_cross()) memory_can_follow_ = memory_could_follow(members, sample.memory_bytes);
   }
   meter_.add(sample, std::max(guard_.cpu_count, status_.cpus.size()));
   publish_usage();

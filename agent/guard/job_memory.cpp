@@ -10,7 +10,6 @@
 #include <chrono>
 
 #include "probes/base/files.h"
-#include "probes/base/time_limit.h"
 
 namespace startd::guard {
 namespace {
@@ -41,9 +40,10 @@ Result<std::string> read_however_long(pid_t thread, std::uint64_t address, std::
 
 }  // namespace
 
-Result<std::string> read_job_memory(pid_t thread, std::uint64_t address, std::size_t size) {
+Result<std::string> read_job_memory(OneCallAtATime& reads, pid_t thread, std::uint64_t address,
+                                    std::size_t size) {
   const auto read = [=] { return read_however_long(thread, address, size); };
-  return TRY(call_within(kLongestRead, read, system_error(ETIMEDOUT, "cannot read the job's memory")));
+  return TRY(reads.call_within(kLongestRead, read, system_error(ETIMEDOUT, "cannot read the job's memory")));
 }
 
 }  // namespace startd::guard

@@ -6,12 +6,13 @@
 #include <cstdint>
 #include <string>
 
-#include "probes/base/result.h"
+#include "probes/base/time_limit.h"
 
 namespace startd::guard {
 
 // Fails with EFAULT if the job has no such memory, and with ETIMEDOUT if its pages do not come, as when the
-// job itself serves them through FUSE. A thread is then left waiting until the job ends.
-Result<std::string> read_job_memory(pid_t thread, std::uint64_t address, std::size_t size);
+// job itself serves them through FUSE. So do later reads, until they have come.
+Result<std::string> read_job_memory(OneCallAtATime& reads, pid_t thread, std::uint64_t address,
+                                    std::size_t size);
 
 }  // namespace startd::guard

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <future>
+#include <memory>
 #include <system_error>
 #include <thread>
 
@@ -29,5 +30,21 @@ Result<Value> call_within(std::chrono::seconds limit, Work work, Error late) {
   thread.join();
   return value.get();
 }
+
+// For a call that is repeated: while an earlier one hangs, the next is late at once.
+class OneCallAtATime {
+ public:
+  template <typename Work>
+  auto call_within(std::chrono::seconds limit, Work work, Error late) -> Result<std::invoke_result_t<Work>> {
+    if (!running_.expired()) return late;
+    auto token = std::make_shared<bool>();
+    running_ = token;
+    return startd::call_within(
+        limit, [token = std::move(token), work = std::move(work)] { return work(); }, std::move(late));
+  }
+
+ private:
+  std::weak_ptr<bool> running_;
+};
 
 }  // namespace startd

@@ -33,6 +33,8 @@ constexpr Knob kJobKnobs[] = {
     {"JOB_EXECUTION_TRANSFORM_<transform>", kText, "", nullptr, "The statements of one."},
     {"USE_PID_NAMESPACES", kBoolean, "false", FIELD(all->jobs.use_pid_namespaces),
      "A job sees only its own processes."},
+    {"FENCE_JOB_PROCESSES", kBoolean, "true", FIELD(all->jobs.fence_processes),
+     "A job without a PID namespace can signal and trace only its own processes."},
     {"DISABLE_SETUID", kBoolean, unseen("false"), FIELD(all->jobs.disable_setuid),
      "Set-user-ID programs give a job no privileges."},
     {"STARTER_HIDE_GPU_DEVICES", kBoolean, "true", FIELD(all->jobs.hide_gpu_devices),

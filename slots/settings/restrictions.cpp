@@ -17,7 +17,7 @@ constexpr Restriction kRestrictions[] = {
 
 // The launcher applies these, and knows no slot types.
 constexpr std::string_view kNodeWideIsolation =
-    "USE_PID_NAMESPACES MOUNT_PRIVATE_DEV_SHM DISABLE_SETUID BASE_CGROUP";
+    "USE_PID_NAMESPACES FENCE_JOB_PROCESSES MOUNT_PRIVATE_DEV_SHM DISABLE_SETUID BASE_CGROUP";
 
 constexpr std::string_view kNoJob = "false";
 

@@ -249,6 +249,7 @@ struct JobSettings {
   std::vector<UnmetRestriction> unmet;
   StringList thread_count_variables;
   bool use_pid_namespaces = false;
+  bool fence_processes = true;
   std::string base_cgroup;
   MemoryLimitPolicy memory_limit_policy = MemoryLimitPolicy::hard;
   bool disable_setuid = false;

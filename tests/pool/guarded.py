@@ -14,7 +14,7 @@ from tests.pool import cedar, condor, faults
 from tests.support import wait_until
 
 LANDLOCK_VERSION = ctypes.CDLL(None).syscall(444, None, 0, 1)
-needs_landlock = pytest.mark.skipif(LANDLOCK_VERSION < 6, reason="needs the Landlock of Linux 6.12")
+needs_landlock = pytest.mark.xfail(LANDLOCK_VERSION < 6, reason="needs the Landlock of Linux 6.12")
 
 
 def start_waiting_job(pool, node, first="", **options):

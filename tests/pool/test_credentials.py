@@ -326,6 +326,16 @@ def test_an_earlier_job_of_the_owner_does_not_reach_a_credential(pool, mode):
     job.succeeds()
 
 
+def test_a_site_may_let_an_owners_jobs_signal_each_other(pool):
+    pool.start_agent(NUM_CPUS=2, FENCE_JOB_PROCESSES=False)
+    gates = Gates(pool)
+    holder = pool.submit(script=f"{gates.prologue}echo $$ >{gates.folder}/lock; gate 1")
+    gates.reached("1")
+    assert pool.submit(script=f"kill -0 {gates.read('lock').strip()} && echo held").succeeds() == "held\n"
+    gates.open("1")
+    holder.succeeds()
+
+
 def test_tickets_that_no_job_has_released_are_swept(pool):
     tickets = pool.new_folder({"gone.cred": "x", "gone.cc": "x", "notes": "x"}, user="root")
     start(

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "agent/job/features/feature.h"
+#include "probes/base/paths.h"
 
 namespace startd::job::features {
 namespace {
@@ -14,7 +15,9 @@ Support probe_private_tmp(const FeatureHost& host) {
     const std::optional<std::string> list = classad::evaluate(expression, &facts.job).string();
     if (!list) return Error{"this node's MOUNT_UNDER_SCRATCH is no list of folders for this job", ENOTSUP};
     plan.scratch_mounts = split(*list);
-    if (std::ranges::count(plan.scratch_mounts, "/tmp") == 0) return {};
+    // A folder that holds the sandbox cannot be replaced.
+    if (std::ranges::count(plan.scratch_mounts, "/tmp") == 0 || is_at_or_below(facts.site.sandbox, "/tmp"))
+      return {};
     for (const char* name : {"TMPDIR", "TMP", "TEMP"}) plan.environment[name] = "/tmp";
     return {};
   }};

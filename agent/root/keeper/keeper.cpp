@@ -64,6 +64,7 @@ LaunchPolicy launch_policy(const config::Settings& settings, const ServiceAccoun
           .mount_under_scratch = node::scratch_mounts(settings),
           .private_dev_shm = settings.jobs.private_dev_shm,
           .use_pid_namespaces = settings.jobs.use_pid_namespaces,
+          .fence_processes = settings.jobs.fence_processes,
           .no_new_privileges = settings.jobs.disable_setuid,
           .leaves_sigterm_to_daemon = !probes::enclosing_batch_system().empty(),
           .containers = node::container_policy(settings),

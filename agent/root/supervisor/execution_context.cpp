@@ -100,7 +100,7 @@ Result<> ExecutionContext::find_user(const LaunchRequest& request) {
   Account account = TRY(find_job_account(request.account, setup_.policy));
   if (account != user_.account) worker_.stop();
   user_ = {std::move(account), setup_.policy.no_new_privileges, setup_.has_pid_namespace,
-           request.shared_account && request.uses_docker};
+           request.shared_account && request.uses_docker, setup_.policy.fence_processes};
   user_valid_until_ = guard::monotonic_seconds() + kAccountLifetimeSeconds;
   return {};
 }
@@ -118,7 +118,7 @@ Result<> ExecutionContext::enter_namespaces() {
     TRY(mount_own_proc());
   }
   // A Docker job's processes are the engine's children, and so would be outside.
-  if (!setup_.has_pid_namespace && !uses_docker_) fence_off_other_processes();
+  if (user_.is_fenced && !setup_.has_pid_namespace && !uses_docker_) fence_off_other_processes();
   if (entered) mount_table_ = TRY(open_at(AT_FDCWD, "/proc/self/mountinfo", O_RDONLY));
   return {};
 }
@@ -170,7 +170,7 @@ Result<pid_t> ExecutionContext::fork_job(guard::GuardedJob& job, const guard::Jo
     if (ipc_ && std::exchange(user_.own_ipc, false) && setns(ipc_.get(), CLONE_NEWIPC) != 0)
       return guard::StartFailure{guard::StartStep::account,
                                  fail_errno("cannot join the job's IPC namespace")};
-    if (uses_docker_) fence_off_other_processes();  // a script outside the job's container
+    if (user_.is_fenced && uses_docker_) fence_off_other_processes();  // a script outside the job's container
     // Otherwise a path such as /proc/self/fd/5 would reach the supervisor's folders.
     guard::close_all_except({STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, report_socket});
     return exec_pool_job(spec, variables, user_, sandbox_->path());

@@ -29,7 +29,8 @@ struct LaunchPolicy {
   std::vector<std::string> mount_under_scratch;  // what a job may ask for; /tmp becomes SANDBOX/tmp
   bool private_dev_shm = true;
   bool use_pid_namespaces = false;  // shared accounts always get one
-  bool no_new_privileges = false;   // DISABLE_SETUID
+  bool fence_processes = true;
+  bool no_new_privileges = false;  // DISABLE_SETUID
   // A batch system sends it to every process of its job, and the daemon then evicts ours in good order.
   bool leaves_sigterm_to_daemon = false;
   guard::ContainerPolicy containers;

@@ -14,6 +14,7 @@ struct PoolUser {
   bool no_new_privileges = false;
   bool own_ipc = false;            // a namespace, which ends with the last process that it was made for
   bool sees_other_owners = false;  // it shares its account, and its supervisor has no PID namespace
+  bool is_fenced = false;          // wherever it has no PID namespace
 };
 
 // Returns in a grandchild that has a PID namespace and a /proc of its own. The two above it only wait.

@@ -88,10 +88,11 @@ Result<> hide_other_sandboxes(Sandbox& sandbox, const std::string& own, const La
     struct stat info {};
     if (stat(folder.c_str(), &info) != 0) continue;
     // A folder such as /tmp has other uses, and file modes keep different accounts apart.
-    if ((info.st_mode & S_ISVTX) != 0 && !request.shared_account) continue;
+    const bool is_public = (info.st_mode & S_ISVTX) != 0;
+    if (is_public && !request.shared_account) continue;
     const std::string target = real_path(folder);
     covered = covered || is_at_or_below(own, target);
-    TRY(mount_tmpfs(folder, "mode=755,size=64k"));
+    TRY(mount_tmpfs(folder, is_public ? "mode=1777" : "mode=755,size=64k"));
     isolation.mount_points.push_back(target);
   }
   if (!covered) return request.has_credential ? hide_own_sandbox(sandbox, own, isolation) : Result<>();

@@ -90,7 +90,7 @@ void WorkerProcess::serve(Channel supervisor, Fd socket, const PoolUser& user, s
   const Limits limits = resource_limits();
   const auto first_scheduling = scheduling();
   if (cleanup_ && user.sees_other_owners && !hide_other_processes()) _exit(EXIT_FAILURE);
-  if (cleanup_) fence_off_other_processes();  // the supervisor of a Docker job has not
+  if (user.is_fenced && cleanup_) fence_off_other_processes();  // the supervisor of a Docker job has not
   if (!leave_supervisor(user, 0)) _exit(EXIT_FAILURE);
   double standby_seconds = standby_seconds_;
   while (true) {

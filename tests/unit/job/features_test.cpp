@@ -41,6 +41,7 @@ TEST_CASE("MOUNT_UNDER_SCRATCH is evaluated over the job, among the folders that
   CHECK(planner.plan("WantTmp = true").environment.at("TMPDIR") == "/tmp");
   CHECK(planner.plan("WantTmp = false").scratch_mounts == Names{"/scratch"});
   CHECK(planner.plan("WantTmp = false").environment.at("TMPDIR") == "/box");
+  CHECK(planner.plan("WantTmp = true", {"/tmp/box", true}).environment.at("TMPDIR") == "/tmp/box");
   CHECK(planner.try_plan("").error().code == ENOTSUP);
 }
 

@@ -109,6 +109,22 @@ TEST_CASE("another series, user or policy gets another supervisor") {
   CHECK(take_turn(keeper, next).supervisor != first);
 }
 
+TEST_CASE("a shared account can still write to an EXECUTE that is public, such as /tmp", "[kernel]") {
+  if (!runs_if(geteuid() == 0, "root")) return;
+  Keeper keeper;
+  chmod(keeper.execute.c_str(), 01777);
+  const auto run = [&](const std::string& script) {
+    return [&, script](const std::string& id) {
+      LaunchRequest request = in_series(keeper, id);
+      request.shared_account = true;
+      return take_turn(keeper, request, script);
+    };
+  };
+  const auto [earlier, later] = two_in_one_supervisor(run("head -c 1M /dev/zero >../left && echo written"),
+                                                      run("[ -e ../left ] || echo gone"));
+  CHECK(earlier.output + later.output == "written\ngone\n");
+}
+
 TEST_CASE("a job does not reach the credential of its account's other job", "[kernel]") {
   if (!runs_if(geteuid() == 0, "root")) return;
   Keeper keeper;
