@@ -275,9 +275,10 @@ TEST_CASE("a graceful eviction leaves PostCmd alone, and the job keeps its resul
 
 TEST_CASE("a graceful eviction lets a checkpoint arrive, and then only PostCmd starts") {
   using enum Effect;
-  const auto after_eviction = [](const Event& event, bool has_post = false, std::optional<Hold> hold = {}) {
+  const auto after_eviction = [](const Event& event, bool has_post = false,
+                                 const std::optional<Hold>& hold = {}) {
     Life life = life_at(LifeStage::resting);
-    CHECK(advance(life, {Kind::stop_ordered, std::move(hold), {Stop::graceful}}) == Effects{store, thaw});
+    CHECK(advance(life, {Kind::stop_ordered, hold, {Stop::graceful}}) == Effects{store, thaw});
     life.is_past_main = has_post;
     return advance(life, event);
   };
