@@ -249,33 +249,43 @@ TEST_CASE("a guest gets into a job that has divided its cgroup", "[kernel]") {
   CHECK(must(read_all(ours.get())).ends_with("startd-helper\n"));
 }
 
-TEST_CASE("no process survives its job, its lease or its supervisor", "[kernel]") {
+TEST_CASE("no process survives its lease", "[kernel]") {
   Keeper keeper(with_cgroups(GENERATE(true, false)));
   const MarkedJob job(kEscapingScript);
   LaunchRequest request = keeper.request("a");
-  request.lease_seconds = 0;  // which only counts once the link is gone
+  request.lease_seconds = 5;  // it runs whenever nobody reads the link
   std::optional<SupervisorLink> link = keeper.open(request);
   link->start_job(job.spec);
-  const pid_t pid = keeper.until(*link, guard::Phase::running).pid;
+  keeper.until([&] { return job.is_asleep_in(2); }, &*link);
+  link.reset();
+  keeper.until([&] { return is_all_clean(keeper); });
+  CHECK(job.processes() == 0);
+  CHECK_FALSE(has_cgroup(keeper, "a"));
+}
+
+TEST_CASE("no process survives its job or its supervisor", "[kernel]") {
+  Keeper keeper(with_cgroups(GENERATE(true, false)));
+  const MarkedJob job(kEscapingScript);
+  SupervisorLink link = keeper.start("a", job.spec);
+  const pid_t pid = keeper.until(link, guard::Phase::running).pid;
   keeper.until_output("a", "up");
   keeper.until([&] { return job.is_asleep_in(2); });
 
   SECTION("the main process ends") {
-    link->signal(SIGTERM);
-    CHECK(WTERMSIG(keeper.until(*link, guard::Phase::exited).wait_status) == SIGTERM);
+    link.signal(SIGTERM);
+    CHECK(WTERMSIG(keeper.until(link, guard::Phase::exited).wait_status) == SIGTERM);
     CHECK(job.processes() == 0);
-    keeper.finish(*link);
+    keeper.finish(link);
   }
   SECTION("it is killed while suspended") {
-    link->suspend();
-    link->kill();
-    CHECK(WTERMSIG(keeper.until(*link, guard::Phase::exited).wait_status) == SIGKILL);
-    keeper.finish(*link);
+    link.suspend();
+    link.kill();
+    CHECK(WTERMSIG(keeper.until(link, guard::Phase::exited).wait_status) == SIGKILL);
+    keeper.finish(link);
   }
-  SECTION("no daemon returns") { link.reset(); }
   SECTION("the supervisor is killed while the job is suspended") {
-    link->suspend();
-    keeper.until(*link, guard::Phase::suspended);
+    link.suspend();
+    keeper.until(link, guard::Phase::suspended);
     kill(guard::parent_of(pid), SIGKILL);
   }
   SECTION("the supervisor is killed and its record damaged") {
