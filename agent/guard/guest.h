@@ -34,4 +34,8 @@ inline std::optional<Lodge>& lodge_of_this_guest() {
   return lodge;
 }
 
+inline bool refuses_logins(std::string_view shell) {
+  return shell.ends_with("/nologin") || shell.ends_with("/false");
+}
+
 }  // namespace startd::guard

@@ -88,8 +88,7 @@ Support probe_visits(const FeatureHost& host) {
 bool lacks_login_shell(const Privileges& keeper) {
   if (keeper.switches_users) return false;
   const passwd* account = getpwuid(keeper.uid);
-  const std::string_view shell = account != nullptr ? account->pw_shell : "/false";
-  return shell.ends_with("/nologin") || shell.ends_with("/false");
+  return account == nullptr || guard::refuses_logins(account->pw_shell);
 }
 
 // The node has sshd, but an interactive job would wait for a login that is bound to be refused.

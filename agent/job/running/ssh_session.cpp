@@ -125,8 +125,7 @@ Result<> run_session(Channel& daemon, const SshSession& session, const std::stri
   if (account == nullptr) return fail("the job's account has no name");
   const std::string user = account->pw_name;
   const std::string own_shell = account->pw_shell;
-  if (own_shell.ends_with("/nologin") || own_shell.ends_with("/false"))
-    return fail("the account {} has no login shell on this node", user);
+  if (guard::refuses_logins(own_shell)) return fail("the account {} has no login shell on this node", user);
   std::optional<ContainerLogin> container;
   if (std::optional<guard::Lodge>& lodge = guard::lodge_of_this_guest())
     container = TRY(open_container(*lodge));

@@ -69,8 +69,7 @@ Result<> give_login_shell(const Account& account, const Sandbox& sandbox, const 
   if (getpwnam(alias.c_str()) != nullptr) return {};
   const passwd* entry = getpwnam(account.name.c_str());
   const std::string shell = entry != nullptr ? entry->pw_shell : "";
-  if (!shell.ends_with("/nologin") && !shell.ends_with("/false") && access(shell.c_str(), X_OK) == 0)
-    return {};
+  if (!guard::refuses_logins(shell) && access(shell.c_str(), X_OK) == 0) return {};
 
   const std::string path = sandbox.path();
   const bool has_home =
