@@ -380,9 +380,7 @@ class AnyContainer:
         ssh(job, "true")
         shell = Terminal(job)
         parents = {pid: parent for pid, parent, _ in condor.processes()}
-        for pid in (
-            faults.job_processes(rig.node, "startd-job") if victim == "supervisor" else [parents[job.pid]]
-        ):
+        for pid in faults.supervisors(rig.node) if victim == "supervisor" else [parents[job.pid]]:
             faults.kill(pid)
         wait_until(lambda: not Path(f"/proc/{job.pid}").exists(), "the job to end")
         with shell:

@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 from tests.pool import condor
+from tests.pool.node import USERS_SANDBOX
 from tests.support import wait_until
 
 # Up to a few dozen jobs at once, on any machine.
@@ -52,17 +53,20 @@ def daemon_pid(node):
     return next((pid for pid in node.children() if lock in descriptors(pid) and uids_of(pid) - {0}), None)
 
 
-def job_processes(node, title=""):
+def job_processes(node, title="", trials=False):
     """The supervisors, workers and jobs of a node, whoever their parents are: they have its mounts."""
+    sandbox = re.compile(f" {re.escape(str(node.execute))}/{'job-' if trials else USERS_SANDBOX}")
     return [
         pid
         for pid, _, arguments in condor.processes()
-        if arguments[0].startswith(title) and f" {node.execute}/job-" in read_proc(pid, "mountinfo")
+        if arguments[0].startswith(title) and sandbox.search(read_proc(pid, "mountinfo"))
     ]
 
 
 def supervisors(node):
-    return job_processes(node, "startd-job")
+    """Not their children, which have the same title just after the fork."""
+    titled = job_processes(node, "startd-job")
+    return [pid for pid, parent, _ in condor.processes() if pid in titled and parent not in titled]
 
 
 def workers(node):
@@ -104,10 +108,10 @@ def loop_devices(node):
 def footprint(node):
     """Everything that a node holds for its jobs and claims. Empty when it has none."""
     found = {
-        "sandboxes": node.sandboxes(),
+        "sandboxes": node.sandboxes(trials=True),
         "records": [*(node.run / "jobs").iterdir(), *(node.run / "claims").glob("slot*[0-9]")],
         "drafts": list((node.run / "claims").glob(".slot*")),
-        "processes": job_processes(node),
+        "processes": job_processes(node, trials=True),
         "mounts": [
             line for line in read_proc("self", "mountinfo").splitlines() if f"{node.execute}/" in line
         ],

@@ -1,12 +1,17 @@
 """`agent serve` as a member of the test pool."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
 
 from tests.pool import condor
 from tests.support import Agent, wait_until
+
+# A daemon runs trial jobs when it starts, reads its configuration or doubts the node, at moments of its own.
+TRIAL_SANDBOX = r"job-\w+-trial-"
+USERS_SANDBOX = f"(?!{TRIAL_SANDBOX})job-"
 
 
 def knob_text(value):
@@ -80,8 +85,9 @@ class Node(Agent):
         """Its slot ads in the collector."""
         return condor.ads("condor_status", "-constraint", f'TestNode == "{self.name}" && ({constraint})')
 
-    def sandboxes(self):
-        return sorted(path for path in self.execute.glob("*") if not path.name.startswith("."))
+    def sandboxes(self, trials=False):
+        found = sorted(path for path in self.execute.glob("*") if not path.name.startswith("."))
+        return [path for path in found if trials or not re.match(TRIAL_SANDBOX, path.name)]
 
     def log_text(self):
         """Its standard error, and any files in LOG."""

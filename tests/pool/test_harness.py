@@ -1,4 +1,8 @@
-"""The harness itself, shown on HTCondor's own execute point."""
+"""The harness itself, mostly shown on HTCondor's own execute point."""
+
+from tests.pool import faults
+from tests.pool.staged_jobs import stage
+from tests.support import wait_until
 
 
 def test_a_second_schedd_runs_jobs_of_a_second_user(pool):
@@ -19,3 +23,16 @@ def test_a_job_outlives_restarts(pool):
     job.wait_for("JobReconnected")
     gate.touch()
     assert pool.wait_for_all([job])[0]["ReturnValue"] == 0
+
+
+def test_a_trial_job_is_not_taken_for_a_users(pool):
+    wrapper = pool.new_folder() / "wrapper"
+    wrapper.write_text('#!/bin/sh\ncase $PWD in *-trial-*) exec sleep 600 ;; esac\nexec "$@"\n')
+    wrapper.chmod(0o755)
+    node = pool.start_agent(USER_JOB_WRAPPER=wrapper)
+    (job,) = stage(pool, "running")
+    node("reconfig")
+    wait_until(lambda: faults.job_processes(node, "sleep", trials=True), "a trial job")
+    assert len(faults.job_processes(node, "startd-job", trials=True)) > 1
+    assert len(faults.supervisors(node)) == len(node.sandboxes()) == 1
+    job.assert_completes()

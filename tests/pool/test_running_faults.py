@@ -281,7 +281,7 @@ def test_what_a_hook_leaves_running_ends_with_the_job_or_its_supervisor(pool):
     script = f"{gates.prologue}kill -0 $(cat server) && cat server >>{gates.folder}/servers && gate 1"
     job = pool.submit('My.HookKeyword = "SITE"\nMy.Wish = "serve"', script=script)
     gates.reached("1")
-    faults.kill(*faults.job_processes(node, "startd-job"))
+    faults.kill(*faults.supervisors(node))
     wait_until(lambda: len(gates.read("servers").split()) == 2, "a second run", 180)
     gates.open("1")
     job.succeeds()
