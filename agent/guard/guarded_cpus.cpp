@@ -3,7 +3,7 @@
 
 #include <csignal>
 
-#include "agent/guard/affinity_filter.h"
+#include "agent/guard/call_filter.h"
 #include "agent/guard/guarded_job.h"
 #include "agent/guard/page_migration.h"
 #include "agent/guard/process.h"
@@ -36,12 +36,12 @@ CpuSet GuardedJob::translate(const CpuSet& named, const CpuSet& slot) {
 }
 
 void GuardedJob::answer_affinity_call() {
-  for (AffinityListener& listener : listeners_) {
+  for (CallListener& listener : listeners_) {
     const Result<> answered = listener.answer(has_cpuset() ? std::nullopt : std::optional(wanted_cpus()),
                                               std::bind_front(&GuardedJob::translate, this));
     if (!answered) add_note(status_, answered.error().message);
   }
-  std::erase_if(listeners_, [](const AffinityListener& listener) { return listener.fd() < 0; });
+  std::erase_if(listeners_, [](const CallListener& listener) { return listener.fd() < 0; });
 }
 
 // With neither cpuset nor filter, the kernel gives a thread whatever CPUs it asks for.

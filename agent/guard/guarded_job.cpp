@@ -10,7 +10,7 @@
 #include <csignal>
 #include <tuple>
 
-#include "agent/guard/affinity_filter.h"
+#include "agent/guard/call_filter.h"
 #include "agent/guard/cleanup.h"
 #include "agent/guard/page_migration.h"
 #include "agent/guard/process.h"
@@ -30,7 +30,7 @@ double to_seconds(const timeval& time) {
 
 // In the child, on the parent's `order`. False if the parent has gone.
 bool hand_affinity_calls_to(Channel& parent, const Fields& order) {
-  Result<Fd> listener = filter_affinity_calls(order.flag("may_disable_setuid"));
+  Result<Fd> listener = filter_calls(order.flag("may_disable_setuid"));
   if (listener) {
     std::vector<Fd> fds;
     fds.push_back(*std::move(listener));
@@ -261,7 +261,7 @@ std::vector<pollfd> GuardedJob::watched() const {
   std::vector<pollfd> fds = {{child ? child->fd() : -1, POLLIN, 0},
                              {cgroup_ && !ending_ ? cgroup_->alarm_fd() : -1, POLLIN, 0},
                              {pid_ != 0 ? adopted_.get() : -1, POLLIN, 0}};
-  for (const AffinityListener& listener : listeners_) fds.push_back({listener.fd(), POLLIN, 0});
+  for (const CallListener& listener : listeners_) fds.push_back({listener.fd(), POLLIN, 0});
   return fds;
 }
 

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/guard/affinity_listener.h"
+#include "agent/guard/call_listener.h"
 #include "agent/guard/cgroup.h"
 #include "agent/guard/cpu_aliases.h"
 #include "agent/guard/cpu_view.h"
@@ -51,7 +51,7 @@ class GuardedJob {
     Enforcement enforcement;
     std::string tag;
     std::optional<Cgroup> cgroup;
-    std::vector<AffinityListener> listeners;
+    std::vector<CallListener> listeners;
     bool has_elders = false;
     CpuTime reaped_cpu;
     CpuTime cpu;
@@ -154,7 +154,7 @@ class GuardedJob {
   std::string tag_;
   std::optional<Cgroup> cgroup_;
   CpuView* view_ = nullptr;
-  std::vector<AffinityListener> listeners_;  // also those of survivors
+  std::vector<CallListener> listeners_;  // also those of survivors
   CpuAliases aliases_;
   bool handed_over_ = false;
   bool may_disable_setuid_ = false;

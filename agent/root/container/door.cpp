@@ -9,7 +9,7 @@
 #include <array>
 #include <cstring>
 
-#include "agent/guard/affinity_filter.h"
+#include "agent/guard/call_filter.h"
 #include "agent/guard/container_view.h"
 #include "agent/guard/tree_walk.h"
 #include "probes/base/descriptors.h"
@@ -139,7 +139,7 @@ Result<pid_t> Door::call_usher() {
 }
 
 Result<Fd> Door::admit(const guard::JobSpec& spec, const Admission& admission) {
-  const std::string filter = admission.filters_affinity ? guard::affinity_filter_code() : "";
+  const std::string filter = admission.filters_affinity ? guard::call_filter_code() : "";
   std::string texts = spec.container->working_folder + '\0';
   for (const auto* list : {&admission.arguments, &admission.environment}) {
     for (const std::string& text : *list) texts.append(text, 0, text.find('\0')).push_back('\0');

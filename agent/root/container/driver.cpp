@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "agent/guard/affinity_filter.h"
+#include "agent/guard/call_filter.h"
 #include "agent/guard/container_view.h"
 #include "agent/root/container/exposure.h"
 #include "probes/base/files.h"

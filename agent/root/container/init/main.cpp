@@ -16,7 +16,7 @@ namespace {
 
 using namespace startd::root::init;
 
-// With the flags of affinity_filter.cpp.
+// With the flags of call_filter.cpp.
 long install_filter(char* code, long bytes) {
   constexpr long kFlags = SECCOMP_FILTER_FLAG_SPEC_ALLOW | SECCOMP_FILTER_FLAG_NEW_LISTENER;
   constexpr long kWaitKillably = 1 << 5;

@@ -1,4 +1,4 @@
-// A seccomp filter that hands a job's sched_setaffinity() calls to its supervisor; see affinity_listener.h.
+// A seccomp filter that hands a job's sched_setaffinity() calls to its supervisor; see call_listener.h.
 #pragma once
 
 #include <cstdint>
@@ -11,10 +11,10 @@ namespace startd::guard {
 
 // For this process and all that it starts. Returns the descriptor on which the calls arrive. Without
 // CAP_SYS_ADMIN the kernel demands no_new_privs, after which setuid programs gain no privileges.
-Result<Fd> filter_affinity_calls(bool may_disable_setuid);
+Result<Fd> filter_calls(bool may_disable_setuid);
 
 // The filter's instructions, for a container's first process to install.
-std::string affinity_filter_code();
+std::string call_filter_code();
 
 // Whether this process is itself under such a filter.
 bool affinity_calls_are_filtered();

@@ -1,4 +1,4 @@
-#include "agent/guard/affinity_filter.h"
+#include "agent/guard/call_filter.h"
 
 #include <linux/capability.h>
 #include <linux/userfaultfd.h>
@@ -10,7 +10,7 @@
 
 #include <random>
 
-#include "agent/guard/affinity_listener.h"
+#include "agent/guard/call_listener.h"
 #include "agent/guard/cpu_aliases.h"
 #include "probes/host/privileges.h"
 #include "tests/unit/supervisor/keeper_fixture.h"
@@ -25,11 +25,11 @@ bool holds_under_filter(const CpuSet& slot, const std::function<bool()>& check) 
   if (pid == 0) {
     guard::reset_signals();
     std::vector<Fd> fds;
-    fds.push_back(guard::filter_affinity_calls(true).value_or({}));
+    fds.push_back(guard::filter_calls(true).value_or({}));
     _exit(Channel(std::move(theirs)).send_blocking({}, std::move(fds)) && check() ? 0 : 1);
   }
   theirs.reset();
-  guard::AffinityListener listener(std::move(must(Channel(std::move(ours)).receive_blocking()).fds.at(0)));
+  guard::CallListener listener(std::move(must(Channel(std::move(ours)).receive_blocking()).fds.at(0)));
   guard::CpuAliases aliases;
   int status = 0;
   while (waitpid(pid, &status, WNOHANG) == 0) {

@@ -1,4 +1,4 @@
-#include "agent/guard/affinity_filter.h"
+#include "agent/guard/call_filter.h"
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -65,7 +65,7 @@ bool can_filter_affinity_calls() {
          errno == EFAULT;
 }
 
-Result<Fd> filter_affinity_calls(bool may_disable_setuid) {
+Result<Fd> filter_calls(bool may_disable_setuid) {
   // The outer supervisor would give up its listener for ours.
   if (affinity_calls_are_filtered()) return fail("it runs inside another job");
   std::vector<sock_filter> code = filter_program();
@@ -78,7 +78,7 @@ Result<Fd> filter_affinity_calls(bool may_disable_setuid) {
   return listener;
 }
 
-std::string affinity_filter_code() {
+std::string call_filter_code() {
   const std::vector<sock_filter> code = filter_program();
   return {reinterpret_cast<const char*>(code.data()), code.size() * sizeof(sock_filter)};
 }

@@ -1,4 +1,4 @@
-#include "agent/guard/affinity_listener.h"
+#include "agent/guard/call_listener.h"
 
 #include <linux/audit.h>
 #include <linux/seccomp.h>
@@ -14,7 +14,7 @@
 #include <cstdint>
 #include <string>
 
-#include "agent/guard/affinity_filter.h"
+#include "agent/guard/call_filter.h"
 #include "agent/guard/job_memory.h"
 #include "agent/guard/process.h"
 #include "agent/guard/process_tree.h"
@@ -53,7 +53,7 @@ Result<CpuSet> read_mask(OneCallAtATime& reads, const seccomp_notif& call, const
 
 }  // namespace
 
-Result<> AffinityListener::answer(const std::optional<CpuSet>& slot, const Translate& translate) {
+Result<> CallListener::answer(const std::optional<CpuSet>& slot, const Translate& translate) {
   pollfd state{listener_.get(), POLLIN, 0};
   if (poll(&state, 1, 0) <= 0) return {};
   // With no process left under the filter, receiving would block.
@@ -71,8 +71,8 @@ Result<> AffinityListener::answer(const std::optional<CpuSet>& slot, const Trans
   return {};
 }
 
-std::optional<int> AffinityListener::bind(const seccomp_notif& call, const std::optional<CpuSet>& slot,
-                                          const Translate& translate) {
+std::optional<int> CallListener::bind(const seccomp_notif& call, const std::optional<CpuSet>& slot,
+                                      const Translate& translate) {
   const pid_t thread =
       descendant_known_as(static_cast<pid_t>(call.data.args[0]), static_cast<pid_t>(call.pid));
   if (thread == 0) return std::nullopt;  // not the job's: the caller's own rights decide
@@ -93,7 +93,7 @@ std::optional<int> AffinityListener::bind(const seccomp_notif& call, const std::
   return 0;
 }
 
-void AffinityListener::reply(const seccomp_notif& call, std::optional<int> error) const {
+void CallListener::reply(const seccomp_notif& call, std::optional<int> error) const {
   seccomp_notif_resp response{.id = call.id, .error = -error.value_or(0)};
   if (!error) response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
   if (ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_SEND, &response) == 0 || errno != EINVAL) return;
@@ -104,7 +104,7 @@ void AffinityListener::reply(const seccomp_notif& call, std::optional<int> error
 
 // The kernel allows one listener for a process, so ours must be closed after the reply and before the caller
 // runs again. We wait on its CPU, and as a batch thread it does not push us off when it wakes.
-void AffinityListener::step_aside(const seccomp_notif& call) {
+void CallListener::step_aside(const seccomp_notif& call) {
   const auto caller = static_cast<pid_t>(call.pid);
   const CpuSet ours = affinity_of(0).value_or({});
   const CpuSet theirs = affinity_of(caller).value_or({0});

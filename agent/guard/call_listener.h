@@ -18,12 +18,12 @@ struct seccomp_notif;
 
 namespace startd::guard {
 
-class AffinityListener {
+class CallListener {
  public:
   // The part of `slot` for a thread that names these CPUs.
   using Translate = std::function<CpuSet(const CpuSet& named, const CpuSet& slot)>;
 
-  explicit AffinityListener(Fd listener) : listener_(std::move(listener)) {}
+  explicit CallListener(Fd listener) : listener_(std::move(listener)) {}
 
   // -1 once there is nothing more to answer.
   int fd() const { return listener_.get(); }
