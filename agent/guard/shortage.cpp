@@ -7,7 +7,9 @@
 #include <utility>
 
 #include "agent/guard/process_tree.h"
+#include "probes/base/files.h"
 #include "probes/base/text.h"
+#include "probes/host/host.h"
 
 namespace startd::guard {
 namespace {
@@ -16,6 +18,8 @@ namespace {
 constexpr std::int64_t kSmallestVictimBytes = 16 * kMiB;
 // A script may tidy up before it passes on the status of its killed child.
 constexpr double kLongestAftermathSeconds = 30;
+// For one that ends at once, but after a look that has taken the news.
+constexpr double kShortAftermathSeconds = 2;
 constexpr int kShellStatusOfSigkill = 128 + SIGKILL;
 
 }  // namespace
@@ -24,6 +28,11 @@ ProcessSizes sizes_of(const std::vector<pid_t>& processes) {
   ProcessSizes sizes;
   for (const pid_t pid : processes) sizes[pid] = resident_memory_of({pid}).bytes;
   return sizes;
+}
+
+bool is_doomed(pid_t process) {
+  const Result<std::string> status = read_file(fmt::format("/proc/{}/status", process));
+  return !status || probes::lists_signal(*status, "ShdPnd:", SIGKILL);
 }
 
 bool ShortageWitness::count(double now, std::int64_t kills) {
@@ -51,13 +60,13 @@ bool ShortageWitness::lost_a_process(double now, std::int64_t kills, const Proce
 }
 
 bool ShortageWitness::ended_it(double now, std::int64_t kills, int wait_status, std::int64_t peak_bytes) {
-  const bool is_news = count(now, kills);
+  const bool is_new = count(now, kills);
   if (!last_kill_ || now - *last_kill_ > kLongestAftermathSeconds) return false;
   if (WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) == SIGKILL
                                : WEXITSTATUS(wait_status) == kShellStatusOfSigkill)
     return true;
   const bool grew_unseen = peak_bytes >= std::max(2 * most_bytes_, most_bytes_ + 2 * kSmallestVictimBytes);
-  return is_news && (has_large_child() || grew_unseen);
+  return (is_new && has_large_child()) || (grew_unseen && now - *last_kill_ <= kShortAftermathSeconds);
 }
 
 }  // namespace startd::guard

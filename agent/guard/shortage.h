@@ -14,12 +14,15 @@ namespace startd::guard {
 // Bytes, by process.
 using ProcessSizes = std::map<pid_t, std::int64_t>;
 ProcessSizes sizes_of(const std::vector<pid_t>& processes);
+// It is gone, or has been sent SIGKILL.
+bool is_doomed(pid_t process);
 
 // Pure. `kills` is the kernel's count for the job and its neighbours together; `now` is in seconds.
 class ShortageWitness {
  public:
   ShortageWitness(std::int64_t kills, pid_t main_process) : kills_(kills), main_process_(main_process) {}
 
+  bool is_news(std::int64_t kills) const { return kills > kills_; }
   // True if there was a kill since the last look, and the job's largest process has gone meanwhile.
   bool lost_a_process(double now, std::int64_t kills, const ProcessSizes& sizes);
   // For a main process that ended without our doing. `peak_bytes` is that of the largest process in its tree.

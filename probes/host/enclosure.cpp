@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
-#include <cstdlib>
 
 #include "probes/base/files.h"
 #include "probes/base/text.h"
@@ -48,10 +47,7 @@ bool is_other_namespace(const std::string& link, std::string_view machines) {
 }
 
 bool heeds_sigterm(const std::string& status) {
-  return std::ranges::any_of(std::array{"SigCgt:", "SigBlk:"}, [&](const char* field) {
-    const std::string mask(value_after(status, field));
-    return (std::strtoull(mask.c_str(), nullptr, 16) >> (SIGTERM - 1) & 1) != 0;
-  });
+  return lists_signal(status, "SigCgt:", SIGTERM) || lists_signal(status, "SigBlk:", SIGTERM);
 }
 
 template <typename Names>

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <map>
 #include <mutex>
 
@@ -187,6 +188,11 @@ MemorySizes read_memory_sizes(const std::string& root) {
   };
   const std::int64_t ram = bytes("MemTotal:");
   return {ram > 0 ? ram : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), bytes("SwapTotal:")};
+}
+
+bool lists_signal(std::string_view status, std::string_view mask, int signal) {
+  const std::string digits(value_after(status, mask));
+  return (std::strtoull(digits.c_str(), nullptr, 16) >> (signal - 1) & 1) != 0;
 }
 
 std::string_view value_after(std::string_view text, std::string_view key) {

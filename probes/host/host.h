@@ -29,5 +29,7 @@ MemorySizes read_memory_sizes(const std::string& root = "");
 
 // The trimmed rest of the first line that starts with `key`; empty if there is none.
 std::string_view value_after(std::string_view text, std::string_view key);
+// In a mask of /proc/PID/status, such as "SigCgt:".
+bool lists_signal(std::string_view status, std::string_view mask, int signal);
 
 }  // namespace startd::probes

@@ -13,6 +13,7 @@
 #include "probes/base/arguments.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
+#include "probes/host/host.h"
 
 namespace startd::root {
 namespace {
@@ -67,12 +68,8 @@ class TicketFolder {
   bool wake_monitor(bool only_if_ready) const {
     const std::int64_t pid = parse_integer(read("pid").value_or("")).value_or(0);
     const std::string status = read_file(fmt::format("/proc/{}/status", pid)).value_or("");
-    const std::size_t caught = status.find("\nSigCgt:");
-    if (pid <= 1 || caught == std::string::npos || status.find("\nUid:\t0\t") == std::string::npos)
-      return false;
-    const char last_digit = status[status.find('\n', caught + 1) - 1];
-    if (only_if_ready && std::string_view("13579bdf").find(last_digit) == std::string_view::npos)
-      return false;
+    if (pid <= 1 || status.find("\nUid:\t0\t") == std::string::npos) return false;
+    if (only_if_ready && !probes::lists_signal(status, "SigCgt:", SIGHUP)) return false;
     return kill(static_cast<pid_t>(pid), SIGHUP) == 0;
   }
 

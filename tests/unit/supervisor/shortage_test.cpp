@@ -1,5 +1,8 @@
 #include "agent/guard/shortage.h"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <csignal>
 
 #include "probes/base/text.h"
@@ -43,6 +46,23 @@ TEST_CASE("a process that no look has seen is known by its status or its size") 
   CHECK(ShortageWitness(5, kShell).ended_it(1, 6, kExited137, kMiB));
   CHECK(ShortageWitness(5, kShell).ended_it(1, 6, 0, 200 * kMiB));
   CHECK_FALSE(ShortageWitness(5, kShell).ended_it(1, 6, 0, 10 * kMiB));
+}
+
+TEST_CASE("a look that finds only the kill does not hide a victim that grew between looks") {
+  ShortageWitness witness(5, kShell);
+  CHECK_FALSE(witness.lost_a_process(1, 6, {{kShell, kMiB}}));
+  CHECK(ShortageWitness(witness).ended_it(1.1, 6, 0, 200 * kMiB));
+  CHECK_FALSE(witness.ended_it(10, 6, 0, 200 * kMiB));
+}
+
+TEST_CASE("a process is doomed from the moment of its SIGKILL", "[kernel]") {
+  const pid_t child = fork();
+  while (child == 0) pause();
+  REQUIRE(child > 0);
+  CHECK_FALSE(is_doomed(child));
+  kill(child, SIGKILL);
+  CHECK(is_doomed(child));
+  waitpid(child, nullptr, 0);
 }
 
 }  // namespace startd::guard
