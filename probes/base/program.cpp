@@ -82,12 +82,13 @@ void watch(const Program& program, pid_t pid, Fd& pipe, ProgramEnd& end) {
 
 // A site's script must not inherit the agent's shelter from the out-of-memory killer.
 void expose_to_oom_killer(pid_t pid) {
-  constexpr int kTries = 50;
+  constexpr useconds_t kLongestPause = 500'000;
   if (!read_file("/proc/self/oom_score_adj").value_or("").starts_with('-')) return;
-  // The file is ours only once the exec is complete.
-  for (int tries = 0; tries < kTries && !has_ended(pid); ++tries) {
-    if (write_file_at(AT_FDCWD, fmt::format("/proc/{}/oom_score_adj", pid), "0")) return;
-    usleep(100);
+  // The file is ours only once the exec is well under way, and never for a setuid program.
+  for (useconds_t pause = 100; pause < kLongestPause && !has_ended(pid); pause *= 2) {
+    const bool is_loaded = !read_file(fmt::format("/proc/{}/cmdline", pid)).value_or("hidden").empty();
+    if (write_file_at(AT_FDCWD, fmt::format("/proc/{}/oom_score_adj", pid), "0") || is_loaded) return;
+    usleep(pause);
   }
 }
 
