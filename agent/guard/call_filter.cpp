@@ -1,5 +1,6 @@
 #include "agent/guard/call_filter.h"
 
+#include <linux/falloc.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
@@ -25,7 +26,29 @@ constexpr unsigned long kWaitKillably = 1UL << 5;
 constexpr pid_t kProbePid = INT_MIN;
 constexpr int kProbeError = EBUSY;
 
-std::vector<sock_filter> filter_program() {
+// A loop of smaller calls is little faster than writing.
+constexpr std::uint32_t kLargeAllocationBytes = 1 << 20;
+// Each 32-bit ABI splits the arguments in its own way.
+constexpr bool kKnowsAllocations = sizeof(long) == sizeof(std::int64_t);
+
+// Goes on behind its end for any other call.
+std::vector<sock_filter> allocation_clause() {
+  constexpr std::uint32_t kTakesNoRoom =
+      FALLOC_FL_PUNCH_HOLE | FALLOC_FL_COLLAPSE_RANGE | FALLOC_FL_INSERT_RANGE;
+  return {load_word(offsetof(seccomp_data, arch)),
+          jump_if(BPF_JSET, __AUDIT_ARCH_64BIT, 0, 9),
+          load_word(offsetof(seccomp_data, nr)),
+          jump_if(BPF_JEQ, SYS_fallocate, 0, 7),
+          load_int_argument(1),
+          jump_if(BPF_JSET, kTakesNoRoom, 5, 0),
+          load_high_half_of_argument(3),
+          jump_if(BPF_JEQ, 0, 0, 2),
+          load_int_argument(3),
+          jump_if(BPF_JGE, kLargeAllocationBytes, 0, 1),
+          verdict(SECCOMP_RET_USER_NOTIF)};
+}
+
+std::vector<sock_filter> filter_program(bool with_allocations) {
   const std::vector<sock_filter> on_set_affinity{
       load_int_argument(0), jump_if(BPF_JEQ, static_cast<std::uint32_t>(kProbePid), 0, 1),
       verdict(SECCOMP_RET_ERRNO | kProbeError), verdict(SECCOMP_RET_USER_NOTIF)};
@@ -45,6 +68,10 @@ std::vector<sock_filter> filter_program() {
   code.push_back(verdict(SECCOMP_RET_ALLOW));
   code.insert(code.end(), on_set_affinity.begin(), on_set_affinity.end());
   code.insert(code.end(), on_seccomp.begin(), on_seccomp.end());
+  if (with_allocations && kKnowsAllocations) {
+    const std::vector<sock_filter> clause = allocation_clause();
+    code.insert(code.begin(), clause.begin(), clause.end());
+  }
   return code;
 }
 
@@ -65,10 +92,10 @@ bool can_filter_affinity_calls() {
          errno == EFAULT;
 }
 
-Result<Fd> filter_calls(bool may_disable_setuid) {
+Result<Fd> filter_calls(bool may_disable_setuid, bool with_allocations) {
   // The outer supervisor would give up its listener for ours.
   if (affinity_calls_are_filtered()) return fail("it runs inside another job");
-  std::vector<sock_filter> code = filter_program();
+  std::vector<sock_filter> code = filter_program(with_allocations);
   const sock_fprog program{static_cast<unsigned short>(code.size()), code.data()};
   Fd listener = install_filter(&program);
   if (!listener && errno == EACCES && may_disable_setuid && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0)
@@ -79,7 +106,7 @@ Result<Fd> filter_calls(bool may_disable_setuid) {
 }
 
 std::string call_filter_code() {
-  const std::vector<sock_filter> code = filter_program();
+  const std::vector<sock_filter> code = filter_program(true);
   return {reinterpret_cast<const char*>(code.data()), code.size() * sizeof(sock_filter)};
 }
 
@@ -91,6 +118,10 @@ bool is_affinity_call(std::uint32_t abi, int number) {
   return std::ranges::any_of(call_numbers(), [&](const CallNumbers& calls) {
     return calls.abi == abi && calls.set_affinity == static_cast<std::uint32_t>(number);
   });
+}
+
+bool is_allocation_call(std::uint32_t abi, int number) {
+  return kKnowsAllocations && (abi & __AUDIT_ARCH_64BIT) != 0 && number == SYS_fallocate;
 }
 
 }  // namespace startd::guard

@@ -61,14 +61,39 @@ Result<> CallListener::answer(const std::optional<CpuSet>& slot, const Translate
   seccomp_notif call{};
   if (state.revents != POLLIN || ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_RECV, &call) != 0) return {};
   if (is_affinity_call(call.data.arch, call.data.nr)) {
-    reply(call, bind(call, slot, translate));
+    reply(call.id, bind(call, slot, translate));
+  } else if (is_allocation_call(call.data.arch, call.data.nr)) {
+    hold_allocation(call);
   } else if (call.data.args[0] != SECCOMP_SET_MODE_FILTER || call.data.args[2] == 0) {
-    reply(call, std::nullopt);  // it only asks what the kernel can do
+    reply(call.id, std::nullopt);  // it only asks what the kernel can do
   } else {
     step_aside(call);
-    return fail("the job has a seccomp listener of its own, so from now on it cannot bind threads");
+    return fail(
+        "the job has a seccomp listener of its own, so from now on it cannot bind threads or preallocate "
+        "large files");
   }
   return {};
+}
+
+// Before Linux 5.19 a signal ends the wait, and the thread calls again. It keeps its place then.
+void CallListener::hold_allocation(const seccomp_notif& call) {
+  const auto& arguments = call.data.args;
+  const WaitingAllocation waiting{
+      call.id,
+      {static_cast<pid_t>(call.pid), static_cast<int>(arguments[0]), static_cast<std::int64_t>(arguments[2]),
+       static_cast<std::int64_t>(arguments[3])}};
+  const auto earlier = std::ranges::find(allocations_, waiting.call.thread,
+                                         [](const WaitingAllocation& other) { return other.call.thread; });
+  (earlier != allocations_.end() ? *earlier : allocations_.emplace_back()) = waiting;
+}
+
+std::optional<AllocationCall> CallListener::waiting_allocation() const {
+  return allocations_.empty() ? std::nullopt : std::optional(allocations_.front().call);
+}
+
+void CallListener::answer_allocation(std::optional<int> error) {
+  reply(allocations_.front().id, error);
+  allocations_.erase(allocations_.begin());
 }
 
 std::optional<int> CallListener::bind(const seccomp_notif& call, const std::optional<CpuSet>& slot,
@@ -93,18 +118,19 @@ std::optional<int> CallListener::bind(const seccomp_notif& call, const std::opti
   return 0;
 }
 
-void CallListener::reply(const seccomp_notif& call, std::optional<int> error) const {
-  seccomp_notif_resp response{.id = call.id, .error = -error.value_or(0)};
+void CallListener::reply(std::uint64_t call, std::optional<int> error) const {
+  seccomp_notif_resp response{.id = call, .error = -error.value_or(0)};
   if (!error) response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
   if (ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_SEND, &response) == 0 || errno != EINVAL) return;
   // Before Linux 5.5 a call cannot be passed on.
-  response = {.id = call.id, .error = -EPERM};
+  response = {.id = call, .error = -EPERM};
   ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_SEND, &response);
 }
 
 // The kernel allows one listener for a process, so ours must be closed after the reply and before the caller
 // runs again. We wait on its CPU, and as a batch thread it does not push us off when it wakes.
 void CallListener::step_aside(const seccomp_notif& call) {
+  while (!allocations_.empty()) answer_allocation(std::nullopt);
   const auto caller = static_cast<pid_t>(call.pid);
   const CpuSet ours = affinity_of(0).value_or({});
   const CpuSet theirs = affinity_of(caller).value_or({0});
@@ -113,7 +139,7 @@ void CallListener::step_aside(const seccomp_notif& call) {
   if (is_ordinary) sched_setscheduler(caller, SCHED_BATCH, &no_priority);
   for (const pid_t thread : {caller, 0}) (void)set_affinity(thread, {theirs.first()});
   sched_yield();  // for a whole time slice
-  reply(call, std::nullopt);
+  reply(call.id, std::nullopt);
   listener_.reset();
   if (is_ordinary) sched_setscheduler(caller, SCHED_OTHER, &no_priority);
   (void)set_affinity(caller, theirs);

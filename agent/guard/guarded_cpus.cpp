@@ -35,7 +35,7 @@ CpuSet GuardedJob::translate(const CpuSet& named, const CpuSet& slot) {
   return cpus;
 }
 
-void GuardedJob::answer_affinity_call() {
+void GuardedJob::answer_calls() {
   for (CallListener& listener : listeners_) {
     const Result<> answered = listener.answer(has_cpuset() ? std::nullopt : std::optional(wanted_cpus()),
                                               std::bind_front(&GuardedJob::translate, this));
@@ -96,23 +96,25 @@ bool GuardedJob::may_cross() const {
 }
 
 // The look needs a lock that a process keeps while it waits for its file system.
-bool GuardedJob::memory_could_follow(std::vector<pid_t> members, std::int64_t used_bytes) {
+std::optional<bool> GuardedJob::memory_could_follow(std::vector<pid_t> members, std::int64_t used_bytes) {
   constexpr std::chrono::seconds kLongestLook{1};
   const auto look = [members = std::move(members), used_bytes] {
     return memory_can_follow(members, used_bytes);
   };
-  return memory_looks_.call_within(kLongestLook, look, {}).value_or(false);
+  const Result<bool> can_follow = memory_looks_.call_within(kLongestLook, look, {});
+  return can_follow ? std::optional(*can_follow) : std::nullopt;
 }
 
 void GuardedJob::publish_portability() {
   if (status_.phase != Phase::running || ending_) return;
   if (may_cross() && !can_migrate_) can_migrate_ = can_migrate_pages_of(contained_ ? contained_->pid : pid_);
-  status_.portable_mib = may_cross() && memory_can_follow_ ? coarse_mib(status_.usage.peak_memory_bytes) : 0;
+  status_.portable_mib =
+      may_cross() && memory_can_follow_.value_or(false) ? coarse_mib(status_.usage.peak_memory_bytes) : 0;
 }
 
 void GuardedJob::migrate_memory() {
   // The job may have changed since the sample that let it cross.
-  if (!memory_could_follow(processes(), meter_.last().memory_bytes))
+  if (!memory_could_follow(processes(), meter_.last().memory_bytes).value_or(false))
     add_note(status_, "its bound, shared or file-backed memory stays on another NUMA node");
   // One that is still at work has the wrong node.
   if (migration_ != 0) ::kill(migration_, SIGKILL);

@@ -29,8 +29,8 @@ double to_seconds(const timeval& time) {
 }
 
 // In the child, on the parent's `order`. False if the parent has gone.
-bool hand_affinity_calls_to(Channel& parent, const Fields& order) {
-  Result<Fd> listener = filter_calls(order.flag("may_disable_setuid"));
+bool hand_calls_to(Channel& parent, const Fields& order) {
+  Result<Fd> listener = filter_calls(order.flag("may_disable_setuid"), order.flag("holds_allocations"));
   if (listener) {
     std::vector<Fd> fds;
     fds.push_back(*std::move(listener));
@@ -121,7 +121,7 @@ void GuardedJob::run_child(Channel parent, const BecomeJob& become) const {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (survival_.of_all) become_elder();
   const Result<ChannelMessage> order = parent.receive_blocking();
-  if (!order || (guard_.pin && !hand_affinity_calls_to(parent, order->fields))) _exit(EXIT_FAILURE);
+  if (!order || (guard_.pin && !hand_calls_to(parent, order->fields))) _exit(EXIT_FAILURE);
   cap_limits(guard_, cgroup_ ? &*cgroup_ : nullptr);
   report_failure(parent, become(more_variables(order->fields.flag("hides_devices")), parent.fd()));
   _exit(EXIT_FAILURE);
@@ -152,6 +152,7 @@ void GuardedJob::hand_over(bool hides_devices) {
 void GuardedJob::let_go() {
   Fields order;
   order.add_flag("may_disable_setuid", may_disable_setuid_).add_flag("hides_devices", status_.hides_devices);
+  order.add_flag("holds_allocations", holds_allocations_);
   (void)starting_->send(order.add_flag("moves_need_filter", status_.movable && has_cpuset()));
 }
 
@@ -316,7 +317,7 @@ bool GuardedJob::advance() {
   };
   const auto before = summary();
   read_start_reports();
-  answer_affinity_call();
+  answer_calls();
   if (!starting_ && std::exchange(suspend_once_started_, false)) set_suspended(true);
   if (pid_ != 0 && is_readable(adopted_.get())) {
     pid_ = 0;

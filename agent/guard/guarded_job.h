@@ -8,6 +8,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -77,6 +78,9 @@ class GuardedJob {
   void hand_over(bool hides_devices);
   // Without root, the affinity filter costs the job its setuid programs. Unless this is called, it gets none.
   void allow_disabling_setuid() { may_disable_setuid_ = true; }
+  // Its large fallocate() calls then wait in listeners(), for the owner to answer. Those in a container
+  // always do.
+  void hold_allocations() { holds_allocations_ = true; }
   void let_go();
 
   // Instead of the three steps from fork_paused() on: a paused process that is not our child.
@@ -100,6 +104,7 @@ class GuardedJob {
   // Has a guest started in its container, which takes visitors there. Gives a socket to that.
   Result<Fd> call_usher();
   std::vector<pid_t> processes() const;
+  std::span<CallListener> listeners() { return listeners_; }
 
   std::vector<pollfd> watched() const;
   double deadline() const { return deadline_; }
@@ -125,12 +130,12 @@ class GuardedJob {
   Environment more_variables(bool hides_devices) const;
   bool has_cpuset() const { return cgroup_ || handed_over_; }
   CpuSet translate(const CpuSet& named, const CpuSet& slot);
-  void answer_affinity_call();
+  void answer_calls();
   void bring_back_strays(const std::vector<pid_t>& threads);
   CpuSet wanted_cpus() const;
   Result<> apply_cpus();
   bool may_cross() const;
-  bool memory_could_follow(std::vector<pid_t> members, std::int64_t used_bytes);
+  std::optional<bool> memory_could_follow(std::vector<pid_t> members, std::int64_t used_bytes);
   void publish_portability();
   void migrate_memory();
   void migration_ended(int wait_status);
@@ -158,6 +163,7 @@ class GuardedJob {
   CpuAliases aliases_;
   bool handed_over_ = false;
   bool may_disable_setuid_ = false;
+  bool holds_allocations_ = false;
   std::optional<Channel> starting_;  // to the child, until it execs
   std::optional<StartFailure> failure_;
   // Of a job in a container. pid_ is then that of its driver.
@@ -177,8 +183,8 @@ class GuardedJob {
   pid_t migration_ = 0;  // our child, but none of the job's processes
   std::optional<bool> can_migrate_;
   OneCallAtATime memory_looks_;
-  bool memory_can_follow_ = true;  // as of the last sample
-  bool pins_again_ = false;        // at the next sample
+  std::optional<bool> memory_can_follow_ = true;  // as of the last sample; nothing if that look was late
+  bool pins_again_ = false;                       // at the next sample
   bool suspend_once_started_ = false;
   std::optional<double> table_full_since_;
   bool paused_ = false;

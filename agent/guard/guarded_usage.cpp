@@ -50,7 +50,7 @@ void GuardedJob::sample() {
   const bool slept = cgroup_ && sample.processes > 0 && cpu.total() == sample.cpu.total();
   sample.age = now - started_at_;
   sample.cpu = cpu;
-  if (!slept || sample.runnable_threads > 0) {
+  if (!slept || sample.runnable_threads > 0 || !memory_can_follow_.has_value()) {
     const std::vector<pid_t> members = processes();
     const std::vector<pid_t> threads = cgroup_ ? cgroup_->threads() : threads_of(members);
     if (!cgroup_ && guard_.pin) bring_back_strays(threads);
@@ -80,8 +80,11 @@ void GuardedJob::look_at_task_table(double now) {
 }
 
 void GuardedJob::look_for_shortage(double now) {
-  if (witness_->lost_a_process(now, probes::count_oom_kills(), sizes_of(processes())))
-    return end_for(Overrun::shortage);
+  // In this order: the kernel counts its victim, signals it, and only later takes its memory.
+  ProcessSizes sizes = sizes_of(processes());
+  const std::int64_t kills = probes::count_oom_kills();
+  if (witness_->is_news(kills)) std::erase_if(sizes, [](const auto& size) { return is_doomed(size.first); });
+  if (witness_->lost_a_process(now, kills, sizes)) return end_for(Overrun::shortage);
   // The longer the pause, the likelier that a child's own end falls together with a neighbour's kill.
   if (witness_->has_large_child())
     deadline_ =

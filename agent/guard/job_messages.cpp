@@ -131,6 +131,8 @@ constexpr auto kStatusFields = [](auto& status, auto& field) {
   field.unless_zero("shared_bytes", status.disk_shared_bytes);
   field("disk_survey", status.disk_survey);
   field("free_after_trim", status.disk_free_after_trim);
+  field.unless_zero("disk_wish", status.disk_wish.number);
+  field.unless_zero("wished_bytes", status.disk_wish.bytes);
   field("found_disk_full", status.found_disk_full);
   field("note", status.notes);
   field.nested("host_port", status.host_ports, kPortFields);

@@ -93,9 +93,10 @@ struct JobStatus {
   Room disk_taken;                        // of the file system of EXECUTE, in whole blocks
   std::int64_t disk_survey = 0;           // the number of the last one that it has answered
   std::int64_t disk_free_after_trim = 0;  // bytes, if that survey has trimmed a cache
-  bool found_disk_full = false;           // when it failed
-  std::vector<ServicePort> host_ports;    // of its container
-  std::string runtime_version;            // only after a trial
+  DiskWish disk_wish;
+  bool found_disk_full = false;         // when it failed
+  std::vector<ServicePort> host_ports;  // of its container
+  std::string runtime_version;          // only after a trial
 
   // What was asked for and could not be done here, for the log. The list only grows.
   std::vector<std::string> notes;

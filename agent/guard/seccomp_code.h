@@ -49,6 +49,11 @@ inline sock_filter load_int_argument(std::size_t index) {
   return load_word(offsetof(seccomp_data, args) + index * sizeof(std::uint64_t) + low_half);
 }
 
+inline sock_filter load_high_half_of_argument(std::size_t index) {
+  const std::size_t high_half = std::endian::native == std::endian::big ? 0 : sizeof(std::uint32_t);
+  return load_word(offsetof(seccomp_data, args) + index * sizeof(std::uint64_t) + high_half);
+}
+
 // The jumps count the instructions that they skip.
 inline sock_filter jump_if(int test, std::uint32_t value, std::size_t then, std::size_t otherwise) {
   return BPF_JUMP(static_cast<std::uint16_t>(BPF_JMP | test | BPF_K), value, static_cast<std::uint8_t>(then),

@@ -115,8 +115,8 @@ Hold hold_for_room(const DiskUser& user, const DiskReading& reading, const Dimen
   const std::string request = format_size(user.promised_bytes);
   const std::string what =
       balance.is_bytes()
-          ? fmt::format("used {} of disk with a request_disk of {}, and the node ran short of room",
-                        format_size(user.taken.bytes), request)
+          ? fmt::format("{} {} of disk with a request_disk of {}, and the node ran short of room",
+                        user.wished_bytes > 0 ? "asked for" : "used", format_size(user.taken.bytes), request)
           : fmt::format("had {} files with a request_disk of {}, and the node ran short of inodes",
                         user.taken.inodes, request);
   return {node::kHeldOutOfResources, hold_code::kOutOfDiskSubcode,
@@ -180,12 +180,40 @@ std::int64_t bytes_to_keep_free(const DiskState& disk) {
   const Balance balance(disk.reading, kBytes);
   if (!balance.counts()) return 0;
   double bytes = 2 * balance.margin();
-  for (const DiskUser& user : disk.users) bytes += user.stage == DiskStage::growing ? balance.owed(user) : 0;
+  for (const DiskUser& user : disk.users) {
+    if (user.stage == DiskStage::growing)
+      bytes += std::max(balance.owed(user), balance.of({user.wished_bytes, 0}));
+  }
   return static_cast<std::int64_t>(std::min(bytes, 0x1p62));
 }
 
 bool is_past_promise(const DiskUser& user, const DiskReading& reading) {
   return in_any_dimension(reading, [&](const Balance& balance) { return balance.excess(user) > 0; });
+}
+
+DiskState with_wishes_granted(DiskState disk) {
+  for (DiskUser& user : disk.users) {
+    user.taken.bytes += user.wished_bytes;
+    disk.reading.free.bytes -= user.wished_bytes;
+  }
+  return disk;
+}
+
+// A step as small as a writer takes between two surveys needs no more care than that.
+WishAnswer answer_to_wishes(const DiskState& disk, std::int64_t just_granted, bool are_surveyed) {
+  const std::int64_t free = disk.reading.free.bytes;
+  const auto is_large = [free](std::int64_t bytes) {
+    return bytes > 0 && static_cast<double>(bytes) > kStep * static_cast<double>(free);
+  };
+  if (is_large(just_granted)) return WishAnswer::wait;
+  const DiskState granted = with_wishes_granted(disk);
+  const std::int64_t left = granted.reading.free.bytes;
+  if (!are_surveyed && is_large(free - left) && !is_roomy(granted)) return WishAnswer::survey;
+  std::int64_t returning = 0;
+  for (const DiskUser& user : disk.users)
+    returning += user.stage != DiskStage::growing && user.wished_bytes == 0 ? user.taken.bytes : 0;
+  const bool fits_only_later = left < guard::kNoRoom.bytes && left + returning >= guard::kNoRoom.bytes;
+  return fits_only_later ? WishAnswer::wait : WishAnswer::grant;
 }
 
 std::optional<DiskCulprit> find_culprit(const DiskState& disk) {

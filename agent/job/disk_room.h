@@ -33,6 +33,7 @@ struct DiskUser {
   Stage stage = Stage::growing;
   bool is_measured = true;        // if not, it may have taken all that is not accounted for
   std::int64_t shared_bytes = 0;  // part of its promise that it has filled without taking room
+  std::int64_t wished_bytes = 0;  // that it waits to take in one call
 };
 
 struct DiskState {
@@ -58,9 +59,16 @@ bool survey_is_due(const DiskState& disk, const std::optional<DiskSurvey>& last)
 // Whether the disk, which had `earlier` free that long ago, could be full before a survey is over.
 bool fills_too_fast(const DiskState& disk, const guard::Room& earlier, double seconds,
                     double last_survey_duration);
-// What is promised and not yet filled, and twice the margin.
+// What is wished for, or promised and not yet filled, and twice the margin.
 std::int64_t bytes_to_keep_free(const DiskState& disk);
 bool is_past_promise(const DiskUser& user, const DiskReading& reading);
+
+// As it would be once the wishes are granted. Less than nothing may be free.
+DiskState with_wishes_granted(DiskState disk);
+
+enum class WishAnswer { wait, survey, grant };
+// `just_granted`: bytes that the reading may not show yet. `are_surveyed`: a survey has counted every wish.
+WishAnswer answer_to_wishes(const DiskState& disk, std::int64_t just_granted, bool are_surveyed);
 
 struct DiskCulprit {
   std::size_t user = 0;

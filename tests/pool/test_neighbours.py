@@ -34,6 +34,15 @@ def on_small_disk(pool, user=None, preexec_fn=None, **knobs):
     return node.serve(user=account.pw_uid, group=account.pw_gid, extra_groups=[], preexec_fn=preexec_fn)
 
 
+def on_own_file_system(pool, mkfs, size):
+    """In a sparse file, so that room which is only allocated costs the host nothing."""
+    node = pool.add_agent(**faults.ROOMY | {"RESERVED_DISK": 0})
+    node.execute.mkdir(parents=True, exist_ok=True)
+    make = f'truncate -s {size} "$0" && {mkfs} "$0" && mount -o loop "$0" "$1" && rm "$0"'
+    subprocess.run(["sh", "-c", make, pool.new_folder() / "image", node.execute], check=True)
+    return faults.serve(node)
+
+
 @pytest.mark.parametrize("user", [None, "colleague"], ids=["root", "pilot"])
 def test_a_job_that_takes_promised_room_is_held(pool, street, user):
     on_small_disk(pool, user)
@@ -97,12 +106,7 @@ def test_the_cache_gives_way_to_a_job_that_is_alone(pool, street):
 
 
 def test_blocks_shared_with_others_do_not_count_against_a_job_but_its_own_do(pool, street):
-    node = pool.add_agent(**faults.ROOMY | {"RESERVED_DISK": 0})
-    image = pool.new_folder() / "xfs"
-    node.execute.mkdir(parents=True, exist_ok=True)
-    make = 'truncate -s 400M "$0" && mkfs.xfs -q "$0" && mount -o loop "$0" "$1" && rm "$0"'
-    subprocess.run(["sh", "-c", make, image, node.execute], check=True)
-    faults.serve(node)
+    node = on_own_file_system(pool, "mkfs.xfs -q", "400M")
     with Depot() as depot:
         depot.items["/f"] = Item(bytes(100 << 20))
         sharers = [street.start("true", transfer_input_files=f"{depot.url}/f") for _ in range(2)]
@@ -118,15 +122,16 @@ def test_blocks_shared_with_others_do_not_count_against_a_job_but_its_own_do(poo
     assert sharers[0].history()["DiskUsage_RAW"] >= 100 << 10
 
 
-def test_a_neighbour_that_fails_for_one_large_fallocate_runs_again(pool, street):
+def test_a_neighbour_that_fails_while_the_guard_is_away_runs_again(pool, street):
     node = on_small_disk(pool, RESERVED_DISK=0)
     victim = street.start("head -c 5M /dev/zero >big; rm big", request_disk="10M")
-    hog = street.start("fallocate -l 127M big; gate filled; sleep 600")
+    hog = street.start("head -c 127M /dev/zero >big; gate filled; sleep 600")
     with faults.daemon_killed(node):
         street.gates.open(hog.gate)
         street.gates.reached("filled")
         street.gates.open(victim.gate)
-        wait_until(lambda: any(b"\nexit " in r.read_bytes() for r in node.folder.rglob("*.job")), "its end")
+        records = list((node.run / "jobs").glob("slot*.job"))
+        wait_until(lambda: any(b"\nexit " in record.read_bytes() for record in records), "its end")
     street.held(hog)
     assert victim.succeeds(120) == "unharmed\n"
 

@@ -15,6 +15,9 @@ constexpr std::chrono::seconds kLongestSurvey{30};
 constexpr std::chrono::seconds kFullDiskAftermath{60};
 constexpr double kPauseWithoutReading = 10;
 constexpr double kPauseAfterDenial = 0.1;
+constexpr double kPauseWhileWishesWait = 0.05;
+// By then a granted call has taken its room, or is as slow as a writer.
+constexpr std::chrono::seconds kTimeToAllocate{1};
 constexpr std::chrono::seconds kShortJob{1};
 constexpr const char* kSurveyCommand = "survey_disk";
 
@@ -34,8 +37,18 @@ job::DiskUser DiskGuard::Entry::user() const {
   const guard::JobStatus& status = job.supervision->status();
   if (job.supervision->is_gone() || was_denied) return {0, status.disk_taken, Stage::leaving};
   // A supervisor of 0.1.0 knows only the files' apparent sizes, and cannot be made to look again.
-  return {job.promised_bytes, status.disk_taken, job.has_ended() ? Stage::finishing : Stage::growing,
-          job.supervision->obeys(kSurveyCommand), status.disk_shared_bytes};
+  return {job.promised_bytes,
+          status.disk_taken,
+          job.has_ended() ? Stage::finishing : Stage::growing,
+          job.supervision->obeys(kSurveyCommand),
+          status.disk_shared_bytes,
+          wish().bytes};
+}
+
+guard::DiskWish DiskGuard::Entry::wish() const {
+  if (job.supervision == nullptr || job.supervision->is_gone() || is_discarded) return {};
+  const guard::DiskWish& wish = job.supervision->status().disk_wish;
+  return wish.bytes > 0 && wish.number != wish_granted ? wish : guard::DiskWish();
 }
 
 DiskGuard::DiskGuard(Services& services)
@@ -92,6 +105,10 @@ void DiskGuard::plan_reading() {
                      job::seconds_to_next_reading(state_of(volume.reading, entries_on(device), volume.denied),
                                                   seconds_between(volume.at_rest_since, now)));
   }
+  for (const Entry& entry : entries_) {
+    if (const guard::DiskWish wish = entry.wish(); wish.bytes > 0)
+      pause = std::min(pause, wish.number == entry.wish_seen ? kPauseWhileWishesWait : 0);
+  }
   Time due = asked_at_ + std::chrono::ceil<loop::Duration>(std::chrono::duration<double>(pause));
   // Where there is no hurry, a short job is gone before it costs a thread.
   if (pause >= kPauseWithoutReading && !volumes_.empty()) due = std::max(due, now + kShortJob);
@@ -108,7 +125,10 @@ void DiskGuard::read() {
   if (entries_.empty() || std::exchange(is_reading_, true)) return;
   asked_at_ = loop::Clock::now();
   std::set<std::string> folders;
-  for (const Entry& entry : entries_) folders.insert(entry.job.folder);
+  for (Entry& entry : entries_) {
+    folders.insert(entry.job.folder);
+    entry.wish_seen = entry.wish().number;
+  }
   const auto ask = [folders] {
     Readings readings;
     for (const std::string& folder : folders) {
@@ -153,14 +173,15 @@ void DiskGuard::on_reading(Device device, const job::DiskReading& reading) {
   const job::DiskState state = state_of(reading, entries, volume.denied);
   if (!volume.is_surveyed()) {
     volume.denied = {};
-    if (job::is_roomy(state)) return volume.survey.reset();
+    const bool wishes_need_survey = answer_wishes(volume, entries, state);
+    if (!wishes_need_survey && job::is_roomy(state)) return volume.survey.reset();
     std::optional<job::DiskSurvey> last;
     if (volume.survey) {
       const auto was_asked = [&](const Entry* entry) { return entry->survey == volume.survey->number; };
       last = {volume.survey->reading.free, seconds_between(volume.survey->began, now),
               std::ranges::all_of(entries, was_asked), volume.survey->duration};
     }
-    if (!job::survey_is_due(state, last)) return;
+    if (!wishes_need_survey && !job::survey_is_due(state, last)) return;
     begin_survey(volume, entries, state);
   }
   if (job::fills_too_fast(state, earlier, interval, volume.survey->duration)) {
@@ -171,6 +192,26 @@ void DiskGuard::on_reading(Device device, const job::DiskReading& reading) {
     }
   }
   follow_survey(device);
+}
+
+bool DiskGuard::answer_wishes(Volume& volume, const std::vector<Entry*>& entries,
+                              const job::DiskState& state) {
+  if (asked_at_ >= volume.granted_at + kTimeToAllocate) volume.just_granted = 0;
+  std::vector<Entry*> waiting = entries;
+  std::erase_if(waiting, [](const Entry* entry) { return entry->wish().bytes == 0; });
+  const bool are_surveyed = std::ranges::all_of(
+      waiting, [](const Entry* entry) { return entry->wish().number == entry->wish_surveyed; });
+  const job::WishAnswer answer = job::answer_to_wishes(state, volume.just_granted, are_surveyed);
+  for (Entry* entry : waiting) {
+    const guard::DiskWish wish = entry->wish();
+    if (answer == job::WishAnswer::survey) entry->wish_surveyed = wish.number;
+    if (answer != job::WishAnswer::grant) continue;
+    entry->wish_granted = wish.number;
+    entry->job.supervision->command().grant_disk(wish.number);
+    volume.just_granted += wish.bytes;
+    volume.granted_at = loop::Clock::now();
+  }
+  return answer == job::WishAnswer::survey;
 }
 
 void DiskGuard::begin_survey(Volume& volume, const std::vector<Entry*>& entries,
@@ -201,6 +242,7 @@ void DiskGuard::follow_survey(Device device) {
   bool is_complete = true;
   for (std::size_t i = 0; i < entries.size(); ++i) {
     job::DiskUser& user = state.users[i];
+    if (entries[i]->wish().number != entries[i]->wish_surveyed) user.wished_bytes = 0;  // it has come since
     if (user.stage == job::DiskUser::Stage::growing && user.is_measured &&
         entries[i]->survey == survey->number &&
         entries[i]->job.supervision->status().disk_survey != survey->number) {
@@ -224,11 +266,12 @@ void DiskGuard::follow_survey(Device device) {
       state.reading.free.bytes =
           std::max(state.reading.free.bytes, supervision->status().disk_free_after_trim);
   }
+  state = job::with_wishes_granted(std::move(state));
   std::vector<std::pair<std::function<void(job::Hold)>, job::Hold>> holds;
   while (std::optional<job::DiskCulprit> culprit = job::find_culprit(state)) {
     Entry& entry = *entries[culprit->user];
     state.users[culprit->user].stage = job::DiskUser::Stage::leaving;
-    entry.taken_at_last = state.users[culprit->user].taken;
+    entry.taken_at_last = entry.user().taken;
     entry.is_discarded = true;
     entry.is_paused = false;
     holds.emplace_back(entry.job.hold, std::move(culprit->hold));
@@ -260,6 +303,7 @@ DiskGuard::Watch::~Watch() {
 void DiskGuard::Watch::on_status() {
   const Volume* volume = guard_.volume_of(*entry_);
   if (volume != nullptr && volume->survey && !volume->survey->is_complete) guard_.follow_surveys_.schedule();
+  if (entry_->wish().bytes > 0) guard_.plan_reading();
 }
 
 std::optional<job::Verdict> DiskGuard::Watch::blame_for(const guard::JobStatus& ended) {

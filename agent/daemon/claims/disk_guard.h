@@ -1,7 +1,8 @@
 // Keeps pool jobs from taking the room that others were promised. agent/job/disk_room.h decides.
 //
 // It reads the free room of their file systems, the more often the less there is. Only when that may be short
-// does it have the supervisors measure their sandboxes.
+// does it have the supervisors measure their sandboxes. A job that would take much at once waits for its
+// grant.
 #pragma once
 
 #include <functional>
@@ -37,11 +38,16 @@ class DiskGuard {
 
   struct Entry {
     job::DiskUser user() const;
+    // Empty unless the job waits for our answer.
+    guard::DiskWish wish() const;
 
     Job job;  // without a supervision once it has left
     std::string supervisor;
     guard::Room taken_at_last;
-    std::int64_t survey = 0;  // the last that it was asked for
+    std::int64_t survey = 0;     // the last that it was asked for
+    std::int64_t wish_seen = 0;  // the numbers of the last wishes that have come this far
+    std::int64_t wish_surveyed = 0;
+    std::int64_t wish_granted = 0;
     bool is_paused = false;
     bool is_discarded = false;
     bool was_denied = false;  // it has failed on a disk that others had filled
@@ -65,6 +71,8 @@ class DiskGuard {
     guard::Room free_at_rest;
     Time at_rest_since;
     guard::Room denied;  // until the next survey
+    std::int64_t just_granted = 0;
+    Time granted_at;
     std::optional<Time> full_at;
     std::optional<Survey> survey;
   };
@@ -77,6 +85,8 @@ class DiskGuard {
   void plan_reading();
   void read();
   void on_reading(Device device, const job::DiskReading& reading);
+  // True if they need a survey first.
+  bool answer_wishes(Volume& volume, const std::vector<Entry*>& entries, const job::DiskState& state);
   void begin_survey(Volume& volume, const std::vector<Entry*>& entries, const job::DiskState& state);
   void follow_survey(Device device);
 

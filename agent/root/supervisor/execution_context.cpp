@@ -158,6 +158,7 @@ Result<pid_t> ExecutionContext::fork_driver(guard::GuardedJob& job, const guard:
 Result<pid_t> ExecutionContext::fork_job(guard::GuardedJob& job, const guard::JobSpec& spec) {
   if (spec.own_network) TRY(make_network());
   if (spec.container) return fork_driver(job, spec);
+  job.hold_allocations();
   if (!privileges().mounts && (user_.no_new_privileges || !guard::has_setuid_container_helpers()))
     job.allow_disabling_setuid();
   if (user_.own_ipc && !ipc_ && spec.survival != guard::Survival()) ipc_ = TRY(make_ipc_namespace());

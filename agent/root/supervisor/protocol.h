@@ -15,7 +15,7 @@ inline const std::vector<std::string> kFirstCommands = {"start_worker", "start_j
 // What later ones obey as well. They name these in the field "obeys" of each status.
 inline const std::vector<std::string> kLaterCommands = {"start_helper", "lend_stream", "keep_more",
                                                         "survey_disk",  "pause",       "discard",
-                                                        "lend_socket",  "serve_cache"};
+                                                        "lend_socket",  "serve_cache", "grant_disk"};
 
 bool is_valid_job_id(std::string_view id);
 std::string socket_name(const std::string& id);

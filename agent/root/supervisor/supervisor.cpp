@@ -12,6 +12,7 @@
 #include "agent/guard/cleanup.h"
 #include "agent/guard/process.h"
 #include "agent/root/supervisor/adoption.h"
+#include "agent/root/supervisor/allocation_desk.h"
 #include "agent/root/supervisor/cache_clerk.h"
 #include "agent/root/supervisor/daemon_link.h"
 #include "agent/root/supervisor/disk_meter.h"
@@ -99,8 +100,8 @@ class Supervisor {
     fds.push_back({assignment_.listener.get(), POLLIN, 0});
     const double report_due = holds_report_ ? quiet_until_ : HUGE_VAL;
     const double look_due = finishing_ ? HUGE_VAL : link_.next_look();
-    const double deadline =
-        std::min({look_due, report_due, disk_.deadline(), job_ ? job_->deadline() : HUGE_VAL});
+    const double deadline = std::min({look_due, report_due, disk_.deadline(), allocations_.deadline(),
+                                      job_ ? job_->deadline() : HUGE_VAL});
     poll(fds.data(), fds.size(), guard::milliseconds_until(deadline));
     listener_ready_ = fds.back().revents != 0;
   }
@@ -150,6 +151,7 @@ class Supervisor {
     if (command == "sample") disk_.refresh();
     if (command == "survey_disk")
       disk_.survey(fields.integer("survey").value_or(0), fields.integer("keep_free").value_or(0));
+    if (command == "grant_disk") allocations_.grant(fields.integer("wish").value_or(0));
     if (command == "discard") {
       stop_worker();
       disk_.discard();
@@ -275,6 +277,7 @@ class Supervisor {
     }
     if (!job_has_processes() && !finishing_) helpers_.start_postponed();
     if (disk_.advance()) link_.status_changed();
+    if (allocations_.advance(link_.is_connected())) link_.status_changed();
   }
 
   void report() {
@@ -329,6 +332,7 @@ class Supervisor {
   bool worker_has_outlived_job_ = false;
   std::optional<guard::GuardedJob> job_;
   DiskMeter disk_{context_, job_, status_};
+  AllocationDesk allocations_{context_, job_, status_.disk_wish};
   HelperDesk helpers_{setup_, context_, job_, status_};
 };
 

@@ -117,6 +117,8 @@ void SupervisorLink::survey_disk(std::int64_t number, std::int64_t keep_free_byt
   send("survey_disk", Fields().add_integer("survey", number).add_integer("keep_free", keep_free_bytes));
 }
 
+void SupervisorLink::grant_disk(std::int64_t wish) { send("grant_disk", Fields().add_integer("wish", wish)); }
+
 void SupervisorLink::set_paused(bool paused) { send("pause", Fields().add_flag("paused", paused)); }
 
 void SupervisorLink::discard() { send("discard"); }

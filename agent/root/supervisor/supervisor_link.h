@@ -107,6 +107,8 @@ class SupervisorLink {
   void sample();
   // Trims the cache until this much is free, and measures the sandbox. Its status then has that number.
   void survey_disk(std::int64_t number, std::int64_t keep_free_bytes);
+  // Lets the call go on that the status's disk_wish stands for.
+  void grant_disk(std::int64_t wish);
   // Nobody is told of a pause. It ends with this link.
   void set_paused(bool paused);
   // Ends job and worker, and empties the sandbox at once.

@@ -23,7 +23,58 @@ int culprit_on(const DiskState& disk) {
   return culprit ? static_cast<int>(culprit->user) : -1;
 }
 
+DiskUser wishing(std::int64_t promised, std::int64_t taken, std::int64_t wished) {
+  DiskUser user = disk_user(promised, taken);
+  user.wished_bytes = wished * kMiB;
+  return user;
+}
+
 }  // namespace
+
+TEST_CASE("a wish for room is granted once it is known to harm nobody") {
+  using enum WishAnswer;
+  const DiskUser neighbour = disk_user(500, 0);
+  const DiskUser leaving = disk_user(0, 1000, DiskUser::Stage::leaving);
+  const std::tuple<std::string_view, DiskState, std::int64_t, bool, WishAnswer> cases[] = {
+      {"room is left", disk_with(1600, {neighbour, wishing(1, 0, 1000)}), 0, false, grant},
+      {"it may be short", disk_with(1600, {neighbour, wishing(1, 0, 1200)}), 0, false, survey},
+      {"and has held nobody", disk_with(1600, {neighbour, wishing(1, 0, 1200)}), 0, true, grant},
+      {"two add up", disk_with(1600, {neighbour, wishing(1, 0, 600), wishing(1, 0, 600)}), 0, false, survey},
+      {"a small step", disk_with(400, {neighbour, wishing(1, 0, 10)}), 0, false, grant},
+      {"alone", disk_with(1600, {wishing(1, 0, 1600)}), 0, false, grant},
+      {"the last grant may not show yet", disk_with(1600, {neighbour, wishing(1, 0, 10)}), 600, false, wait},
+      {"but was small", disk_with(1600, {neighbour, wishing(1, 0, 10)}), 10, false, grant},
+      {"its room is on its way back", disk_with(600, {leaving, wishing(900, 0, 900)}), 0, true, wait},
+      {"that would not be enough", disk_with(100, {leaving, wishing(900, 0, 1200)}), 0, true, grant},
+  };
+  for (const auto& [name, disk, just_granted, is_surveyed, answer] : cases) {
+    CAPTURE(name);
+    CHECK(answer_to_wishes(disk, just_granted * kMiB, is_surveyed) == answer);
+  }
+}
+
+TEST_CASE("a wish counts as taken, for whoever has made it") {
+  const DiskState greedy = with_wishes_granted(disk_with(1600, {disk_user(500, 0), wishing(1, 0, 1500)}));
+  REQUIRE(culprit_on(greedy) == 1);
+  CHECK_THAT(find_culprit(greedy)->hold.reason, Catch::Contains("asked for") && Catch::Contains("= 1501M"));
+  CHECK(culprit_on(with_wishes_granted(disk_with(600, {wishing(900, 0, 900), disk_user(1, 1000)}))) == 1);
+  CHECK(bytes_to_keep_free(disk_with(600, {wishing(1, 0, 900)})) == 1100 * kMiB);
+}
+
+TEST_CASE("fallocate takes only what the file lacks") {
+  CHECK(guard::bytes_to_allocate(0, 100, 0, 0) == 100);
+  CHECK(guard::bytes_to_allocate(0, 100, 60, 60) == 40);
+  CHECK(guard::bytes_to_allocate(0, 100, 100, 30) == 70);
+  CHECK(guard::bytes_to_allocate(10, 20, 100, 0) == 20);
+  CHECK(guard::bytes_to_allocate(0, 100, 10, 80) == 20);
+  CHECK(guard::bytes_to_allocate(500, 100, 10, 80) == 100);
+  CHECK(guard::bytes_to_allocate(INT64_MAX, INT64_MAX, 0, 0) == INT64_MAX);
+  CHECK(guard::bytes_to_allocate(INT64_MIN, 100, 10, 10) == 0);
+  CHECK(guard::needs_no_grant(0, 0));
+  CHECK(guard::needs_no_grant(100 * kMiB, 100'000 * kMiB));
+  CHECK_FALSE(guard::needs_no_grant(1000 * kMiB, 100'000 * kMiB));
+  CHECK_FALSE(guard::needs_no_grant(kMiB, 8000 * kMiB));
+}
 
 TEST_CASE("a job is held for its disk only if it takes room that another needs") {
   using enum DiskUser::Stage;

@@ -1,5 +1,6 @@
 #include "agent/guard/call_filter.h"
 
+#include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/userfaultfd.h>
 #include <sched.h>
@@ -19,13 +20,14 @@ namespace startd::root {
 namespace {
 
 // Runs `check` under the filter, and answers its calls as for a job on `slot`.
-bool holds_under_filter(const CpuSet& slot, const std::function<bool()>& check) {
+bool holds_under_filter(const CpuSet& slot, const std::function<bool()>& check,
+                        const std::function<std::optional<int>(const guard::AllocationCall&)>& judge = {}) {
   auto [ours, theirs] = must(make_socket_pair());
   const pid_t pid = fork();
   if (pid == 0) {
     guard::reset_signals();
     std::vector<Fd> fds;
-    fds.push_back(guard::filter_calls(true).value_or({}));
+    fds.push_back(guard::filter_calls(true, judge != nullptr).value_or({}));
     _exit(Channel(std::move(theirs)).send_blocking({}, std::move(fds)) && check() ? 0 : 1);
   }
   theirs.reset();
@@ -36,6 +38,7 @@ bool holds_under_filter(const CpuSet& slot, const std::function<bool()>& check) 
     pollfd call{listener.fd(), POLLIN, 0};
     poll(&call, 1, 5);
     (void)listener.answer(slot, std::bind_front(&guard::CpuAliases::translate, &aliases));
+    if (const auto allocation = listener.waiting_allocation()) listener.answer_allocation(judge(*allocation));
   }
   return status == 0;
 }
@@ -59,6 +62,31 @@ TEST_CASE("under the filter, a CPU that exists lands in the slot and any other i
   CHECK(holds_under_filter(slot, [] { return binding_error(INT32_MAX, {}) == ESRCH; }));
   // OpenMP runtimes find the size of a mask in this way.
   CHECK(holds_under_filter(slot, [] { return sched_setaffinity(0, 8, nullptr) != 0 && errno == EFAULT; }));
+}
+
+TEST_CASE("only an fallocate that can take much room waits, and the kernel still carries it out",
+          "[kernel]") {
+  if (!runs_if(guard::can_filter_affinity_calls() && sizeof(long) == 8, "seccomp and 64 bits")) return;
+  constexpr std::int64_t kWithoutLowHalf = std::int64_t{1} << 32;
+  const Fd file(memfd_create("file", 0));
+  const auto error_of = [&](int mode, std::int64_t offset, std::int64_t length) {
+    return fallocate(file.get(), mode, offset, length) == 0 ? 0 : errno;
+  };
+  std::vector<std::pair<std::int64_t, std::int64_t>> ranges;
+  CHECK(holds_under_filter(
+      {0},
+      [&] {
+        return error_of(0, 0, kMiB - 1) == 0 &&
+               error_of(FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, kWithoutLowHalf) == 0 &&
+               error_of(0, 7, kMiB) == 0 && error_of(FALLOC_FL_KEEP_SIZE, 0, kWithoutLowHalf) == ENOSPC;
+      },
+      [&](const guard::AllocationCall& call) {
+        CHECK(call.fd == file.get());
+        ranges.emplace_back(call.offset, call.length);
+        return call.length > kMiB ? std::optional(ENOSPC) : std::nullopt;
+      }));
+  CHECK(ranges == decltype(ranges){{7, kMiB}, {0, kWithoutLowHalf}});
+  CHECK(lseek(file.get(), 0, SEEK_END) == kMiB + 7);
 }
 
 TEST_CASE("a mask whose page never comes does not hang whoever answers", "[kernel]") {
