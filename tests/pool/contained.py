@@ -14,7 +14,7 @@ from tests.pool import condor, faults, grid, running, runtimes
 from tests.pool.harness import Pool
 from tests.pool.node import Node
 from tests.pool.running import ssh
-from tests.pool.test_claims import cause_a_move
+from tests.pool.test_claims import JOB_ID, cause_a_move, until_moved
 from tests.support import wait_until
 
 needs_runtimes = pytest.mark.skipif(not runtimes.are_installed(), reason="needs tests/pool/install-runtimes")
@@ -68,6 +68,15 @@ def ssh_knobs():
 
 def ssh_with(flags):
     return {"_condor_SSH_TO_JOB_SSH_CMD": running.ssh_command(flags)}
+
+
+def last_visit(job, command, ending):
+    """Returns output and status. `ending` ends the job, but only once the first line is out of its reach."""
+    tool = ["as-submitter", "condor_ssh_to_job", job.id, f"{command}; read _; {ending}; sleep 600"]
+    with subprocess.Popen(tool, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as shell:
+        first = shell.stdout.readline()
+        shell.stdin.close()
+        return first + shell.stdout.read(), shell.wait()
 
 
 class Terminal(contextlib.ExitStack):
@@ -228,8 +237,7 @@ class AnyContainer:
         shell = ssh(job, input=typed, env=ssh_with("-tt") | {"TERM": "vt100"})
         assert "on /dev/pts/0 vt100" in shell.stdout and "\n20000" in shell.stdout, shell.stderr
         assert shell.returncode == 3 and "job control" not in shell.stdout
-        last = ssh(job, f"echo in; touch /shared/{job.gate.name}; sleep 600")
-        assert (last.stdout, last.returncode) == ("in\n", 255)
+        assert last_visit(job, "echo in", f"touch /shared/{job.gate.name}") == ("in\n", 255)
         job.succeeds()
         rig.assert_nothing_is_left()
 
@@ -306,15 +314,14 @@ class AnyContainer:
         knobs = {name: value for name, value in rig.node.knobs.items() if name.startswith(("DOCKER", "SING"))}
         spare = ",".join(map(str, sorted(os.sched_getaffinity(0))[2:]))
         node = rig.pool.start_agent(NUM_CPUS=3, RESERVED_CPU_LIST=spare or None, **knobs)
-        script = """until [ -e /shared/moved ]; do sleep 0.1; done
-            awk '/Cpus_allowed_list/ { print $2 }' /proc/self/status; cat /sys/devices/system/cpu/online"""
+        script = f"""{until_moved("/shared")}
+            awk '/Cpus_allowed_list/ {{ print $2 }}' /proc/self/status; cat /sys/devices/system/cpu/online"""
         runtimes.wait_for_runtime(node, "HasDockerURL")
-        jobs = [rig.pool.submit(script=script, on=node, request_memory=256, **rig.commands) for _ in range(3)]
+        options = {"script": script, "arguments": JOB_ID, "on": node, "request_memory": 256}
+        jobs = [rig.pool.submit(**options, **rig.commands) for _ in range(3)]
         for job in jobs:
             job.wait_for("Execute")
-        moved = cause_a_move(node, jobs)
-        (rig.shared / "moved").touch()
-        for job, cpus in moved.items():
+        for job, cpus in cause_a_move(node, jobs, rig.shared).items():
             assert job.succeeds().split() == [cpus, cpus]
         node.stop()
 

@@ -145,6 +145,11 @@ def wait_for_none(find, what, timeout=90):
         raise AssertionError(f"{what}: {find()}") from error
 
 
+def wait_for_trials(node):
+    """A node advertises once its trial job has started. That job's record is the last of it to go."""
+    wait_for_none(lambda: list((node.run / "jobs").glob("trial-*")), "records of trial jobs")
+
+
 def assert_nothing_leaks(node):
     def held_cpus():
         slots = [(slot["Name"], slot["Cpus"]) for slot in node.slots()]

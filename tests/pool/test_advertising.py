@@ -38,7 +38,9 @@ def test_a_dynamic_slot_is_advertised_at_once_and_withdrawn_with_its_claim(pool)
 
 def test_everything_is_sent_again_at_each_interval_and_after_a_collector_restart(pool):
     often = pool.start_agent(UPDATE_INTERVAL=1)
-    seldom = pool.start_agent(UPDATE_INTERVAL=3600, RUNBENCHMARKS=False)
+    seldom = pool.add_agent(UPDATE_INTERVAL=3600, RUNBENCHMARKS=False)
+    faults.mount_small_disk(seldom.execute, "64m")  # room that others give back would be advertised
+    seldom.serve()
     first = often.slots()[0]["UpdateSequenceNumber"]
     wait_until(lambda: often.slots(f"UpdateSequenceNumber >= {first} + 2"), "periodic updates")
     assert seldom.slots()[0]["UpdatesTotal"] <= 2

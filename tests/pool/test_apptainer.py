@@ -220,7 +220,8 @@ def test_a_pilot_without_root(pool):
         script="until [ -e go ]; do sleep 0.1; done", request_memory=256, **in_place(image("one.sif"))
     )
     visited.wait_for("Execute")
-    assert ssh(visited, "cat /etc/image; nproc; touch go; sleep 600").stdout == "one\n1\n"
+    ssh(visited, "true")
+    assert contained.last_visit(visited, "echo $(cat /etc/image; nproc)", "touch go")[0] == "one 1\n"
     above = {"should_transfer_files": "NO", "initialdir": node.execute, "transfer_executable": False}
     around = pool.submit(
         executable="/bin/sh", arguments="\"-c 'sleep 600'\"", output="/dev/null", error="/dev/null",
@@ -235,8 +236,10 @@ def test_a_pilot_without_root(pool):
 def test_an_image_is_pulled_once_for_an_owner_until_its_tag_moves(rig):
     downloads = runtimes.push("cached", "old")
     commands = {"container_image": f"docker://{REGISTRY}/cached:1"}
-    together = rig.pool.submit_many(2, on=rig.node, output="out", **WHICH, **commands)
-    assert [job.succeeds(120) for job in together] == ["old\n"] * 2
+    together = rig.pool.submit_many(2, on=rig.node, output="out.$(Process)", **WHICH, **commands)
+    for number, job in enumerate(together):
+        job.succeeds(120)
+        assert job.read(f"out.{number}") == "old\n"
     meddler = rig.submit(script="find . -type f -size +100k; echo $FROM_IMAGE", **commands)
     assert meddler.succeeds() == "yes\n"
     assert downloads() == 1

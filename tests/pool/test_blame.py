@@ -27,6 +27,19 @@ def wait_for_return(job):
 
 
 @scenario
+def running_job_costs_the_schedd_no_keep_alives(pool):
+    """Updates come each third of the lease and a keep-alive after half, so a stall may last a sixth."""
+    node = faults.start(pool, STARTD_DEBUG="D_FULLDEBUG")
+    (job,) = stage(pool, "running", job_lease_duration=36)
+    before = node.log_text().count("asks the schedd")
+    time.sleep(22)
+    assert node.log_text().count("asks the schedd") == before
+    with faults.process_stopped(job.job.shadow_pid()):
+        wait_until(lambda: node.log_text().count("asks the schedd") > before, "a keep-alive", interval=0.3)
+    job.assert_completes()
+
+
+@scenario
 def missing_slot_account_closes_the_node_before_its_first_ad(pool):
     node = faults.start(pool, NOBODY_SLOT_USER="ghost", **AS_SLOT_USER)
     assert 'no account "ghost"' in fault_of(node)
@@ -152,18 +165,6 @@ def suspended_job_whose_supervisor_dies_runs_again(pool):
     faults.kill(faults.supervisors(node)[0])
     job.job.wait_for("Execute", count=2)
     job.assert_completes(starts=2)
-
-
-@scenario
-def running_job_costs_the_schedd_no_keep_alives(pool):
-    node = faults.start(pool, STARTD_DEBUG="D_FULLDEBUG")
-    (job,) = stage(pool, "running", job_lease_duration="9 + 9")
-    before = node.log_text().count("asks the schedd")
-    time.sleep(14)
-    assert node.log_text().count("asks the schedd") == before
-    with faults.process_stopped(job.job.shadow_pid()):
-        wait_until(lambda: node.log_text().count("asks the schedd") > before, "a keep-alive", interval=0.3)
-    job.assert_completes()
 
 
 def order_while_away(pool, tool):

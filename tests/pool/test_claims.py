@@ -13,7 +13,7 @@ from tests.pool.staged_jobs import Obstacle
 from tests.support import cpu_list, wait_until
 
 SHOW_CPUS = "sed -n 's/^Cpus_allowed_list:\\s*//p' /proc/self/status"
-AD_HAS_MY_CPUS = f'grep -qx "AssignedCpuList = .$({SHOW_CPUS})." .machine.ad'
+JOB_ID = "$(Cluster).$(Process)"
 two_cpus = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
 
 
@@ -305,8 +305,17 @@ def start_three_cpus_on_two(pool):
     return pool.start_agent(NUM_CPUS=3, RESERVED_CPU_LIST=",".join(map(str, spare)) or None)
 
 
-def cause_a_move(node, jobs):
-    """Removes the one of three jobs that has a CPU to itself. Returns the others' CPUs, once they part."""
+def until_moved(folder):
+    """For a job whose argument is JOB_ID. The collector may hear of a move before the supervisor makes it."""
+    wanted = f"$(cat {folder}/cpus-of-$1 2>/dev/null)"
+    return f'until grep -qx "AssignedCpuList = .{wanted}." .machine.ad; do sleep 0.1; done'
+
+
+def cause_a_move(node, jobs, folder):
+    """Removes the one of three jobs that has a CPU to itself. Returns the others' CPUs, once they part.
+
+    They are also noted in `folder`, for until_moved().
+    """
 
     def cpus_by_job(count):
         busy = node.slots('Activity == "Busy"')
@@ -321,30 +330,30 @@ def cause_a_move(node, jobs):
         return len(set(found.values())) == 2 and found
 
     moved = wait_until(parted, "the move")
+    for job_id, cpus in moved.items():
+        (folder / f"cpus-of-{job_id}").write_text(cpus)
     return {job: moved[job.id] for job in jobs if job is not alone}
 
 
 @two_cpus
 def test_a_move_reaches_the_job_and_its_ads(pool):
     node = start_three_cpus_on_two(pool)
-    gate = pool.new_folder() / "gate"
-    script = f"until [ -e {gate} ] && {AD_HAS_MY_CPUS}; do sleep 0.1; done; {SHOW_CPUS}"
-    moved = cause_a_move(node, [pool.submit(script=script) for _ in range(3)])
-    gate.touch()
-    for job, cpus in moved.items():
+    script = f"{until_moved(pool.folder)}; {SHOW_CPUS}"
+    jobs = [pool.submit(script=script, arguments=JOB_ID) for _ in range(3)]
+    for job, cpus in cause_a_move(node, jobs, pool.folder).items():
         assert job.succeeds().strip() == job.history()["AssignedCpuList"] == cpus
 
 
 @two_cpus
 def test_a_move_during_a_slow_start_reaches_the_machine_ad(pool):
-    script = f"#!/bin/sh\nuntil {AD_HAS_MY_CPUS}; do sleep 0.1; done; {SHOW_CPUS}\n"
+    script = f"#!/bin/sh\n{until_moved(pool.folder)}; {SHOW_CPUS}\n"
     program = pool.new_folder({"program": script}) / "program"
     program.chmod(0o755)
-    jobs = [pool.submit(executable=program, transfer_executable=False) for _ in range(3)]
+    jobs = [pool.submit(executable=program, arguments=JOB_ID, transfer_executable=False) for _ in range(3)]
     before_exec = Obstacle(program)
     node = start_three_cpus_on_two(pool)
     before_exec.wait_until_hit()
-    moved = cause_a_move(node, jobs)
+    moved = cause_a_move(node, jobs, pool.folder)
     time.sleep(1)  # longer than a move waits to be told
     before_exec.remove()
     for job, cpus in moved.items():

@@ -195,7 +195,8 @@ class TestDocker(AnyEngine):
 
     def test_a_kill_lets_the_client_remove_a_container_that_is_being_made(self, rig):
         client, mark = rig.engine.knobs["DOCKER"], rig.shared / "creating"
-        real = client.rename(client.with_name("real"))
+        real = client.with_name("real")
+        real.hardlink_to(client)  # the last job's cleanup may be about to run the client
         wait = f"touch {mark}; while [ -e {mark} ]; do sleep 0.1; done"
         runtimes.write_program(client, f'[ $1 = run ] || exec {real} "$@"; {wait}; {real} "$@"; touch {mark}')
         try:

@@ -169,6 +169,7 @@ def keeper_killed(pool):
 def workers_killed(pool):
     node = faults.start(pool)
     jobs = stage(pool, "running", "output", "input")
+    faults.wait_for_trials(node)
     held = faults.footprint(node)
     assert len(held["sandboxes"]) == 3 and len(held["processes"]) >= 6
     assert "cgroups" in held or node.slots()[0]["CpuEnforcement"] == "affinity"
@@ -330,6 +331,7 @@ def disk_of_the_records_full(pool):
     faults.mount_small_disk(node.run, "4m")
     faults.serve(node)
     (running,) = stage(pool, "running")
+    faults.wait_for_trials(node)  # or one would give room back
     with faults.disk_full(node.run):
         waiting = StagedJob(pool)
         wait_for_fault(node, "No space left on device")
@@ -344,6 +346,7 @@ def disk_of_the_records_full(pool):
 @scenario
 def execute_folder_missing(pool):
     node = faults.start(pool)
+    faults.wait_for_trials(node)
     node.execute.rmdir()
     wait_for_fault(node, f"cannot use the EXECUTE folder {node.execute}")
     job = StagedJob(pool)

@@ -181,6 +181,7 @@ def test_jobs_are_found_after_a_change_of_run(pool):
 def test_no_job_runs_on_once_run_is_removed_and_the_daemon_gone(pool):
     node = faults.start(pool)
     StagedJob(pool).reach_stage()
+    faults.wait_for_trials(node)
     assert node.stop(signal.SIGTERM) == 0
     shutil.rmtree(node.run)
     faults.wait_for_none(lambda: faults.job_processes(node) or node.sandboxes(), "orphans")
@@ -189,7 +190,9 @@ def test_no_job_runs_on_once_run_is_removed_and_the_daemon_gone(pool):
 def test_a_daemon_whose_run_is_removed_finishes_its_jobs_and_makes_another(pool):
     node = faults.start(pool)
     job = StagedJob(pool).reach_stage()
-    shutil.rmtree(node.run)
+    faults.wait_for_trials(node)
+    with faults.process_stopped(faults.daemon_pid(node)):  # or it may store a record meanwhile
+        shutil.rmtree(node.run)
     node.wait_for_log("the RUN folder has been removed")
     job.assert_completes()
     wait_until((node.run / "agent.sock").exists, "a new RUN", interval=0.3)

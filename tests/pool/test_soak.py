@@ -387,6 +387,6 @@ def test_soak(pool, request):
     for node in soak.nodes:
         faults.assert_nothing_leaks(node)
         assert set(re.findall(r"the daemon died with ([^;\n]*)", node.log_text())) <= {"signal 9"}
-    assert not soak.podman.containers()
+    faults.wait_for_none(soak.podman.containers, "containers")  # a trial job has one too
     assert faults.daemon_pid(soak.steady) == first_daemon
     soak.check_memory()
