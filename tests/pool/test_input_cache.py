@@ -1,5 +1,6 @@
 """HTTP inputs that one owner fetches again and again."""
 
+import contextlib
 import hashlib
 import json
 import os
@@ -25,10 +26,16 @@ def node(module_pool):
     return module_pool.start_agent(**ROOMY, UID_DOMAIN="elsewhere")
 
 
+@pytest.fixture(scope="module")
+def depots():
+    """Each keeps its port, or the cache would take a later one for it."""
+    with contextlib.ExitStack() as servers:
+        yield servers
+
+
 @pytest.fixture
-def depot():
-    with Depot() as server:
-        yield server
+def depot(depots):
+    return depots.enter_context(Depot())
 
 
 def fetch(pool, node, url, script="cat f", **options):
