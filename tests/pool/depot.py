@@ -73,7 +73,7 @@ class Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
-    def begin(self, usual_status):
+    def begin(self, usual_status, upload=None):
         path = self.path.partition("?")[0]
         item = self.server.items.get(path, Item(status=404))
         if item.token and self.headers["Authorization"] != f"Bearer {item.token}":
@@ -95,6 +95,8 @@ class Handler(BaseHTTPRequestHandler):
             }
             item = Item(body, item.headers | sizes)
         self.server.requests.append(Request(path, dict(self.headers), status))
+        if status == 201:  # before the client hears of it
+            self.server.uploads[self.path] = upload
         self.send_response(status)
         for name, value in item.headers.items():
             self.send_header(name, value() if callable(value) else value)
@@ -115,6 +117,4 @@ class Handler(BaseHTTPRequestHandler):
     def do_PUT(self):
         if self.headers["Expect"]:
             self.wfile.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        if self.begin(201)[1] == 201:
-            self.server.uploads[self.path] = body
+        self.begin(201, self.rfile.read(int(self.headers["Content-Length"])))

@@ -281,7 +281,9 @@ def test_a_credential_is_its_jobs_alone_shows_nowhere_and_goes_with_it(pool, dep
     assert not any(secret in text for secret in secrets for text in seen)
     wait_until(lambda: node.sandboxes() == [job.sandbox], "the other sandboxes to go")
     (notes / "key").unlink()
-    assert files_with_secrets() == {job.sandbox / "x509up", job.sandbox / ".condor_creds/scitokens.use"}
+    own = {job.sandbox / "x509up", job.sandbox / ".condor_creds/scitokens.use"}
+    # Each refresh of the token has a draft in the sandbox for a moment.
+    faults.wait_for_none(lambda: files_with_secrets() ^ own, "misplaced or missing secrets")
     finish(job)
     wait_until(lambda: not node.sandboxes(), "the sandbox to go")
     assert not files_with_secrets()
@@ -370,7 +372,8 @@ def test_kerberos_tickets_come_through_the_sites_monitor(pool, node, realm):  # 
     for name in ("submitter.cred", "submitter.cc"):  # as if the monitor had renewed them
         (tickets / "new").write_bytes((realm / "bob").read_bytes())
         (tickets / "new").replace(tickets / name)
-    await_text(job.sandbox / "submitter.cc", "bob")
+    renewed = (realm / "bob").read_bytes()
+    wait_until(lambda: (job.sandbox / "submitter.cc").read_bytes() == renewed, "the new tickets")
     assert finish(job) == theirs.succeeds() and job.read("out").startswith("FILE:BOX/submitter.cc\n600\n")
     assert "Default principal: bob@POOL.TEST" in job.read("err")
     assert names_in(job.folder) == {"x509up", "job.sh", "out", "err"}
