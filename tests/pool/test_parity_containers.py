@@ -3,6 +3,7 @@
 import os
 import subprocess
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -65,13 +66,15 @@ def test_same_outcome(runs, name):
 
 def test_a_visitor_is_in_the_container(module_pool, sides):
     image = {"container_image": runtimes.image("folder"), "transfer_container": False}
-    script = "echo mine >own; sleep 600"
+    script = "echo mine >own; : >ready; sleep 600"
     jobs = [
         module_pool.submit(script=script, on=on, request_memory=256, environment="A=set", **image)
         for on in sides
     ]
     for job in jobs:
-        job.wait_for("Execute", timeout=120)
+        sandbox = Path(job.wait_for("Execute", timeout=120)["ExecuteProps"]["CondorScratchDir"])
+        # HTCondor announces the start of Apptainer, not that of the job.
+        wait_until((sandbox / "ready").exists, "the job to be in its container", 120)
         running.ssh(job, "true")
         # HTCondor 23.9.6 runs a command outside the container, and drops what is typed before the prompt.
         with contained.Terminal(job) as shell:

@@ -82,6 +82,7 @@ def test_all_goes_on_across_crashes_and_a_restart(pool):
         script="echo job >>log; exit 3", files=scripts, transfer_input_files="pre, post",
     )  # fmt: skip
     copier, chirper, stepper = jobs = start_busy_jobs(pool, gates)
+    copier.wait_for("Execute")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(["as-submitter", "condor_ssh_to_job", copier.id, "echo in; cat"], **pipes) as shell:
         assert shell.stdout.readline() == "in\n"
@@ -114,10 +115,11 @@ def test_hooks_tail_and_condor_now_outlast_a_crash(pool):
     hooked = pool.submit(keyword, script=f'{gates.prologue}echo "$@"; gate 1')
     small = [pool.submit(script="exec sleep 600") for _ in range(2)]
     gates.reached("1")
-    for job in small:
+    for job in hooked, *small:
         job.wait_for("Execute")
     with faults.daemon_killed(node):
         pass
+    node.wait_for_log(f"job {hooked.id}: taken over")
 
     tail = pool.tool("condor_tail", hooked.id, user="submitter")
     assert tail.stdout == "early given submitter\n"
@@ -316,8 +318,11 @@ def test_a_stalled_shadow_holds_up_only_its_own_job(pool):
         script=f"{gates.prologue}echo up; gate 1; head -c 30M /dev/zero", stream_output=True
     )
     wait_for_text(stalled, "out", "up\n")
+    # Until then the shadow talks to the schedd, which would wait for it and serve nobody else.
+    stalled.wait_for("Execute")
     with faults.process_stopped(stalled.shadow_pid()):
         gates.open("1")
+        wait_until(lambda: faults.job_processes(node, "head"), "the job to write")
         assert pool.submit(script="echo other", stream_output=True).succeeds() == "other\n"
         assert faults.job_processes(node, "head"), "the job has to wait, or its output would fill our memory"
     assert stalled.succeeds() == "up\n" + "\0" * (30 << 20)

@@ -347,9 +347,10 @@ def jobs_are_not_killed_for_memory_ahead_of_a_hook(side):
 
 
 CONTEXT = 'id -un; pwd; echo "$A"; cat /proc/self/cgroup'
-# The job may have been moved since it started.
+# The job may be moved at any time, so the visitor has the CPUs that it had just before or has just after.
 ON_ITS_CPUS = (
-    "[ $(cat /proc/self/status /proc/$(cat pid)/status | grep Cpus_allowed_list | uniq | wc -l) = 1 ]"
+    "job=/proc/$(cat pid)/status"
+    " && [ $(cat $job /proc/self/status $job | grep Cpus_allowed_list | uniq | wc -l) -lt 3 ]"
 )
 
 
@@ -373,11 +374,10 @@ def ssh_as_nobody_is_inside_the_job_and_ends_with_it(side):
     job.wait_for("Execute")
     with_terminal = {"_condor_SSH_TO_JOB_SSH_CMD": running.ssh_command("-tt")}
     assert "nobody at /dev/pts/" in ssh(job, input="echo $USER at $(tty); exit\n", env=with_terminal).stdout
-    inside = ssh(
-        job,
-        f"({context}) | diff context - && {ON_ITS_CPUS} && id -un && : >{side.gates.folder}/1 && sleep 600",
-    )
-    assert (inside.stdout, inside.returncode) == ("nobody\n", 255), inside.stderr
+    # Into a file, since the job's end takes along what sshd has yet to pass on.
+    end_job = f"id -un >{side.gates.folder}/visitor && : >{side.gates.folder}/1"
+    inside = ssh(job, f"({context}) | diff context - && {ON_ITS_CPUS} && {end_job} && sleep 600")
+    assert (side.gates.read("visitor"), inside.stdout, inside.returncode) == ("nobody\n", "", 255), inside
     job.succeeds()
 
 
