@@ -67,7 +67,8 @@ def test_a_plugin_that_kills_its_worker_does_not_go_round_for_ever(pool):
         transfer_plugins="x = plugin",
         transfer_input_files="x://h/f",
     )
-    assert "ended without a result" in job.wait(45)["HoldReason"]
+    # Each of its ten starts takes a negotiation and a trial job.
+    assert "ended without a result" in job.wait(180)["HoldReason"]
 
 
 def test_a_job_that_locks_its_sandbox_gets_its_output_or_a_reason(pool):
