@@ -60,7 +60,7 @@ def test_a_job_divides_its_slot_into_groups_but_cannot_leave_its_limits(guest):
           echo 30M >$top/beside/memory.max
           inside $top/beside workload touch 60 0 || echo payload $?
           echo max >$top/beside/memory.max; echo 0-7 >$top/beside/cpuset.cpus
-          inside $top/beside workload touch 90 2
+          inside $top/beside sh -c "echo \\$\\$ >large.pid; exec workload touch 90 600" || true
           cat $top/beside/cpuset.cpus.effective
           for file in $own/memory.max $top/memory.max $top/../memory.max $top/../cgroup.procs; do
             test ! -w $file
@@ -69,7 +69,12 @@ def test_a_job_divides_its_slot_into_groups_but_cannot_leave_its_limits(guest):
           cd $top/beside
           while mkdir $(printf %0250d 0) 2>/dev/null; do cd -P $(printf %0250d 0); done
           setsid sleep 600 & echo $! >cgroup.procs; echo 1 >cgroup.freeze
-          echo $!' >out
+          echo $!' >out &
+        # The memory stays until a sample has seen it.
+        is_measured() {{ agent status --json >slots; grep -Eq '"MemoryUsage": (9[0-9]|[0-9]{{3}})' slots; }}
+        eventually test -s large.pid
+        PAUSE=1 eventually is_measured
+        kill $(<large.pid); wait $!
         test ! -e /proc/$(tail -n 1 out)/cwd
         head -n -1 out
         pilot overruns 'mkdir $top/beside; inside $top/beside workload touch 300 0' || true
