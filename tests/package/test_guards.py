@@ -112,7 +112,8 @@ def test_project_quotas_hold_jobs_to_their_requests(guest, serve, mkfs):
     street = serve(f"{image}; mount -o loop,prjquota /run/image /run/disk", "STARTD_ENFORCE_DISK_LIMITS=true")
 
     def has_a_project_and_no_device():
-        listed = guest.sh("lsattr -pd /run/disk/job-*; losetup -a | grep job- || true").split()
+        # Not the sandbox of a trial job.
+        listed = guest.sh("lsattr -pd /run/disk/job-*-slot*; losetup -a | grep job- || true").split()
         assert len(listed) == 3 and int(listed[0]) > 0
 
     street.check_disk_limit(has_a_project_and_no_device)

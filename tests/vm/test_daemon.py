@@ -38,13 +38,20 @@ END
 def test_the_sites_scripts_do_not_share_the_agents_shelter(guest):
     cron = "export _CONDOR_STARTD_CRON_{JOBLIST=A,A_EXECUTABLE=$PWD/score,A_PERIOD=600}"
     scores = guest.sh(f"""
-        printf '#!/bin/sh\\nsleep 1; cat /proc/$$/oom_score_adj >%s/seen\\n' $PWD >score; chmod +x score
+        mkfifo -m 666 go
+        printf '#!/bin/sh\\ncd %s; : >up; read line <go; cat /proc/$$/oom_score_adj >seen\\n' $PWD >score
+        chmod +x score
         {cron}
         {SERVE}
         keeper=$!
+        eventually test -e up
+        agent status --json >slots  # the daemon answers only once it is done with the script's start
+        echo >go
         eventually test -s seen
         cat seen /proc/$keeper/oom_score_adj
-        for child in $(</proc/$keeper/task/$keeper/children); do cat /proc/$child/oom_score_adj; done
+        has_swept() {{ children=($(</proc/$keeper/task/$keeper/children)); ((${{#children[@]}} == 1)); }}
+        eventually has_swept
+        cat /proc/$children/oom_score_adj
         agent stop >&2
     """).split()
     assert scores == ["0", "-900", "-900"]

@@ -51,7 +51,9 @@ def test_limits_follow_the_unit_and_all_jobs_share_them_across_restarts(sh):
         systemctl set-property --runtime node MemoryMax=700M AllowedCPUs=0-3 CPUQuota=300%
         eventually offers TotalMemory 700
         eventually offers TotalCpus 3
-        above old cpu.max '300000 100000'
+        # Another process than the daemon copies them to the jobs, one after another.
+        eventually above old cpu.max '300000 100000'
+        eventually above old memory.max $((700 << 20))
         $user agent run --cpus 2 --memory 200M -- workload touch 130 0
 
         systemctl restart node
