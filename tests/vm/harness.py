@@ -22,6 +22,7 @@ from tests.support import BINARY, wait_until
 HERE = Path(__file__).resolve().parent
 CACHE = Path(os.environ.get("VM_RUN_CACHE", "/var/cache/vm-run"))
 PATIENCE = 600  # seconds; only stops a test that hangs
+LIFETIME = 6 * 3600  # a guest may serve a whole suite; this only ends one that nobody has closed
 
 
 class Guest:
@@ -36,7 +37,7 @@ class Guest:
             shutil.copy(HERE / name, self.folder)
         self.install(BINARY)
         root = ["--systemd", "--root", CACHE / "root"] if systemd else []
-        command = [HERE / "vm-run", "--exchange", self.folder, "--timeout", "3600", *root, *options]
+        command = [HERE / "vm-run", "--exchange", self.folder, "--timeout", str(LIFETIME), *root, *options]
         with (self.folder / "console").open("w") as console:
             self.process = subprocess.Popen(
                 [*command, "bash", "/exchange/serve.sh"], cwd="/", stdout=console, stderr=console

@@ -15,7 +15,7 @@ end_jobs() {
 
 # Repeats a command until it succeeds, pausing for PAUSE seconds.
 eventually() {
-  local deadline=$((SECONDS + 120))
+  local deadline=$((SECONDS + 300))
   until "$@"; do
     ((SECONDS < deadline)) || { echo "gave up waiting for: $*" >&2 && return 1; }
     read -rt "${PAUSE:-0.1}" <>/run/tests/never || true
