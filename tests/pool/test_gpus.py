@@ -50,7 +50,14 @@ def test_jobs_are_guarded_and_measured(pool):
 
     def measured():
         slots = json.loads(node("status", "--json").stdout)
-        return [slot for slot in slots if {"GPUsEnergyUsage", "CardsAverageUsage"} <= slot.keys()]
+        # The first figures may be of one card only, or of reports that a stall has bunched together.
+        return [
+            slot
+            for slot in slots
+            if "GPUsEnergyUsage" in slot
+            and slot.get("CardsMemoryUsage", 0) > 100
+            and 0.5 < slot.get("CardsAverageUsage", 0) < 2
+        ]
 
     [slot] = wait_until(measured, "the figures", interval=0.5)
     assert slot["DeviceCardsMemoryPeakUsage"] == 200 and slot["DeviceCardsAverageUsage"] > 0

@@ -137,6 +137,8 @@ def test_the_tools_of_an_ordinary_user_change_nothing(module_pool, node):
     wait_until(
         lambda: any("DC_RECONFIG" in line for line in served(node)), "an administrator's command to be served"
     )
+    # Until then the keeper probes the host, with sockets that a later test would find.
+    node.wait_for_log("took up the new configuration")
 
 
 def test_a_local_administrator_is_known_at_the_masters_address(module_pool, node):
@@ -199,16 +201,21 @@ def test_an_administrators_command_is_void_if_replayed_or_altered(module_pool, n
     assert served(node) == before
 
 
+def socket_protocols(pid):
+    """Asks each socket itself: a table such as /proc/net/unix lacks those made since it was read."""
+    protocols = set()
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        for number in os.listdir(f"/proc/{pid}/fd"):
+            with contextlib.suppress(OSError):  # no socket, or closed by now
+                name = os.getxattr(f"/proc/{pid}/fd/{number}", "system.sockprotoname")
+                protocols.add(name.rstrip(b"\0").decode())
+    return protocols
+
+
 def test_no_root_process_holds_a_network_socket(node):
-    with open("/proc/net/unix") as table:
-        local = {f"socket:[{line.split()[6]}]" for line in table}
-    roots = [
-        {name for name in faults.descriptors(pid) if name.startswith("socket:")}
-        for pid in processes_of(node)
-        if 0 in faults.uids_of(pid)
-    ]
+    roots = [socket_protocols(pid) for pid in processes_of(node) if 0 in faults.uids_of(pid)]
     assert sum(map(bool, roots)) >= 2  # the keeper and the supervisor
-    assert all(sockets <= local for sockets in roots)
+    assert set().union(*roots) <= {"UNIX", "UNIX-STREAM"}
 
 
 def test_the_control_socket_takes_orders_only_from_root(node):
@@ -222,7 +229,7 @@ def test_a_caller_cannot_name_another_user_or_reach_a_supervisor(node):
     with connect_as_user(node.run / "agent.sock") as caller:
         caller.sendall(message(command="run", cpus=1, word="x", uid=0, user="root"))
         assert b"only root" in cedar.read_to_end(caller)
-    (supervisor,) = (node.run / "jobs").glob("*.sock")
+    (supervisor,) = (node.run / "jobs").glob("slot*.sock")  # not a trial job's
     with pytest.raises(PermissionError):
         connect_as_user(supervisor)
 

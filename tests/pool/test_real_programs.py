@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from tests.pool import faults
 from tests.support import cpu_list, wait_until
 
 CPUS = os.sched_getaffinity(0)
@@ -27,20 +28,19 @@ def test_a_job_binds_and_nests_a_container_also_while_the_daemon_is_away(pool):
     )
     job.wait_for("Execute")
     (waiting,) = wait_until(lambda: list(node.execute.glob("*/waiting")), "the job")
-    node.stop(signal.SIGKILL)
-    waiting.with_name("go").write_text("\n")
-    wait_until(waiting.with_name("done").exists, "the job's calls to be answered")
-    node.serve()
+    with faults.agent_stopped(node, signal.SIGKILL):
+        waiting.with_name("go").write_text("\n")
+        wait_until(waiting.with_name("done").exists, "the job's calls to be answered")
     assert job.succeeds() == "refused\n1\ntrue 1\n"
 
 
 def test_two_agents_keep_apart(pool):
     nodes = [pool.start_agent(NUM_CPUS=1) for _ in range(2)]
-    jobs = pool.submit_many(2, script=f"{SHOW_CPUS} >draft; mv draft cpus; exec sleep 600")
-    first, second = (
-        cpu_list(wait_until(lambda n=node: list(n.execute.glob("*/cpus")), "a job")[0].read_text())
-        for node in nodes
-    )
+
+    def cpus_of_a_job_on(node):
+        pool.submit(script=f"{SHOW_CPUS} >draft; mv draft cpus; exec sleep 600", on=node)
+        return cpu_list(wait_until(lambda: list(node.execute.glob("*/cpus")), "a job")[0].read_text())
+
+    # In turn: an agent waits only 0.1 s for another that is choosing, and leaves a shared CPU afterwards.
+    first, second = map(cpus_of_a_job_on, nodes)
     assert first != second
-    for job in jobs:
-        job.command("condor_rm")

@@ -32,6 +32,8 @@ def metrics(node):
 
 def test_why_a_job_does_not_run(pool):
     knobs, publish = cron_knobs(pool, Healthy="false")
+    # A periodic script that is slower than its period gets a notice of its own.
+    knobs["STARTD_CRON_PROBE_MODE"] = "WaitForExit"
     node = pool.start_agent(START="Healthy =?= true", NUM_CPUS=2, MEMORY=1000, **knobs)
     wait_until(lambda: "Healthy" in json.loads(node("status", "--json").stdout)[0], "the script")
     first = pool.submit(script="sleep 600", request_memory=640, environment="KEY=hush")
@@ -141,6 +143,10 @@ def test_a_jobs_story_and_its_cause(pool):
     assert f"{slot}: {long.id} of submitter is evicted" in node("vacate", slot).stdout
     assert (ended(node, long)["Cause"], ended(node, long)["EndedBy"]) == ("vacate", "local user root")
     long.command("condor_rm")
+    # It may have started again, and then the history grows once more.
+    wait_until(
+        lambda: len(json.loads(node("status", "--json").stdout)) == 1, "the claims to end", interval=0.2
+    )
 
     for job, outcome, cause in (
         (good, "succeeded", None), (bad, "failed", "exit code"),
@@ -187,6 +193,7 @@ def test_only_root_is_told_what_may_quote_a_job(pool):
     assert ran.keys() - unstarted.keys() <= {"DiskUsage", "ScratchDirFileCount", "InputBytes", "OutputBytes"}
     assert (unstarted["NeverStarted"], unstarted["ExitCode"], unstarted["JobDuration"]) == (True, -1, 0)
     assert "never started" in node("why", job.id).stdout
+    wait_until(lambda: job.ad()["JobStatus"] == 5, "the hold to reach the queue", interval=0.2)
     assert why(node, job.id)["Verdict"] == "held"
     assert "hush" in why(node, job.id)["Runs"][0]["Message"]
     assert "hush" not in json.dumps(why(node, job.id, **SUBMITTER)["Runs"])
