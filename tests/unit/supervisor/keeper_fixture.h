@@ -6,13 +6,17 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <functional>
 #include <optional>
 
+#include "agent/guard/cgroup_base.h"
+#include "agent/guard/cleanup.h"
 #include "agent/guard/process.h"
 #include "agent/guard/process_tree.h"
 #include "agent/root/supervisor/launcher.h"
+#include "agent/root/supervisor/sandbox.h"
 #include "agent/root/supervisor/supervisor_link.h"
 #include "probes/base/files.h"
 #include "probes/base/text.h"
@@ -73,6 +77,17 @@ class Keeper {
   }
   std::string sandbox(const std::string& id) const { return sandbox_path(policy.jobs_folder, execute, id); }
   std::string output(const std::string& id) const { return read_file(sandbox(id) + "/out").value_or(""); }
+
+  bool has_cgroup(const std::string& id) const {
+    const guard::CgroupBase base = guard::plan_cgroups(guard::CgroupHost::current(), policy.cgroups, {}).base;
+    const std::vector<std::string> groups =
+        guard::cleanup_record(base, tag_prefix(policy.jobs_folder) + id).list("cgroup");
+    return std::any_of(groups.begin(), groups.end(), exists);
+  }
+
+  bool is_all_clean() const {
+    return must(list_folder(execute)).empty() && must(list_folder(policy.jobs_folder)).empty();
+  }
 
   SupervisorLink open(const LaunchRequest& wanted) {
     auto [link, message] = must(SupervisorLink::create(wanted));

@@ -1,7 +1,4 @@
 // The VM tests run the cases tagged [kernel] again, on cgroup v2.
-#include "agent/guard/cgroup_base.h"
-#include "agent/guard/cleanup.h"
-#include "agent/root/supervisor/sandbox.h"
 #include "probes/base/text.h"
 #include "tests/unit/supervisor/keeper_fixture.h"
 
@@ -29,18 +26,6 @@ struct MarkedJob {
 
 constexpr const char* kEscapingScript = "setsid sh -c 'echo up; exec sleep 600' & exec sleep 600";
 
-bool has_cgroup(const Keeper& keeper, const std::string& id) {
-  const guard::CgroupBase base =
-      guard::plan_cgroups(guard::CgroupHost::current(), keeper.policy.cgroups, {}).base;
-  const std::vector<std::string> groups =
-      guard::cleanup_record(base, tag_prefix(keeper.policy.jobs_folder) + id).list("cgroup");
-  return std::any_of(groups.begin(), groups.end(), exists);
-}
-
-bool is_all_clean(const Keeper& keeper) {
-  return must(list_folder(keeper.execute)).empty() && must(list_folder(keeper.policy.jobs_folder)).empty();
-}
-
 }  // namespace
 
 TEST_CASE("a job runs pinned in its sandbox, and finish leaves nothing", "[kernel]") {
@@ -58,8 +43,8 @@ TEST_CASE("a job runs pinned in its sandbox, and finish leaves nothing", "[kerne
                                           status.cpus.to_string(), status.uid));
   CHECK(status.usage.disk_bytes == std::ssize(keeper.output("a")));
   keeper.finish(link);
-  CHECK(is_all_clean(keeper));
-  CHECK_FALSE(has_cgroup(keeper, "a"));
+  CHECK(keeper.is_all_clean());
+  CHECK_FALSE(keeper.has_cgroup("a"));
 }
 
 TEST_CASE("a job starts with default signals, its nice increment and its core limit") {
@@ -186,8 +171,8 @@ TEST_CASE("processes outlive a program as its spec says, and never the job", "[k
   }
   keeper.finish(link);
   CHECK(elder.processes() == 0);
-  CHECK(is_all_clean(keeper));
-  CHECK_FALSE(has_cgroup(keeper, "a"));
+  CHECK(keeper.is_all_clean());
+  CHECK_FALSE(keeper.has_cgroup("a"));
 }
 
 TEST_CASE("a server that goes to the background late is still an elder, and shares the job's IPC",
@@ -258,9 +243,9 @@ TEST_CASE("no process survives its lease", "[kernel]") {
   link->start_job(job.spec);
   keeper.until([&] { return job.is_asleep_in(2); }, &*link);
   link.reset();
-  keeper.until([&] { return is_all_clean(keeper); });
+  keeper.until([&] { return keeper.is_all_clean(); });
   CHECK(job.processes() == 0);
-  CHECK_FALSE(has_cgroup(keeper, "a"));
+  CHECK_FALSE(keeper.has_cgroup("a"));
 }
 
 TEST_CASE("no process survives its job or its supervisor", "[kernel]") {
@@ -292,35 +277,9 @@ TEST_CASE("no process survives its job or its supervisor", "[kernel]") {
     must(write_file_at(AT_FDCWD, keeper.policy.jobs_folder + "/a.job", "garbage"));
     kill(guard::parent_of(pid), SIGKILL);
   }
-  keeper.until([&] { return is_all_clean(keeper); });
+  keeper.until([&] { return keeper.is_all_clean(); });
   CHECK(job.processes() == 0);
-  CHECK_FALSE(has_cgroup(keeper, "a"));
-}
-
-TEST_CASE("a sweep removes our sandboxes from before a reboot, and nothing else") {
-  guard::end_descendants();  // of earlier cases, so that the next child to end is the first sweep
-  Keeper keeper;
-  keeper.launcher->child_ended(wait(nullptr), 0);
-  SupervisorLink living = keeper.open(keeper.request("living"));
-  keeper.until(living, guard::Phase::ready);
-  const std::string others = sandbox_path("/run/other-agent", keeper.execute, "old");
-  for (const std::string& folder : {keeper.sandbox("old") + "/sub", keeper.execute + "/dir_123", others})
-    must(make_folder(folder, 0700));
-  must(keeper.launcher->handle(sweep_request()));
-  keeper.until([&] { return !exists(keeper.sandbox("old")); });
-  CHECK(exists(keeper.sandbox("living")));
-  CHECK(exists(keeper.execute + "/dir_123"));
-  CHECK(exists(others));
-}
-
-TEST_CASE("a sweep that is killed is run again") {
-  guard::end_descendants();  // of earlier cases, so that the next child to end is the first sweep
-  Keeper keeper;
-  const pid_t sweeper = wait(nullptr);
-  must(make_folder(keeper.sandbox("old"), 0700));
-  keeper.launcher->child_ended(sweeper, SIGKILL);
-  keeper.until([&] { return !exists(keeper.sandbox("old")); });
-  CHECK(is_all_clean(keeper));
+  CHECK_FALSE(keeper.has_cgroup("a"));
 }
 
 TEST_CASE("a suspended job makes no progress until it is resumed", "[kernel]") {
@@ -425,36 +384,6 @@ TEST_CASE("jobs of a shared account cannot see each other", "[kernel]") {
   CHECK(keeper.output("b").find("sleep") == std::string::npos);
   CHECK(exists(keeper.sandbox("a") + "/var/tmp/mine"));
   keeper.until([&] { return must(read_file(fmt::format("/proc/{}/comm", pid))) == "sleep\n"; });
-}
-
-TEST_CASE("an adopted process is confined, and ends with its parent", "[kernel]") {
-  Keeper keeper;
-  if (!runs_if(keeper.launcher->enforcement() != guard::Enforcement::affinity, "root and cgroups")) return;
-  constexpr uid_t kUser = 54321;
-  auto [ours, theirs] = must(make_socket_pair());
-  const pid_t parent = fork();
-  if (parent == 0) {
-    guard::reset_signals();
-    if (setuid(kUser) != 0) _exit(1);
-    if (const pid_t child = fork(); child != 0)
-      (void)Channel(std::move(theirs)).send(Fields().add_integer("pid", child));
-    sleep(60);
-    _exit(0);
-  }
-  const auto child =
-      static_cast<pid_t>(*must(Channel(std::move(ours)).receive_blocking()).fields.integer("pid"));
-  const Fd child_handle = must(guard::open_pidfd(child));
-
-  SupervisorLink wrong_user = keeper.open({.id = "a", .adoption = Adoption{child, parent, kUser + 1}});
-  CHECK(keeper.until(wrong_user, guard::Phase::failed).failure.message.find("is not a child") !=
-        std::string::npos);
-  SupervisorLink link = keeper.open({.id = "b", .adoption = Adoption{child, parent, kUser}});
-  link.start_job(shell_job(""));
-  keeper.until(link, guard::Phase::running);
-  CHECK(must(guard::affinity_of(child)) == link.status().cpus);
-  kill(parent, SIGKILL);
-  keeper.until([&] { return is_readable(child_handle.get()) && !link.pump(); });
-  CHECK_FALSE(has_cgroup(keeper, "b"));
 }
 
 }  // namespace startd::root
