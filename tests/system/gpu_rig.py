@@ -20,6 +20,11 @@ OPENABLE = """echo $(for node in {}/dev/*; do
     (: <$node) 2>&1 | grep -q 'not permitted' || echo ${{node##*/}}; done)"""
 
 
+def patience_with(trouble):
+    """The knob that keeps the wait for a hang short. A sound GPU can miss so short a time too."""
+    return "GPU_DRIVER_TIMEOUT = 3\n" if trouble.startswith("hangs") else ""
+
+
 @functools.cache
 def library(name):
     source = "int hipDriverGetVersion(int* v) { *v = 60342131; return 0; }" if name == "hip" else None
@@ -48,8 +53,11 @@ class GpuRig:
     def set(self, name, value=""):
         """A file that the stand-ins read, such as "1.lost" or "0.busy"."""
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (self.folder / name).write_text(f"{value}\n")
-        (self.folder / name).chmod(0o666)
+        # They must not find it empty, or closed to their signatures.
+        draft = self.folder / "draft"
+        draft.write_text(f"{value}\n")
+        draft.chmod(0o666)
+        draft.replace(self.folder / name)
 
     def clear(self, name):
         (self.folder / name).unlink()

@@ -1,5 +1,6 @@
 """A daemon in a runner's own folders, for the tests of the commands that look at one."""
 
+import json
 import signal
 import socket
 import subprocess
@@ -23,6 +24,11 @@ def serving(runner, knobs=""):
             yield daemon
         finally:
             daemon.send_signal(signal.SIGQUIT)
+
+
+def wait_for_starts(agent, count):
+    """The daemon hears of a start after the job is running. Until then it evicts that job with SIGKILL."""
+    wait_until(lambda: json.loads(agent("status", "--json").stdout)[0]["JobStarts"] == count, "the start")
 
 
 @contextmanager

@@ -65,7 +65,7 @@ def test_pages_that_the_sources_name_exist():
     named = {
         (str(file.relative_to(ROOT)), "".join(groups))
         for file in files
-        if file.suffix != ".pyc"
+        if "__pycache__" not in file.parts
         for groups in pattern.findall(file.read_text(errors="replace"))
     }
     assert named

@@ -2,12 +2,13 @@
 
 import json
 import signal
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
+from pathlib import Path
 
 import pytest
 
 from tests.support import BINARY, wait_until
-from tests.system.gpu_rig import IDS, INSTANCES, NODE_OF, NODES, UUIDS, GpuRig
+from tests.system.gpu_rig import IDS, INSTANCES, NODE_OF, NODES, UUIDS, GpuRig, patience_with
 from tests.system.local_daemon import serving, use_own_folders
 from tests.system.local_jobs import NOBODY, is_alive, job_cgroups, parent_of
 
@@ -33,6 +34,14 @@ def hold_gpus(runner, count, script, **options):
     """Returns its GPUs, and the words of the line that the script prints."""
     job = runner.hold("--gpus", count, script=f"echo $_CONDOR_AssignedGPUs; {script}; exec cat", **options)
     return job.run.stdout.readline().strip(), job.run.stdout.readline().split()
+
+
+def has_resting_meter(run):
+    for child in Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text().split():
+        with suppress(FileNotFoundError, ProcessLookupError):
+            if "(startd-gpus) S" in Path(f"/proc/{child}/stat").read_text():
+                return True
+    return False
 
 
 def slots(runner):
@@ -94,10 +103,12 @@ def test_a_job_gets_its_own_amd_gpu_by_the_number_that_it_has_there(runner, guar
     rig.add_amd_files()
     rig.enclose(runner)
     script = f"echo $ROCR_VISIBLE_DEVICES $HIP_VISIBLE_DEVICES $({rig.make_nodes()} | grep -o 'renderD...')"
-    report = runner.report("--gpus", 2, "sleep", 1)
-    assert (report["GPUsAverageUsage"], report["GPUsMemoryUsage"]) == (0.5, 700) and report[
-        "GPUsEnergyUsage"
-    ] > 0
+    job = runner.hold("--gpus", 2, "--report", "use.json", script="cat; sleep 1")
+    wait_until(lambda: has_resting_meter(job.run), "the meter, which starts after the job")
+    assert job.end() == 0
+    report = json.loads((runner.folder / "use.json").read_text())
+    assert (report["GPUsAverageUsage"], report["GPUsMemoryUsage"]) == (0.5, 700)
+    assert report["GPUsEnergyUsage"] > 0
     unguarded = runner.run("-D", "BASE_CGROUP=", "--gpus", 2, "sh", "-c", script).stdout.split()
     assert unguarded[:2] == [f"{AMD_UUID},1", "0,1"]
     seen = dict(hold_gpus(runner, 1, script) for _ in range(2))
@@ -204,7 +215,7 @@ def test_use_is_measured_across_a_restart_and_an_idle_gpu_is_pointed_out(runner,
 def test_a_gpu_that_fails_under_a_job_goes_off_offer_and_its_neighbour_is_still_measured(
     runner, rig, trouble
 ):
-    with serving(runner, ROOMY + "GPU_DRIVER_TIMEOUT = 3\n"):
+    with serving(runner, ROOMY + patience_with(trouble)):
         assert [hold_gpus(runner, 1, "echo")[0] for _ in range(2)] == IDS[1:]
         rig.set(f"1.{trouble}")
         assert job_when(runner, "OfflineGPUs")["OfflineGPUs"] == IDS[1]
@@ -238,7 +249,7 @@ def test_a_gpu_is_not_asked_again_while_a_call_is_stuck(runner, rig, trouble, pr
 
 def test_a_sites_mps_server_is_not_asked(runner, rig):
     rig.set("driver.mps")
-    assert runner.ads("-D", "GPU_DRIVER_TIMEOUT=3")[0]["GPUs"] == 3
+    assert runner.ads()[0]["GPUs"] == 3
 
 
 def test_a_gpu_whose_memory_its_job_has_filled_has_no_fault(runner, rig):

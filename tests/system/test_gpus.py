@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.system.gpu_rig import IDS, INSTANCES, UUIDS, GpuRig
+from tests.system.gpu_rig import IDS, INSTANCES, UUIDS, GpuRig, patience_with
 
 CUDA_ORDER = [IDS[1], IDS[2], IDS[0]]
 CONDOR_ROOT = Path(os.environ.get("CONDOR_ROOT", "/var/cache/condor-debian13"))
@@ -116,7 +116,8 @@ def test_only_the_gpus_that_the_agent_was_given_count(agent, rig, visible, expec
 )
 def test_a_broken_gpu_is_off_offer_with_a_reason_and_its_neighbours_stay(agent, rig, trouble, reason):
     rig.set(f"1.{trouble}")
-    result = agent("--dump-ad", "--json", "-D", "GPU_DRIVER_TIMEOUT=3")
+    agent.config.write_text(patience_with(trouble))
+    result = agent("--dump-ad", "--json")
     [ad] = json.loads(result.stdout)
     assert sorted(ad["AssignedGPUs"].split(",")) == [IDS[0], IDS[2]]
     assert ad["GPUs"] == ad["TotalGPUs"] == ad["TotalSlotGPUs"] == 2

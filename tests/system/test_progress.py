@@ -7,7 +7,7 @@ from contextlib import nullcontext
 
 import pytest
 
-from tests.system.local_daemon import serving
+from tests.system.local_daemon import serving, wait_for_starts
 
 BETWEEN_NOTICES = 2  # seconds; a change that comes sooner gets no line
 
@@ -29,6 +29,7 @@ def test_a_waiting_run_tells_how_many_cpus_are_free(runner, with_daemon):
 def test_stop_counts_the_jobs_down(runner):
     with serving(runner, "NUM_CPUS = 2\n"):
         first, second = (runner.hold(preexec_fn=ignore_sigterm) for _ in range(2))
+        wait_for_starts(runner, 2)
         stop = runner.start("stop", stderr=subprocess.PIPE)
         assert "waiting for 2 jobs to end" in stop.stderr.readline()
         first.end()

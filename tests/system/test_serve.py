@@ -12,6 +12,8 @@ from pathlib import Path
 import pytest
 
 from tests.support import Agent, cpu_list, wait_until
+from tests.system.local_daemon import wait_for_starts
+from tests.system.local_jobs import is_alive
 
 SHOW_CPUS = "sed -n 's/^Cpus_allowed_list:\\s*//p' /proc/self/status"
 NOBODY = pwd.getpwnam("nobody")
@@ -44,6 +46,12 @@ class Served(Agent):
         job = self.start("run", *flags, "--", "sh", "-c", f"{SHOW_CPUS}; exec cat", **pipes, **options)
         return job, cpu_list(job.stdout.readline())
 
+    def daemon_pid(self):
+        """Only before the first job, while the keeper has no supervisors."""
+        children = Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children")
+        [pid] = wait_until(lambda: len(pids := children.read_text().split()) == 1 and pids, "the first sweep")
+        return int(pid)
+
     def is_empty(self):
         return self("run", "--cpus", self.cpus, "--no-wait", "--", "true", status=None).returncode == 0
 
@@ -60,9 +68,7 @@ def node():
 
 
 def test_without_a_pool_no_network_port_is_open(node):
-    node.serve()
-    children = Path(f"/proc/{node.process.pid}/task/{node.process.pid}/children")
-    (daemon,) = wait_until(lambda: len(pids := children.read_text().split()) == 1 and pids, "the first sweep")
+    daemon = node.serve().daemon_pid()
     sockets = subprocess.check_output(["ss", "-Hatunp"], text=True)
     assert f"pid={daemon}," not in sockets and f"pid={node.process.pid}," not in sockets
     assert "another 'agent serve'" in node("serve", status=1).stderr
@@ -125,10 +131,11 @@ def test_a_killed_run_frees_its_cpus(node, user):
 
 @pytest.mark.parametrize("user", [{}, pytest.param(AS_NOBODY, marks=needs_root)])
 def test_a_local_job_keeps_its_cpus_across_a_restart(node, user):
-    node.serve()
+    daemon = node.serve().daemon_pid()
     job, _ = node.hold(**user)
     node.process.send_signal(signal.SIGKILL)
     node.process.wait()
+    wait_until(lambda: not is_alive(daemon), "the daemon to follow its keeper")
     node.serve()
     assert not node.is_empty()
     job.stdin.close()
@@ -170,6 +177,7 @@ def test_a_drain_lets_jobs_finish_and_holds_new_ones_back(node):
 def test_vacate_and_stop_end_local_jobs(node, user):
     node.serve()
     job, _ = node.hold(**user)
+    wait_for_starts(node, 1)
     assert "slot9" in node("vacate", "slot9", status=1).stderr
     node("vacate", "slot1")
     assert job.wait(timeout=60) == 128 + signal.SIGTERM

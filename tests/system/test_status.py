@@ -39,7 +39,7 @@ def test_status_shows_a_job_with_its_owner_cpus_and_use(runner):
         parent, child = json.loads(runner("status", "--json").stdout)
         assert (parent["NumDynamicSlots"], child["State"], child["Memory"]) == (1, "Claimed", 64)
         assert cpu_list(child["AssignedCpuList"]) == job.cpus()
-        wait_until(lambda: "JobPid" in runner("status", "--json").stdout, "the job's first sample")
+        wait_until(lambda: '"JobPid"' in runner("status", "--json").stdout, "the job's first sample")
         text = runner("status", env={"COLUMNS": "120"}).stdout
         assert re.search(
             rf"^A slot1_1 +Busy +\S+ +local +\d+ +{child['AssignedCpuList']} +\S+ +\S+/1 +\d+M +\S+/64M",

@@ -13,6 +13,8 @@ from tests.system.local_daemon import serving
 from tests.system.local_jobs import skip_unless_usable
 
 ALERTS = ROOT / "packaging/alerts.yml"
+# A periodic script that a slow machine keeps past its next turn would fail for that, and with no words.
+OVER_AND_OVER = "STARTD_CRON_CHECK_MODE = WaitForExit\nSTARTD_CRON_CHECK_PERIOD = 1\n"
 needs_promtool = pytest.mark.skipif(not shutil.which("promtool"), reason="needs promtool")
 
 
@@ -25,7 +27,7 @@ def health_check(runner):
     )
     script.chmod(0o755)
     knobs = f"STARTD_CRON_JOBLIST = check\nSTARTD_CRON_CHECK_EXECUTABLE = {script}\n"
-    return knobs + "STARTD_CRON_CHECK_PERIOD = 1\n", mended
+    return knobs + OVER_AND_OVER, mended
 
 
 def test_every_view_shows_a_false_start_and_a_failing_script(runner):
@@ -65,7 +67,7 @@ def test_a_scripts_changing_words_make_few_series(runner):
         )
         return re.search(r'last_words="(.*)"', runner("metrics").stdout)[1]
 
-    with serving(runner, knobs + "STARTD_CRON_CHECK_PERIOD = 1\n"):
+    with serving(runner, knobs + OVER_AND_OVER):
         assert {label_for(f"pid {pid}: no mount") for pid in (77, 1234)} == {"pid 77: no mount"}
         labels = [label_for(f"cannot write tmp.{letter}") for letter in "abcdefghijklmnopq"]
         assert labels[0] == "cannot write tmp.a" and labels[-2:] == ["see 'agent status'"] * 2
