@@ -83,9 +83,16 @@ struct TableRig {
     turn();
   }
 
-  // Runs what is due.
+  // Runs what is due, and what that schedules in turn.
   void turn() {
-    loop.run_until([turns = 0]() mutable { return ++turns > 8; }, std::chrono::milliseconds(30));
+    int rounds = 0;
+    loop::Soon round;
+    round = loop::Soon(loop, [&] {
+      ++rounds;
+      round.schedule();
+    });
+    round.schedule();
+    REQUIRE(loop.run_until([&] { return rounds >= 8; }, std::chrono::seconds(60)));
   }
 
   std::string text(const std::string& slot, std::string_view attribute) {

@@ -216,7 +216,10 @@ TEST_CASE_METHOD(SendingShadow, "a worker ends with its channel") {
     send(0);
     send_ad("Result = 0");
     const Fd reader = must(open_at(AT_FDCWD, pipe, O_RDONLY));
+    // The close wakes the worker before it signals it, and a quick one could exit in between.
+    signal_worker(SIGSTOP);
     channel.reset();
+    signal_worker(SIGCONT);
     CHECK(must(read_all(reader.get())).empty());
   }
   CHECK(wait_status() == SIGIO);

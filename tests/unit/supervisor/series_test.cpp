@@ -130,14 +130,16 @@ TEST_CASE("a job does not reach the credential of its account's other job", "[ke
   Keeper keeper;
   chmod(keeper.execute.c_str(), GENERATE(0755, 01777));
   const std::string own_pids = std::filesystem::read_symlink("/proc/self/ns/pid").string() + "\n";
+  // The account may be running the jobs of other tests, with secrets of their own.
+  const std::string secret = fmt::format("secret-{}", getpid());
   const std::string look =
-      "readlink /proc/self/ns/pid; cat /proc/*/cwd/secret ../*/secret ../*/*/secret 2>&-";
+      fmt::format("readlink /proc/self/ns/pid; cat /proc/*/cwd/{0} ../*/{0} ../*/*/{0} 2>&-", secret);
   CHECK(take_turn(keeper, in_series(keeper, "before"), look).output == own_pids);
 
   LaunchRequest request = keeper.request("holder");
   request.has_credential = true;
   SupervisorLink holder = keeper.open(request);
-  holder.start_job(shell_job("echo hidden >secret; cat $PWD/secret; exec sleep 600"));
+  holder.start_job(shell_job(fmt::format("echo hidden >{0}; cat $PWD/{0}; exec sleep 600", secret)));
   const std::string inside = fmt::format("/proc/{}/cwd", keeper.until(holder, guard::Phase::running).pid);
   keeper.until([&] { return read_file(inside + "/out").value_or("") == "hidden\n"; });
   holder.sample();

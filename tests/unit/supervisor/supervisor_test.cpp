@@ -191,6 +191,7 @@ TEST_CASE("a server that goes to the background late is still an elder, and shar
   job.spec.attempt = 2;
   job.spec.survival.of_elders = true;
   link.start_job(job.spec);
+  keeper.until([&] { return exists(keeper.sandbox("a") + "/forked"); }, &link);  // until then, it naps too
   keeper.until([&] { return server.is_asleep_in(1) && server.processes() == 1; }, &link);
   must(replace_file(keeper.sandbox("a") + "/end", "", 0644));
   keeper.until(link, guard::Phase::exited);
@@ -236,13 +237,20 @@ TEST_CASE("a guest gets into a job that has divided its cgroup", "[kernel]") {
 
 TEST_CASE("no process survives its lease", "[kernel]") {
   Keeper keeper(with_cgroups(GENERATE(true, false)));
-  const MarkedJob job(kEscapingScript);
+  MarkedJob job(kEscapingScript);
+  job.spec.output = job.spec.error = keeper.folder.write("out", "");
+  chmod(job.spec.output.c_str(), 0666);
   LaunchRequest request = keeper.request("a");
-  request.lease_seconds = 5;  // it runs whenever nobody reads the link
-  std::optional<SupervisorLink> link = keeper.open(request);
-  link->start_job(job.spec);
-  keeper.until([&] { return job.is_asleep_in(2); }, &*link);
-  link.reset();
+  request.lease_seconds = 5;
+  // The lease runs whenever we stall, too. So the job starts without us, and its output outlasts it.
+  {
+    auto launch = must(SupervisorLink::create(request));
+    SupervisorLink& link = launch.first;
+    link.start_job(job.spec);
+    must(keeper.launcher->handle(std::move(launch.second)));
+    keeper.until([&] { return !link.pump() || job.is_asleep_in(2); });
+  }
+  CHECK(must(read_file(job.spec.output)) == "up\n");
   keeper.until([&] { return keeper.is_all_clean(); });
   CHECK(job.processes() == 0);
   CHECK_FALSE(keeper.has_cgroup("a"));
