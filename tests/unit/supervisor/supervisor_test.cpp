@@ -14,12 +14,15 @@ struct MarkedJob {
     spec.environment.push_back(mark);
   }
   std::size_t processes() const { return guard::processes_with_variable(mark).size(); }
-  // In the middle of an exec, a process has its new name but no variables.
+  // In the middle of an exec, a process has its new name but no variables. This is polled, so it reads only
+  // our descendants: on a busy machine, one pass over all processes can use up the time for a wait.
   bool is_asleep_in(int count) const {
-    const std::vector<pid_t> found = guard::processes_with_variable(mark);
-    return count == std::count_if(found.begin(), found.end(), [](pid_t pid) {
-             return read_file(fmt::format("/proc/{}/comm", pid)).value_or("") == "sleep\n" &&
-                    guard::state_of(pid) == 'S';
+    return count == std::ranges::count_if(guard::descendants(0), [this](pid_t pid) {
+             const auto read = [pid](const char* file) {
+               return read_file(fmt::format("/proc/{}/{}", pid, file)).value_or("");
+             };
+             return read("comm") == "sleep\n" && guard::state_of(pid) == 'S' &&
+                    read("environ").find(mark + '\0') != std::string::npos;
            });
   }
 };
