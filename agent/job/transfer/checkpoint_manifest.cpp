@@ -22,6 +22,8 @@ std::string checksum_of_text(std::string_view text) {
   return wire::to_hex(hash.finish());
 }
 
+}  // namespace
+
 Result<std::string> checksum_of_file(const Sandbox& sandbox, std::string_view name) {
   const Fd file = TRY(sandbox.open_resolved(TRY(sandbox.resolve(name)).path));
   wire::Sha256 hash;
@@ -33,8 +35,6 @@ Result<std::string> checksum_of_file(const Sandbox& sandbox, std::string_view na
   }
   return wire::to_hex(hash.finish());
 }
-
-}  // namespace
 
 std::string checkpoint_url(const classad::Ad& job, int number, std::string_view source) {
   const std::string destination = job.string("CheckpointDestination").value_or("");

@@ -13,6 +13,8 @@ namespace startd::job {
 
 inline constexpr std::string_view kCheckpointManifestPrefix = "_condor_checkpoint_MANIFEST.";
 
+// SHA-256, in hexadecimal.
+Result<std::string> checksum_of_file(const Sandbox& sandbox, std::string_view name);
 // Where the file `source` of the sandbox goes. Empty if the job has no destination.
 std::string checkpoint_url(const classad::Ad& job, int number, std::string_view source);
 Result<OutputFile> write_checkpoint_manifest(const Sandbox& sandbox, const std::vector<OutputFile>& files,

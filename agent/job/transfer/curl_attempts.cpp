@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <initializer_list>
+#include <utility>
 
 #include "probes/base/text.h"
 
@@ -30,6 +31,11 @@ int retries_after(const CurlAnswer& answer) {
   const bool is_busy = answer.is_http ? is_one_of(answer.status, {202, 408, 429, 500, 502, 503, 504})
                                       : answer.status / 100 == 4;  // FTP's passing errors
   return is_busy ? kRetriesIfBusy : 0;
+}
+
+// FTP gives only the size.
+bool names_its_version(const CurlAnswer& answer) {
+  return answer.is_http && !(answer.header("etag").empty() && answer.header("last-modified").empty());
 }
 
 void read_header_line(std::string_view line, CurlAnswer& answer) {
@@ -104,10 +110,12 @@ CurlAttempts::Verdict CurlAttempts::after_download(const CurlAnswer& answer, std
     has_one_origin_ = offset_ == 0 || (has_one_origin_ && answer.final_url == first_.final_url);
   // A server may send less of a range than it was asked for.
   const bool is_short = offset_ > 0 && answer.is_http && size < answer.file_bytes.value_or(size);
-  if (answer.exit_code == 0 && is_the_file && !is_short) return {};
+  if (answer.exit_code == 0 && is_the_file && !is_short)
+    return {offset_ == 0 || names_its_version(first_) ? Verdict::Kind::done : Verdict::Kind::joined};
 
   if (is_the_file && may_resume_ && size > offset_) {
-    offset_ = size;
+    // After a single cut, a fresh start costs less than joining the file twice.
+    if (names_its_version(first_) || std::exchange(was_cut_, true)) offset_ = size;
     if (!is_too_slow(answer)) failures_ = 0;
   }
   if (answer.exit_code != 0) return after_failure(retries_after(answer), answer.complaint);
@@ -115,6 +123,18 @@ CurlAttempts::Verdict CurlAttempts::after_download(const CurlAnswer& answer, std
     return after_failure(kRetries, "the server's answer ends early");
   return after_failure(retries_after(answer),
                        fmt::format("the server answered with status {} instead of the file", answer.status));
+}
+
+CurlAttempts::Verdict CurlAttempts::after_join(std::string checksum) {
+  if (checksum == last_join_) return {};
+  if (++joins_ == kMostJoins) {
+    return {.kind = Verdict::Kind::failed,
+            .problem = fmt::format("it came in pieces {} times, and changed each time", joins_)};
+  }
+  last_join_ = std::move(checksum);
+  offset_ = 0;
+  failures_ = 0;
+  return {Verdict::Kind::again};
 }
 
 CurlAttempts::Verdict CurlAttempts::after_upload(const CurlAnswer& answer) {

@@ -2,6 +2,9 @@
 //
 // curl's own --retry neither resumes nor covers a cut connection, and curl counts any answer below 400 as a
 // success, even one without the file.
+//
+// Without an ETag or a Last-Modified, nothing tells that the pieces of a download are of one version. Such a
+// file counts only if it comes in one piece, or the same twice in a row.
 #pragma once
 
 #include <chrono>
@@ -39,9 +42,11 @@ class CurlAttempts {
  public:
   // As in HTCondor's curl_plugin, which pauses for 1, 2, 3... seconds too.
   static constexpr int kRetries = 20;
+  // One replacement of the file may cost four: the old one, a mixture, and the new one twice.
+  static constexpr int kMostJoins = 4;
 
   struct Verdict {
-    enum class Kind { done, again, failed };
+    enum class Kind { done, again, failed, joined };  // the last calls for after_join()
     Kind kind = Kind::done;
     std::chrono::seconds pause{};
     std::string problem;
@@ -55,6 +60,8 @@ class CurlAttempts {
   CurlAnswer origin() const { return has_one_origin_ ? first_ : CurlAnswer(); }
   // `size` is that of the local file now.
   Verdict after_download(const CurlAnswer& answer, std::int64_t size);
+  // `checksum` is that of the local file.
+  Verdict after_join(std::string checksum);
   Verdict after_upload(const CurlAnswer& answer);
 
  private:
@@ -65,6 +72,9 @@ class CurlAttempts {
   int failures_ = 0;  // since the file last grew
   bool may_resume_ = true;
   bool has_one_origin_ = true;
+  bool was_cut_ = false;
+  int joins_ = 0;
+  std::string last_join_;  // its checksum
   std::int64_t offset_ = 0;
   CurlAnswer first_;  // the one that the local file begins with
 };

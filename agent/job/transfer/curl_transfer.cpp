@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "agent/job/names.h"
+#include "agent/job/transfer/checkpoint_manifest.h"
 #include "agent/job/transfer/credential_files.h"
 #include "agent/pool/wire/crypto.h"
 #include "probes/base/files.h"
@@ -258,9 +259,13 @@ Result<std::optional<UrlFailure>> CurlTransfer::run(const UrlFile& file, CurlAtt
       continue;
     }
     if (answer.status / 100 == 2) cached.reset();  // also for a redirect to FTP
-    const CurlAttempts::Verdict verdict = is_upload_
-                                              ? attempts.after_upload(answer)
-                                              : attempts.after_download(answer, sandbox_.size_of(file.path));
+    CurlAttempts::Verdict verdict = is_upload_ ? attempts.after_upload(answer)
+                                               : attempts.after_download(answer, sandbox_.size_of(file.path));
+    if (verdict.kind == CurlAttempts::Verdict::Kind::joined) {
+      Result<std::string> checksum = checksum_of_file(sandbox_, file.path);
+      if (!checksum) return UrlFailure{checksum.error().message, kPluginFailed};
+      verdict = attempts.after_join(*std::move(checksum));
+    }
     if (verdict.kind == CurlAttempts::Verdict::Kind::done) return std::nullopt;
     // Some servers refuse If-None-Match.
     if (verdict.kind == CurlAttempts::Verdict::Kind::failed && cached) {

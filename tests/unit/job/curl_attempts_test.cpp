@@ -52,8 +52,11 @@ TEST_CASE("an FTP download starts afresh if the size has changed") {
     return CurlAnswer::parse(exit_code, fmt::format("213 {}\r\n150 go\r\ncurl-summary: FTP 226\n", size));
   };
   CurlAttempts attempts;
-  REQUIRE(attempts.after_download(answer(18, 20), 10).kind == VerdictKind::again);
-  CHECK(CurlAttempts(attempts).after_download(answer(0, 20), 20).kind == VerdictKind::done);
+  for (const int offset : {0, 10}) {
+    REQUIRE(attempts.after_download(answer(18, 20), 10).kind == VerdictKind::again);
+    REQUIRE(attempts.offset() == offset);
+  }
+  CHECK(CurlAttempts(attempts).after_download(answer(0, 20), 20).kind == VerdictKind::joined);
   CHECK(attempts.after_download(answer(0, 30), 30).kind == VerdictKind::again);
   CHECK(attempts.offset() == 0);
 }
@@ -83,6 +86,25 @@ TEST_CASE("a cut download goes on only with the rest of the same file") {
     CHECK(attempts.after_download(answer, size).kind == VerdictKind::again);
     CHECK(attempts.offset() == 0);
   }
+}
+
+TEST_CASE("pieces without a version count only if they make the same file twice in a row") {
+  const CurlAnswer cut = web_answer(18, 200, "Content-Length: 90\r\n");
+  CurlAttempts attempts;
+  REQUIRE(attempts.after_download(cut, 40).kind == VerdictKind::again);
+  REQUIRE(attempts.offset() == 0);
+  const auto join = [&](const char* checksum) {
+    REQUIRE(attempts.after_download(cut, 40).kind == VerdictKind::again);
+    REQUIRE(attempts.offset() == 40);
+    REQUIRE(attempts.after_download(web_answer(0, 206, "Content-Range: bytes 40-89/90\r\n"), 90).kind ==
+            VerdictKind::joined);
+    return attempts.after_join(checksum).kind;
+  };
+  for (const char* checksum : {"old", "mixed", "new"}) REQUIRE(join(checksum) == VerdictKind::again);
+
+  SECTION("the same again") { CHECK(join("new") == VerdictKind::done); }
+  SECTION("yet another") { CHECK(join("old") == VerdictKind::failed); }
+  SECTION("one piece") { CHECK(attempts.after_download(web_answer(0, 200), 90).kind == VerdictKind::done); }
 }
 
 TEST_CASE("a file's name in a URL stands for itself") {
