@@ -54,7 +54,8 @@ bool kill_tagged(const std::string& tag) {
 Fields cleanup_record(const CgroupBase& base, const std::string& tag, bool may_hide_devices) {
   Fields cleanup;
   cleanup.add_list("cgroup", job_group_folders(base, tag, may_hide_devices))
-      .add("ceiling", ceiling_group_folder(base));
+      .add("ceiling", ceiling_group_folder(base))
+      .add_flag("cgroup_v1", base.kind == Enforcement::cgroup1);
   if (base.kind == Enforcement::affinity) cleanup.add("tag", tag);
   return cleanup;
 }
@@ -68,10 +69,9 @@ Result<> clean_up_job(const Fields& cleanup) {
 }
 
 Result<> remove_job_groups(const Fields& cleanup) {
-  const std::vector<std::string> folders = traced_groups(cleanup);
-  for (const std::string& folder : folders) {
-    const bool may_be_v2 = folders.size() == 1;
-    const std::int64_t protection = may_be_v2 ? protected_bytes(folder) : 0;
+  for (const std::string& folder : traced_groups(cleanup)) {
+    // A record of 0.1.0 lacks the flag. The group itself tells then, since only v2 has memory.low.
+    const std::int64_t protection = cleanup.flag("cgroup_v1") ? 0 : protected_bytes(folder);
     if (!eventually([&] { return remove_group_tree(folder); }))
       return fail_errno("cannot remove the cgroup {}", folder);
     if (protection > 0) pass_protection_up(folder_of(folder));
