@@ -180,7 +180,7 @@ void Activation::reconnect(std::unique_ptr<pool::ShadowLink> link, const classad
 void Activation::on_job(classad::Ad job, const wire::Ip& ip, bool is_local) {
   owner_.job = std::move(job);
   course_.scripts_leave_container =
-      (owner_.job.contains("PreCmd") || owner_.job.contains("PostCmd")) && could_run_bare(owner_.job);
+      job::has_scripts_and_own_container(owner_.job) && could_run_bare(owner_.job);
   if (const Result<> done = config::apply_transforms(*owner_.services.node.settings.config, owner_.job);
       !done)
     return handle({EventKind::failed, enforce(job::blame_for_plan(done.error()))});

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "agent/guard/process.h"
@@ -10,6 +11,10 @@
 
 namespace startd::job {
 namespace {
+
+constexpr std::array kContainerWishes = {"ContainerImage", "DockerImage",     "SingularityImage",
+                                         "WantContainer",  "WantDocker",      "WantDockerImage",
+                                         "WantSIF",        "WantSandboxImage"};
 
 std::string_view prefix_of(Course::Program script) { return script == Course::Program::pre ? "Pre" : "Post"; }
 
@@ -130,10 +135,13 @@ classad::Ad Course::script_ad(classad::Ad job, const std::string& sandbox) const
   return scripts_leave_container ? without_container(std::move(job)) : job;
 }
 
+bool has_scripts_and_own_container(const classad::Ad& job) {
+  const auto has = [&](const char* name) { return job.contains(name); };
+  return (has("PreCmd") || has("PostCmd")) && std::ranges::any_of(kContainerWishes, has);
+}
+
 classad::Ad without_container(classad::Ad job) {
-  for (const char* name : {"ContainerImage", "DockerImage", "SingularityImage", "WantContainer", "WantDocker",
-                           "WantDockerImage", "WantSIF", "WantSandboxImage"})
-    job.erase(name);
+  for (const char* name : kContainerWishes) job.erase(name);
   return job;
 }
 

@@ -58,6 +58,8 @@ struct Course {
   std::int64_t peak_memory_bytes = 0;
 };
 
+// Only then could its scripts leave a container: one that the job has not asked for is the site's.
+bool has_scripts_and_own_container(const classad::Ad& job);
 // The job as if it had asked for no container.
 classad::Ad without_container(classad::Ad job);
 
