@@ -1,6 +1,7 @@
 #include "agent/job/blame.h"
 
 #include "agent/guard/interpreter.h"
+#include "agent/job/plan.h"
 #include "agent/node/job_outcome.h"
 
 namespace startd::job {
@@ -108,6 +109,7 @@ Hold Verdict::sentence(bool suspect) const {
 }
 
 Verdict blame_for_plan(const Error& why) {
+  if (why.code == kNoImage) return {Party::site, {.reason = why.message}};
   if (why.code == ENOTSUP) return {Party::node, {hold_code::kFailedToCreateProcess, ENOTSUP, why.message}};
   return {Party::job,
           {hold_code::kFailedToCreateProcess, why.code == E2BIG ? E2BIG : EINVAL,

@@ -24,6 +24,7 @@ enum class Party {
   node,          // it goes back to its queue, and the node tests itself
   unknown_user,  // it goes back, and the node turns its owner's jobs away for a while
   circumstance,  // such as a cut connection: it goes back
+  site,          // whose rules would have kept it away, had they been able to tell: it goes back
 };
 
 struct Verdict {

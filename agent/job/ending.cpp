@@ -48,7 +48,7 @@ std::string_view cause_of_hold(const Hold& hold, bool was_started, guard::Overru
 std::string_view cause_of_return(const Life& life, std::optional<Party> blamed, guard::Overrun overrun) {
   if (overrun == guard::Overrun::shortage) return "node out of memory";
   if (!life.has_supervisor) return "supervisor died";
-  if (!blamed) return "other";
+  if (!blamed || blamed == Party::site) return "other";
   if (blamed == Party::unknown_user) return "no account";
   if (blamed == Party::node) return "node fault";
   return life.was_started ? "wrapper" : "input transfer";

@@ -3,6 +3,7 @@
 // basic_plan() gives what follows from the job's ad alone. The features (features/feature.h) add the rest.
 #pragma once
 
+#include <cerrno>
 #include <csignal>
 #include <optional>
 #include <string>
@@ -16,6 +17,9 @@
 #include "slots/classad/ad.h"
 
 namespace startd::job {
+
+// The code of a plan that fails since the site demands a container, and nothing names an image.
+inline constexpr int kNoImage = ENOMEDIUM;
 
 // A trial job is in the container that the daemon wants to try, or in none, whatever the site's rules say.
 struct TrialWish {

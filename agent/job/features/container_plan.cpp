@@ -71,8 +71,7 @@ class ContainerPlanner {
       if (!by_default && !holds(knobs_.singularity_job)) return std::optional<ImageChoice>();
       if (by_default) image = value_of(knobs_.default_image).string().value_or("");
       if (image.empty() && value_of(knobs_.image).string().value_or("").empty())
-        return site_fault(
-            "this node puts the job in a container, and its configuration gives no image for it");
+        return Error{"this node puts the job in a container, and nothing names an image for it", kNoImage};
     }
     if (image.starts_with(kDockerScheme) && slot_has("HasDocker"))
       return std::optional(ImageChoice{Runtime::docker, image});

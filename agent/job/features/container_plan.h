@@ -25,7 +25,8 @@ struct ContainerSite {
 // For a knob that says whether a job is put in a container. It also takes yes and no.
 classad::Expr as_condition(const config::OptionalExpr& knob);
 
-// Leaves a job that is to run without a container as it is. Fails with ENOTSUP if the site is to blame.
+// Leaves a job that is to run without a container as it is. Fails with ENOTSUP if the site is to blame, and
+// with kNoImage if it only lacks an image for this job.
 Result<> plan_container(const ContainerSite& site, const JobFacts& facts, JobPlan& plan);
 
 }  // namespace startd::job

@@ -1,4 +1,6 @@
 #include "agent/guard/container_view.h"
+#include "agent/job/blame.h"
+#include "agent/job/running/course.h"
 #include "agent/job/running/hooks.h"
 #include "tests/unit/job/planner.h"
 
@@ -107,6 +109,18 @@ TEST_CASE("a job without an image matches if a prepare hook can name one") {
       kWithDocker, ""));
 }
 
+TEST_CASE("a job that matched and has no image after all goes back, by no fault of the node") {
+  const auto [knobs, job] = GENERATE(table<slots::Knobs, std::string>(
+      {{{"SINGULARITY_JOB=true", "A_HOOK_PREPARE_JOB=/bin/true"}, R"(HookKeyword = "a")"},
+       {{"USE_DEFAULT_CONTAINER=true", "DEFAULT_CONTAINER_IMAGE=TARGET.Image",
+         "A_HOOK_PREPARE_JOB=/bin/true"},
+        R"(HookKeyword = "a")"},
+       {{"SINGULARITY_JOB=true"}, R"(SingularityImage = "")"}}));
+  const Verdict verdict = blame_for_plan(contained(Planner(knobs), kWithApptainer, job).error());
+  CHECK(verdict.party == Party::site);
+  CHECK(verdict.sentence(true).code == 0);
+}
+
 TEST_CASE("which of a hook's changes need another sandbox") {
   const JobPlan bare;
   const JobPlan apptainer{.spec = {.container = guard::ContainerSpec{.runtime = guard::Runtime::apptainer}}};
@@ -117,6 +131,13 @@ TEST_CASE("which of a hook's changes need another sandbox") {
   CHECK_FALSE(sandbox_serves(docker, apptainer));
   CHECK_FALSE(sandbox_serves(docker, bare));
   CHECK_FALSE(sandbox_serves(bare, {.disk = {.encrypted = true}}));
+}
+
+TEST_CASE("scripts can leave only a container that their job has asked for") {
+  CHECK(has_scripts_and_own_container(ad_of(kInSif + std::string(R"(PreCmd = "a")"))));
+  CHECK(has_scripts_and_own_container(ad_of(R"(SingularityImage = "a"; PostCmd = "a")")));
+  CHECK_FALSE(has_scripts_and_own_container(ad_of(R"(PreCmd = "a"; PostCmd = "a")")));
+  CHECK_FALSE(has_scripts_and_own_container(ad_of(kInDocker)));
 }
 
 TEST_CASE("what cannot be part of a container holds its job") {
