@@ -200,7 +200,7 @@ class Activation {
   struct Unprepared {
     classad::Ad job;
     job::JobPlan sandbox;
-    bool is_second = false;  // the sandbox is planned by their first answer
+    std::optional<classad::Ad> answered = {};  // by them, once that has called for a second sandbox
   };
 
   // What a step of the job's life waits for. Dropping it cancels all of that.

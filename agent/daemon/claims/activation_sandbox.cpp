@@ -27,7 +27,8 @@ job::JobFacts Activation::facts_outside_container(const classad::Ad& job) const 
 }
 
 Result<job::JobPlan> Activation::plan_sandbox() {
-  if (unprepared_) return unprepared_->sandbox;
+  // Planned anew, since a container's view has the sandbox's path in it.
+  if (unprepared_) return unprepared_->sandbox = TRY(make_plan(*unprepared_->answered));
   Result<job::JobPlan> plan = make_plan();
   if (job::has_prepare_hook(job_settings(), job::hook_keyword(job_settings(), owner_.job))) {
     // Nobody can tell whether the hook would have put any job in a container.
@@ -48,18 +49,18 @@ Result<job::JobPlan> Activation::plan_sandbox() {
 
 void Activation::fit_sandbox(const std::function<void()>& then) {
   if (!unprepared_) return then();
-  Result<job::JobPlan> plan = make_plan();
+  const Result<job::JobPlan> plan = make_plan();
   if (!plan) return handle({EventKind::failed, enforce(job::blame_for_plan(plan.error()))});
   if (job::sandbox_serves(unprepared_->sandbox, *plan)) {
     unprepared_.reset();
     return then();
   }
-  if (std::exchange(unprepared_->is_second, true)) {
+  if (unprepared_->answered) {
     return handle(
         {EventKind::failed,
          job::Hold{.reason = "the site's hooks ask for another kind of sandbox each time they run"}});
   }
-  unprepared_->sandbox = *std::move(plan);
+  unprepared_->answered = owner_.job;
   task_->timer = loop::Timer(owner_.services.loop, {}, [this] { replace_sandbox(); });
 }
 
