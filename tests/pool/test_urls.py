@@ -99,7 +99,7 @@ def test_a_bad_connection_is_tried_again_and_resumed(module_pool, node, web, ftp
     jobs = {fault: fetch(module_pool, f"http://{web.host}/{fault}") for fault in faults}
     jobs["ftp"] = fetch(module_pool, f"ftp://{ftp.host}")
     assert [fault for fault, job in jobs.items() if job.succeeds() != BODY.decode()] == []
-    assert web.offsets["/cut/f"] == [0, PIECE, 2 * PIECE]
+    assert web.offsets["/cut/f"] == [0, *[0, PIECE, 2 * PIECE] * 2]  # it names no version
     assert web.offsets["/changed/f"] == [0, PIECE, 0]
 
 
