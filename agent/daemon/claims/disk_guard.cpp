@@ -197,6 +197,8 @@ void DiskGuard::on_reading(Device device, const job::DiskReading& reading) {
 bool DiskGuard::answer_wishes(Volume& volume, const std::vector<Entry*>& entries,
                               const job::DiskState& state) {
   if (asked_at_ >= volume.granted_at + kTimeToAllocate) volume.just_granted = 0;
+  const std::int64_t free = state.reading.free.bytes;
+  volume.just_granted = std::clamp<std::int64_t>(free - volume.free_once_taken, 0, volume.just_granted);
   std::vector<Entry*> waiting = entries;
   std::erase_if(waiting, [](const Entry* entry) { return entry->wish().bytes == 0; });
   const bool are_surveyed = std::ranges::all_of(
@@ -209,6 +211,7 @@ bool DiskGuard::answer_wishes(Volume& volume, const std::vector<Entry*>& entries
     entry->wish_granted = wish.number;
     entry->job.supervision->command().grant_disk(wish.number);
     volume.just_granted += wish.bytes;
+    volume.free_once_taken = free - volume.just_granted;
     volume.granted_at = loop::Clock::now();
   }
   return answer == job::WishAnswer::survey;

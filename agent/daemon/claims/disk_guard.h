@@ -70,8 +70,9 @@ class DiskGuard {
     Time read_at;
     guard::Room free_at_rest;
     Time at_rest_since;
-    guard::Room denied;  // until the next survey
-    std::int64_t just_granted = 0;
+    guard::Room denied;             // until the next survey
+    std::int64_t just_granted = 0;  // and perhaps not yet taken
+    std::int64_t free_once_taken = 0;
     Time granted_at;
     std::optional<Time> full_at;
     std::optional<Survey> survey;
