@@ -120,6 +120,7 @@ constexpr auto kStatusFields = [](auto& status, auto& field) {
   field("wait_status", status.wait_status);
   field("overrun", status.overrun);
   field("oversubscribed", status.oversubscribed);
+  field.flag("told_to_end", status.is_told_to_end);
   field("enforcement", status.enforcement);
   field.flag("hides_devices", status.hides_devices);
   field("movable", status.movable);

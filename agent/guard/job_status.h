@@ -81,6 +81,7 @@ struct JobStatus {
   int wait_status = 0;  // as from wait(); not known for an adopted job
   Overrun overrun = Overrun::none;
   bool oversubscribed = false;
+  bool is_told_to_end = false;  // with the whole agent, by the batch system around it
 
   Enforcement enforcement = Enforcement::affinity;
   bool hides_devices = false;

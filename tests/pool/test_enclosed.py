@@ -62,6 +62,20 @@ def test_so_does_a_batch_system_that_signals_every_process(pool):
     assert_resumes_elsewhere(pool, node, job)
 
 
+def test_a_job_that_such_a_signal_ends_at_once_is_evicted_and_not_completed(pool):
+    node = pool.add_agent().serve(env={"SLURM_JOB_ID": "7"})
+    job = pool.submit(script="exec sleep 600")
+    job.wait_for("Execute")
+    wait_until(lambda: faults.job_processes(node, "sleep"), "the job")
+    (record,) = (node.run / "jobs").glob("slot*.job")
+    with faults.process_stopped(faults.daemon_pid(node)):
+        for pid in processes_of(node):
+            faults.kill(pid, signal.SIGTERM)
+        wait_until(lambda: b"\nexit " in record.read_bytes(), "its end")
+    assert job.wait_for("JobEvicted", "JobTerminated")["MyType"] == "JobEvictedEvent"
+    assert node.process.wait(60) == 0
+
+
 def test_as_the_first_process_it_reaps_orphans(pool):
     node = pool.add_agent()
     first = start_in_container(node)

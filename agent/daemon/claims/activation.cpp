@@ -213,6 +213,9 @@ void Activation::on_status() {
     resume_shadow();
     if (life_.waits_for_its_time()) await_start_time();
   }
+  // The job has had that signal too, so its end may come before we have heard of our own.
+  if (current.is_told_to_end && !is_over())
+    stop({job::Stop::graceful, {"the node is shutting down", policy::Cause::shutdown}}, std::nullopt);
   if (is_over()) return;
   if (course_.attempt > 1 && current.attempt < course_.attempt) {
     seen_.phase = guard::Phase::ready;

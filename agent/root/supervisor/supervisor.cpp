@@ -108,9 +108,14 @@ class Supervisor {
 
   void read_signals() {
     while (const int number = guard::next_signal(signals_)) {
-      if (number != SIGTERM || (link_.is_connected() && setup_.policy.leaves_sigterm_to_daemon)) continue;
-      released_ = false;
-      finish();
+      if (number != SIGTERM) continue;
+      if (link_.is_connected() && setup_.policy.leaves_sigterm_to_daemon) {
+        if (job_is_alive()) status_.is_told_to_end = true;
+        link_.status_changed();
+      } else {
+        released_ = false;
+        finish();
+      }
     }
     while (const std::optional<guard::EndedChild> child = guard::reap_child()) {
       const bool was_worker = context_.worker().reaped(child->pid);
