@@ -211,6 +211,23 @@ class TestDocker(AnyEngine):
         rig.assert_nothing_is_left()
         assert not (rig.shared / "too-late").exists()
 
+    def test_a_supervisor_that_dies_while_it_removes_the_container_leaves_nothing(self, rig):
+        client, mark = rig.engine.knobs["DOCKER"], rig.shared / "removing"
+        rig.assert_nothing_is_left()
+        job = rig.start_waiting()
+        (supervisor,) = faults.supervisors(rig.node)
+        real = client.with_name("real")
+        real.hardlink_to(client)
+        stall = f"touch {mark}; while [ -e /proc/{supervisor}/cwd ]; do sleep 0.1; done; sleep 1"
+        runtimes.write_program(client, f'[ $1 != rm ] || {{ {stall}; }}; exec {real} "$@"')
+        try:
+            job.command("condor_rm")
+            wait_until(mark.exists, "the client", 120)
+            faults.kill(supervisor)
+            rig.assert_nothing_is_left()
+        finally:
+            real.replace(client)
+
     def test_an_engine_that_is_down_is_withdrawn_and_costs_no_job(self, rig):
         rig.engine.stop()
         job = rig.submit(script="cat /etc/image")

@@ -346,6 +346,8 @@ void remove_docker_container(const guard::EnginePolicy& policy, const std::strin
   const Result<pid_t> child = guard::fork_into(0);
   if (!child) return;
   if (*child != 0) return (void)guard::wait_for_child(*child);
+  // With the lock on the supervisor's record, it would keep the sweep away from one that has been killed.
+  guard::leave_descriptors_behind({host_mounts});
   if (host_mounts < 0 || setns(host_mounts, CLONE_NEWNS) == 0)
     (void)run_client(client_program(policy, {"rm", "--force", "--volumes", container_name(tag)}));
   _exit(EXIT_SUCCESS);
