@@ -8,6 +8,7 @@ import signal
 import pytest
 
 from tests.pool import faults
+from tests.pool.running import Gates
 from tests.pool.staged_jobs import StagedJob
 from tests.support import wait_until
 
@@ -26,6 +27,20 @@ def restart(node):
 def wait_for_fault(node, text):
     wait_until(lambda: any(text in slot.get("NodeFault", "") for slot in node.slots()), text, interval=0.3)
     assert first_slot(node)["Requirements"] is False
+
+
+def test_a_daemon_that_dies_before_the_keeper_has_heard_from_it_gets_a_successor(pool):
+    gates = Gates(pool)
+    script = f"#!/bin/sh\n{gates.prologue}gate inventory; echo DetectedCards = 2\n"
+    node = pool.add_agent(MACHINE_RESOURCE_INVENTORY_Cards=pool.new_folder({"cards": script}) / "cards")
+    node.serve(wait=False)
+    gates.reached("inventory")
+    with faults.process_stopped(node.process.pid):
+        gates.open("inventory")
+        first = faults.wait_for_daemon(node)
+        faults.kill(first)
+        wait_until(lambda: "State:\tZ" in faults.read_proc(first, "status"), "the daemon to die")
+    faults.wait_for_daemon(node, other_than=first)
 
 
 def test_the_files_of_running_jobs_do_not_shrink_the_disk(pool):

@@ -216,9 +216,19 @@ class Keeper {
       if (watched[1].revents != 0 && !answer_daemon()) channel_.reset();
       if (watched[0].revents == 0) continue;
       if (const std::optional<int> status = handle_signals()) {
+        hear_last_words();
         channel_.reset();
         return *status;
       }
+    }
+  }
+
+  // A daemon that has died may have been ready, and so deserve a successor.
+  void hear_last_words() {
+    while (channel_ && !was_ready_) {
+      const std::optional<ChannelMessage> message = channel_->receive().value_or(std::nullopt);
+      if (!message) return;
+      was_ready_ = message->fields.text(protocol::kKind) == protocol::kReady;
     }
   }
 
