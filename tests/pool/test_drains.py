@@ -100,8 +100,6 @@ def test_a_peaceful_drain_evicts_nothing_and_lasts(pool):
 
 def test_condor_off_lasts_until_condor_on(pool):
     node = pool.start_agent(**local_tools(pool))
-    master = f'Name == "{node.name}@localhost"'
-    wait_until(lambda: pool.status("-master", "-constraint", master), "the ad that condor_off looks for")
     administer(pool, node, "condor_off", "-startd")
     wait_until(lambda: not node.slots(), "the slots to be withdrawn")
     reboot(node)

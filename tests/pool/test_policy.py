@@ -40,6 +40,9 @@ def local_tools(pool):
 
 
 def administer(pool, node, tool, *args, **options):
+    if tool in ("condor_on", "condor_off", "condor_restart", "condor_reconfig"):
+        master = f'Name == "{node.name}@localhost"'
+        wait_until(lambda: pool.status("-master", "-constraint", master), f"the ad that {tool} looks for")
     return pool.tool(tool, *args, "-name", f"{node.name}@localhost", **options)
 
 
