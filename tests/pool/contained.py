@@ -137,6 +137,13 @@ class AnyContainer:
         assert hog.wait(120).get("HoldReasonSubCode") == 104
         rig.assert_nothing_is_left()
 
+    def test_the_disk_guard_sees_preallocation_in_the_container(self, rig):
+        script = (
+            "fallocate -l 9000000 fits; stat -c %s fits; rm fits; fallocate -l 900000000000000 big 2>&1; true"
+        )
+        size, refusal = rig.submit(script=script).succeeds(120).splitlines()
+        assert size == "9000000" and "No space left" in refusal  # ext4 itself calls that file too large
+
     def test_a_job_has_its_files_and_its_exact_words(self, rig):
         job = rig.submit(
             script='cat /etc/image - /shared/file; printf "[%s]" "$@" "$A"\n'
