@@ -31,6 +31,12 @@ constexpr std::uint32_t kLargeAllocationBytes = 1 << 20;
 // Each 32-bit ABI splits the arguments in its own way.
 constexpr bool kKnowsAllocations = sizeof(long) == sizeof(std::int64_t);
 
+// A call can be passed on to the kernel since Linux 5.5, which only a flag of 5.7 gives away beforehand.
+bool can_pass_calls_on() {
+  constexpr unsigned long kSyncWithoutThreadId = 1UL << 4;  // SECCOMP_FILTER_FLAG_TSYNC_ESRCH
+  return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, kSyncWithoutThreadId, nullptr) != 0 && errno == EFAULT;
+}
+
 // Goes on behind its end for any other call.
 std::vector<sock_filter> allocation_clause() {
   constexpr std::uint32_t kTakesNoRoom =
@@ -68,7 +74,7 @@ std::vector<sock_filter> filter_program(bool with_allocations) {
   code.push_back(verdict(SECCOMP_RET_ALLOW));
   code.insert(code.end(), on_set_affinity.begin(), on_set_affinity.end());
   code.insert(code.end(), on_seccomp.begin(), on_seccomp.end());
-  if (with_allocations && kKnowsAllocations) {
+  if (with_allocations && kKnowsAllocations && can_pass_calls_on()) {
     const std::vector<sock_filter> clause = allocation_clause();
     code.insert(code.begin(), clause.begin(), clause.end());
   }

@@ -200,18 +200,18 @@ DiskState with_wishes_granted(DiskState disk) {
 }
 
 // A step as small as a writer takes between two surveys needs no more care than that.
-WishAnswer answer_to_wishes(const DiskState& disk, std::int64_t just_granted, bool are_surveyed) {
+WishAnswer answer_to_wish(DiskState disk, std::size_t user, std::int64_t just_granted, bool is_surveyed) {
+  const std::int64_t wished = disk.users.at(user).wished_bytes;
   const std::int64_t free = disk.reading.free.bytes;
   const auto is_large = [free](std::int64_t bytes) {
     return bytes > 0 && static_cast<double>(bytes) > kStep * static_cast<double>(free);
   };
   if (is_large(just_granted)) return WishAnswer::wait;
-  const DiskState granted = with_wishes_granted(disk);
-  const std::int64_t left = granted.reading.free.bytes;
-  if (!are_surveyed && is_large(free - left) && !is_roomy(granted)) return WishAnswer::survey;
+  const std::int64_t left = disk.reading.free.bytes -= wished;
+  if (!is_surveyed && is_large(wished) && !is_roomy(disk)) return WishAnswer::survey;
   std::int64_t returning = 0;
-  for (const DiskUser& user : disk.users)
-    returning += user.stage != DiskStage::growing && user.wished_bytes == 0 ? user.taken.bytes : 0;
+  for (const DiskUser& other : disk.users)
+    returning += other.stage != DiskStage::growing && other.wished_bytes == 0 ? other.taken.bytes : 0;
   const bool fits_only_later = left < guard::kNoRoom.bytes && left + returning >= guard::kNoRoom.bytes;
   return fits_only_later ? WishAnswer::wait : WishAnswer::grant;
 }

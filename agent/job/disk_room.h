@@ -67,8 +67,8 @@ bool is_past_promise(const DiskUser& user, const DiskReading& reading);
 DiskState with_wishes_granted(DiskState disk);
 
 enum class WishAnswer { wait, survey, grant };
-// `just_granted`: bytes that the reading may not show yet. `are_surveyed`: a survey has counted every wish.
-WishAnswer answer_to_wishes(const DiskState& disk, std::int64_t just_granted, bool are_surveyed);
+// For that of one user. `just_granted`: bytes that the reading may not show yet.
+WishAnswer answer_to_wish(DiskState disk, std::size_t user, std::int64_t just_granted, bool is_surveyed);
 
 struct DiskCulprit {
   std::size_t user = 0;

@@ -36,6 +36,19 @@ std::time_t last_terminal_input(const std::string& dev) {
   return std::max(last_input_in(dev + "pts", is_number), last_input_in(dev, is_tty));
 }
 
+DiskSpace disk_space_of(const struct statvfs& status, const struct stat& folder) {
+  const auto bytes = [&](fsblkcnt_t blocks) {
+    // Some network file systems claim more than fits in 63 bits.
+    const fsblkcnt_t most = INT64_MAX / std::max<unsigned long>(status.f_frsize, 1);
+    return static_cast<std::int64_t>(std::min(blocks, most) * status.f_frsize);
+  };
+  const auto inodes = [](fsfilcnt_t count) {
+    return static_cast<std::int64_t>(std::min<fsfilcnt_t>(count, INT64_MAX));
+  };
+  return {bytes(status.f_bavail), bytes(status.f_blocks), folder.st_dev, inodes(status.f_favail),
+          inodes(status.f_files)};
+}
+
 }  // namespace
 
 Result<double> read_load_average() {
@@ -68,16 +81,14 @@ Result<DiskSpace> read_disk_space(const std::string& path) {
     const std::size_t slash = existing.rfind('/');
     existing = slash == std::string::npos ? "." : existing.substr(0, std::max<std::size_t>(slash, 1));
   }
-  const auto bytes = [&](fsblkcnt_t blocks) {
-    // Some network file systems claim more than fits in 63 bits.
-    const fsblkcnt_t most = INT64_MAX / std::max<unsigned long>(status.f_frsize, 1);
-    return static_cast<std::int64_t>(std::min(blocks, most) * status.f_frsize);
-  };
-  const auto inodes = [](fsfilcnt_t count) {
-    return static_cast<std::int64_t>(std::min<fsfilcnt_t>(count, INT64_MAX));
-  };
-  return DiskSpace{bytes(status.f_bavail), bytes(status.f_blocks), folder.st_dev, inodes(status.f_favail),
-                   inodes(status.f_files)};
+  return disk_space_of(status, folder);
+}
+
+Result<DiskSpace> read_disk_space(int folder) {
+  struct statvfs status {};
+  struct stat info {};
+  if (fstat(folder, &info) != 0 || fstatvfs(folder, &status) != 0) return fail_errno("cannot measure a disk");
+  return disk_space_of(status, info);
 }
 
 IdleWatch::IdleWatch(std::vector<std::string> console_devices, std::string root)

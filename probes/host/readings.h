@@ -28,6 +28,7 @@ struct DiskSpace {
 
 // Of the file system that holds `path`, or would hold it if it were created.
 Result<DiskSpace> read_disk_space(const std::string& path);
+Result<DiskSpace> read_disk_space(int folder);
 
 struct IdleSeconds {
   std::int64_t keyboard = 0;  // KeyboardIdle: since input on any terminal, remote ones too, or on the console

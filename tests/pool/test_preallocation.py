@@ -73,10 +73,21 @@ def test_of_two_jobs_that_ask_at_once_only_one_gets_the_room(pool, street):
         assert has_free(node, 30)
     street.held(larger)
     street.gates.reached("end")
-    assert not failed.exists()
     street.finish(neighbour)
     street.gates.open("end")
     assert smaller.succeeds() == "unharmed\n"
+    assert not failed.exists()
+
+
+def test_processes_that_allocate_the_same_range_need_its_room_once(pool, street):
+    node = on_own_file_system(pool, EXT4, "32G")
+    neighbour = street.start("true", request_disk="10G")
+    ranks = street.start("for n in 1 2 3; do fallocate -l 18G big & done; wait; rm big", request_disk="20G")
+    with faults.daemon_killed(node):
+        street.gates.open(ranks.gate)
+        wait_until(lambda: len(faults.job_processes(node, "fallocate")) == 3, "all calls")
+    street.finish(ranks)
+    street.finish(neighbour)
 
 
 def test_what_takes_no_promised_room_goes_on(pool, street):

@@ -48,7 +48,7 @@ job::DiskUser DiskGuard::Entry::user() const {
 guard::DiskWish DiskGuard::Entry::wish() const {
   if (job.supervision == nullptr || job.supervision->is_gone() || is_discarded) return {};
   const guard::DiskWish& wish = job.supervision->status().disk_wish;
-  return wish.bytes > 0 && wish.number != wish_granted ? wish : guard::DiskWish();
+  return wish.bytes > 0 && wish.number != grant.wish.number ? wish : guard::DiskWish();
 }
 
 DiskGuard::DiskGuard(Services& services)
@@ -173,7 +173,7 @@ void DiskGuard::on_reading(Device device, const job::DiskReading& reading) {
   const job::DiskState state = state_of(reading, entries, volume.denied);
   if (!volume.is_surveyed()) {
     volume.denied = {};
-    const bool wishes_need_survey = answer_wishes(volume, entries, state);
+    const bool wishes_need_survey = answer_wishes(entries, state);
     if (!wishes_need_survey && job::is_roomy(state)) return volume.survey.reset();
     std::optional<job::DiskSurvey> last;
     if (volume.survey) {
@@ -194,27 +194,34 @@ void DiskGuard::on_reading(Device device, const job::DiskReading& reading) {
   follow_survey(device);
 }
 
-bool DiskGuard::answer_wishes(Volume& volume, const std::vector<Entry*>& entries,
-                              const job::DiskState& state) {
-  if (asked_at_ >= volume.granted_at + kTimeToAllocate) volume.just_granted = 0;
+bool DiskGuard::answer_wishes(const std::vector<Entry*>& entries, const job::DiskState& state) {
   const std::int64_t free = state.reading.free.bytes;
-  volume.just_granted = std::clamp<std::int64_t>(free - volume.free_once_taken, 0, volume.just_granted);
-  std::vector<Entry*> waiting = entries;
-  std::erase_if(waiting, [](const Entry* entry) { return entry->wish().bytes == 0; });
-  const bool are_surveyed = std::ranges::all_of(
-      waiting, [](const Entry* entry) { return entry->wish().number == entry->wish_surveyed; });
-  const job::WishAnswer answer = job::answer_to_wishes(state, volume.just_granted, are_surveyed);
-  for (Entry* entry : waiting) {
-    const guard::DiskWish wish = entry->wish();
-    if (answer == job::WishAnswer::survey) entry->wish_surveyed = wish.number;
-    if (answer != job::WishAnswer::grant) continue;
-    entry->wish_granted = wish.number;
-    entry->job.supervision->command().grant_disk(wish.number);
-    volume.just_granted += wish.bytes;
-    volume.free_once_taken = free - volume.just_granted;
-    volume.granted_at = loop::Clock::now();
+  std::int64_t just_granted = 0;
+  std::vector<std::size_t> waiting;
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    if (const Grant& grant = entries[i]->grant; asked_at_ < grant.given_at + kTimeToAllocate)
+      just_granted += std::clamp<std::int64_t>(free - grant.free_once_taken, 0, grant.wish.bytes);
+    if (entries[i]->wish().bytes > 0) waiting.push_back(i);
   }
-  return answer == job::WishAnswer::survey;
+  const auto is_surveyed = [&](std::size_t i) {
+    return entries[i]->wish().number == entries[i]->wish_surveyed;
+  };
+  // What a survey has found holds only until other wishes are granted.
+  std::ranges::sort(waiting, {},
+                    [&](std::size_t i) { return std::pair(!is_surveyed(i), entries[i]->wish().bytes); });
+  for (const std::size_t i : waiting) {
+    const job::WishAnswer answer = job::answer_to_wish(state, i, just_granted, is_surveyed(i));
+    if (answer == job::WishAnswer::survey) {
+      for (Entry* entry : entries) entry->wish_surveyed = entry->wish().number;
+      return true;
+    }
+    if (answer == job::WishAnswer::wait) continue;
+    const guard::DiskWish wish = entries[i]->wish();
+    just_granted += wish.bytes;
+    entries[i]->grant = {wish, free - just_granted, loop::Clock::now()};
+    entries[i]->job.supervision->command().grant_disk(wish.number);
+  }
+  return false;
 }
 
 void DiskGuard::begin_survey(Volume& volume, const std::vector<Entry*>& entries,
@@ -227,9 +234,9 @@ void DiskGuard::begin_survey(Volume& volume, const std::vector<Entry*>& entries,
   const std::int64_t keep_free = job::bytes_to_keep_free(state);
   for (Entry* entry : entries) {
     entry->survey = number;
-    if (const job::DiskUser user = entry->user();
-        user.stage == job::DiskUser::Stage::growing && user.is_measured)
-      entry->job.supervision->command().survey_disk(number, keep_free);
+    const job::DiskUser user = entry->user();
+    entry->owes_survey = user.stage == job::DiskUser::Stage::growing && user.is_measured;
+    if (entry->owes_survey) entry->job.supervision->command().survey_disk(number, keep_free);
   }
 }
 
@@ -246,8 +253,7 @@ void DiskGuard::follow_survey(Device device) {
   for (std::size_t i = 0; i < entries.size(); ++i) {
     job::DiskUser& user = state.users[i];
     if (entries[i]->wish().number != entries[i]->wish_surveyed) user.wished_bytes = 0;  // it has come since
-    if (user.stage == job::DiskUser::Stage::growing && user.is_measured &&
-        entries[i]->survey == survey->number &&
+    if (user.stage == job::DiskUser::Stage::growing && entries[i]->owes_survey &&
         entries[i]->job.supervision->status().disk_survey != survey->number) {
       is_complete = user.is_measured = false;
     } else if (!job::is_past_promise(user, survey->reading)) {

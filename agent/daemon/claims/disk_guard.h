@@ -36,6 +36,12 @@ class DiskGuard {
   using Device = std::uint64_t;
   using Readings = std::map<std::string, std::pair<Device, job::DiskReading>>;  // by folder
 
+  struct Grant {
+    guard::DiskWish wish;
+    std::int64_t free_once_taken = 0;
+    Time given_at;
+  };
+
   struct Entry {
     job::DiskUser user() const;
     // Empty unless the job waits for our answer.
@@ -44,10 +50,11 @@ class DiskGuard {
     Job job;  // without a supervision once it has left
     std::string supervisor;
     guard::Room taken_at_last;
-    std::int64_t survey = 0;     // the last that it was asked for
-    std::int64_t wish_seen = 0;  // the numbers of the last wishes that have come this far
+    std::int64_t survey = 0;  // the last that it was there for
+    bool owes_survey = false;
+    std::int64_t wish_seen = 0;  // the numbers of the last wishes that a reading and a survey have counted
     std::int64_t wish_surveyed = 0;
-    std::int64_t wish_granted = 0;
+    Grant grant;  // the last: a job that asks again has mostly taken the one before
     bool is_paused = false;
     bool is_discarded = false;
     bool was_denied = false;  // it has failed on a disk that others had filled
@@ -70,10 +77,7 @@ class DiskGuard {
     Time read_at;
     guard::Room free_at_rest;
     Time at_rest_since;
-    guard::Room denied;             // until the next survey
-    std::int64_t just_granted = 0;  // and perhaps not yet taken
-    std::int64_t free_once_taken = 0;
-    Time granted_at;
+    guard::Room denied;  // until the next survey
     std::optional<Time> full_at;
     std::optional<Survey> survey;
   };
@@ -87,7 +91,7 @@ class DiskGuard {
   void read();
   void on_reading(Device device, const job::DiskReading& reading);
   // True if they need a survey first.
-  bool answer_wishes(Volume& volume, const std::vector<Entry*>& entries, const job::DiskState& state);
+  bool answer_wishes(const std::vector<Entry*>& entries, const job::DiskState& state);
   void begin_survey(Volume& volume, const std::vector<Entry*>& entries, const job::DiskState& state);
   void follow_survey(Device device);
 

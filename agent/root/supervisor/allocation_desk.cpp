@@ -3,12 +3,12 @@
 #include <fcntl.h>
 #include <sys/fsuid.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <sys/sysmacros.h>
 
 #include <cerrno>
 
 #include "probes/host/privileges.h"
+#include "probes/host/readings.h"
 
 namespace startd::root {
 namespace {
@@ -40,36 +40,29 @@ void AllocationDesk::grant(std::int64_t number) {
   if (asked_ && number == wish_.number) deadline_ = 0;
 }
 
-// Of the file system of EXECUTE.
-std::int64_t AllocationDesk::bytes_taken_by(const guard::AllocationCall& call) const {
+std::int64_t AllocationDesk::bytes_taken_by(const guard::AllocationCall& call, std::uint64_t device) const {
   struct statx file {};
   if (!look_at_file(call, file) && !look_at_file_as(context_.user().account, call, file)) return 0;
-  struct stat execute {};
-  if (!S_ISREG(file.stx_mode) || fstat(context_.sandbox()->parent.get(), &execute) != 0 ||
-      execute.st_dev != makedev(file.stx_dev_major, file.stx_dev_minor))
-    return 0;
+  if (!S_ISREG(file.stx_mode) || makedev(file.stx_dev_major, file.stx_dev_minor) != device) return 0;
   return guard::bytes_to_allocate(call.offset, call.length, static_cast<std::int64_t>(file.stx_size),
                                   static_cast<std::int64_t>(file.stx_blocks) * S_BLKSIZE);
 }
 
+// Each time anew: another of the job's processes may be allocating the same range.
 bool AllocationDesk::serve(guard::CallListener& listener, const guard::AllocationCall& call) {
-  std::optional<int> error;
-  if (call == asked_) {
-    if (guard::monotonic_seconds() < deadline_) return false;
-    has_waited_in_vain_ = deadline_ > 0;
-  } else if (struct statvfs disk{}; !context_.disk() &&
-                                    fstatvfs(context_.sandbox()->parent.get(), &disk) == 0 &&
-                                    disk.f_blocks > 0) {
-    const std::int64_t bytes = bytes_taken_by(call);
-    if (bytes > static_cast<std::int64_t>(disk.f_blocks * disk.f_frsize)) {
-      error = ENOSPC;  // ext4 would fill the disk before it says so
-    } else if (!has_waited_in_vain_ &&
-               !guard::needs_no_grant(bytes, static_cast<std::int64_t>(disk.f_bavail * disk.f_frsize))) {
-      asked_ = call;
-      wish_ = {wish_.number + 1, bytes};
-      deadline_ = guard::monotonic_seconds() + kLongestWaitForGrant;
-      return false;
+  const probes::DiskSpace disk = probes::read_disk_space(context_.sandbox()->parent.get()).value_or({});
+  const std::int64_t bytes = disk.total_bytes > 0 && !context_.disk() ? bytes_taken_by(call, disk.device) : 0;
+  // ext4 would fill the disk before it says so.
+  const std::optional<int> error = bytes > disk.total_bytes ? std::optional(ENOSPC) : std::nullopt;
+  if (!error && !has_waited_in_vain_ && !guard::needs_no_grant(bytes, disk.free_bytes)) {
+    const double now = guard::monotonic_seconds();
+    if (std::exchange(asked_, call) != call) {
+      ++wish_.number;
+      deadline_ = now + kLongestWaitForGrant;
     }
+    wish_.bytes = bytes;
+    if (now < deadline_) return false;
+    has_waited_in_vain_ = deadline_ > 0;
   }
   asked_.reset();
   listener.answer_allocation(error);

@@ -23,13 +23,13 @@ class AllocationDesk {
  private:
   // False if its oldest call has to wait.
   bool serve(guard::CallListener& listener, const guard::AllocationCall& call);
-  std::int64_t bytes_taken_by(const guard::AllocationCall& call) const;
+  std::int64_t bytes_taken_by(const guard::AllocationCall& call, std::uint64_t device) const;
 
   const ExecutionContext& context_;
   std::optional<guard::GuardedJob>& job_;
   guard::DiskWish& wish_;
   std::optional<guard::AllocationCall> asked_;
-  double deadline_ = HUGE_VAL;
+  double deadline_ = HUGE_VAL;       // 0 once it is granted
   bool has_waited_in_vain_ = false;  // for a daemon that is still away
 };
 

@@ -1,7 +1,6 @@
 #include "agent/root/supervisor/disk_meter.h"
 
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 
 #include <csignal>
 
@@ -9,6 +8,7 @@
 #include "agent/root/supervisor/pacing.h"
 #include "agent/root/supervisor/project_quota.h"
 #include "probes/host/privileges.h"
+#include "probes/host/readings.h"
 
 namespace startd::root {
 namespace {
@@ -19,10 +19,9 @@ constexpr double kRestsPerWalk = 10;
 constexpr double kSecondsBetweenLimitChecks = 1;
 
 bool is_full(int folder) {
-  struct statvfs info {};
-  return fstatvfs(folder, &info) == 0 && info.f_blocks > 0 &&
-         (info.f_bavail * info.f_frsize < guard::kNoRoom.bytes ||
-          (info.f_files > 0 && info.f_favail < guard::kNoRoom.inodes));
+  const probes::DiskSpace disk = probes::read_disk_space(folder).value_or({});
+  return disk.total_bytes > 0 && (disk.free_bytes < guard::kNoRoom.bytes ||
+                                  (disk.total_inodes > 0 && disk.free_inodes < guard::kNoRoom.inodes));
 }
 
 }  // namespace

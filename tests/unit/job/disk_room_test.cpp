@@ -39,7 +39,8 @@ TEST_CASE("a wish for room is granted once it is known to harm nobody") {
       {"room is left", disk_with(1600, {neighbour, wishing(1, 0, 1000)}), 0, false, grant},
       {"it may be short", disk_with(1600, {neighbour, wishing(1, 0, 1200)}), 0, false, survey},
       {"and has held nobody", disk_with(1600, {neighbour, wishing(1, 0, 1200)}), 0, true, grant},
-      {"two add up", disk_with(1600, {neighbour, wishing(1, 0, 600), wishing(1, 0, 600)}), 0, false, survey},
+      {"another's does not hold it up", disk_with(600, {leaving, wishing(1, 0, 10), wishing(900, 0, 900)}), 0,
+       false, grant},
       {"a small step", disk_with(400, {neighbour, wishing(1, 0, 10)}), 0, false, grant},
       {"alone", disk_with(1600, {wishing(1, 0, 1600)}), 0, false, grant},
       {"the last grant may not show yet", disk_with(1600, {neighbour, wishing(1, 0, 10)}), 600, false, wait},
@@ -49,7 +50,7 @@ TEST_CASE("a wish for room is granted once it is known to harm nobody") {
   };
   for (const auto& [name, disk, just_granted, is_surveyed, answer] : cases) {
     CAPTURE(name);
-    CHECK(answer_to_wishes(disk, just_granted * kMiB, is_surveyed) == answer);
+    CHECK(answer_to_wish(disk, 1, just_granted * kMiB, is_surveyed) == answer);
   }
 }
 
