@@ -32,9 +32,9 @@ bool is_of_access_point(const Ending& ending) {
 
 bool BlackHole::could_cause(const Ending& ending) {
   if (ending.outcome == Outcome::succeeded || ending.outcome == Outcome::evicted) return false;
-  constexpr std::array<std::string_view, 9> kOfOthers = {
+  constexpr std::array<std::string_view, 10> kOfOthers = {
       "memory limit", "disk limit",        "process limit", "open file limit", "too many threads",
-      "site policy",  "missed start time", "no account",    "lost contact"};
+      "site policy",  "missed start time", "no account",    "no image",        "lost contact"};
   return std::ranges::count(kOfOthers, ending.cause) == 0 && !is_of_access_point(ending);
 }
 

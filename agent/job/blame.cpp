@@ -102,14 +102,14 @@ Verdict blame_for_lost_sandbox(const Circumstances& at) {
 }  // namespace
 
 Hold Verdict::sentence(bool suspect) const {
-  if (party == Party::job) return hold;
+  if (party == Party::job || (party == Party::site && suspect)) return hold;
   if (party != Party::node || !suspect) return {.reason = hold.reason};
   return {hold.code, hold.subcode,
           hold.reason + ". This happened to this job again and again, on a node that passes its own test"};
 }
 
 Verdict blame_for_plan(const Error& why) {
-  if (why.code == kNoImage) return {Party::site, {.reason = why.message}};
+  if (why.code == kNoImage) return {Party::site, {hold_code::kFailedToCreateProcess, ENOENT, why.message}};
   if (why.code == ENOTSUP) return {Party::node, {hold_code::kFailedToCreateProcess, ENOTSUP, why.message}};
   return {Party::job,
           {hold_code::kFailedToCreateProcess, why.code == E2BIG ? E2BIG : EINVAL,
@@ -203,6 +203,11 @@ void Suspects::note_trouble(const std::string& job) {
 void Suspects::note_success() {
   ++successes_;
   clusters_troubled_since_success_.clear();
+}
+
+int Suspects::troubles_of(const std::string& job) const {
+  const auto record = records_.find(job);
+  return record != records_.end() ? record->second.troubles : 0;
 }
 
 bool Suspects::includes(const std::string& job, int tolerance) const {

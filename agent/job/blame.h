@@ -24,11 +24,11 @@ enum class Party {
   node,          // it goes back to its queue, and the node tests itself
   unknown_user,  // it goes back, and the node turns its owner's jobs away for a while
   circumstance,  // such as a cut connection: it goes back
-  site,          // whose rules would have kept it away, had they been able to tell: it goes back
+  site,          // whose rules would have kept it away, had they been able to tell: it goes back, a few times
 };
 
 struct Verdict {
-  // What the shadow is told. A node's trouble holds the job only if the job is `suspect`.
+  // What the shadow is told. Trouble of the node or the site holds the job only if the job is `suspect`.
   Hold sentence(bool suspect = false) const;
 
   Party party = Party::circumstance;
@@ -67,6 +67,7 @@ class Suspects {
   void note_success();
   // The node has failed its test, which explains all trouble so far.
   void acquit_all() { *this = {}; }
+  int troubles_of(const std::string& job) const;
   // It has met trouble again and again, while other jobs ran well or, for longer, only its own cluster met
   // any.
   bool includes(const std::string& job, int tolerance) const;

@@ -48,7 +48,8 @@ std::string_view cause_of_hold(const Hold& hold, bool was_started, guard::Overru
 std::string_view cause_of_return(const Life& life, std::optional<Party> blamed, guard::Overrun overrun) {
   if (overrun == guard::Overrun::shortage) return "node out of memory";
   if (!life.has_supervisor) return "supervisor died";
-  if (!blamed || blamed == Party::site) return "other";
+  if (!blamed) return "other";
+  if (blamed == Party::site) return "no image";
   if (blamed == Party::unknown_user) return "no account";
   if (blamed == Party::node) return "node fault";
   return life.was_started ? "wrapper" : "input transfer";
@@ -127,7 +128,7 @@ std::vector<std::string_view> causes_of(Outcome outcome) {
       return {"access point", "vacate",     "drain",      "shutdown",
               "site policy",  "preemption", "node fault", "other"};
     case Outcome::returned:
-      return {"node fault", "node out of memory", "supervisor died", "no account",
+      return {"node fault", "node out of memory", "supervisor died", "no account", "no image",
               "wrapper",    "input transfer",     "lost contact",    "other"};
   }
   return {};

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import json
+
 import pytest
 
 from tests.pool import condor, contained, grid, runtimes, scripted
@@ -119,5 +121,6 @@ def test_staged_input_is_mapped_into_each_sandbox(pool):
 def test_a_hook_that_names_no_image_is_no_fault_of_the_node(module_pool, node):
     job = module_pool.submit(script="true")
     assert "this node puts the job in a container" in job.wait_for("RemoteError")["ErrorMsg"]
-    entry = ended(node, job)
-    assert (entry["Outcome"], entry["Cause"]) == ("returned", "other")
+    assert job.wait(120)["HoldReasonCode"] == 6
+    returns = json.loads(node("history", "--json", "--job", job.id, "--outcome", "returned").stdout)
+    assert [entry["Cause"] for entry in returns] == ["no image"] * 3

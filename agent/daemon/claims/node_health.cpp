@@ -49,9 +49,13 @@ job::Hold NodeHealth::enforce(const job::Verdict& verdict, const classad::Ad& jo
     const bool as_owner = job.boolean("RunAsOwner").value_or(true);
     turn_away(job.string("User").value_or("") + (as_owner ? "" : std::string(kNotAsOwner)));
   }
+  const std::string id = job.string("GlobalJobId").value_or("");
+  if (verdict.party == job::Party::site) {
+    unsuited_.note_trouble(id);
+    return verdict.sentence(unsuited_.troubles_of(id) > verdict.tolerance);
+  }
   if (verdict.party != job::Party::node) return verdict.sentence();
   if (verdict.broken_runtime) runtimes_.suspect(*verdict.broken_runtime);
-  const std::string id = job.string("GlobalJobId").value_or("");
   job::Hold hold = verdict.sentence(suspects_.includes(id, verdict.tolerance));
   suspects_.note_trouble(id);
   const Trial::Place place{slot.slot_id, slot.dynamic_id, verdict.hold.subcode == EACCES};

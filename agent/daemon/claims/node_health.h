@@ -42,6 +42,7 @@ class NodeHealth {
   RuntimeTrials runtimes_;
   IntakeBrake brake_;
   job::Suspects suspects_;
+  job::Suspects unsuited_;  // to the site's rules
   std::map<std::string, loop::Timer> unknown_users_;
 
   std::set<Trial::Place> to_try_;

@@ -118,7 +118,8 @@ TEST_CASE("a job that matched and has no image after all goes back, by no fault 
        {{"SINGULARITY_JOB=true"}, R"(SingularityImage = "")"}}));
   const Verdict verdict = blame_for_plan(contained(Planner(knobs), kWithApptainer, job).error());
   CHECK(verdict.party == Party::site);
-  CHECK(verdict.sentence(true).code == 0);
+  CHECK(verdict.sentence().code == 0);
+  CHECK(verdict.sentence(true).code == hold_code::kFailedToCreateProcess);
 }
 
 TEST_CASE("which of a hook's changes need another sandbox") {
