@@ -19,7 +19,7 @@ constexpr std::int64_t kSmallestVictimBytes = 16 * kMiB;
 // A script may tidy up before it passes on the status of its killed child.
 constexpr double kLongestAftermathSeconds = 30;
 // For one that ends at once, but after a look that has taken the news.
-constexpr double kShortAftermathSeconds = 2;
+constexpr double kShortAftermathSeconds = 0.5;
 constexpr int kShellStatusOfSigkill = 128 + SIGKILL;
 
 }  // namespace

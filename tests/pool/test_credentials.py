@@ -282,6 +282,7 @@ def test_a_credential_is_its_jobs_alone_shows_nowhere_and_goes_with_it(pool, dep
     wait_until(lambda: node.sandboxes() == [job.sandbox], "the other sandboxes to go")
     (notes / "key").unlink()
     own = {job.sandbox / "x509up", job.sandbox / ".condor_creds/scitokens.use"}
+    assert all(path.is_relative_to(job.sandbox) for path in files_with_secrets())
     # Each refresh of the token has a draft in the sandbox for a moment.
     faults.wait_for_none(lambda: files_with_secrets() ^ own, "misplaced or missing secrets")
     finish(job)

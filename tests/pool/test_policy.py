@@ -3,6 +3,7 @@
 import signal
 
 from tests.pool import condor
+from tests.pool.running import Gates
 from tests.support import wait_until
 
 
@@ -228,6 +229,22 @@ def test_condor_restart_keeps_the_job(pool):
     gate.touch()
     assert job.succeeds() == "once\n"
     assert len(job.events("Execute")) == 1
+
+
+def test_an_eviction_in_precmd_holds_no_job(pool):
+    pool.start_agent(STARTER_ALLOW_JOB_PRE_AND_POST_CMD=True)
+    gates = Gates(pool)
+    job = pool.submit(
+        '+PreCmd = "pre"\n+SuccessPreExitCode = 0',
+        script="echo ran",
+        files={"pre": f"#!/bin/sh\n{gates.prologue}gate pre\n"},
+        transfer_input_files="pre",
+    )
+    gates.reached("pre")
+    job.command("condor_vacate_job")
+    assert job.wait_for("JobEvicted", "JobHeld")["MyType"] == "JobEvictedEvent"
+    gates.open("pre")
+    assert job.succeeds(120) == "ran\n"
 
 
 def test_allow_and_deny_decide_who_may_administer(pool):

@@ -1,15 +1,13 @@
 """Jobs whose prepare hook decides their container, so that they may need a second sandbox."""
 
-from pathlib import Path
-
 import json
+from pathlib import Path
 
 import pytest
 
 from tests.pool import condor, contained, grid, runtimes, scripted
 from tests.pool.test_common_input import COMMON, FIRST, maps, stage
 from tests.pool.test_credentials import TOKENS, await_text, finish, renew_proxy, start_waiting
-from tests.pool.test_why import ended
 from tests.support import wait_until
 
 pytestmark = [contained.needs_runtimes, grid.needs_services]

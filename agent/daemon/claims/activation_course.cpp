@@ -172,8 +172,8 @@ void Activation::on_program_end(const guard::JobStatus& ended) {
   owner_.job.update(course_.script_attributes(ended.wait_status));
   if (next == job::Course::Next::end && !was_pre) {
     on_usage(ended);
-    return handle({EventKind::exited,
-                   verdict ? enforce(*verdict) : course_.script_failure(owner_.job, ended.wait_status)});
+    return handle(
+        {EventKind::exited, verdict ? enforce(*verdict) : course_.failure_at(owner_.job, ended, life_.fate)});
   }
   guard::JobStatus pause = ended;
   pause.phase = life_.is_suspended ? guard::Phase::suspended : guard::Phase::running;
@@ -183,7 +183,7 @@ void Activation::on_program_end(const guard::JobStatus& ended) {
   if (next == job::Course::Next::end) {
     send_update();
     return handle({EventKind::not_started,
-                   verdict ? enforce(*verdict) : course_.script_failure(owner_.job, ended.wait_status)});
+                   verdict ? enforce(*verdict) : course_.failure_at(owner_.job, ended, life_.fate)});
   }
   course_.go_on(next, ended);
   follow_course(EventKind::program_ended);

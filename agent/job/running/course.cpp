@@ -66,6 +66,15 @@ std::optional<Hold> Course::script_failure(const classad::Ad& job, int wait_stat
               fmt::format("its {}Cmd failed with {}", prefix_of(program), guard::describe_exit(wait_status))};
 }
 
+std::optional<Hold> Course::failure_at(const classad::Ad& job, const guard::JobStatus& ended,
+                                       const Fate& fate) const {
+  if (fate.stop != Stop::none) return std::nullopt;
+  std::optional<Hold> failure = script_failure(job, ended.wait_status);
+  if (failure && ended.is_told_to_end)
+    failure = Hold{.reason = failure->reason + ", since the node is shutting down"};
+  return failure;
+}
+
 classad::Ad Course::script_attributes(int wait_status) const {
   classad::Ad ad;
   if (program == Program::main) return ad;

@@ -27,6 +27,9 @@ struct Course {
   Next next(const classad::Ad& job, int wait_status, const Fate& fate) const;
   // If the present program is a script that did not end as the job demands.
   std::optional<Hold> script_failure(const classad::Ad& job, int wait_status) const;
+  // The same, but a script that an eviction or a shutdown has cut short holds no job.
+  std::optional<Hold> failure_at(const classad::Ad& job, const guard::JobStatus& ended,
+                                 const Fate& fate) const;
   // PreExitCode and the like, if the present program is a script.
   classad::Ad script_attributes(int wait_status) const;
   // Of the present program's processes.

@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -29,6 +30,13 @@ namespace {
 
 // A start mostly takes less. Then one status tells of the command and of its outcome.
 constexpr double kQuietStartSeconds = 0.02;
+// A batch system signals one process after another, and may come to the job before it comes to us.
+constexpr double kSignalRoundSeconds = 1;
+
+bool is_end_by_sigterm(int wait_status) {
+  return WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) == SIGTERM
+                                  : WEXITSTATUS(wait_status) == 128 + SIGTERM;
+}
 
 class Supervisor {
  public:
@@ -90,6 +98,10 @@ class Supervisor {
   bool is_starting_quietly() const {
     return status_.phase == guard::Phase::ready && guard::monotonic_seconds() < quiet_until_;
   }
+  bool awaits_own_signal() const {
+    return status_.phase == guard::Phase::exited && !status_.is_told_to_end &&
+           guard::monotonic_seconds() < signal_due_;
+  }
   bool job_is_alive() const { return job_ && !job_->over(); }
   bool job_has_processes() const { return job_ && job_->has_processes(); }
 
@@ -98,7 +110,7 @@ class Supervisor {
     if (!finishing_) fds.insert(fds.end(), {link_.watched(), {adoptee_.parent.get(), POLLIN, 0}});
     fds.push_back({signals_, POLLIN, 0});
     fds.push_back({assignment_.listener.get(), POLLIN, 0});
-    const double report_due = holds_report_ ? quiet_until_ : HUGE_VAL;
+    const double report_due = holds_report_ ? std::max(quiet_until_, signal_due_) : HUGE_VAL;
     const double look_due = finishing_ ? HUGE_VAL : link_.next_look();
     const double deadline = std::min({look_due, report_due, disk_.deadline(), allocations_.deadline(),
                                       job_ ? job_->deadline() : HUGE_VAL});
@@ -110,7 +122,7 @@ class Supervisor {
     while (const int number = guard::next_signal(signals_)) {
       if (number != SIGTERM) continue;
       if (link_.is_connected() && setup_.policy.leaves_sigterm_to_daemon) {
-        if (job_is_alive()) status_.is_told_to_end = true;
+        if (job_is_alive() || awaits_own_signal()) status_.is_told_to_end = true;
         link_.status_changed();
       } else {
         released_ = false;
@@ -275,6 +287,8 @@ class Supervisor {
     if (job_ && job_->advance()) {
       link_.status_changed();
       if (job_->over() && !finishing_) {
+        if (setup_.policy.leaves_sigterm_to_daemon && is_end_by_sigterm(status_.wait_status))
+          signal_due_ = guard::monotonic_seconds() + kSignalRoundSeconds;
         disk_.job_ended();
         context_.worker().job_took(status_.usage.wall_seconds);
         (void)write_all(assignment_.record.get(), Fields().add("exit", encode(status_).encode()).encode());
@@ -287,7 +301,7 @@ class Supervisor {
 
   void report() {
     // The news of an exit waits for the last measure of the sandbox.
-    holds_report_ = is_starting_quietly() || (disk_.is_measuring() && !job_is_alive());
+    holds_report_ = is_starting_quietly() || awaits_own_signal() || (disk_.is_measuring() && !job_is_alive());
     if (!holds_report_ && !finishing_) link_.report(status_);
   }
 
@@ -326,6 +340,7 @@ class Supervisor {
 
   bool listener_ready_ = false;
   double quiet_until_ = 0;
+  double signal_due_ = 0;
   bool holds_report_ = false;
   bool finishing_ = false;
   bool released_ = false;  // by the daemon's command

@@ -42,7 +42,7 @@ TEST_CASE("a wish for room is granted once it is known to harm nobody") {
       {"another's does not hold it up", disk_with(600, {leaving, wishing(1, 0, 10), wishing(900, 0, 900)}), 0,
        false, grant},
       {"a small step", disk_with(400, {neighbour, wishing(1, 0, 10)}), 0, false, grant},
-      {"alone", disk_with(1600, {wishing(1, 0, 1600)}), 0, false, grant},
+      {"alone", disk_with(600, {leaving, wishing(1, 0, 590)}), 0, false, grant},
       {"the last grant may not show yet", disk_with(1600, {neighbour, wishing(1, 0, 10)}), 600, false, wait},
       {"but was small", disk_with(1600, {neighbour, wishing(1, 0, 10)}), 10, false, grant},
       {"its room is on its way back", disk_with(600, {leaving, wishing(900, 0, 900)}), 0, true, wait},

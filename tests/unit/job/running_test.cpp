@@ -65,6 +65,15 @@ TEST_CASE("PostCmd follows a checkpoint only after an eviction") {
   CHECK(follows({.stop = Stop::graceful}) == Course::Program::post);
 }
 
+TEST_CASE("a script that is cut short by an eviction or a shutdown holds no job") {
+  const classad::Ad job = ad_of(R"(PreCmd = "a"; SuccessPreExitCode = 0)");
+  const Course course = Course::of(job);
+  CHECK(course.failure_at(job, {.wait_status = SIGTERM}, {}).value().code == hold_code::kPreScriptFailed);
+  CHECK_FALSE(course.failure_at(job, {.wait_status = SIGTERM}, {.stop = Stop::graceful}));
+  CHECK(course.failure_at(job, {.wait_status = SIGTERM, .is_told_to_end = true}, {}).value().code == 0);
+  CHECK_FALSE(course.failure_at(job, {.is_told_to_end = true}, {}));
+}
+
 TEST_CASE("a job's programs follow each other, and count as one") {
   using Next = Course::Next;
   const classad::Ad job =

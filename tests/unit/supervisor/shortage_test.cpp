@@ -57,7 +57,7 @@ TEST_CASE("a look that finds only the kill does not hide a victim that grew betw
 
 TEST_CASE("a process is doomed from the moment of its SIGKILL", "[kernel]") {
   const pid_t child = fork();
-  while (child == 0) pause();
+  if (child == 0) _exit(pause());
   REQUIRE(child > 0);
   CHECK_FALSE(is_doomed(child));
   kill(child, SIGKILL);
