@@ -74,6 +74,8 @@ class SlotTable {
   }
 
   void touch(Slot& slot, Change change);
+  // Sends its usage figures soon, and not only with the next periodic update.
+  void advertise_figures(const Slot& slot) { events_.changed(slot.name, Change::routine); }
   void touch_all(Change change);
   // Applies the policy to this slot's state at once, which destroys nothing.
   void advance(Slot& slot);

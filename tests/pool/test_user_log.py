@@ -82,9 +82,11 @@ def test_a_removed_job_gets_its_removal_signal(pool):
 
 
 def test_a_claim_names_its_limits_its_submit_host_and_its_process(pool, node):
-    (job,) = stage(pool, "running", concurrency_limits_expr="TARGET.NETWORK")
-    running = f'JobId == "{job.job.id}" && JobPid > 0 && ClientMachine == "localhost"'
-    (slot,) = wait_until(lambda: node.slots(running), "the claimed slot", interval=0.3)
+    (job,) = stage(pool, "input", concurrency_limits_expr="TARGET.NETWORK")
+    claimed = f'JobId == "{job.job.id}" && ClientMachine == "localhost"'
+    wait_until(lambda: node.slots(claimed), "the claimed slot", interval=0.3)
+    job.let_transfer()
+    (slot,) = wait_until(lambda: node.slots(f"{claimed} && JobPid > 0"), "its process", interval=0.3)
     assert slot["ConcurrencyLimits"] == "NET_A"
     job.assert_completes()
 

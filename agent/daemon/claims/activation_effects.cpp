@@ -192,7 +192,8 @@ void Activation::start() {
 void Activation::announce_start() {
   const guard::JobStatus& current = supervision_->status();
   const bool is_news = std::exchange(spec_, std::nullopt).has_value();
-  if (is_news && course_.attempt > 1) return;  // the shadow knows of one start
+  owner_.table.advertise_figures(owner_.slot);  // for its JobPid
+  if (is_news && course_.attempt > 1) return;   // the shadow knows of one start
   if (is_news) {
     run_update_hook();
     log::info("{}: started as {} {}", label(), current.account,
