@@ -5,6 +5,8 @@ import os
 import pytest
 
 from tests.pool.harness import Pool
+from tests.pool.neighbours import Street
+from tests.pool.running import Gates
 
 OPEN_POOLS = pytest.StashKey[list]()
 
@@ -38,3 +40,8 @@ def pytest_runtest_makereport(item):
     if report.failed:
         for pool in item.config.stash.get(OPEN_POOLS, []):
             report.sections.extend(pool.log_tails())
+
+
+@pytest.fixture
+def street(pool):
+    return Street(pool, Gates(pool))

@@ -11,16 +11,10 @@ import pytest
 
 from tests.pool import faults, running
 from tests.pool.depot import Depot, Item
-from tests.pool.neighbours import FILL_REQUEST, HOGS, SMALL_DISK, Street
-from tests.pool.running import Gates
+from tests.pool.neighbours import FILL_REQUEST, HOGS, SMALL_DISK
 from tests.pool.test_restart import first_slot
 from tests.pool.test_running_jobs import ssh
 from tests.support import wait_until
-
-
-@pytest.fixture
-def street(pool):
-    return Street(pool, Gates(pool))
 
 
 def on_small_disk(pool, user=None, preexec_fn=None, **knobs):

@@ -5,25 +5,11 @@ import shutil
 import pytest
 
 from tests.pool import faults
-from tests.pool.neighbours import Street
-from tests.pool.running import Gates
 from tests.pool.test_neighbours import on_own_file_system, on_small_disk
 from tests.support import wait_until
 
 EXT4 = "mkfs.ext4 -q -m 0 -T largefile4 -O ^has_journal"
 XFS = "mkfs.xfs -q"
-file_systems = pytest.mark.parametrize("mkfs", [EXT4, XFS], ids=["ext4", "xfs"])
-
-
-@pytest.fixture
-def street(pool):
-    return Street(pool, Gates(pool))
-
-
-def new_mark(pool):
-    folder = pool.new_folder()
-    folder.chmod(0o777)
-    return folder / "mark"
 
 
 def has_free(node, gib):
@@ -33,7 +19,7 @@ def has_free(node, gib):
 def test_a_job_is_held_before_it_takes_promised_room(pool, street):
     on_own_file_system(pool, EXT4, "32G")
     neighbour = street.start("fallocate -l 9G big; rm big", request_disk="10G")
-    returned = new_mark(pool)
+    returned = street.gates.folder / "returned"
     for size in ("30G", "32700M"):
         hog = street.submit(f"fallocate -l {size} big; touch {returned}; sleep 600")
         assert "asked for" in street.held(hog)
@@ -44,14 +30,14 @@ def test_a_job_is_held_before_it_takes_promised_room(pool, street):
 def test_many_quick_calls_leave_promised_room_too(pool, street):
     on_own_file_system(pool, EXT4, "32G")
     neighbour = street.start("fallocate -l 9G big; rm big", request_disk="10G")
-    failed = new_mark(pool)
+    failed = street.gates.folder / "failed"
     loop = "import os\nfor n in range(999): os.posix_fallocate(os.open(str(n), os.O_CREAT | 1), 0, 50 << 20)"
     street.held(street.submit(f"/usr/bin/python3 -c '{loop}'; touch {failed}; sleep 600"))
     assert not failed.exists()
     street.finish(neighbour)
 
 
-@file_systems
+@pytest.mark.parametrize("mkfs", [EXT4, XFS], ids=["ext4", "xfs"])
 def test_a_job_gets_back_the_room_that_it_has_lent(pool, street, mkfs):
     on_own_file_system(pool, mkfs, "32G")
     owner = street.start("fallocate -l 19G big; rm big", request_disk="20G")
@@ -63,7 +49,7 @@ def test_a_job_gets_back_the_room_that_it_has_lent(pool, street, mkfs):
 def test_of_two_jobs_that_ask_at_once_only_one_gets_the_room(pool, street):
     node = on_own_file_system(pool, EXT4, "32G")
     neighbour = street.start("fallocate -l 1G big; rm big", request_disk="2G")
-    failed = new_mark(pool)
+    failed = street.gates.folder / "failed"
     take = f"fallocate -l {{}}G big || touch {failed}; gate end; rm big"
     smaller, larger = (street.start(take.format(size)) for size in (17, 18))
     with faults.daemon_killed(node):
